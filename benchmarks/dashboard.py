@@ -21,9 +21,9 @@ from typing import Any
 
 import click
 
-from tests.builders import ZONE, deployment, node, pod, priority_class, resource
-from tests.chromium import chromium, drawn, signed_in
-from tests.service import Sandbox, Service, until
+from tests.support.builders import ZONE, deployment, node, pod, priority_class, resource
+from tests.support.chromium import chromium, drawn, signed_in
+from tests.support.service import Sandbox, Service, until
 from web.dashboard.navigation import LIVE_ONLY, SECTIONS
 
 Json = dict[str, Any]

@@ -21,8 +21,8 @@ import click
 from benchmarks import peer, workloads
 from scheduler_core.objects.reading import read_paths
 from scheduler_core.planning.whatif import ask
-from tests.builders import listing
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
+from tests.support.builders import listing
 from web.cli.progress import Activity
 from web.cli.sources import Source
 

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 from typing import Any
 
-from tests.builders import node
+from tests.support.builders import node
 
 Json = dict[str, Any]
 

@@ -9,10 +9,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.asking import state_of
-from tests.builders import deployment, node, pod
 from tests.oracle.cases import CORPUS, case_name, case_paths, read_case
-from tests.planning.fixes.outsider import asked, check_case
+from tests.support.asking import state_of
+from tests.support.builders import deployment, node, pod
+from tests.support.fix_checks import asked, check_case
 
 TARGET = 0.95
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from tests.builders import listing, node, pod
+from tests.support.builders import listing, node, pod
 
 Json = dict[str, Any]
 

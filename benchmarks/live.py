@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from benchmarks.peer import create_all
 from tasks.live.client import Client, Credentials
-from tests.builders import node, pod, resource
-from tests.live.cluster import SCHEDULER, RealCluster
-from tests.service import Service, until
+from tests.support.builders import node, pod, resource
+from tests.support.real_cluster import SCHEDULER, RealCluster
+from tests.support.service import Service, until
 
 _PATIENCE_SECONDS = 1800
 _DELETED_AT_ONCE = 500

@@ -24,7 +24,7 @@ from scheduler_core.planning.outages import OutageRequest, sweep_outages
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import place_pending
 from scheduler_core.state import ClusterState
-from tests.builders import HOSTNAME, ZONE, deployment, listing, node, pod_affinity, resource, spread
+from tests.support.builders import HOSTNAME, ZONE, deployment, listing, node, pod_affinity, resource, spread
 from web.cli.progress import Activity
 from web.cli.sources import Source
 

@@ -14,8 +14,8 @@ from statistics import median, quantiles
 
 import click
 
-from tests.builders import node, pod
-from tests.service import Service
+from tests.support.builders import node, pod
+from tests.support.service import Service
 
 
 def report(name: str, sent: dict[str, datetime], rows: list[tuple[str, datetime | str]]) -> None:

@@ -19,10 +19,10 @@ from typing import NamedTuple
 import click
 
 from benchmarks import peer, workloads
-from benchmarks.rig import Rig, rig
-from tests.builders import listing, pod
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
-from tests.service import Sandbox, until
+from tests.support.builders import listing, pod
+from tests.support.rig import Rig, rig
+from tests.support.service import Sandbox, until
 
 ROWS = ("binding", "what-if", "two-workers")
 PODS_PER_NODE = 30

@@ -22,7 +22,7 @@ import click
 import msgspec
 
 from scheduler_core.objects.quantity import milli
-from tests.service import ROOT, Sandbox, Service, until
+from tests.support.service import ROOT, Sandbox, Service, until
 
 Json = dict[str, Any]
 Placements = dict[str, str]

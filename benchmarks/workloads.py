@@ -3,7 +3,7 @@
 import random
 from typing import Any, NamedTuple
 
-from tests.builders import HOSTNAME, ZONE, node, pod, priority_class
+from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class
 
 Json = dict[str, Any]
 

@@ -3,14 +3,14 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.sandbox", "tests.service")
+pytest.register_assert_rewrite("tests.support.sandbox", "tests.support.service")
 settings.register_profile("long", max_examples=2000, deadline=None, suppress_health_check=list(HealthCheck))
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A real `stowage up`, shared by the whole run. Give each test a cluster of its own."""
-    from tests.service import Service
+    from tests.support.service import Service
 
     with Service(tmp_path_factory.mktemp("server"), STOWAGE_SWEEP_SECONDS=0.2) as service:
         yield service

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.callers import Caller, new_cluster, with_token
+from tests.support.callers import Caller, new_cluster, with_token
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from api.accounts.models import Token, User
-from tests.callers import PASSWORD, Caller, bearer
+from tests.support.callers import PASSWORD, Caller, bearer
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import yaml
 from api import asking
 from scheduler_core.store.models import Analysis, SavedHeadroom
 from tasks.analyses import headroom, running
-from tests.builders import deployment, node, pod
-from tests.callers import Caller, new_cluster, with_token
+from tests.support.builders import deployment, node, pod
+from tests.support.callers import Caller, new_cluster, with_token
 from tests.tasks.test_past import compact
 
 pytestmark = pytest.mark.usefixtures("no_progress_reports")

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from tests.api.graphql.asking import Asker, two_zones
-from tests.batch.jobs import cluster_queue, flavor, gang, kueue_job, volcano_job, volcano_queue
-from tests.builders import node, pod, pod_spec, resource
-from tests.callers import new_cluster
+from tests.support.builders import node, pod, pod_spec, resource
+from tests.support.callers import new_cluster
+from tests.support.jobs import cluster_queue, flavor, gang, kueue_job, volcano_job, volcano_queue
 
 
 @pytest.fixture

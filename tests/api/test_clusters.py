@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import node, pod
+from tests.support.builders import node, pod
 
 CONFIG = """
 apiVersion: kubescheduler.config.k8s.io/v1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import node, pod, priority_class
+from tests.support.builders import node, pod, priority_class
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from scheduler_core.store.models import OtherObject, Pod
-from tests.builders import deployment, listing, node, pod, resource
-from tests.service import until
+from tests.support.builders import deployment, listing, node, pod, resource
+from tests.support.service import until
 
 DUMP = listing(node("n1"), pod("p"))
 JSON, YAML = json.dumps(DUMP).encode(), yaml.safe_dump_all(DUMP["items"]).encode()

@@ -2,8 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from tests.builders import deployment, node, pod, priority_class
-from tests.callers import Caller, new_cluster
+from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.callers import Caller, new_cluster
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from api.changes import merge_patch
 from scheduler_core.store.models import LogEntry
-from tests.builders import deployment, node, pod, priority_class, resource
+from tests.support.builders import deployment, node, pod, priority_class, resource
 
 LINK = {"ends": [{"switch": "spine"}, {"switch": "rack-1"}], "latency": "20us", "bandwidth": "25G"}
 OWN_ROUTES = {

@@ -8,7 +8,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from tasks import clusters
-from tests.callers import Caller, user, with_token
+from tests.support.callers import Caller, user, with_token
 
 pytestmark = pytest.mark.django_db
 

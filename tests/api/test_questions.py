@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from tests.api.test_clusters import CONFIG
-from tests.builders import deployment, node, pod
-from tests.callers import Caller, new_cluster, with_token
+from tests.support.builders import deployment, node, pod
+from tests.support.callers import Caller, new_cluster, with_token
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 
 from scheduler_core.batch.overview import overview
 from scheduler_core.batch.shares import fill
-from tests.asking import NOW
-from tests.batch.jobs import Story, volcano_deployment, volcano_job, volcano_queue
-from tests.builders import node, pod, priority_class
+from tests.support.asking import NOW
+from tests.support.builders import node, pod, priority_class
+from tests.support.jobs import Story, volcano_deployment, volcano_job, volcano_queue
 
 EIGHT_CORES = [node("a", memory="16Gi"), node("b", memory="16Gi")]
 

@@ -7,9 +7,9 @@ from scheduler_core.objects.reading import read_manifests
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Job
 from scheduler_core.planning.diagnosis import diagnose
-from tests.asking import NOW, answer, disabled, enabled, profile, state_of
-from tests.batch.jobs import Story, cluster_queue, flavor, gang, kueue_job, volcano_job
-from tests.builders import node, pod, pod_spec, priority_class, resource
+from tests.support.asking import NOW, answer, disabled, enabled, profile, state_of
+from tests.support.builders import node, pod, pod_spec, priority_class, resource
+from tests.support.jobs import Story, cluster_queue, flavor, gang, kueue_job, volcano_job
 
 NODES = [node("a"), node("b")]
 CLASSES = [priority_class("low", 1), priority_class("high", 10)]

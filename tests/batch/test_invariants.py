@@ -7,8 +7,8 @@ import pytest
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.state import ClusterState
-from tests.batch.jobs import Story, cluster_queue, flavor, volcano_job, volcano_queue
-from tests.builders import node, pod, priority_class
+from tests.support.builders import node, pod, priority_class
+from tests.support.jobs import Story, cluster_queue, flavor, volcano_job, volcano_queue
 
 CLASSES = [priority_class("low", 1), priority_class("high", 9)]
 

@@ -5,9 +5,9 @@ import pytest
 from scheduler_core.batch.overview import overview
 from scheduler_core.controllers import plan_delete
 from scheduler_core.objects.reading import read_manifests
-from tests.asking import NOW, answer
-from tests.batch.jobs import KUEUE, RACK, Story, cluster_queue, flavor, kueue_job, quota_groups
-from tests.builders import node, pod, resource
+from tests.support.asking import NOW, answer
+from tests.support.builders import node, pod, resource
+from tests.support.jobs import KUEUE, RACK, Story, cluster_queue, flavor, kueue_job, quota_groups
 
 ROOMY = [node("n", cpu="100", memory="1Ti"), flavor("plain")]
 AB = {"cohortName": "ab"}

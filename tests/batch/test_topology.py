@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
-from tests.batch.jobs import BLOCK, KUEUE, RACK, Story, gang, volcano_job
-from tests.builders import HOSTNAME, node, pod, pod_affinity, priority_class, resource
+from tests.support.builders import HOSTNAME, node, pod, pod_affinity, priority_class, resource
+from tests.support.jobs import BLOCK, KUEUE, RACK, Story, gang, volcano_job
 
 REQUIRED, PREFERRED = "kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology"
 TOPOLOGY = resource(

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from tests.builders import node, pod, priority_class
-from tests.service import until
+from tests.support.builders import node, pod, priority_class
+from tests.support.service import until
 from web.cli import main
 
 CLUSTER = [

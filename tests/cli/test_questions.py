@@ -8,10 +8,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from tests.builders import deployment, node, pod
 from tests.planning.clusters import budget
 from tests.planning.test_comparison import PACKING
-from tests.service import until
+from tests.support.builders import deployment, node, pod
+from tests.support.service import until
 from web.cli import main
 from web.cli.reports import junit, markdown
 

@@ -6,8 +6,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from tests.builders import deployment, node, pod
 from tests.planning.test_comparison import PACKING
+from tests.support.builders import deployment, node, pod
 from web.cli import main
 
 CLUSTER = [node("a", zone="x"), deployment("web", 4), pod("big", cpu="5")]

@@ -6,7 +6,7 @@ from scheduler_core import controllers
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.reading import read_manifests
-from tests.builders import deployment, pod
+from tests.support.builders import deployment, pod
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -6,8 +6,8 @@ from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.objects.reading import read_manifests
-from tests.builders import deployment, node, pod, priority_class, resource
 from tests.controllers.sandbox import NOW, Sandbox, stored
+from tests.support.builders import deployment, node, pod, priority_class, resource
 
 LIMITS = {"type": "Container", "max": {"cpu": "4"}, "defaultRequest": {"cpu": "100m"}}
 TERM = {"topologyKey": "zone", "labelSelector": {}, "mismatchLabelKeys": ["rev"]}

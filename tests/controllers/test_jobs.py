@@ -1,8 +1,8 @@
 from scheduler_core.controllers import plan_finish
 from scheduler_core.controllers.jobs import COMPLETION_INDEX
 from scheduler_core.objects.workloads import Job
-from tests.builders import node
 from tests.controllers.sandbox import Sandbox, workload
+from tests.support.builders import node
 
 
 def started(**spec):

@@ -16,8 +16,8 @@ from scheduler_core.objects.storage import (
     PersistentVolumeClaim,
 )
 from scheduler_core.objects.workloads import Deployment, Job, ReplicaSet
-from tests.builders import ZONE, deployment, node, pod, resource
 from tests.controllers.sandbox import NOW, Sandbox, running, stored, workload
+from tests.support.builders import ZONE, deployment, node, pod, resource
 
 N1 = node("n1", zone="a")
 DUMP = [N1, stored(deployment("web", 1)), running("web-abc-1", "web-abc"), running("web-abc-2", "web-abc")]

@@ -2,8 +2,8 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.errors import InputError
-from tests.asking import answer, disabled, enabled, feasible, placement, profile, scores
-from tests.builders import node, pod
+from tests.support.asking import answer, disabled, enabled, feasible, placement, profile, scores
+from tests.support.builders import node, pod
 
 HALF_FULL = [node("busy"), node("idle"), pod("old", cpu="2", memory="4Gi", nodeName="busy")]
 MOST_ALLOCATED = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}}

@@ -17,8 +17,18 @@ from scheduler_core.sdk import (
     node_filter,
     node_score,
 )
-from tests.asking import admitted, answer, disabled, enabled, feasible, placement, profile, scores, state_of
-from tests.builders import node, pod, priority_class
+from tests.support.asking import (
+    admitted,
+    answer,
+    disabled,
+    enabled,
+    feasible,
+    placement,
+    profile,
+    scores,
+    state_of,
+)
+from tests.support.builders import node, pod, priority_class
 
 NODES = [node("a"), node("b"), node("c")]
 

@@ -5,8 +5,8 @@ import pytest
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.kinds import from_stored
-from tests.asking import state_of
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, resource, spread
+from tests.support.asking import state_of
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, resource, spread
 
 WEB = {"app": "web"}
 TAINTED = node("n", taints=[{"key": "gpu", "effect": "NoSchedule"}])

@@ -7,7 +7,7 @@ from scheduler_core.framework import queue as queue_module
 from scheduler_core.framework.queue import SchedulingQueue
 from scheduler_core.objects.kinds import from_stored
 from scheduler_core.state import ClusterState
-from tests.builders import node, pod
+from tests.support.builders import node, pod
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 FIT = frozenset(["NodeResourcesFit"])

@@ -16,11 +16,11 @@ from scheduler_core.objects.reading import read_bytes, read_document, read_paths
 from scheduler_core.planning.capacity import HeadroomRequest, NodePlanRequest
 from scheduler_core.planning.comparison import CompareRequest
 from scheduler_core.planning.scenarios import parse_request, parse_scenario
-from tests.asking import answer, profile
-from tests.batch.jobs import KUEUE, volcano_job, volcano_queue
-from tests.builders import deployment, node, pod, pod_spec, resource, spread
 from tests.controllers.sandbox import workload
-from tests.network.builders import app, term
+from tests.support.asking import answer, profile
+from tests.support.builders import deployment, node, pod, pod_spec, resource, spread
+from tests.support.jobs import KUEUE, volcano_job, volcano_queue
+from tests.support.networks import app, term
 
 HEADROOM_BYTES = 400 * 2**20
 MANY = range(1001)

@@ -10,12 +10,12 @@ from api import asking
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.reading import read_bytes, reader
 from scheduler_core.planning.scenarios import applying, parse_scenario
-from tests.asking import answer, profile
-from tests.batch.jobs import KUEUE, cluster_queue, flavor, kueue_job, quota_groups
-from tests.builders import ZONE, deployment, listing, node, pod, resource
-from tests.callers import new_cluster
 from tests.controllers.sandbox import workload
-from tests.service import ROOT
+from tests.support.asking import answer, profile
+from tests.support.builders import ZONE, deployment, listing, node, pod, resource
+from tests.support.callers import new_cluster
+from tests.support.jobs import KUEUE, cluster_queue, flavor, kueue_job, quota_groups
+from tests.support.service import ROOT
 
 
 def test_each_limit_refuses_within_a_cap_on_memory():

@@ -24,12 +24,12 @@ from scheduler_core.store.past import Moment
 from tasks import clusters
 from tasks.analyses import questions
 from tasks.owners import Owners
-from tests.asking import NOW, answer
-from tests.builders import listing
 from tests.fuzz.mutating import damaged, edited, mutants, seeded
 from tests.fuzz.worlds import N1, N2, WORLDS
-from tests.network.builders import app, term
-from tests.sandbox import Stored
+from tests.support.asking import NOW, answer
+from tests.support.builders import listing
+from tests.support.networks import app, term
+from tests.support.sandbox import Stored
 
 STORED = [
     name for name, each in WORLDS.items() if "manifests" in each["request"] and each["question"] == "what-if"

@@ -12,11 +12,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from tests.builders import deployment, node, pod, priority_class, resource
 from tests.fuzz.mutating import FIGURES, NUMBERS, TEXTS, TIMES, mutants, seeded
 from tests.fuzz.worlds import WORLDS
-from tests.network.builders import link
-from tests.service import Service, until
+from tests.support.builders import deployment, node, pod, priority_class, resource
+from tests.support.networks import link
+from tests.support.service import Service, until
 
 pytestmark = pytest.mark.tools
 

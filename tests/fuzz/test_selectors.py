@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_core.planning.rebalancing.policy import parse_selector
-from tests.asking import feasible, placement, state_of
-from tests.builders import HOSTNAME, node, pod
 from tests.fuzz.mutating import damaged, seeded
+from tests.support.asking import feasible, placement, state_of
+from tests.support.builders import HOSTNAME, node, pod
 
 LABELS = {"n1": {}, "n2": {"a": "1"}, "n3": {"a": "2", "b": "1"}, "n4": {"a": "x", "b": "2"}}
 CLUSTER = [

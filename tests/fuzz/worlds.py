@@ -3,19 +3,9 @@
 import json
 
 from scheduler_core.objects.network_annotations import NETWORK_PATHS
-from tests.asking import enabled, profile
-from tests.batch.jobs import (
-    KUEUE,
-    RACK,
-    cluster_queue,
-    flavor,
-    gang,
-    kueue_job,
-    volcano_deployment,
-    volcano_job,
-    volcano_queue,
-)
-from tests.builders import (
+from tests.controllers.sandbox import stored, workload
+from tests.support.asking import enabled, profile
+from tests.support.builders import (
     HOSTNAME,
     ZONE,
     deployment,
@@ -26,8 +16,18 @@ from tests.builders import (
     resource,
     spread,
 )
-from tests.controllers.sandbox import stored, workload
-from tests.network.builders import app, link, term
+from tests.support.jobs import (
+    KUEUE,
+    RACK,
+    cluster_queue,
+    flavor,
+    gang,
+    kueue_job,
+    volcano_deployment,
+    volcano_job,
+    volcano_queue,
+)
+from tests.support.networks import app, link, term
 
 GPU = "nvidia.com/gpu"
 WEB = {"app": "web"}

@@ -2,8 +2,8 @@ from itertools import count
 
 import pytest
 
-from tests.live.cluster import MIRROR, SCHEDULER, RealCluster, custom_resource
-from tests.service import Sandbox, Service, until
+from tests.support.real_cluster import MIRROR, SCHEDULER, RealCluster, custom_resource
+from tests.support.service import Sandbox, Service, until
 
 _numbers = count()
 

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from scheduler_core.objects.reading import read_paths
-from tests.builders import deployment, node, resource
 from tests.oracle.controlplane import binary_folder
+from tests.support.builders import deployment, node, resource
 from web.dashboard.dump import dump_command
 
 pytestmark = pytest.mark.tools

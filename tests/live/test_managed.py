@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
-from tests.batch.jobs import gang
-from tests.builders import HOSTNAME, node, pod, priority_class, resource
-from tests.live.cluster import MIRROR, SCHEDULER
 from tests.live.proxy import LOSE_REPLY, faulty
-from tests.service import until
+from tests.support.builders import HOSTNAME, node, pod, priority_class, resource
+from tests.support.jobs import gang
+from tests.support.real_cluster import MIRROR, SCHEDULER
+from tests.support.service import until
 
 pytestmark = pytest.mark.tools
 

@@ -13,11 +13,11 @@ from scheduler_core.objects.kinds import KINDS, from_stored
 from scheduler_core.objects.reading import read_bytes
 from tasks.live import listing
 from tasks.live.client import Client, Credentials
-from tests.batch.jobs import cluster_queue
-from tests.builders import deployment, node, pod, resource
-from tests.live.cluster import MIRROR, custom_resource
 from tests.live.proxy import faulty
-from tests.service import until
+from tests.support.builders import deployment, node, pod, resource
+from tests.support.jobs import cluster_queue
+from tests.support.real_cluster import MIRROR, custom_resource
+from tests.support.service import until
 
 pytestmark = pytest.mark.tools
 

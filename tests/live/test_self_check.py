@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, priority_class, spread
-from tests.service import until
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, priority_class, spread
+from tests.support.service import until
 
 pytestmark = pytest.mark.tools
 

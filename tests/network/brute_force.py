@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import product
 from math import inf
 
-from tests.network.builders import G, app, link, term
+from tests.support.networks import G, app, link, term
 
 
 class Wires:

@@ -13,9 +13,9 @@ from scheduler_core.network.assumptions import Assumptions
 from scheduler_core.network.graph import graph_of
 from scheduler_core.plugins.network_topology.distances import nearest_distance, weighted_distance
 from scheduler_core.state import ClusterState
-from tests.builders import node
 from tests.network.brute_force import Guest, Wires, can_place, hard_terms, holds_of
-from tests.network.builders import G, Site, pinned
+from tests.support.builders import node
+from tests.support.networks import G, Site, pinned
 
 SEEDS = range(60)
 

@@ -2,9 +2,9 @@ import pytest
 
 from scheduler_core.objects.app_groups import APP_GROUP, APP_WORKLOAD
 from scheduler_core.objects.node import REGION
-from tests.asking import answer, disabled, enabled, feasible, placement, profile, scores
-from tests.builders import ZONE, node, pod, resource
-from tests.sandbox import Stored
+from tests.support.asking import answer, disabled, enabled, feasible, placement, profile, scores
+from tests.support.builders import ZONE, node, pod, resource
+from tests.support.sandbox import Stored
 
 NODES = [
     node(name, zone=zone, labels={REGION: region})

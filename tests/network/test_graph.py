@@ -4,9 +4,9 @@ from scheduler_core.network import Network, Vertex
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.node import REGION
 from scheduler_core.plugins.network_topology import network_of
-from tests.asking import profile
-from tests.builders import HOSTNAME, ZONE, node, resource
-from tests.network.builders import G, Site, app, link, term, two_racks
+from tests.support.asking import profile
+from tests.support.builders import HOSTNAME, ZONE, node, resource
+from tests.support.networks import G, Site, app, link, term, two_racks
 
 
 def micros(site, source, target):

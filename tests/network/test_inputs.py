@@ -7,10 +7,10 @@ from scheduler_core import controllers
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.reading import read_bytes, read_manifests, read_paths
-from tests.asking import NOW
-from tests.builders import ZONE, deployment, listing, node, pod, resource
-from tests.callers import new_cluster
-from tests.network.builders import G, Site, link, term, two_racks
+from tests.support.asking import NOW
+from tests.support.builders import ZONE, deployment, listing, node, pod, resource
+from tests.support.callers import new_cluster
+from tests.support.networks import G, Site, link, term, two_racks
 
 CLEAN = f"source,target,latency,bandwidth\nn1,tor,20.5us,2.5G\ntor,{ZONE}=a,1500us,100G\n"
 

@@ -6,10 +6,10 @@ from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, NETWORK_PATHS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
-from tests.asking import admitted, answer, disabled, enabled, feasible, placement, profile, scores
-from tests.builders import node, pod, priority_class
-from tests.network.builders import Site, app, link, pinned, term, two_racks
-from tests.sandbox import Stored
+from tests.support.asking import admitted, answer, disabled, enabled, feasible, placement, profile, scores
+from tests.support.builders import node, pod, priority_class
+from tests.support.networks import Site, app, link, pinned, term, two_racks
+from tests.support.sandbox import Stored
 
 NAME = "NetworkTopology"
 DB = app("db", on="n1", cpu="4")

@@ -11,7 +11,7 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.quantity import milli
 from scheduler_core.objects.reading import read_bytes, read_document, read_manifests, read_paths
-from tests.builders import deployment, listing, node, pod, pod_spec, priority_class, resource
+from tests.support.builders import deployment, listing, node, pod, pod_spec, priority_class, resource
 
 OBJECTS = [node("n1"), pod("p", labels={"app": "p"}), deployment("web", 2)]
 JSON = json.dumps(listing(*OBJECTS), indent=2)

@@ -4,11 +4,11 @@ import json
 import time
 from contextlib import contextmanager
 
-from tests.builders import pod, resource
 from tests.oracle import extender
 from tests.oracle.cases import key_of
 from tests.oracle.controlplane import CONFIG_HEADER, ApiError
 from tests.oracle.schedulerlog import LOG_FLAGS, SchedulerLog
+from tests.support.builders import pod, resource
 
 # LimitRanges come after the pods, which are then stored as they were before the range existed.
 CREATION_ORDER = [

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from scheduler_core.planning.capacity import HeadroomRequest, measure_headroom
-from tests.asking import state_of
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 from tests.oracle.controlplane import ControlPlane
 from tests.oracle.recorder import populated
 from tests.planning.clusters import asked
+from tests.support.asking import state_of
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
 pytestmark = pytest.mark.tools
 

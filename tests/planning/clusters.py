@@ -7,8 +7,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.scenarios import parse_request
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import place_pending
-from tests.asking import NOW, state_of
-from tests.builders import (
+from tests.support.asking import NOW, state_of
+from tests.support.builders import (
     HOSTNAME,
     ZONE,
     deployment,

@@ -12,8 +12,9 @@ from scheduler_core.planning.capacity import (
     plan_nodes,
 )
 from scheduler_core.planning.scenarios import parse_scenario
-from tests.asking import answer, disabled, profile
-from tests.builders import (
+from tests.planning.clusters import asked, daemon_set, random_cluster, running, workload
+from tests.support.asking import answer, disabled, profile
+from tests.support.builders import (
     HOSTNAME,
     ZONE,
     deployment,
@@ -24,7 +25,6 @@ from tests.builders import (
     resource,
     spread,
 )
-from tests.planning.clusters import asked, daemon_set, random_cluster, running, workload
 
 APART = {"affinity": pod_affinity("podAntiAffinity", HOSTNAME, {"app": "web"})}
 SPREAD = {"topologySpreadConstraints": [spread(ZONE, {"app": "web"})]}

@@ -4,9 +4,9 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.comparison import CompareRequest, compare
 from scheduler_core.planning.scenarios import parse_request
-from tests.asking import NOW, disabled, profile
-from tests.builders import deployment, node, pod, priority_class
 from tests.planning.clusters import running
+from tests.support.asking import NOW, disabled, profile
+from tests.support.builders import deployment, node, pod, priority_class
 
 PACKING = profile(
     {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}},

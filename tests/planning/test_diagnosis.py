@@ -3,8 +3,8 @@ import pytest
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
-from tests.asking import state_of
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
+from tests.support.asking import state_of
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
 WEB = {"app": "web"}
 TAINT = {"key": "team", "value": "ml", "effect": "NoSchedule"}

@@ -10,9 +10,9 @@ from scheduler_core.planning.outages import OutageRequest, sweep_outages
 from scheduler_core.planning.scenarios import apply_scenario, recover
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
-from tests.asking import NOW, state_of
-from tests.builders import ZONE, deployment, node, pod
 from tests.planning.clusters import asked, budget, link, random_cluster, running
+from tests.support.asking import NOW, state_of
+from tests.support.builders import ZONE, deployment, node, pod
 
 
 def swept(state, **request):

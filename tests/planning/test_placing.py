@@ -7,8 +7,8 @@ import pytest
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.whatif import ask
-from tests.asking import NOW, answer, state_of
-from tests.builders import ZONE, deployment, node, pod, priority_class, resource, spread
+from tests.support.asking import NOW, answer, state_of
+from tests.support.builders import ZONE, deployment, node, pod, priority_class, resource, spread
 
 
 def outcomes(result):

@@ -6,9 +6,18 @@ from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.storage import CSINode
 from scheduler_core.planning.scenarios import apply_scenario, parse_scenario
-from tests.asking import NOW, answer
-from tests.builders import HOSTNAME, ZONE, deployment, node, pod, pod_affinity, priority_class, resource
 from tests.planning.clusters import budget, daemon_set, link, running, workload
+from tests.support.asking import NOW, answer
+from tests.support.builders import (
+    HOSTNAME,
+    ZONE,
+    deployment,
+    node,
+    pod,
+    pod_affinity,
+    priority_class,
+    resource,
+)
 
 DRAIN_A = {"drain": {"node": "a"}}
 FAIL_A = {"fail": {"node": "a"}}

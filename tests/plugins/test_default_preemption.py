@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.asking import answer, placement, profile
-from tests.builders import HOSTNAME, ZONE, node, pod, priority_class, resource, spread
+from tests.support.asking import answer, placement, profile
+from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class, resource, spread
 
 CLASSES = [priority_class("low", 1), priority_class("mid", 5), priority_class("high", 10)]
 WEB = {"app": "web"}

@@ -4,8 +4,8 @@ import numpy as np
 
 from scheduler_core.plugins.scoring_strategies import Capacity
 from scheduler_core.state.view import NodeView
-from tests.asking import placement, scores, state_of
-from tests.builders import node, pod
+from tests.support.asking import placement, scores, state_of
+from tests.support.builders import node, pod
 
 
 def test_percentages_in_floats_equal_integer_division_next_to_every_boundary():

@@ -3,8 +3,8 @@
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from tests.asking import admitted, answer, state_of
-from tests.builders import ZONE, node, pod, resource
+from tests.support.asking import admitted, answer, state_of
+from tests.support.builders import ZONE, node, pod, resource
 
 
 def storage_class(provisioner):

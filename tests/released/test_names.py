@@ -5,9 +5,9 @@ import re
 import pytest
 from graphql import build_schema, find_breaking_changes
 
-from tests.callers import with_token
 from tests.released import offered, openapi
 from tests.released.releases import RELEASES, broken, lines, unpacked
+from tests.support.callers import with_token
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 

@@ -11,8 +11,8 @@ from scheduler_core.objects.kinds import from_stored
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState, arrays, columns
-from tests.asking import profile
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, resource, spread
+from tests.support.asking import profile
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, resource, spread
 
 APPS = ["web", "db", "etl"]
 

@@ -6,8 +6,8 @@ from django.utils import timezone
 from scheduler_core.objects.node import Node
 from scheduler_core.store import history, log, warm
 from tasks import upkeep
-from tests.builders import node, pod
-from tests.sandbox import Stored
+from tests.support.builders import node, pod
+from tests.support.sandbox import Stored
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from scheduler_core.plugins import registry
 from tasks import clusters
-from tests.sandbox import Stored
+from tests.support.sandbox import Stored
 from tests.tasks import plugins
 
 

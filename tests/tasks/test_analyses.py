@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from scheduler_core.store.models import Analysis
 from tasks.analyses import jobs, questions, running
-from tests.builders import deployment, node
-from tests.sandbox import Stored
-from tests.service import until
+from tests.support.builders import deployment, node
+from tests.support.sandbox import Stored
+from tests.support.service import until
 
 pytestmark = pytest.mark.usefixtures("no_progress_reports")
 

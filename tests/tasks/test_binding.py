@@ -3,7 +3,7 @@ import pytest
 from scheduler_core.objects.pod import RUN_FOR
 from tasks import binding, clusters
 from tasks.binding import bind_due
-from tests.builders import node, pod, resource
+from tests.support.builders import node, pod, resource
 
 CHEERED_UP = node("n1", labels={"mood": "good"})
 

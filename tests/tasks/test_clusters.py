@@ -14,8 +14,8 @@ from scheduler_core.store.models import Cluster, LogEntry, Pod
 from tasks import clusters, owner
 from tasks.binding import bind_due
 from tasks.chores import riding_out_outages
-from tests.builders import deployment, node, pod, priority_class, resource
-from tests.sandbox import Stored
+from tests.support.builders import deployment, node, pod, priority_class, resource
+from tests.support.sandbox import Stored
 
 
 @pytest.mark.parametrize("name", ["", "Prod", "a/b", "-a", "a" * 64, "a\n"])

@@ -3,9 +3,9 @@ import random
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.pod import Pod
 from tasks import clusters, owner
-from tests.asking import answer
-from tests.builders import priority_class
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, only
+from tests.support.asking import answer
+from tests.support.builders import priority_class
 
 
 def state(box):

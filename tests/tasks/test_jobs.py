@@ -6,7 +6,8 @@ import pytest
 
 from tasks import binding, clusters
 from tasks.binding import bind_due
-from tests.batch.jobs import (
+from tests.support.builders import node, pod, priority_class
+from tests.support.jobs import (
     cluster_queue,
     flavor,
     gang,
@@ -15,7 +16,6 @@ from tests.batch.jobs import (
     volcano_job,
     volcano_queue,
 )
-from tests.builders import node, pod, priority_class
 
 NODES = [node("a"), node("b")]
 

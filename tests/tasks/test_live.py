@@ -17,8 +17,8 @@ from tasks.live.adopting import Options, adopt, cluster_for
 from tasks.live.checking import SelfCheck
 from tasks.live.tenure import Tenure, TenureLostError
 from tasks.live.watching import News
-from tests.builders import node, pod
-from tests.callers import Caller, user, with_token
+from tests.support.builders import node, pod
+from tests.support.callers import Caller, user, with_token
 from web.cli import main
 from web.logs import JsonFormatter
 

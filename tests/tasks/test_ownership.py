@@ -9,8 +9,8 @@ from scheduler_core.store.models import Lease, Worker
 from tasks import clusters, owner, owners, upkeep
 from tasks.owner import Owner
 from tasks.owners import Owners
-from tests.builders import node, pod
-from tests.sandbox import Stored
+from tests.support.builders import node, pod
+from tests.support.sandbox import Stored
 
 
 def during_planning(monkeypatch, action):

@@ -12,9 +12,9 @@ from scheduler_core.store import log, past
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from tasks.replays import replay
-from tests.batch.jobs import gang
-from tests.builders import ZONE, deployment, node, pod, priority_class, spread
-from tests.sandbox import Stored
+from tests.support.builders import ZONE, deployment, node, pod, priority_class, spread
+from tests.support.jobs import gang
+from tests.support.sandbox import Stored
 
 CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 

@@ -17,7 +17,7 @@ from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log
 from tasks import clusters, health, owner
-from tests.builders import deployment, node, pod, priority_class
+from tests.support.builders import deployment, node, pod, priority_class
 
 CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 

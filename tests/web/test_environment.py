@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from tests.service import ROOT
+from tests.support.service import ROOT
 from web import environment
 
 

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from api.accounts import attempts, credentials
 from api.accounts.models import SignInAttempt, SignInLink, Token
-from tests.callers import PASSWORD, user
+from tests.support.callers import PASSWORD, user
 from web.startup import sign_in_link
 
 pytestmark = pytest.mark.django_db

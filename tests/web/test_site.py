@@ -5,8 +5,8 @@ from django.db import OperationalError, connection
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.builders import node, pod
-from tests.callers import Caller, new_cluster, with_token
+from tests.support.builders import node, pod
+from tests.support.callers import Caller, new_cluster, with_token
 
 pytestmark = pytest.mark.django_db
 

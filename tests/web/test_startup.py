@@ -7,7 +7,7 @@ from django.test import Client
 from api.accounts import credentials
 from api.accounts.models import Token, User
 from scheduler_core.store.models import Cluster
-from tests.callers import PASSWORD, Caller, bearer, with_token
+from tests.support.callers import PASSWORD, Caller, bearer, with_token
 from web.cli import main
 from web.launch import preparing
 from web.startup import prepare

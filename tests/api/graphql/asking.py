@@ -1,7 +1,7 @@
 """A GraphQL client in the test's own process, and the cluster that docs/graphql.md describes."""
 
-from tests.builders import ZONE, node, spread
-from tests.network.builders import app, link, term
+from tests.support.builders import ZONE, node, spread
+from tests.support.networks import app, link, term
 
 
 def two_zones():

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.api.graphql.asking import Asker, two_zones
-from tests.callers import new_cluster, with_token
+from tests.support.callers import new_cluster, with_token
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from django.test.utils import CaptureQueriesContext
 from scheduler_core.store.models import Cluster, Connection
 from tasks import clusters
 from tests.api.graphql.asking import in_cluster
-from tests.batch.jobs import volcano_job
-from tests.builders import ZONE, deployment, node, pod, pod_spec, priority_class, resource, spread
-from tests.callers import new_cluster
-from tests.network.builders import link
+from tests.support.builders import ZONE, deployment, node, pod, pod_spec, priority_class, resource, spread
+from tests.support.callers import new_cluster
+from tests.support.jobs import volcano_job
+from tests.support.networks import link
 
 
 def crowded(drain, name="prod", size=1):

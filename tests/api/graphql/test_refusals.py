@@ -7,7 +7,7 @@ from graphql import get_introspection_query
 
 from api.graphql import limits
 from tests.api.graphql.asking import Asker, in_cluster
-from tests.callers import Caller, user
+from tests.support.callers import Caller, user
 
 NAMES = "{ clusters { results { name } } }"
 

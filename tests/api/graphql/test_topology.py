@@ -1,6 +1,6 @@
-from tests.builders import ZONE, node
-from tests.callers import new_cluster
-from tests.network.builders import app, link, term
+from tests.support.builders import ZONE, node
+from tests.support.callers import new_cluster
+from tests.support.networks import app, link, term
 
 G = 10**9
 RACK, REGION = "example.com/rack", "topology.kubernetes.io/region"

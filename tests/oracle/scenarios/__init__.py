@@ -3,9 +3,9 @@
 A family is a set of features. Each topic's module adds to a draft whatever its features call for.
 """
 
-from tests.builders import resource
 from tests.oracle.scenarios import amounts, nodes, preemption, profiles, topology, volumes
 from tests.oracle.scenarios.draft import APPS, NAMESPACES, Draft
+from tests.support.builders import resource
 
 PROBES = 30
 COMMON = "requests nodes ports images spread interpod volumes"

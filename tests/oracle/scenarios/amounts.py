@@ -1,7 +1,7 @@
 """What a pod asks for: containers, overhead, pod-level resources, resizes and LimitRanges."""
 
-from tests.builders import resource
 from tests.oracle.scenarios.draft import BATCH_CPU, DONGLE, GPU, NAMESPACES, is_pending
+from tests.support.builders import resource
 
 CPUS = ["100m", "0.25", "500m", "1", "1500m", "2"]
 MEMORIES = ["128Mi", "0.5Gi", "1G", "1536Mi", "2e9"]

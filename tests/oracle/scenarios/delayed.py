@@ -1,6 +1,5 @@
 """WaitForFirstConsumer: static volumes, provisioning, allowed topologies and storage capacity."""
 
-from tests.builders import resource
 from tests.oracle.scenarios.draft import HOST, RACK, ZONE, ZONES, requirement
 from tests.oracle.scenarios.storage import (
     DRIVER,
@@ -11,6 +10,7 @@ from tests.oracle.scenarios.storage import (
     affinity,
     zone_affinity,
 )
+from tests.support.builders import resource
 
 TRACKED_DRIVER = "tracked.example.com"
 CLASSES = {"local": 6, "anywhere": 1, "zonal": 3, "tracked": 3, "in-tree": 1}

@@ -1,6 +1,5 @@
 """Nodes, and the rules that tie a pod to them: selectors, taints, ports and images."""
 
-from tests.builders import resource
 from tests.oracle.scenarios.draft import (
     BATCH_CPU,
     BETA_REGION,
@@ -17,6 +16,7 @@ from tests.oracle.scenarios.draft import (
     is_pending,
     requirement,
 )
+from tests.support.builders import resource
 
 IMAGES = {"web:1": 90e6, "db:14": 420e6, "trainer:latest": 2600e6, "tools:2": 12e6}
 ODD_IMAGES = {

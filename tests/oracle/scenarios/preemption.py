@@ -1,7 +1,7 @@
 """Priorities, disruption budgets, terminating victims and nominations."""
 
-from tests.builders import priority_class, resource
 from tests.oracle.scenarios.draft import APPS, NAMESPACES, is_pending, requirement
+from tests.support.builders import priority_class, resource
 
 PRIORITIES = {"low": -5, "normal": 100, "high": 1000, "urgent": 50000}
 # Victims' priorities are summed with 2^31 added to each. Only near -2^31 can unequal numbers of victims

@@ -1,7 +1,7 @@
 """Builders of classes, claims and volumes."""
 
-from tests.builders import resource
 from tests.oracle.scenarios.draft import BETA_REGION, BETA_ZONE, ZONE, ZONES, requirement
+from tests.support.builders import resource
 
 STORAGE = "storage.k8s.io/v1"
 DRIVER, EBS_DRIVER = "disk.example.com", "ebs.csi.aws.com"

@@ -2,7 +2,6 @@
 
 from itertools import product
 
-from tests.builders import pod_spec, resource
 from tests.oracle.scenarios.draft import (
     APPS,
     HOST,
@@ -14,6 +13,7 @@ from tests.oracle.scenarios.draft import (
     is_pending,
     requirement,
 )
+from tests.support.builders import pod_spec, resource
 
 # By app. The Job's pods get no default spreading, and the owner of `etl` in `ml` is missing.
 OWNERS = {

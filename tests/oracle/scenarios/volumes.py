@@ -1,6 +1,5 @@
 """A pod's volumes: bound claims, claims gone wrong, inline disks and attach limits."""
 
-from tests.builders import resource
 from tests.oracle.scenarios import delayed
 from tests.oracle.scenarios.draft import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONES, is_pending
 from tests.oracle.scenarios.storage import (
@@ -12,6 +11,7 @@ from tests.oracle.scenarios.storage import (
     add_volume,
     zone_affinity,
 )
+from tests.support.builders import resource
 
 MIGRATED = {
     "kubernetes.io/aws-ebs": EBS_DRIVER,

@@ -1,8 +1,8 @@
 import pytest
 
 from scheduler_core.planning.fixes import advice
-from tests.asking import admitted, state_of
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
+from tests.support.asking import admitted, state_of
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
 STATE = state_of([node("n1", zone="europe-a", labels={"disk": "ssd", "generation": "4"})])
 

@@ -3,8 +3,10 @@ import pytest
 
 from scheduler_core.planning.fixes import search
 from scheduler_core.planning.scenarios import parse_scenario
-from tests.asking import state_of
-from tests.builders import (
+from tests.oracle.cases import CORPUS, read_case
+from tests.planning.rebalancing.clusters import replicas
+from tests.support.asking import state_of
+from tests.support.builders import (
     HOSTNAME,
     ZONE,
     deployment,
@@ -15,9 +17,7 @@ from tests.builders import (
     resource,
     spread,
 )
-from tests.oracle.cases import CORPUS, read_case
-from tests.planning.fixes.outsider import asked, check_case, keeps_promise, with_fix
-from tests.planning.rebalancing.clusters import replicas
+from tests.support.fix_checks import asked, check_case, keeps_promise, with_fix
 
 TAINT = [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

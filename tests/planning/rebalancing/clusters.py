@@ -6,8 +6,8 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.planning.rebalancing import parse_plan, parse_rebalance, plan_changes, rebalance
 from scheduler_core.planning.rebalancing.strategies import STRATEGIES
 from scheduler_core.state import ClusterState
-from tests.asking import NOW, state_of
-from tests.builders import pod, resource
+from tests.support.asking import NOW, state_of
+from tests.support.builders import pod, resource
 
 
 def replicas(app, nodes, kind="ReplicaSet", **spec):

@@ -6,9 +6,9 @@ import pytest
 from scheduler_core.network import Network
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
-from tests.asking import profile, state_of
-from tests.builders import HOSTNAME, ZONE, node, pod, pod_affinity, priority_class, resource, spread
 from tests.planning.rebalancing.clusters import applied, budget, obstacles, planned, policy, replicas, routes
+from tests.support.asking import profile, state_of
+from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, priority_class, resource, spread
 
 TAINT = [{"key": "repair", "value": "disk", "effect": "NoSchedule"}]
 LOW = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}

@@ -4,9 +4,9 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.rebalancing import StalePlanError
-from tests.asking import admitted, placement, state_of
-from tests.builders import node, pod
 from tests.planning.rebalancing.clusters import applied, budget, obstacles, planned, policy, replicas, routes
+from tests.support.asking import admitted, placement, state_of
+from tests.support.builders import node, pod
 
 NODES = [node(f"n{i}") for i in range(1, 5)]
 FRAGMENTED = [*NODES[:2], *replicas("a", ["n1", "n1"]), *replicas("b", ["n2", "n2"])]

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.rebalancing import parse_rebalance
-from tests.builders import listing, node
 from tests.planning.rebalancing.clusters import planned, policy, replicas
+from tests.support.builders import listing, node
 from web.cli import main
 
 CROWDED = [node("n1"), node("n2"), *replicas("web", ["n1"] * 4)]

@@ -1,7 +1,7 @@
 from scheduler_core.objects.gpus import DEVICE_MEMORY, DEVICES, GPU
 from scheduler_core.plugins.gpus.usage import gpu_usage
-from tests.asking import disabled, enabled, profile
-from tests.builders import node, pod
+from tests.support.asking import disabled, enabled, profile
+from tests.support.builders import node, pod
 
 
 def gpu_node(name, gpus=2, mib=None, cpu="64", memory="256Gi"):

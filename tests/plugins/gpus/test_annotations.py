@@ -3,7 +3,7 @@ import pytest
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.gpus import DEVICES, GPU, GpuRequest, share_of
 from scheduler_core.objects.reading import read_manifests
-from tests.builders import deployment, pod
+from tests.support.builders import deployment, pod
 
 
 @pytest.mark.parametrize(

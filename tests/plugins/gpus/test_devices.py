@@ -8,9 +8,9 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.gpus.usage import gpu_usage
 from scheduler_core.state import ClusterState
-from tests.asking import NOW, admitted, answer, disabled, placement, profile, state_of
-from tests.builders import node, pod, priority_class
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, places
+from tests.support.asking import NOW, admitted, answer, disabled, placement, profile, state_of
+from tests.support.builders import node, pod, priority_class
 
 HIGH = {"priorityClassName": "high"}
 CLASSES = [priority_class("high", 9)]

@@ -11,9 +11,9 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.gpus.demand import gpu_demand
 from scheduler_core.plugins.gpus.usage import gpu_usage
 from scheduler_core.state import ClusterState
-from tests.asking import NOW, admitted, state_of
-from tests.builders import priority_class
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, only
+from tests.support.asking import NOW, admitted, state_of
+from tests.support.builders import priority_class
 
 SIZES = [0.1, 0.25, 0.3, 0.5, 0.7, 0.9, "3000", "8000", "20000", 1, 1, 2, 4]
 CONFIGS = [None, only("GPUPacking"), only("GPUFragmentation")]

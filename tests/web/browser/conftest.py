@@ -1,7 +1,7 @@
 import pytest
 
-from tests.chromium import chromium, drawn, signed_in
-from tests.service import Sandbox, Service, until
+from tests.support.chromium import chromium, drawn, signed_in
+from tests.support.service import Sandbox, Service, until
 
 
 @pytest.fixture(scope="package")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.builders import deployment, listing, node, pod, priority_class
+from tests.support.builders import deployment, listing, node, pod, priority_class
 
 pytestmark = pytest.mark.tools
 

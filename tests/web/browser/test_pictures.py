@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.builders import node, pod
+from tests.support.builders import node, pod
 
 pytestmark = pytest.mark.tools
 

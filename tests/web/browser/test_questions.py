@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.builders import deployment, node
-from tests.chromium import LAPTOP, PHONE
+from tests.support.builders import deployment, node
+from tests.support.chromium import LAPTOP, PHONE
 
 pytestmark = pytest.mark.tools
 

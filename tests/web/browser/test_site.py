@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.chromium import LAPTOP, PHONE, drawn
+from tests.support.chromium import LAPTOP, PHONE, drawn
 
 pytestmark = pytest.mark.tools
 

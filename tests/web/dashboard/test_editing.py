@@ -2,8 +2,8 @@ import pytest
 
 from api.accounts.credentials import find_token
 from scheduler_core.store.models import Cluster, Node
-from tests.builders import node
-from tests.callers import new_cluster
+from tests.support.builders import node
+from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor, words
 
 pytestmark = pytest.mark.django_db

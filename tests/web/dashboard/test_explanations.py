@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from scheduler_core.store.models import Preemption, QueueEntry
-from tests.builders import deployment, node, pod, priority_class
-from tests.callers import new_cluster
+from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor
 
 pytestmark = pytest.mark.django_db

@@ -4,8 +4,8 @@ import pytest
 
 from scheduler_core.store import samples
 from scheduler_core.store.models import Cluster, Sample
-from tests.builders import deployment, node, pod
-from tests.callers import new_cluster
+from tests.support.builders import deployment, node, pod
+from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor
 from web.dashboard.charts import charts
 

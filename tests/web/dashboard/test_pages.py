@@ -4,8 +4,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from scheduler_core.store.models import Attempt, Cluster, Connection, Preemption, QueueEntry
-from tests.builders import deployment, node, pod, priority_class
-from tests.callers import new_cluster, user
+from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.callers import new_cluster, user
 from tests.web.dashboard.visiting import Visitor, words
 
 pytestmark = pytest.mark.django_db

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.builders import ZONE, deployment, node, pod, resource, spread
-from tests.callers import new_cluster
+from tests.support.builders import ZONE, deployment, node, pod, resource, spread
+from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor
 from web.dashboard import node_map
 

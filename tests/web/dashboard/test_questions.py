@@ -6,9 +6,9 @@ import yaml
 from api import asking
 from scheduler_core.store.models import Analysis, Attempt, SavedHeadroom
 from tasks.analyses import headroom, running
-from tests.builders import ZONE, deployment, node, pod
-from tests.callers import new_cluster
 from tests.planning.test_comparison import PACKING
+from tests.support.builders import ZONE, deployment, node, pod
+from tests.support.callers import new_cluster
 from tests.tasks.test_past import compact
 from tests.web.dashboard.visiting import Visitor, words
 

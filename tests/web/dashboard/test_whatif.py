@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from scheduler_core.store import saved
 from scheduler_core.store.models import Cluster, SavedWhatIf
-from tests.builders import deployment, node, pod, priority_class
-from tests.callers import new_cluster
+from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor, words
 from web.dashboard import whatif_results
 

@@ -5,7 +5,7 @@ from html import unescape
 
 from django.test import Client
 
-from tests.callers import user
+from tests.support.callers import user
 
 
 class Visitor:

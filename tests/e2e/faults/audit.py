@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any
 
-from benchmarks.faults import workload as given
-from benchmarks.faults.evidence import Evidence, Pod, Revision, amount
-from benchmarks.faults.workload import GPU, Workload
+from tests.e2e.faults import workload as given
+from tests.e2e.faults.evidence import Evidence, Pod, Revision, amount
+from tests.e2e.faults.workload import GPU, Workload
 
 ACCOUNTED = "every accepted pod is bound or explained"
 STRANDED = "no pod waits for room that is there"

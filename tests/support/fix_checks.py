@@ -5,8 +5,8 @@ import json
 import jsonpatch
 
 from scheduler_core.planning.scenarios import parse_scenario
-from tests.asking import answer, state_of
 from tests.oracle.cases import key_of
+from tests.support.asking import answer, state_of
 
 
 def asked(cluster, manifests, **options):

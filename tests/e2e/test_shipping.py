@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from tests.builders import pod
-from tests.service import ROOT, Sandbox, Service, until
+from tests.support.builders import pod
+from tests.support.service import ROOT, Sandbox, Service, until
 
 pytestmark = pytest.mark.tools
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import redis
 
-from tests.service import free_port, until
+from tests.support.service import free_port, until
 
 
 class Server:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from benchmarks.faults.workload import GPU, Json
-from benchmarks.rig import Rig
+from tests.e2e.faults.workload import GPU, Json
+from tests.support.rig import Rig
 
 _OUTAGES = ("The database is not available", "Service Unavailable", "Cannot connect to redis", "Couldn't ack")
 

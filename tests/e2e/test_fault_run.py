@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import pytest
 
-from benchmarks.faults import audit
-from benchmarks.faults.evidence import Revision, Row
-from benchmarks.faults.run import run_faults
-from benchmarks.faults.strikes import STRIKES
-from benchmarks.faults.workload import Workload
+from tests.e2e.faults import audit
+from tests.e2e.faults.evidence import Revision, Row
+from tests.e2e.faults.run import run_faults
+from tests.e2e.faults.strikes import STRIKES
+from tests.e2e.faults.workload import Workload
 
 pytestmark = pytest.mark.tools
 

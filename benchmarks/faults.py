@@ -10,11 +10,11 @@ from collections import Counter
 
 import click
 
-from benchmarks.faults.audit import LIMITS, Audit
-from benchmarks.faults.run import run_faults
-from benchmarks.faults.strikes import STRIKES
-from benchmarks.faults.workload import Workload
 from benchmarks.service_trace import Checks
+from tests.e2e.faults.audit import LIMITS, Audit
+from tests.e2e.faults.run import run_faults
+from tests.e2e.faults.strikes import STRIKES
+from tests.e2e.faults.workload import Workload
 
 _BREACHES_SHOWN = 5
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from tests.builders import node, pod, priority_class
-from tests.servers import postgresql, redis_server
-from tests.service import Service, until
+from tests.support.builders import node, pod, priority_class
+from tests.support.servers import postgresql, redis_server
+from tests.support.service import Service, until
 
 QUICK = {"STOWAGE_LEASE_SECONDS": 1.5, "STOWAGE_SWEEP_SECONDS": 0.2}
 NODES, SLOTS, EXTRA = 100, 25, 20

@@ -8,8 +8,8 @@ from typing import Any
 
 import psycopg
 
-from tests.servers import Server, postgresql, redis_server
-from tests.service import Service, until
+from tests.support.servers import Server, postgresql, redis_server
+from tests.support.service import Service, until
 
 Process = subprocess.Popen[bytes]
 

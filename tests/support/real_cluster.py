@@ -6,8 +6,8 @@ from base64 import b64encode
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.builders import listing, resource
 from tests.oracle.controlplane import ControlPlane, binary_folder
+from tests.support.builders import listing, resource
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 MIRROR, SCHEDULER = "stowage-mirror", "stowage-scheduler"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service import ROOT, Sandbox, Service, until
+from tests.support.service import ROOT, Sandbox, Service, until
 
 pytestmark = pytest.mark.tools
 

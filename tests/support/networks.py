@@ -9,8 +9,8 @@ from scheduler_core.network import Network
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.reading import read_manifests
-from tests.asking import NOW, admitted, state_of
-from tests.builders import node, pod, resource
+from tests.support.asking import NOW, admitted, state_of
+from tests.support.builders import node, pod, resource
 
 G = 10**9
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from tests.batch.jobs import RACK, cluster_queue, flavor, gang, kueue_job, volcano_job
-from tests.builders import deployment, node, pod, priority_class
-from tests.network.builders import app, link, term
+from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.jobs import RACK, cluster_queue, flavor, gang, kueue_job, volcano_job
+from tests.support.networks import app, link, term
 
 Json = dict[str, Any]
 

@@ -14,10 +14,10 @@ from typing import TypeVar
 import httpx
 import redis
 
-from benchmarks.faults.workload import Json, Workload
-from benchmarks.rig import Rig, pid_in
-from tests.builders import listing
-from tests.service import until
+from tests.e2e.faults.workload import Json, Workload
+from tests.support.builders import listing
+from tests.support.rig import Rig, pid_in
+from tests.support.service import until
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import admit
-from tests.asking import NOW, state_of
-from tests.builders import deployment, pod, pod_spec, resource
+from tests.support.asking import NOW, state_of
+from tests.support.builders import deployment, pod, pod_spec, resource
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 RACK, BLOCK = "example.com/rack", "example.com/block"

@@ -6,7 +6,7 @@ from django.test import Client
 
 from api.accounts.credentials import issue_token
 from api.accounts.models import User
-from tests.builders import listing
+from tests.support.builders import listing
 
 PASSWORD = "stern-of-the-ship"
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from random import Random
 
-from benchmarks.faults.evidence import Evidence, gather
-from benchmarks.faults.strikes import ENCORES, PATIENCE_SECONDS, STRIKES, Run
-from benchmarks.faults.workload import Workload
-from benchmarks.rig import rig
-from tests.service import until
+from tests.e2e.faults.evidence import Evidence, gather
+from tests.e2e.faults.strikes import ENCORES, PATIENCE_SECONDS, STRIKES, Run
+from tests.e2e.faults.workload import Workload
+from tests.support.rig import rig
+from tests.support.service import until
 
 _SETTINGS = {"STOWAGE_LEASE_SECONDS": 2, "STOWAGE_SWEEP_SECONDS": 0.25, "STOWAGE_MAX_GRACE_SECONDS": 1}
 _OUTPUT_SHOWN = 8000

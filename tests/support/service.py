@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
-from tests.builders import listing
+from tests.support.builders import listing
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 WAITING = ("active", "backoff", "waiting", "binding")
 
 

@@ -5,9 +5,9 @@ import sys
 import tomllib
 from pathlib import Path
 
-from tests.builders import listing, node, pod, resource
+from tests.support.builders import listing, node, pod, resource
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "spot-plugins"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "spot-plugins"
 
 
 def install(folder):

@@ -1,0 +1,1 @@
+"""Tests that install Stowage or run it as whole processes."""
