@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The `stowage` subcommands, and Django's own."""
 
-from web.manage import main
+from web.main import manage
 
 if __name__ == "__main__":
-    main()
+    manage()

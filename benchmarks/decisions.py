@@ -18,13 +18,13 @@ from statistics import median
 
 import click
 
+from api.cli.progress import Activity
+from api.cli.sources import Source
 from benchmarks import peer, workloads
 from scheduler_core.objects.reading import read_paths
 from scheduler_core.planning.whatif import ask
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 from tests.support.builders import listing
-from web.cli.progress import Activity
-from web.cli.sources import Source
 
 # Preemption takes kube-scheduler so long that it gets this share of the pods.
 _PREEMPTION_SHARE = 4

@@ -16,11 +16,11 @@ from typing import NamedTuple, TypeVar
 
 import click
 
+from api.cli.progress import Activity
+from api.cli.sources import Source
 from benchmarks import dumps, workloads
 from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.whatif import ask
-from web.cli.progress import Activity
-from web.cli.sources import Source
 
 R = TypeVar("R")
 

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import click
 
+from api.cli.progress import Activity
+from api.cli.sources import Source
 from benchmarks.workloads import Json
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
@@ -25,8 +27,6 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import place_pending
 from scheduler_core.state import ClusterState
 from tests.support.builders import HOSTNAME, ZONE, deployment, listing, node, pod_affinity, resource, spread
-from web.cli.progress import Activity
-from web.cli.sources import Source
 
 _MAX_RATIO = 30
 _REPLICAS = 20

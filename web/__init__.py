@@ -1,1 +1,1 @@
-"""The site: settings, entry points, the command line and the dashboard."""
+"""The site: settings, entry points, launching and the dashboard."""

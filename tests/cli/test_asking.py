@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from tests.support.builders import node, pod, priority_class
 from tests.support.service import until
-from web.cli import main
+from web.main import main
 
 CLUSTER = [
     node("a"),

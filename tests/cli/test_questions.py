@@ -8,12 +8,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from api.cli.reports import junit, markdown
 from tests.planning.clusters import budget
 from tests.planning.test_comparison import PACKING
 from tests.support.builders import deployment, node, pod
 from tests.support.service import until
-from web.cli import main
-from web.cli.reports import junit, markdown
+from web.main import main
 
 WEB = deployment("web", 3, cpu="2")
 WEB["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "secret"}]

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from tests.planning.test_comparison import PACKING
 from tests.support.builders import deployment, node, pod
-from web.cli import main
+from web.main import main
 
 CLUSTER = [node("a", zone="x"), deployment("web", 4), pod("big", cpu="5")]
 FILES = {"more": deployment("more", 9), "packing": PACKING}

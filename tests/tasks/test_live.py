@@ -19,8 +19,8 @@ from tasks.live.tenure import Tenure, TenureLostError
 from tasks.live.watching import News
 from tests.support.builders import node, pod
 from tests.support.callers import Caller, user, with_token
-from web.cli import main
 from web.logs import JsonFormatter
+from web.main import main
 
 
 class Followed:

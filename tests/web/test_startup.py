@@ -8,8 +8,8 @@ from api.accounts import credentials
 from api.accounts.models import Token, User
 from scheduler_core.store.models import Cluster
 from tests.support.callers import PASSWORD, Caller, bearer, with_token
-from web.cli import main
 from web.launch import preparing
+from web.main import main
 from web.startup import prepare
 
 pytestmark = pytest.mark.django_db

@@ -1,1 +1,1 @@
-"""Starting and stopping the service's processes."""
+"""Starting and stopping the service's processes, and the commands that need its settings."""

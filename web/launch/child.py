@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 
-from web.cli.bootstrap import load_django
+from web.launch.preparing import load_django
 
 
 def _stop_with_parent() -> None:

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 
 import click
 
-from web.cli.bootstrap import load_django
-
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MIGRATION_LOCK = int.from_bytes(b"stowage")
 _LOCK_PATIENCE_SECONDS = 3
@@ -18,6 +16,18 @@ _LOCK_PATIENCE_SECONDS = 3
 
 class StartError(click.ClickException):
     exit_code = 2
+
+
+def load_django() -> None:
+    """Called late, so that commands which need no Django start quickly and make no files."""
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "web.settings")
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise click.UsageError(str(error)) from error
 
 
 def load_settings(host: str) -> None:

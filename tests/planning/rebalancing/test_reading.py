@@ -9,7 +9,7 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.rebalancing import parse_rebalance
 from tests.planning.rebalancing.clusters import planned, policy, replicas
 from tests.support.builders import listing, node
-from web.cli import main
+from web.main import main
 
 CROWDED = [node("n1"), node("n2"), *replicas("web", ["n1"] * 4)]
 LOW = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}

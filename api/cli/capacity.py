@@ -7,15 +7,15 @@ from typing import Any
 import click
 import msgspec
 
+from api.cli.progress import Activity
+from api.cli.questions import answered, conclude, engine_call, manifests_of, percent, read_given
+from api.cli.render import Json, brief
+from api.cli.sources import Source, document_in, output_option, scenario_in, scenario_option, source_options
+from api.cli.text import columns, counted
 from scheduler_core.objects.quantity import readable
 from scheduler_core.planning.capacity import HeadroomRequest, NodePlanRequest, measure_headroom, plan_nodes
 from scheduler_core.planning.capacity.headroom import DEFAULT_LIMIT
 from scheduler_core.planning.question import Request, convert
-from web.cli.progress import Activity
-from web.cli.questions import answered, conclude, engine_call, manifests_of, percent, read_given
-from web.cli.render import Json, brief
-from web.cli.sources import Source, document_in, output_option, scenario_in, scenario_option, source_options
-from web.cli.text import columns, counted
 
 _KINDS = {
     **dict.fromkeys(("deployment", "deploy"), "Deployment"),

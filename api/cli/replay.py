@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import click
 import msgspec
 
+from api.cli.render import Json, cause_lines, node_lines, preemption_lines
+from api.cli.sources import Source
+from api.cli.text import show
 from scheduler_core.objects.errors import InputError, Problem
-from web.cli.render import Json, cause_lines, node_lines, preemption_lines
-from web.cli.sources import Source
-from web.cli.text import show
 
 
 def show_replay(source: Source, key: str, attempt: int | None, all_nodes: bool, output: str) -> None:
     """The pod need not exist any more."""
-    from web.cli.remote import call
+    from api.cli.remote import call
 
     if not source.server:
         raise click.UsageError("Only a server stores decisions: give --server URL/CLUSTER.")

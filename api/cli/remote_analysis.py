@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from api.cli.progress import Activity
+from api.cli.remote import call
+from api.cli.render import Json
 from scheduler_core.objects.errors import InputError, Problem
-from web.cli.progress import Activity
-from web.cli.remote import call
-from web.cli.render import Json
 
 _PAUSE_SECONDS = 0.2
 

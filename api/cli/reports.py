@@ -6,7 +6,7 @@ from html import escape
 from itertools import islice
 from xml.etree import ElementTree
 
-from web.cli.render import (
+from api.cli.render import (
     ROLLOUT_HEADER,
     TROUBLES,
     Json,
@@ -20,7 +20,7 @@ from web.cli.render import (
     without_repeated_fixes,
     without_unused_origin,
 )
-from web.cli.text import counted, printable
+from api.cli.text import counted, printable
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MAX_CHARACTERS = 60_000

@@ -7,13 +7,13 @@ from typing import NoReturn
 import click
 import msgspec
 
+from api.cli.progress import Activity
+from api.cli.render import Json
+from api.cli.sources import LoadedCluster, Source
+from api.cli.text import show, warn
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.reading import Bundle, read_paths
 from scheduler_core.planning.question import Manifest, Request, Result, distinct, skipped_note
-from web.cli.progress import Activity
-from web.cli.render import Json
-from web.cli.sources import LoadedCluster, Source
-from web.cli.text import show, warn
 
 
 def read_given(manifests: Sequence[str], activity: Activity) -> Bundle:
@@ -40,7 +40,7 @@ def answered(
     """From the server, or else by `here`. A configuration among the manifests stands in for the cluster's."""
     warnings = [*bundle.warnings, *skipped_note(bundle)]
     if source.server:
-        from web.cli.remote_analysis import analyse
+        from api.cli.remote_analysis import analyse
 
         config = source.config() if source.config_file else bundle.config
         body = msgspec.to_builtins(request) | {"config": config}

@@ -8,16 +8,16 @@ from urllib.parse import quote
 import click
 import msgspec
 
+from api.cli.pod_text import pod_lines
+from api.cli.progress import Activity
+from api.cli.render import Json, cause_lines, node_lines, preemption_lines
+from api.cli.replay import show_replay
+from api.cli.sources import Source, all_nodes_option, output_option, source_options
+from api.cli.text import columns, show, warn
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored, to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
-from web.cli.pod_text import pod_lines
-from web.cli.progress import Activity
-from web.cli.render import Json, cause_lines, node_lines, preemption_lines
-from web.cli.replay import show_replay
-from web.cli.sources import Source, all_nodes_option, output_option, source_options
-from web.cli.text import columns, show, warn
 
 
 @click.group()
@@ -52,7 +52,7 @@ def pod(
 
 
 def _from_server(source: Source, server: str, key: str) -> Json:
-    from web.cli.remote import call
+    from api.cli.remote import call
 
     if source.config_file:
         raise click.UsageError("With --server, a pod is described by its cluster's own configuration.")

@@ -5,14 +5,14 @@ from functools import partial
 
 import click
 
+from api.cli.progress import Activity
+from api.cli.questions import answered, conclude, engine_call
+from api.cli.render import Json, brief
+from api.cli.sources import Source, output_option, scenario_in, scenario_option, source_options
+from api.cli.text import columns, counted
 from scheduler_core.objects.reading import Bundle
 from scheduler_core.planning.outages import OutageRequest, sweep_outages
 from scheduler_core.planning.question import some
-from web.cli.progress import Activity
-from web.cli.questions import answered, conclude, engine_call
-from web.cli.render import Json, brief
-from web.cli.sources import Source, output_option, scenario_in, scenario_option, source_options
-from web.cli.text import columns, counted
 
 _DETAILED = 3
 _PODS_SHOWN = 5

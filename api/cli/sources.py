@@ -11,6 +11,8 @@ from typing import Any
 
 import click
 
+from api.cli.kubeconfig import chosen_kubeconfig, kubeconfig_options, read_live
+from api.cli.progress import Activity
 from scheduler_core import controllers
 from scheduler_core.engine import ExtenderAccess, Scheduler, make_scheduler
 from scheduler_core.objects.bulk import collector_paused
@@ -21,8 +23,6 @@ from scheduler_core.planning.scenarios import Scenario, parse_scenario
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import place_pending
 from scheduler_core.state import ClusterState
-from web.cli.kubeconfig import chosen_kubeconfig, kubeconfig_options, read_live
-from web.cli.progress import Activity
 
 
 @dataclass

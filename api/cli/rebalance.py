@@ -5,6 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
+from api.cli.plan_text import plan_lines
+from api.cli.progress import Activity
+from api.cli.questions import answered, conclude
+from api.cli.sources import LoadedCluster, Source, document_in, output_option, source_options
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
@@ -14,10 +18,6 @@ from scheduler_core.planning.question import within
 from scheduler_core.planning.rebalancing import RebalanceRequest, RebalanceResult
 from scheduler_core.planning.rebalancing.plan import Goal
 from scheduler_core.planning.rebalancing.reading import plain_policy
-from web.cli.plan_text import plan_lines
-from web.cli.progress import Activity
-from web.cli.questions import answered, conclude
-from web.cli.sources import LoadedCluster, Source, document_in, output_option, source_options
 
 
 @click.command()
@@ -77,7 +77,7 @@ def rebalance(
     with Activity() as activity:
         result = answered(source, "rebalance", request, bundle or Bundle(), activity, here)
     if apply and source.server:
-        from web.cli.remote import call
+        from api.cli.remote import call
 
         applied = call(source.server, f"analyses/{result['analysis']}/apply/", {}, {})
         click.echo(f"Applied: {applied['cluster']} is at revision {applied['revision']}.", err=True)

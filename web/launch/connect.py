@@ -1,24 +1,15 @@
-"""`stowage connect` follows a real cluster, and `stowage snapshot` saves one."""
+"""`stowage connect` follows a real cluster."""
 
 import re
 import signal
-import sys
 import threading
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.kinds import to_manifest
+from api.cli.kubeconfig import in_cluster_option, kubeconfig_options, kubeconfig_or_in_cluster
+from api.cli.sources import document_in
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER
-from scheduler_core.objects.reading import Bundle
-from web.cli.bootstrap import load_django
-from web.cli.kubeconfig import chosen_kubeconfig, kubeconfig_options, read_live
-from web.cli.sources import document_in
-from web.cli.text import warn
 from web.launch import preparing
 
 _NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
@@ -30,13 +21,11 @@ _FOR_MANAGED = (
     "lease",
 )
 
-_in_cluster_option = click.option("--in-cluster", is_flag=True, help="Use the service account of this pod.")
-
 
 @click.command()
 @click.argument("name")
 @kubeconfig_options
-@_in_cluster_option
+@in_cluster_option
 @click.option("--config", "config_file", metavar="FILE", help="The cluster's KubeSchedulerConfiguration.")
 @click.option(
     "--stale-after",
@@ -81,12 +70,12 @@ def connect(
     **flags: Any,
 ) -> None:
     """Follow a real cluster as NAME until stopped. Without --manage nothing is ever written to it."""
-    kubeconfig = _only_one(kubeconfig, context, in_cluster)
+    kubeconfig = kubeconfig_or_in_cluster(kubeconfig, context, in_cluster)
     names = _managed_names(flags)
     if not re.fullmatch(f"{_NAME}/{_NAME}", flags["lease"]):
         raise click.BadParameter("write it as NAMESPACE/NAME.", param_hint="--lease")
     config = None if config_file is None else document_in(config_file)
-    load_django()
+    preparing.load_django()
     from tasks.live import connector
     from tasks.live.adopting import Options
     from tasks.live.client import Credentials
@@ -98,39 +87,6 @@ def connect(
     cap, stale_seconds = flags["max_evictions_per_minute"], flags["stale_after"]
     options = Options(name, names, config, flags["dry_run"], cap, flags["lease"], stale_seconds)
     connector.run(Credentials(kubeconfig, context), options, stopped)
-
-
-@click.command()
-@kubeconfig_options
-@_in_cluster_option
-@click.option(
-    "--output", "-o", metavar="FILE", default="-", help="Where to save it.  [default: standard output]"
-)
-def snapshot(kubeconfig: str | None, context: str | None, in_cluster: bool, output: str) -> None:
-    """Save all that scheduling reads of a real cluster, and no secret, for use with --cluster."""
-    bundle = read_live(_only_one(kubeconfig, context, in_cluster), context)
-    if output == "-":
-        sys.stdout.buffer.writelines(_dump(bundle))
-    else:
-        try:
-            Path(output).write_bytes(b"".join(_dump(bundle)))
-        except OSError as error:
-            raise InputError(Problem(f"cannot be written: {error.strerror}", output)) from None
-    warn(bundle.warnings)
-
-
-def _dump(bundle: Bundle) -> Iterator[bytes]:
-    yield b'{"apiVersion": "v1", "kind": "List", "items": [\n'
-    yield b",\n".join(msgspec.json.encode(to_manifest(each)) for each in bundle.objects)
-    yield b"\n]}\n"
-
-
-def _only_one(kubeconfig: str | None, context: str | None, in_cluster: bool) -> str | None:
-    if in_cluster and kubeconfig is None and context is None:
-        return None
-    if in_cluster or (kubeconfig := chosen_kubeconfig(kubeconfig)) is None:
-        raise click.UsageError("Give either --kubeconfig FILE or --in-cluster.")
-    return kubeconfig
 
 
 def _managed_names(flags: dict[str, Any]) -> tuple[str, ...]:

@@ -5,13 +5,10 @@ from typing import Any
 
 import click
 
-from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.planning import comparison
-from scheduler_core.planning.question import convert, within
-from web.cli.progress import Activity
-from web.cli.questions import answered, conclude, manifests_of, percent, read_given
-from web.cli.render import Json
-from web.cli.sources import (
+from api.cli.progress import Activity
+from api.cli.questions import answered, conclude, manifests_of, percent, read_given
+from api.cli.render import Json
+from api.cli.sources import (
     LoadedCluster,
     Source,
     document_in,
@@ -20,7 +17,10 @@ from web.cli.sources import (
     scenario_option,
     source_options,
 )
-from web.cli.text import columns, counted
+from api.cli.text import columns, counted
+from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.planning import comparison
+from scheduler_core.planning.question import convert, within
 
 _DIFFERENCES_SHOWN = 10
 _COUNTS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from api.cli.text import columns, counted
 from scheduler_core.planning.question import some
 from scheduler_core.planning.rebalancing.plan import NodeLoad, RebalanceResult
-from web.cli.text import columns, counted
 
 _ROWS_SHOWN = 20
 

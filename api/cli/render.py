@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from web.cli.fix_text import fix_lines
-from web.cli.text import columns, counted
+from api.cli.fix_text import fix_lines
+from api.cli.text import columns, counted
 
 Json = Mapping[str, Any]
 Row = tuple[str, ...]

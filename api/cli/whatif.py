@@ -6,6 +6,11 @@ from collections.abc import Iterable
 import click
 import msgspec
 
+from api.cli.progress import Activity
+from api.cli.render import Json, answer_lines
+from api.cli.reports import junit, markdown
+from api.cli.sources import Source, all_nodes_option, scenario_in, scenario_option, source_options
+from api.cli.text import show, warn
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.reading import Bundle, read_paths
@@ -13,11 +18,6 @@ from scheduler_core.planning.answer import Answer
 from scheduler_core.planning.question import distinct, skipped_note
 from scheduler_core.planning.scenarios import Scenario
 from scheduler_core.planning.whatif import ask
-from web.cli.progress import Activity
-from web.cli.render import Json, answer_lines
-from web.cli.reports import junit, markdown
-from web.cli.sources import Source, all_nodes_option, scenario_in, scenario_option, source_options
-from web.cli.text import show, warn
 
 
 @click.command()
@@ -111,7 +111,7 @@ def _ask_here(
 def _ask_server(
     source: Source, server: str, bundle: Bundle | None, scenario: Scenario | None, flags: dict[str, bool]
 ) -> Json:
-    from web.cli.remote import call
+    from api.cli.remote import call
 
     if bundle is None and scenario is None:
         raise InputError(

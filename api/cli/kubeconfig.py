@@ -6,10 +6,13 @@ from typing import TypeVar
 
 import click
 
+from api.cli import AS_KUBECTL_PLUGIN
 from scheduler_core.objects.reading import Bundle
-from web.cli import AS_KUBECTL_PLUGIN
 
 F = TypeVar("F", bound=Callable[..., None])
+
+
+in_cluster_option = click.option("--in-cluster", is_flag=True, help="Use the service account of this pod.")
 
 
 def kubeconfig_options(command: F) -> F:
@@ -25,6 +28,15 @@ def chosen_kubeconfig(given: str | None) -> str | None:
     if given is None and click.get_current_context().obj == AS_KUBECTL_PLUGIN:
         return os.environ.get("KUBECONFIG") or "~/.kube/config"
     return given
+
+
+def kubeconfig_or_in_cluster(kubeconfig: str | None, context: str | None, in_cluster: bool) -> str | None:
+    """The kubeconfig to use, or None for the pod's service account."""
+    if in_cluster and kubeconfig is None and context is None:
+        return None
+    if in_cluster or (kubeconfig := chosen_kubeconfig(kubeconfig)) is None:
+        raise click.UsageError("Give either --kubeconfig FILE or --in-cluster.")
+    return kubeconfig
 
 
 def read_live(kubeconfig: str | None, context: str | None) -> Bundle:

@@ -1,0 +1,41 @@
+"""The programs `stowage`, `kubectl-stowage` and `manage.py`: the commands of `api.cli` and `web.launch`."""
+
+import os
+import sys
+
+import click
+
+from api.cli import AS_KUBECTL_PLUGIN, LazyGroup
+
+_SERVICE_COMMANDS = {
+    "account": "web.launch.account:account",
+    "connect": "web.launch.connect:connect",
+    "run": "web.launch.up:run",
+    "up": "web.launch.up:up",
+}
+
+
+@click.group(
+    cls=LazyGroup, more_commands=_SERVICE_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="stowage-scheduler")
+def main() -> None:
+    """A Kubernetes scheduler that can be asked questions."""
+
+
+def kubectl_plugin() -> None:
+    main(prog_name="kubectl stowage", obj=AS_KUBECTL_PLUGIN)
+
+
+def manage() -> None:
+    """Hands a subcommand to `stowage` when it has one of that name, and otherwise to Django."""
+    name = sys.argv[1] if sys.argv[1:] else "--help"
+    if name.startswith("-") or name in main.list_commands(click.Context(main)):
+        main.epilog = "Django's commands work too: `manage.py help` lists them."
+        main()
+    else:
+        # Imported late: a question needs no Django, and starts sooner without it.
+        from django.core.management import execute_from_command_line
+
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "web.settings")
+        execute_from_command_line()
