@@ -53,12 +53,12 @@ def charge(user: object, *, heavy: bool = False) -> None:
         _repaid_at[name] = now + debt
 
 
-def moment(
+def snapshot_at(
     user: object, cluster: Cluster, revision: int | None = None, *, heavy: bool = False
-) -> past.Moment:
+) -> past.HistoricalSnapshot:
     """The state to ask a question of, charged to the user."""
     charge(user, heavy=heavy or revision is not None)
-    return past.moment(cluster, revision)
+    return past.snapshot_at(cluster, revision)
 
 
 class _Overrun(BaseException):

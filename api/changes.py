@@ -10,12 +10,12 @@ from msgspec import structs
 
 from api.problems import ConflictError, invalid
 from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish
+from scheduler_core.manifests import Bundle, read_manifests
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.kinds import KINDS, to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod, PodStatus
-from scheduler_core.objects.reading import Bundle, read_manifests
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from tasks.clusters import Applied

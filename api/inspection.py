@@ -10,7 +10,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.gpus.usage import GpuUsage, gpu_usage
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.store.models import Cluster
-from scheduler_core.store.past import moment
+from scheduler_core.store.past import snapshot_at
 from tasks import schedulers
 
 
@@ -22,18 +22,18 @@ class ExplainedGang(Gang):
 class Inspection:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.moment = moment(cluster)
-        self.state, self.revision = self.moment.state, self.moment.revision
+        self.snapshot = snapshot_at(cluster)
+        self.state, self.revision = self.snapshot.state, self.snapshot.revision
 
     @cached_property
     def network(self) -> Network:
-        with schedulers.build(self.moment.config, self.cluster.seed) as scheduler:
+        with schedulers.build(self.snapshot.config, self.cluster.seed) as scheduler:
             return network_of(self.state, scheduler)
 
     @cached_property
     def batch(self) -> Overview:
-        with schedulers.build(self.moment.config, self.cluster.seed) as scheduler:
-            return overview(self.state.fork(), scheduler, self.moment.now)
+        with schedulers.build(self.snapshot.config, self.cluster.seed) as scheduler:
+            return overview(self.state.fork(), scheduler, self.snapshot.now)
 
     @cached_property
     def gangs(self) -> list[ExplainedGang]:

@@ -8,14 +8,14 @@ import msgspec
 from api import asking
 from api.changes import SOURCE
 from api.problems import invalid
+from scheduler_core.manifests import Bundle, read_manifests
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle, read_manifests
 from scheduler_core.planning.answer import Answer
 from scheduler_core.planning.question import within
 from scheduler_core.planning.scenarios import Scenario, parse_scenario
 from scheduler_core.planning.whatif import ask
 from scheduler_core.store.models import Cluster
-from scheduler_core.store.past import Moment
+from scheduler_core.store.past import HistoricalSnapshot
 from tasks import clusters, schedulers
 
 
@@ -41,31 +41,37 @@ def read_question(cluster: Cluster, manifests: object, scenario: object, config:
 
 
 def answer(
-    cluster: Cluster, moment: Moment, question: Question, *, each: bool, explain: bool, fixes: bool
+    cluster: Cluster,
+    snapshot: HistoricalSnapshot,
+    question: Question,
+    *,
+    each: bool,
+    explain: bool,
+    fixes: bool,
 ) -> Answer:
     bundle, scenario, own_config = question
-    configs = (own_config, bundle.config if bundle else None, moment.config)
+    configs = (own_config, bundle.config if bundle else None, snapshot.config)
     config = next((one for one in configs if one is not None), None)
     with (
         schedulers.for_questions(cluster, config) as scheduler,
-        asking.bounded(moment.state.nodes.size if explain else 0) as progress,
+        asking.bounded(snapshot.state.nodes.size if explain else 0) as progress,
     ):
         return ask(
-            moment.state,
+            snapshot.state,
             bundle,
             scheduler,
-            now=moment.now,
+            now=snapshot.now,
             scenario=scenario,
             each=each,
             explain=explain,
             fixes=fixes,
-            revision=moment.revision,
+            revision=snapshot.revision,
             progress=progress,
         )
 
 
-def fixes_for(cluster: Cluster, moment: Moment, pod: Pod) -> list[Any]:
+def fixes_for(cluster: Cluster, snapshot: HistoricalSnapshot, pod: Pod) -> list[Any]:
     """The proven fixes for one of the cluster's pending pods."""
-    found = answer(cluster, moment, Question(Bundle([pod])), each=False, explain=False, fixes=True)
+    found = answer(cluster, snapshot, Question(Bundle([pod])), each=False, explain=False, fixes=True)
     own = (each.fixes or () for each in found.placements if each.pod == pod.key)
     return [msgspec.to_builtins(fix) for fixes in own for fix in fixes]

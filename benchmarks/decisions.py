@@ -21,7 +21,7 @@ import click
 from api.cli.progress import Activity
 from api.cli.sources import Source
 from benchmarks import peer, workloads
-from scheduler_core.objects.reading import read_paths
+from scheduler_core.manifests import read_paths
 from scheduler_core.planning.whatif import ask
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 from tests.support.builders import listing

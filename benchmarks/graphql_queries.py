@@ -59,7 +59,7 @@ def measure(nodes: int) -> None:
 
     from api.accounts.credentials import issue_token
     from api.accounts.models import User
-    from scheduler_core.objects.reading import read_manifests
+    from scheduler_core.manifests import read_manifests
     from tasks import clusters
 
     call_command("migrate", verbosity=0)

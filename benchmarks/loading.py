@@ -19,7 +19,7 @@ import click
 from api.cli.progress import Activity
 from api.cli.sources import Source
 from benchmarks import dumps, workloads
-from scheduler_core.objects.reading import read_manifests
+from scheduler_core.manifests import read_manifests
 from scheduler_core.planning.whatif import ask
 
 R = TypeVar("R")

@@ -12,12 +12,12 @@ from typing import Any
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
+from scheduler_core.manifests import read_manifests
 from scheduler_core.network import Network
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import admit
 from scheduler_core.state import ClusterState

@@ -20,8 +20,8 @@ from api.cli.sources import Source
 from benchmarks.workloads import Json
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.outages import OutageRequest, sweep_outages
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import place_pending

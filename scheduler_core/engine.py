@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.framework.assembly import Assembly
 from scheduler_core.framework.config import GROUP, Configuration, ProfileConfig, parse, refusal
 from scheduler_core.framework.extender import Extender, ExtenderAccess
 from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.profile_builder import ProfileBuilder
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from scheduler_core.plugins.old_names import modernize
@@ -33,30 +33,30 @@ def make_scheduler(
     parsed = parse({} if config is None else config)
     registry = Registry({plugin.name: plugin for plugin in plugins})
     notes = [] if parsed.api_version == f"{GROUP}/v1" else [f"{parsed.api_version} is read as {GROUP}/v1"]
-    assemblies = []
+    builders = []
     for index, profile in enumerate(parsed.profiles or (ProfileConfig(),)):
         profile, renames = modernize(profile, f"profiles[{index}]")
-        assemblies.append(assembly := Assembly(profile, f"profiles[{index}]", registry, DEFAULT_PLUGINS))
-        notes += renames + assembly.notes
-        if assembly.order["queueSort"] != assemblies[0].order["queueSort"]:
+        builders.append(builder := ProfileBuilder(profile, f"profiles[{index}]", registry, DEFAULT_PLUGINS))
+        notes += renames + builder.notes
+        if builder.order["queueSort"] != builders[0].order["queueSort"]:
             raise refusal(f"profiles[{index}].plugins.queueSort", "must be the same for all profiles")
-        _leave_to_extenders(parsed, assembly)
+        _leave_to_extenders(parsed, builder)
     connected = _connect(parsed, extenders)
     with ExitStack() as on_failure:
         profiles = []
-        for assembly in assemblies:
-            profiles.append(assembly.build(parsed.percentage_of_nodes_to_score, connected))
+        for builder in builders:
+            profiles.append(builder.build(parsed.percentage_of_nodes_to_score, connected))
             on_failure.callback(profiles[-1].close)
         on_failure.pop_all()
     return Scheduler(parsed, profiles, notes, seed)
 
 
-def _leave_to_extenders(config: Configuration, assembly: Assembly) -> None:
+def _leave_to_extenders(config: Configuration, builder: ProfileBuilder) -> None:
     """Resources that extenders manage alone replace NodeResourcesFit's own list of those to ignore."""
     managed = [resource for extender in config.extenders for resource in extender.managed_resources]
     if ignored := tuple(each.name for each in managed if each.ignored_by_scheduler):
-        args = assembly.args.get(NodeResourcesFit.name, NodeResourcesFitArgs())
-        assembly.args[NodeResourcesFit.name] = replace(args, ignored_resources=ignored)
+        args = builder.args.get(NodeResourcesFit.name, NodeResourcesFitArgs())
+        builder.args[NodeResourcesFit.name] = replace(args, ignored_resources=ignored)
 
 
 def _connect(config: Configuration, access: ExtenderAccess | None) -> list[Extender]:

@@ -15,11 +15,11 @@ from msgspec import UNSET, UnsetType
 
 from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish
 from scheduler_core.engine import Scheduler
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.planning.whatif import pending_pods
 from scheduler_core.store import log, past, warm, writing
 from scheduler_core.store.models import Cluster, Connection, Lease
@@ -81,7 +81,7 @@ def fork(source: Cluster, name: str, revision: int | None = None) -> Cluster:
     """A sandbox like the source is, or was. Pending pods keep their order; reserved ones are bound."""
     waiting = source.queue_entries.values_list("pod", "position")
     positions = {Ref(Pod.kind_id, pod): position for pod, position in waiting}
-    state, _, config, _ = past.moment(source, revision)
+    state, _, config, _ = past.snapshot_at(source, revision)
     if revision is not None:  # The queue of that time is not kept, so its pods go by age.
         positions = {pod.ref: position for position, pod in enumerate(pending_pods(state.catalog))}
     objects = sorted(state.catalog, key=lambda each: positions.get(each.ref, -1))

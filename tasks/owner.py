@@ -18,7 +18,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.store import bulk, leases, log, queueing, writing
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
-from scheduler_core.store.warm import Replica
+from scheduler_core.store.warm import ClusterCache
 from tasks import schedulers
 from tasks.batch import Batch
 from tasks.recording import record
@@ -38,8 +38,8 @@ class Owner:
         self._lease = lease
         self._cluster = lease.cluster
         # Starting where the stored queue left off, rather than at the present, replays every event it missed.
-        self.replica = Replica(lease.pk, lease.seen_revision)
-        self._state = self.replica.state
+        self.cache = ClusterCache(lease.pk, lease.seen_revision)
+        self._state = self.cache.state
         self._configure()
         self._queue = SchedulingQueue(self._scheduler, self._cluster.schedules)
         pods = self._state.catalog.all(Pod)
@@ -80,14 +80,14 @@ class Owner:
         return more
 
     def _configure(self) -> None:
-        self._scheduler, self._obstacle = schedulers.from_stored(self.replica.config, self._cluster.seed)
+        self._scheduler, self._obstacle = schedulers.from_stored(self.cache.config, self._cluster.seed)
         self._scheduler.heeds_every_gate = self._cluster.live
 
     def _locked(self) -> AbstractContextManager[Cluster]:
         return writing.locked(self._lease.pk, stall_seconds=settings.LEASE_SECONDS)
 
     def _entries_until(self, revision: int) -> list[log.Entry]:
-        return log.entries(self._lease.pk, self.replica.revision, revision)
+        return log.entries(self._lease.pk, self.cache.revision, revision)
 
     def _due_at(self) -> datetime | None:
         return min(filter(None, [self._queue.due_at(timezone.now()), self._timers.next()]), default=None)
@@ -95,7 +95,7 @@ class Owner:
     def _idle(self) -> bool:
         due = self._due_at()
         return (self._lease.seen_revision, self._lease.due_at) == (
-            self.replica.revision,
+            self.cache.revision,
             due,
         ) and not _reached(due)
 
@@ -107,7 +107,7 @@ class Owner:
         now = timezone.now()
         for entry in entries:
             changes = entry.apply_to(self._state)
-            self.replica.advance_past(entry)
+            self.cache.advance_past(entry)
             if entry.payload.config is not UNSET:
                 self._scheduler.close()
                 self._configure()
@@ -124,7 +124,7 @@ class Owner:
             self._timers.observe(changes)
 
     def _plan(self) -> Batch:
-        batch = Batch(self._cluster, self._state, self._scheduler, self.replica.revision, timezone.now())
+        batch = Batch(self._cluster, self._state, self._scheduler, self.cache.revision, timezone.now())
         self._popped, self._expired = [], self._take_expired(batch.now)
         batch.settle(self._unsettled)
         batch.expire(self._expired)
@@ -178,7 +178,7 @@ class Owner:
             reserved={each.pod.key for each in batch.tried if each.reservation},
         )
         record(cluster, batch)
-        self.replica.revision, self._unsettled = cluster.revision, []
+        self.cache.revision, self._unsettled = cluster.revision, []
         self._requeue_failures(batch)
         queueing.save(cluster.pk, self._queue.take_changed(), self._scheduler.awaited)
         self._lease.seen_revision, self._lease.due_at = cluster.revision, self._due_at()
@@ -186,7 +186,7 @@ class Owner:
 
     def _requeue_failures(self, batch: Batch) -> None:
         """Replays the batch to the queue in order, so that a pod hears only of what followed its attempt."""
-        step, revision = 0, self.replica.revision
+        step, revision = 0, self.cache.revision
         for tried in batch.tried:
             if not tried.reservation:
                 self._observe(batch.changes[step : tried.position], batch.now, revision, step)

@@ -106,7 +106,7 @@ class Owners:
             logger.info("Cluster %d was taken over or deleted; dropping its state", slot.cluster_id)
             slot.empty()
             return True
-        slot.size = slot.owner.replica.size
+        slot.size = slot.owner.cache.size
         return more
 
     def _drop_idle(self) -> None:

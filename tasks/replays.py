@@ -21,7 +21,7 @@ _COMPARED = ("outcome", "node", "message", "summary")
 
 def replay(attempt: Attempt) -> dict[str, Any]:
     """`exact` is true only if nothing is known to differ, and the result is the stored one."""
-    state, _, config, _ = past.moment(attempt.cluster, attempt.revision)
+    state, _, config, _ = past.snapshot_at(attempt.cluster, attempt.revision)
     _advance(state, attempt)
     pod = state.get(Pod, attempt.pod)
     if pod is None or not pod.pending:

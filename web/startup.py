@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from api.accounts import admins, credentials
 from api.accounts.models import User
-from scheduler_core.objects.reading import read_paths
+from scheduler_core.manifests import read_paths
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from web import environment

@@ -7,7 +7,7 @@ from typing import TypeVar
 import click
 
 from api.cli import AS_KUBECTL_PLUGIN
-from scheduler_core.objects.reading import Bundle
+from scheduler_core.manifests import Bundle
 
 F = TypeVar("F", bound=Callable[..., None])
 

@@ -10,7 +10,7 @@ from api.cli.questions import answered, conclude, engine_call
 from api.cli.render import Json, brief
 from api.cli.sources import Source, output_option, scenario_in, scenario_option, source_options
 from api.cli.text import columns, counted
-from scheduler_core.objects.reading import Bundle
+from scheduler_core.manifests import Bundle
 from scheduler_core.planning.outages import OutageRequest, sweep_outages
 from scheduler_core.planning.question import some
 

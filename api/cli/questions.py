@@ -11,8 +11,8 @@ from api.cli.progress import Activity
 from api.cli.render import Json
 from api.cli.sources import LoadedCluster, Source
 from api.cli.text import show, warn
+from scheduler_core.manifests import Bundle, read_paths
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle, read_paths
 from scheduler_core.planning.question import Manifest, Request, Result, distinct, skipped_note
 
 

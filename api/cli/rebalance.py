@@ -9,10 +9,10 @@ from api.cli.plan_text import plan_lines
 from api.cli.progress import Activity
 from api.cli.questions import answered, conclude
 from api.cli.sources import LoadedCluster, Source, document_in, output_option, source_options
+from scheduler_core.manifests import Bundle, read_paths
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle, read_paths
 from scheduler_core.planning import rebalancing
 from scheduler_core.planning.question import within
 from scheduler_core.planning.rebalancing import RebalanceRequest, RebalanceResult

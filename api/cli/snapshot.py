@@ -9,9 +9,9 @@ import msgspec
 
 from api.cli.kubeconfig import in_cluster_option, kubeconfig_options, kubeconfig_or_in_cluster, read_live
 from api.cli.text import warn
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle
 
 
 @click.command()

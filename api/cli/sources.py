@@ -15,9 +15,9 @@ from api.cli.kubeconfig import chosen_kubeconfig, kubeconfig_options, read_live
 from api.cli.progress import Activity
 from scheduler_core import controllers
 from scheduler_core.engine import ExtenderAccess, Scheduler, make_scheduler
+from scheduler_core.manifests import read_document, read_paths
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.reading import read_document, read_paths
 from scheduler_core.planning.question import skipped_note
 from scheduler_core.planning.scenarios import Scenario, parse_scenario
 from scheduler_core.planning.simulation import Simulation

@@ -11,9 +11,9 @@ from api.cli.render import Json, answer_lines
 from api.cli.reports import junit, markdown
 from api.cli.sources import Source, all_nodes_option, scenario_in, scenario_option, source_options
 from api.cli.text import show, warn
+from scheduler_core.manifests import Bundle, read_paths
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle, read_paths
 from scheduler_core.planning.answer import Answer
 from scheduler_core.planning.question import distinct, skipped_note
 from scheduler_core.planning.scenarios import Scenario

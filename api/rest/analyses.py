@@ -20,8 +20,8 @@ from api.permissions import Action
 from api.rest.base import AtRevision, ClusterResource, Strict
 from api.rest.bodies import read_body, read_bundle
 from api.rest.struct_schemas import schema_of
+from scheduler_core.manifests import read_document
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_document
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs
 from tasks.analyses.questions import QUESTIONS, Json, about

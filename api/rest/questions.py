@@ -19,11 +19,11 @@ from api.rest.history import AttemptSerializer, PreemptionSerializer
 from api.rest.listing import refuse_unknown
 from api.rest.rows import texts
 from api.rest.schema import MANIFEST_BODY
+from scheduler_core.manifests import read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_document
 from scheduler_core.planning.diagnosis import diagnose
 from tasks import schedulers
 
@@ -102,11 +102,11 @@ class WhatIf(ClusterResource):
     )
     def ask(self, request: Request, cluster: str) -> StreamingHttpResponse:
         """Where would these pods go? The body is a manifest, or has `manifests`, `scenario` and `config`."""
-        moment = asking.moment(
+        snapshot = asking.snapshot_at(
             request.user, self.cluster, self.query.pop("revision"), heavy=self.query["fixes"]
         )
         question = self._question(read_body(request._request))
-        answer = what_if.answer(self.cluster, moment, question, **self.query)
+        answer = what_if.answer(self.cluster, snapshot, question, **self.query)
         return StreamingHttpResponse(answer.json_chunks(), content_type="application/json")
 
     def _question(self, body: bytes) -> what_if.Question:
@@ -164,13 +164,15 @@ class Describe(ClusterResource):
         """Why a pod is where it is, or nowhere, with the last 50 of each kind of history, oldest first."""
         ref = Ref(Pod.kind_id, f"{namespace}/{name}")
         earlier, fixes = self.query.pop("revision"), self.query.pop("fixes")
-        state, revision, config, _ = moment = asking.moment(request.user, self.cluster, earlier, heavy=fixes)
+        state, revision, config, _ = snapshot = asking.snapshot_at(
+            request.user, self.cluster, earlier, heavy=fixes
+        )
         if (pod := state.get(Pod, ref.key)) is None:
             raise Http404(f"There is no {ref}{'' if earlier is None else f' at revision {earlier}'}.")
         with schedulers.for_questions(self.cluster, config) as scheduler:
             diagnosis = diagnose(state, pod, scheduler, **self.query)
         if fixes and pod.pending:
-            diagnosis["fixes"] = what_if.fixes_for(self.cluster, moment, pod)
+            diagnosis["fixes"] = what_if.fixes_for(self.cluster, snapshot, pod)
         if earlier is not None:
             return Response(DescriptionSerializer(self._as_it_was(pod, revision, diagnosis)).data)
         row = queries.row_of(self.cluster, ref)

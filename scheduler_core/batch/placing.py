@@ -125,7 +125,7 @@ class Placer:
 
     def awaits_victims(self, pods: Iterable[Pod]) -> bool:
         nodes = {pod.status.nominated_node_name for pod in pods}
-        return any(info.pod.terminating for node in nodes if node for info in self.state.residents(node).pods)
+        return any(info.pod.terminating for node in nodes if node for info in self.state.node_pods(node).pods)
 
     def ruling(self, job: Job, trial: Trial) -> Ruling:
         """For a trial that succeeded."""
@@ -257,7 +257,7 @@ class Placer:
         finite = [
             info.pod
             for name in table.names
-            for info in self.state.residents(name).pods
+            for info in self.state.node_pods(name).pods
             if _ends(info.pod) and info.key not in job.members.by_key
         ]
         trial = self.attempt(job, ask, without=finite) if finite else None

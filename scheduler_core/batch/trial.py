@@ -63,7 +63,7 @@ def likeness(pod: Pod) -> object:
     """Equal for a job's pods that fit in the same places. Labels, which number pods, are left out."""
     info = PodInfo(pod)
     claims = pod.name if any(volume.ephemeral for volume in pod.spec.volumes) else ""
-    return info.shape, info.marks[1:], claims, request_of(info), pod.status.nominated_node_name
+    return info.shape, info.index_entries[1:], claims, request_of(info), pod.status.nominated_node_name
 
 
 class Trial:

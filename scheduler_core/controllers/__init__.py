@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from scheduler_core.controllers import applying, deleting, lifecycle, reactions
-from scheduler_core.controllers.draft import Draft, Plan
 from scheduler_core.controllers.lifecycle import due_at
+from scheduler_core.controllers.transaction import CatalogTransaction, Plan
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 
 __all__ = [
     "Plan",
@@ -32,24 +32,24 @@ __all__ = [
 def load(bundle: Bundle, *, now: datetime) -> tuple[Catalog, list[str]]:
     """A whole cluster at once: the result of `plan_apply` on an empty catalog."""
     with collector_paused():
-        draft = Draft(Catalog(), now)
-        applying.apply(draft, bundle, prune=False)
-        return Catalog(draft.written()), [*bundle.warnings, *draft.findings.warnings]
+        txn = CatalogTransaction(Catalog(), now)
+        applying.apply(txn, bundle, prune=False)
+        return Catalog(txn.written()), [*bundle.warnings, *txn.findings.warnings]
 
 
 def plan_apply(catalog: Catalog, bundle: Bundle, *, now: datetime, prune: bool = False) -> Plan:
     """Creates or updates the bundle's objects. The plan's warnings begin with the bundle's own."""
     with collector_paused():
-        draft = Draft(catalog, now)
-        order = applying.apply(draft, bundle, prune)
-        return Plan(draft.changes(order), [*bundle.warnings, *draft.findings.warnings])
+        txn = CatalogTransaction(catalog, now)
+        order = applying.apply(txn, bundle, prune)
+        return Plan(txn.changes(order), [*bundle.warnings, *txn.findings.warnings])
 
 
 def plan_delete(catalog: Catalog, refs: Iterable[Ref], *, now: datetime) -> Plan:
     """Deletes objects at once, with their dependants. One that is gone already is passed over."""
-    draft = Draft(catalog, now)
-    deleting.delete(draft, [obj for ref in refs if (obj := catalog.find(ref))])
-    return reactions.conclude(draft)
+    txn = CatalogTransaction(catalog, now)
+    deleting.delete(txn, [obj for ref in refs if (obj := catalog.find(ref))])
+    return reactions.conclude(txn)
 
 
 def plan_finish(catalog: Catalog, pod_key: str, *, now: datetime, succeeded: bool = True) -> Plan:
@@ -58,32 +58,32 @@ def plan_finish(catalog: Catalog, pod_key: str, *, now: datetime, succeeded: boo
         raise InputError(Problem("does not exist", object=f"Pod {pod_key}"))
     if not pod.spec.node_name:
         raise InputError(Problem("cannot finish, as it has not been placed on a node", object=str(pod.ref)))
-    draft = Draft(catalog, now)
-    lifecycle.finish(draft, pod, succeeded)
-    return reactions.conclude(draft)
+    txn = CatalogTransaction(catalog, now)
+    lifecycle.finish(txn, pod, succeeded)
+    return reactions.conclude(txn)
 
 
 def plan_evict(catalog: Catalog, pods: Iterable[Pod], *, now: datetime, grace_seconds: float | None) -> Plan:
     """Preemption's victims terminate. With `grace_seconds` None each takes its own grace period."""
-    draft = Draft(catalog, now)
+    txn = CatalogTransaction(catalog, now)
     for victim in pods:
-        pod = draft.get(Pod, victim.key)
+        pod = txn.get(Pod, victim.key)
         if pod is not None and pod.metadata.uid == victim.metadata.uid:
-            lifecycle.evict(draft, pod, grace_seconds)
-    return reactions.conclude(draft)
+            lifecycle.evict(txn, pod, grace_seconds)
+    return reactions.conclude(txn)
 
 
 def plan_due(catalog: Catalog, pod_keys: Iterable[str], *, now: datetime) -> Plan:
     """Ends those of the pods whose `due_at` has come."""
-    draft = Draft(catalog, now)
+    txn = CatalogTransaction(catalog, now)
     for key in pod_keys:
-        pod = draft.get(Pod, key)
+        pod = txn.get(Pod, key)
         if pod is not None and (due := due_at(pod)) is not None and due <= now:
             if pod.terminating:
-                lifecycle.remove(draft, pod)
+                lifecycle.remove(txn, pod)
             else:
-                lifecycle.finish(draft, pod, succeeded=True)
-    return reactions.conclude(draft)
+                lifecycle.finish(txn, pod, succeeded=True)
+    return reactions.conclude(txn)
 
 
 def settle(catalog: Catalog, changes: Iterable[Change], *, now: datetime) -> Plan:

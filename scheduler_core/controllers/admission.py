@@ -6,8 +6,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from scheduler_core.controllers import limit_ranges
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.pod import (
     DEFAULT_SCHEDULER,
@@ -43,18 +43,18 @@ _BLANK = PodSpec()
 class Admission:
     """Admitting a spec twice changes nothing more. Replicas get the very same spec object."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
+    def __init__(self, txn: CatalogTransaction) -> None:
+        self._txn = txn
         self._limits: dict[str, list[LimitItem]] = {}
         self._priorities: dict[str, tuple[str, int, PreemptionPolicy]] = {}
         # The original is held as well, so that its id is not reused.
         self._admitted: dict[tuple[int, str], tuple[PodSpec, PodSpec, bool]] = {}
 
     @staticmethod
-    def of(draft: Draft) -> "Admission":
-        if Admission not in draft.memo:
-            draft.memo[Admission] = Admission(draft)
-        admission: Admission = draft.memo[Admission]
+    def of(txn: CatalogTransaction) -> "Admission":
+        if Admission not in txn.memo:
+            txn.memo[Admission] = Admission(txn)
+        admission: Admission = txn.memo[Admission]
         return admission
 
     def admit(self, spec: PodSpec, namespace: str, labels: Labels) -> PodSpec:
@@ -69,7 +69,7 @@ class Admission:
     def _admit(self, spec: PodSpec, namespace: str) -> PodSpec:
         spec = _with_defaults(spec)
         if namespace not in self._limits:
-            ranges = self._draft.all(LimitRange, namespace)
+            ranges = self._txn.all(LimitRange, namespace)
             self._limits[namespace] = [item for each in ranges for item in each.spec.limits]
         if self._limits[namespace]:
             spec = limit_ranges.enforce(spec, self._limits[namespace])
@@ -103,17 +103,17 @@ class Admission:
         if name in SYSTEM_PRIORITIES:
             return name, SYSTEM_PRIORITIES[name], "PreemptLowerPriority"
         if name:
-            found = self._draft.get(PriorityClass, name)
+            found = self._txn.get(PriorityClass, name)
             if found is None:
                 raise RejectedError("priorityClassName", f"no PriorityClass with name {name} was found")
         else:
-            defaults = [each for each in self._draft.all(PriorityClass) if each.global_default]
+            defaults = [each for each in self._txn.all(PriorityClass) if each.global_default]
             found = min(defaults, key=lambda each: each.value, default=PriorityClass())
         return found.name, found.value, found.preemption_policy
 
     def _with_runtime_class(self, spec: PodSpec) -> PodSpec:
         name = spec.runtime_class_name
-        runtime = self._draft.get(RuntimeClass, name) if name else RuntimeClass()
+        runtime = self._txn.get(RuntimeClass, name) if name else RuntimeClass()
         if runtime is None:
             raise RejectedError("runtimeClassName", f"no RuntimeClass with name {name} was found")
         overhead, scheduling = runtime.overhead.pod_fixed, runtime.scheduling

@@ -22,8 +22,9 @@ from scheduler_core.controllers import (
     workloads,
 )
 from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.draft import Draft, too_many_pods
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
@@ -33,7 +34,6 @@ from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated, Workload
@@ -41,16 +41,16 @@ from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
 
 
-def apply(draft: Draft, bundle: Bundle, prune: bool) -> dict[str, int]:
+def apply(txn: CatalogTransaction, bundle: Bundle, prune: bool) -> dict[str, int]:
     """Returns, if workloads made pods, the place in the bundle that each new pod comes from."""
     if prune:
-        deleting.prune(draft, bundle.objects)
-    return _Application(draft, bundle).run()
+        deleting.prune(txn, bundle.objects)
+    return _Application(txn, bundle).run()
 
 
 class _Application:
-    def __init__(self, draft: Draft, bundle: Bundle) -> None:
-        self._draft = draft
+    def __init__(self, txn: CatalogTransaction, bundle: Bundle) -> None:
+        self._txn = txn
         self._bundle = bundle
         self._objects = list(bundle.objects)
         self._positions: dict[type[KubeObject], list[int]] = {kind: [] for kind in KINDS.values()}
@@ -63,22 +63,22 @@ class _Application:
         self._new_pods: list[Pod] = []
 
     def run(self) -> dict[str, int]:
-        draft = self._draft
+        txn = self._txn
         self._generate_names()
         for kind, positions in self._positions.items():
             for position in positions if kind is not Pod else ():
                 self._put(position, self._objects[position])
-        links.check_ends(draft, self._given_links())
-        hierarchies.check_depth(draft)
+        links.check_ends(txn, self._given_links())
+        hierarchies.check_depth(txn)
         self._put_pods()
         self._label_queued_pods()
         order = self._reconcile()
-        draft.findings.raise_problems()
+        txn.findings.raise_problems()
         self._follow_nodes()
         given = (self._objects[each] for each in self._positions[PodDisruptionBudget])
-        budgets.update(draft, as_given=[each.key for each in given if self._keeps_status(each)])
-        quotas.warn_of_refusals(draft, [pod for pod in self._new_pods if pod.pending] + draft.made_pods)
-        cautions.warn(draft, self._recorded, self._new_pods)
+        budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])
+        quotas.warn_of_refusals(txn, [pod for pod in self._new_pods if pod.pending] + txn.made_pods)
+        cautions.warn(txn, self._recorded, self._new_pods)
         return order
 
     def _generate_names(self) -> None:
@@ -88,7 +88,7 @@ class _Application:
         for position in unnamed:
             obj = self._objects[position]
             series = (obj.namespace, obj.metadata.generate_name)
-            while not obj.name or (type(obj), obj.key) in taken or self._draft.used(type(obj), obj.key):
+            while not obj.name or (type(obj), obj.key) in taken or self._txn.used(type(obj), obj.key):
                 counts[series] = counts.get(series, 0) + 1
                 name = naming.generated_name(series[1], f"given {counts[series]}")
                 obj = replace(obj, metadata=replace(obj.metadata, name=name))
@@ -96,16 +96,16 @@ class _Application:
             self._objects[position] = obj
 
     def _put(self, position: int, obj: KubeObject) -> None:
-        draft = self._draft
+        txn = self._txn
         if isinstance(obj, TopologyLink):
-            obj = links.with_typed_ends(draft, obj)
-        old: Any = draft.get(type(obj), obj.key)
+            obj = links.with_typed_ends(txn, obj)
+        old: Any = txn.get(type(obj), obj.key)
         acted_on = not obj.metadata.uid or self._is_edited_export(obj, old)
         if acted_on:
-            obj = defaults.with_defaults(draft, obj, old)
-            obj = draft.put(_in_place_of(obj, old)) if old else draft.create(obj)
+            obj = defaults.with_defaults(txn, obj, old)
+            obj = txn.put(_in_place_of(obj, old)) if old else txn.create(obj)
         else:
-            draft.put(self._recorded_form(obj, old))
+            txn.put(self._recorded_form(obj, old))
         if isinstance(obj, VolcanoJob) and acted_on:
             self._volcano_jobs.append((position, obj, old))
         elif isinstance(obj, Workload) and (acted_on or queued.awaits_admission(obj)):
@@ -114,8 +114,8 @@ class _Application:
             self._recorded.append(obj)
             if queued.awaits_admission(old):
                 # Kueue has let the real Job run, so its own pods take over from the ones that stood in.
-                for pod in filter(naming.made_here, draft.controlled_by(Pod, obj)):
-                    pods.discard(draft, pod)
+                for pod in filter(naming.made_here, txn.controlled_by(Pod, obj)):
+                    pods.discard(txn, pod)
 
     def _given_links(self) -> list[tuple[Any, str]]:
         return [(self._objects[each], self._source(each)) for each in self._positions[TopologyLink]]
@@ -139,86 +139,86 @@ class _Application:
         if same and isinstance(obj, PersistentVolume):
             return volumes.keeping_claim(obj, old)
         # These defaults change nothing in a real dump, and mend one that was written by hand.
-        return defaults.with_defaults(self._draft, obj, None) if isinstance(obj, _ALWAYS_DEFAULTED) else obj
+        return defaults.with_defaults(self._txn, obj, None) if isinstance(obj, _ALWAYS_DEFAULTED) else obj
 
     def _keeps_status(self, given: Any) -> bool:
-        budget = self._draft.get(PodDisruptionBudget, given.key)
+        budget = self._txn.get(PodDisruptionBudget, given.key)
         return given.status is not None and budget is not None and budget.status is not None
 
     def _put_pods(self) -> None:
-        draft, admission = self._draft, Admission.of(self._draft)
-        any_known = draft.base.count(Pod) > 0
+        txn, admission = self._txn, Admission.of(self._txn)
+        any_known = txn.base.count(Pod) > 0
         for position in self._positions[Pod]:
             pod: Any = self._objects[position]
             key = pod.key
-            old = draft.get(Pod, key) if any_known else None
+            old = txn.get(Pod, key) if any_known else None
             try:
                 if pod.metadata.uid:
-                    draft.given_pods[key] = given_pods.put_stored(draft, admission, pod, old)
+                    txn.given_pods[key] = given_pods.put_stored(txn, admission, pod, old)
                     continue
-                draft.given_pods[key], is_new = given_pods.put_manifest(draft, admission, pod, old)
+                txn.given_pods[key], is_new = given_pods.put_manifest(txn, admission, pod, old)
             except RejectedError as error:
                 self._refuse(position, "spec", error)
             else:
                 if is_new:
-                    self._new_pods.append(draft.given_pods[key])
+                    self._new_pods.append(txn.given_pods[key])
 
     def _label_queued_pods(self) -> None:
         """A real Job's pods use its quota, though only the Job names the queue."""
-        draft = self._draft
+        txn = self._txn
         for job in self._recorded:
             for pod in (
-                draft.controlled_by(Pod, job)
+                txn.controlled_by(Pod, job)
                 if isinstance(job, Job) and KUEUE_QUEUE in job.metadata.labels
                 else ()
             ):
-                draft.put(replace(pod, metadata=queued.with_queue_of(draft, job, pod.metadata)))
+                txn.put(replace(pod, metadata=queued.with_queue_of(txn, job, pod.metadata)))
 
     def _reconcile(self) -> dict[str, int]:
-        draft = self._draft
+        txn = self._txn
         # A ReplicaSet or Job that has an owner does what the owner says.
         due = sorted(
-            each for each in self._to_reconcile if not isinstance(draft.controller_of(each[1]), Workload)
+            each for each in self._to_reconcile if not isinstance(txn.controller_of(each[1]), Workload)
         )
-        nodes = len(draft.all(Node)) if any(isinstance(each[1], DaemonSet) for each in due) else 0
+        nodes = len(txn.all(Node)) if any(isinstance(each[1], DaemonSet) for each in due) else 0
         tasks = sum(task.replicas for _, job, _ in self._volcano_jobs for task in job.spec.tasks)
-        if tasks + sum(workloads.size(each[1], nodes) for each in due) > MAX_NEW_PODS + draft.base.count(Pod):
+        if tasks + sum(workloads.size(each[1], nodes) for each in due) > MAX_NEW_PODS + txn.base.count(Pod):
             raise too_many_pods()
         order = {}
         for position, workload, old in due:
-            made = len(draft.made_pods)
+            made = len(txn.made_pods)
             try:
-                workloads.reconcile(draft, workload, old)
+                workloads.reconcile(txn, workload, old)
             except RejectedError as error:
                 at = "spec.jobTemplate.spec" if isinstance(workload, CronJob) else "spec"
                 self._refuse(position, f"{at}.template.spec", error)
-            order.update(dict.fromkeys((pod.key for pod in draft.made_pods[made:]), position))
+            order.update(dict.fromkeys((pod.key for pod in txn.made_pods[made:]), position))
         for position, job, before in self._volcano_jobs:
-            made = len(draft.made_pods)
+            made = len(txn.made_pods)
             try:
-                volcano_jobs.reconcile(draft, job, before)
+                volcano_jobs.reconcile(txn, job, before)
             except RejectedError as error:
                 self._refuse(position, "spec.tasks.template.spec", error)
-            order.update(dict.fromkeys((pod.key for pod in draft.made_pods[made:]), position))
+            order.update(dict.fromkeys((pod.key for pod in txn.made_pods[made:]), position))
         if order:
             order.update({self._objects[each].key: each for each in self._positions[Pod]})
         return order
 
     def _follow_nodes(self) -> None:
-        draft = self._draft
+        txn = self._txn
         settled = {each.key for each in (self._objects[position] for position in self._positions[DaemonSet])}
 
         def concerns(workload: DaemonSet, node: Node) -> bool:
             # A real cluster's DaemonSets have dealt with its nodes, whether or not the dump shows it.
             both_real = not (naming.made_here(workload) or naming.made_here(node))
-            imported = both_real and (self._is_dump or draft.base.get(Node, node.key) is None)
+            imported = both_real and (self._is_dump or txn.base.get(Node, node.key) is None)
             return workload.key not in settled and not imported
 
-        reactions.follow_nodes(draft, draft.edited(Node), concerns)
+        reactions.follow_nodes(txn, txn.edited(Node), concerns)
 
     def _refuse(self, position: int, spec_path: str, error: RejectedError) -> None:
         source, subject = self._source(position), str(self._objects[position].ref)
-        self._draft.findings.refuse(Problem(error.message, source, subject, f"{spec_path}.{error.field}"))
+        self._txn.findings.refuse(Problem(error.message, source, subject, f"{spec_path}.{error.field}"))
 
 
 def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
@@ -42,33 +42,33 @@ def is_healthy(pod: Pod | None) -> bool:
     return ready is None or ready.status == "True"
 
 
-def update(draft: Draft, earlier: Iterable[PodChange] = (), as_given: Iterable[str] = ()) -> None:
+def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given: Iterable[str] = ()) -> None:
     """The base holds the `earlier` changes already. Budgets `as_given` keep their own status."""
-    edited = [new for _, new in draft.edited(PodDisruptionBudget) if new]
-    if not edited and not draft.base.count(PodDisruptionBudget):
+    edited = [new for _, new in txn.edited(PodDisruptionBudget) if new]
+    if not edited and not txn.base.count(PodDisruptionBudget):
         return
     stale = {each.key for each in edited if each.status is None}
     exempt = set(as_given)
-    index = _index_of(draft, exempt) if edited or exempt else _standing_index(draft.base)
+    index = _index_of(txn, exempt) if edited or exempt else _standing_index(txn.base)
     gained: Counter[str] = Counter()
     joined: Counter[tuple[str, object]] = Counter()
-    for old, new in draft.edited(Pod) if index.entries else ():
+    for old, new in txn.edited(Pod) if index.entries else ():
         if old and new and _is_same_member(old, new):
             if gain := is_healthy(new) - is_healthy(old):
                 gained.update(dict.fromkeys(index.covering(new), gain))
-        elif member := _coming_or_going(draft, old, new):
+        elif member := _coming_or_going(txn, old, new):
             for key in index.covering(member):
                 joined[key, member.metadata.controller] += 1 if new else -1
                 gained[key] -= is_healthy(old)
-        elif old or is_healthy(new) or (new and new.key not in draft.given_pods):
+        elif old or is_healthy(new) or (new and new.key not in txn.given_pods):
             stale.update(key for pod in (old, new) if pod for key in index.covering(pod))
     for old, new in earlier:
         if not (old and new and _is_same_member(old, new) and is_healthy(old) == is_healthy(new)):
             stale.update(key for pod in (old, new) if pod for key in index.covering(pod))
     # Where a controller has only replaced its pods, the number expected is as it was.
     stale.update(key for (key, _), change in joined.items() if change)
-    stale.update(key for key, gain in gained.items() if key not in stale and not _adjust(draft, key, gain))
-    _recompute(draft, [budget for key in sorted(stale) if (budget := draft.get(PodDisruptionBudget, key))])
+    stale.update(key for key, gain in gained.items() if key not in stale and not _adjust(txn, key, gain))
+    _recompute(txn, [budget for key in sorted(stale) if (budget := txn.get(PodDisruptionBudget, key))])
 
 
 def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:
@@ -76,15 +76,15 @@ def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:
     return [budget for key in keys if (budget := catalog.get(PodDisruptionBudget, key))]
 
 
-def _coming_or_going(draft: Draft, old: Pod | None, new: Pod | None) -> Pod | None:
+def _coming_or_going(txn: CatalogTransaction, old: Pod | None, new: Pod | None) -> Pod | None:
     """An active pod that is deleted, or a pending one that a controller has made."""
     if new is None:
         return old if old and not (old.finished or old.terminating) else None
-    return new if old is None and new.pending and new.key not in draft.given_pods else None
+    return new if old is None and new.pending and new.key not in txn.given_pods else None
 
 
-def _index_of(draft: Draft, exempt: set[str]) -> _Index:
-    return _Index(each for each in draft.all(PodDisruptionBudget) if each.key not in exempt)
+def _index_of(txn: CatalogTransaction, exempt: set[str]) -> _Index:
+    return _Index(each for each in txn.all(PodDisruptionBudget) if each.key not in exempt)
 
 
 def _standing_index(catalog: Catalog) -> _Index:
@@ -105,43 +105,43 @@ def _status(healthy: int, desired: int, expected: int) -> BudgetStatus:
     return BudgetStatus(max(healthy - desired, 0) if expected > 0 else 0, healthy, desired, expected)
 
 
-def _adjust(draft: Draft, key: str, gain: int) -> bool:
+def _adjust(txn: CatalogTransaction, key: str, gain: int) -> bool:
     """Spares a recount on each placement, provided that the status adds up."""
-    budget = draft.get(PodDisruptionBudget, key)
+    budget = txn.get(PodDisruptionBudget, key)
     if budget is None or (status := budget.status) is None:
         return False
     desired, expected = _desired(budget, status.expected_pods), status.expected_pods
     if not expected or status != _status(status.current_healthy, desired, expected):
         return False
-    draft.put(replace(budget, status=_status(max(status.current_healthy + gain, 0), desired, expected)))
+    txn.put(replace(budget, status=_status(max(status.current_healthy + gain, 0), desired, expected)))
     return True
 
 
-def _recompute(draft: Draft, budgets: list[PodDisruptionBudget]) -> None:
+def _recompute(txn: CatalogTransaction, budgets: list[PodDisruptionBudget]) -> None:
     index = _Index(budgets)
     members: dict[str, list[Pod]] = {each.key: [] for each in budgets}
-    for pods in draft.by_namespace(Pod, {each.namespace for each in budgets}).values():
+    for pods in txn.by_namespace(Pod, {each.namespace for each in budgets}).values():
         for pod in pods:
             for key in index.covering(pod):
                 members[key].append(pod)
     for budget in budgets:
         pods = members[budget.key]
         counts_pods = isinstance(budget.spec.min_available, int)
-        expected = len(pods) if counts_pods else _expected_scale(draft, pods)
+        expected = len(pods) if counts_pods else _expected_scale(txn, pods)
         if budget.spec.min_available is None and budget.spec.max_unavailable is None:
             expected = 0
         status = _status(sum(map(is_healthy, pods)), _desired(budget, expected), expected)
-        draft.put(replace(budget, status=status))
+        txn.put(replace(budget, status=status))
 
 
-def _expected_scale(draft: Draft, pods: list[Pod]) -> int:
+def _expected_scale(txn: CatalogTransaction, pods: list[Pod]) -> int:
     """The replicas that the pods' controllers ask for. Where that is unknown, the pods are counted."""
     scales: dict[object, int] = {}
     for pod in pods:
         if (link := pod.metadata.controller) is None:
             continue
-        owner = draft.controller_of(pod)
-        if owner is not None and isinstance(deployment := draft.controller_of(owner), Deployment):
+        owner = txn.controller_of(pod)
+        if owner is not None and isinstance(deployment := txn.controller_of(owner), Deployment):
             owner = deployment
         if isinstance(owner, Replicated):
             scales[owner.ref] = owner.spec.replicas or 0

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, pods
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, Toleration
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
@@ -57,7 +57,9 @@ def suits(spec: PodSpec, node: Node | None) -> tuple[bool, bool]:
     return effects <= {"PreferNoSchedule"}, "NoExecute" not in effects
 
 
-def cover(draft: Draft, workload: DaemonSet, existing: list[Pod], node_names: Iterable[str]) -> None:
+def cover(
+    txn: CatalogTransaction, workload: DaemonSet, existing: list[Pod], node_names: Iterable[str]
+) -> None:
     """Brings the set's pods on these nodes in line."""
     spec = daemon_spec(workload)
     by_node: dict[str, list[Pod]] = {}
@@ -66,16 +68,16 @@ def cover(draft: Draft, workload: DaemonSet, existing: list[Pod], node_names: It
             by_node.setdefault(node_of(pod), []).append(pod)
     bare = []
     for name in node_names:
-        may_start, may_stay = suits(spec, draft.get(Node, name))
+        may_start, may_stay = suits(spec, txn.get(Node, name))
         if may_start and name not in by_node:
             bare.append(name)
         for pod in () if may_stay else by_node.get(name, ()):
-            if pod.key not in draft.given_pods:
-                pods.discard(draft, pod)
-    draft.allow_pods(len(bare), workload.template)
-    mould = pods.Mould(draft, workload, spec=spec)
+            if pod.key not in txn.given_pods:
+                pods.discard(txn, pod)
+    txn.allow_pods(len(bare), workload.template)
+    factory = pods.PodFactory(txn, workload, spec=spec)
     for name in bare:
-        _make_pod(draft, mould, name)
+        _make_pod(txn, factory, name)
 
 
 def pinned(spec: PodSpec, node: str) -> PodSpec:
@@ -84,8 +86,8 @@ def pinned(spec: PodSpec, node: str) -> PodSpec:
     return replace(spec, affinity=replace(spec.affinity, node_affinity=node_affinity))
 
 
-def _make_pod(draft: Draft, mould: pods.Mould, node: str) -> None:
-    name = naming.generated_name(mould.metadata.generate_name, node)
-    while mould.taken(name):
-        name = naming.generated_name(mould.metadata.generate_name, name)
-    pods.add(draft, replace(mould.metadata, name=name), pinned(mould.spec(mould.metadata.labels), node))
+def _make_pod(txn: CatalogTransaction, factory: pods.PodFactory, node: str) -> None:
+    name = naming.generated_name(factory.metadata.generate_name, node)
+    while factory.taken(name):
+        name = naming.generated_name(factory.metadata.generate_name, name)
+    pods.add(txn, replace(factory.metadata, name=name), pinned(factory.spec(factory.metadata.labels), node))

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.controllers import limit_ranges, volumes
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.policy import NAMESPACE_NAME, LimitRange, Namespace, PodDisruptionBudget
@@ -14,7 +14,7 @@ from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeCla
 from scheduler_core.objects.workloads import Job, Replicated, ReplicationController
 
 
-def with_defaults(draft: Draft, obj: KubeObject, old: Any) -> KubeObject:
+def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject:
     """`old` is the object that the manifest updates, if any."""
     match obj:
         case Node():
@@ -36,7 +36,7 @@ def with_defaults(draft: Draft, obj: KubeObject, old: Any) -> KubeObject:
             obj = replace(obj, status=obj.status if obj.status.phase else Phase("Available"))
             return volumes.keeping_claim(obj, old) if old else obj
         case PersistentVolumeClaim():
-            return volumes.with_claim_defaults(draft, volumes.keeping_volume(obj, old) if old else obj)
+            return volumes.with_claim_defaults(txn, volumes.keeping_volume(obj, old) if old else obj)
         case PodDisruptionBudget() if old and obj.status is None and obj.spec == old.spec:
             return replace(obj, status=old.status)
         case Job() if old and old.template_hash == obj.template_hash:

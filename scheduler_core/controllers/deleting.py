@@ -12,8 +12,8 @@ from scheduler_core.controllers import (
     volumes,
     workloads,
 )
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject
@@ -27,108 +27,108 @@ from scheduler_core.objects.workloads import Deployment, StatefulSet, Workload
 _KIND_ORDER = {kind: index for index, kind in enumerate(KINDS.values())}
 
 
-def delete(draft: Draft, objects: list[KubeObject]) -> None:
+def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
     """Owners go first, so that nothing replaces the pods that go with them."""
     bereft = []
     for given in sorted(objects, key=lambda each: _KIND_ORDER[type(each)]):
-        obj = draft.get(type(given), given.key)
+        obj = txn.get(type(given), given.key)
         if isinstance(obj, Pod):
-            lifecycle.remove(draft, obj)
+            lifecycle.remove(txn, obj)
         elif obj is not None:
-            bereft.append(draft.controller_of(obj))
-            _delete_with_dependants(draft, obj)
-    clear_nodes(draft, {each.name for each in objects if isinstance(each, Node)})
+            bereft.append(txn.controller_of(obj))
+            _delete_with_dependants(txn, obj)
+    clear_nodes(txn, {each.name for each in objects if isinstance(each, Node)})
     for owner in bereft:
-        if isinstance(owner, Deployment) and draft.get(Deployment, owner.key):
+        if isinstance(owner, Deployment) and txn.get(Deployment, owner.key):
             try:
-                workloads.reconcile(draft, owner, owner)
+                workloads.reconcile(txn, owner, owner)
             except RejectedError as error:
-                workloads.warn_of_rejection(draft, owner, error)
+                workloads.warn_of_rejection(txn, owner, error)
 
 
-def _delete_with_dependants(draft: Draft, obj: KubeObject) -> None:
+def _delete_with_dependants(txn: CatalogTransaction, obj: KubeObject) -> None:
     if isinstance(obj, Workload):
-        for pod in ownership.pods_of(draft, obj):
-            pods.discard(draft, pod)
+        for pod in ownership.pods_of(txn, obj):
+            pods.discard(txn, pod)
             if (
                 isinstance(obj, StatefulSet)
                 and obj.spec.persistent_volume_claim_retention_policy.when_deleted == "Delete"
             ):
-                stateful.delete_claims(draft, obj, pod)
-        for child in ownership.children_of(draft, obj):
-            draft.delete(child)
+                stateful.delete_claims(txn, obj, pod)
+        for child in ownership.children_of(txn, obj):
+            txn.delete(child)
     elif isinstance(obj, VolcanoJob):
-        volcano_jobs.delete_dependants(draft, obj)
+        volcano_jobs.delete_dependants(txn, obj)
     elif isinstance(obj, Namespace):
         for kind in KINDS.values():
-            for each in draft.all(kind, obj.name) if kind.namespaced else ():
-                _delete_one(draft, each)
-    elif isinstance(obj, Node) and (csi_node := draft.get(CSINode, obj.name)):
-        draft.delete(csi_node)
-    _delete_one(draft, obj)
+            for each in txn.all(kind, obj.name) if kind.namespaced else ():
+                _delete_one(txn, each)
+    elif isinstance(obj, Node) and (csi_node := txn.get(CSINode, obj.name)):
+        txn.delete(csi_node)
+    _delete_one(txn, obj)
 
 
-def _delete_one(draft: Draft, obj: KubeObject) -> None:
+def _delete_one(txn: CatalogTransaction, obj: KubeObject) -> None:
     if isinstance(obj, PersistentVolumeClaim):
-        volumes.delete_claim(draft, obj)
+        volumes.delete_claim(txn, obj)
     else:
-        draft.delete(obj)
+        txn.delete(obj)
 
 
-def clear_nodes(draft: Draft, names: set[str]) -> None:
+def clear_nodes(txn: CatalogTransaction, names: set[str]) -> None:
     """The pods of deleted nodes go, and so do nominations to them."""
-    for pod in draft.all(Pod) if names else ():
+    for pod in txn.all(Pod) if names else ():
         if pod.spec.node_name in names:
             # A Job that fails takes its other pods with it.
-            if draft.get(Pod, pod.key) is pod:
-                lifecycle.remove(draft, pod)
+            if txn.get(Pod, pod.key) is pod:
+                lifecycle.remove(txn, pod)
         elif not pod.spec.node_name:
             link = pod.metadata.controller
             if link and link.kind == "DaemonSet" and daemons.node_of(pod) in names:
-                pods.discard(draft, pod)
+                pods.discard(txn, pod)
             elif pod.status.nominated_node_name in names:
-                draft.put(pod.nominated_to(""))
+                txn.put(pod.nominated_to(""))
 
 
-def prune(draft: Draft, given: list[KubeObject]) -> None:
+def prune(txn: CatalogTransaction, given: list[KubeObject]) -> None:
     """Deletes what the input lacks, except what Stowage made from the input's own objects."""
     if not given:
         raise InputError(
             Problem("the input holds no object that Stowage keeps, so pruning would delete everything")
         )
     kept = {each.ref for each in given}
-    kept.update(each.ref for each in _derived_from(draft, given))
-    gone = [each for each in draft.base if each.ref not in kept]
+    kept.update(each.ref for each in _derived_from(txn, given))
+    gone = [each for each in txn.base if each.ref not in kept]
     for each in gone:
-        draft.delete(each)
+        txn.delete(each)
     for each in gone:
         if isinstance(each, PersistentVolumeClaim):
-            volumes.release(draft, each)
+            volumes.release(txn, each)
     nodes = {each.name for each in gone if isinstance(each, Node)}
-    for pod in draft.all(Pod) if nodes else ():
+    for pod in txn.all(Pod) if nodes else ():
         # Those that are in the input, or whose workload is, are made anew as it is applied.
         if pod.spec.node_name in nodes:
-            pods.discard(draft, pod)
-    clear_nodes(draft, nodes)
+            pods.discard(txn, pod)
+    clear_nodes(txn, nodes)
 
 
-def _derived_from(draft: Draft, given: list[KubeObject]) -> Iterable[KubeObject]:
-    running = [pod for each in given if isinstance(each, Pod) and (pod := draft.get(Pod, each.key))]
+def _derived_from(txn: CatalogTransaction, given: list[KubeObject]) -> Iterable[KubeObject]:
+    running = [pod for each in given if isinstance(each, Pod) and (pod := txn.get(Pod, each.key))]
     keys = [each.key for each in given if isinstance(each, PersistentVolumeClaim)]
     for each in given:
         if isinstance(each, Workload) and not each.metadata.uid:
-            yield from ownership.children_of(draft, each)
-            own = ownership.pods_of(draft, each)
+            yield from ownership.children_of(txn, each)
+            own = ownership.pods_of(txn, each)
             running += own
             if isinstance(each, StatefulSet):
-                keys += [claim.key for pod in own for claim in stateful.claims_of(draft, each, pod)]
+                keys += [claim.key for pod in own for claim in stateful.claims_of(txn, each, pod)]
         elif isinstance(each, VolcanoJob) and not each.metadata.uid:
-            yield from draft.controlled_by(VolcanoGroup, each)
-            running += draft.controlled_by(Pod, each)
+            yield from txn.controlled_by(VolcanoGroup, each)
+            running += txn.controlled_by(Pod, each)
     yield from running
     keys += [f"{pod.key}-{volume.name}" for pod in running for volume in pod.spec.volumes if volume.ephemeral]
-    for claim in filter(None, (draft.get(PersistentVolumeClaim, key) for key in keys)):
+    for claim in filter(None, (txn.get(PersistentVolumeClaim, key) for key in keys)):
         yield claim
-        volume = draft.get(PersistentVolume, claim.spec.volume_name)
+        volume = txn.get(PersistentVolume, claim.spec.volume_name)
         if volume and volumes.was_provisioned_here(volume):
             yield volume

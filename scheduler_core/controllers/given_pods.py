@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import pods, volumes
 from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects import gpus
 from scheduler_core.objects.membership import keeping_admission
 from scheduler_core.objects.network_annotations import keeping_paths
@@ -16,43 +16,45 @@ from scheduler_core.objects.storage import Volume
 _NO_STATUS = PodStatus()
 
 
-def put_stored(draft: Draft, admission: Admission, pod: Pod, old: Pod | None) -> Pod:
+def put_stored(txn: CatalogTransaction, admission: Admission, pod: Pod, old: Pod | None) -> Pod:
     """A pod that is still pending in the dump keeps the node that Stowage gave it. Raises RejectedError."""
     if pod.spec.priority is None and pod.pending:
         # Admission sets every pod's priority, so this one was typed with its uid and never stored.
         pod = replace(pod, spec=admission.admit(pod.spec, pod.namespace, pod.metadata.labels))
     if old is not None and pod.pending and old.metadata.uid == pod.metadata.uid:
         pod, node = keeping_admission(pod, old), old.spec.node_name
-        if node and replace(pod.spec, node_name=node) == old.spec and draft.get(Node, node):
+        if node and replace(pod.spec, node_name=node) == old.spec and txn.get(Node, node):
             metadata = replace(pod.metadata, deletion_timestamp=old.metadata.deletion_timestamp)
             pod = Pod(metadata, old.spec, old.status)
-    return draft.put(keeping_paths(gpus.keeping_devices(pod, old), old) if old else pod)
+    return txn.put(keeping_paths(gpus.keeping_devices(pod, old), old) if old else pod)
 
 
-def put_manifest(draft: Draft, admission: Admission, pod: Pod, old: Pod | None) -> tuple[Pod, bool]:
+def put_manifest(
+    txn: CatalogTransaction, admission: Admission, pod: Pod, old: Pod | None
+) -> tuple[Pod, bool]:
     """The pod as stored, and whether it is new. Raises RejectedError."""
     metadata, status = pod.metadata, pod.status
     spec = admission.admit(pod.spec, metadata.namespace, metadata.labels)
-    if old is not None and (updated := _updated(draft, keeping_admission(replace(pod, spec=spec), old), old)):
-        return draft.put(keeping_paths(gpus.keeping_devices(updated, old), old)), False
+    if old is not None and (updated := _updated(txn, keeping_admission(replace(pod, spec=spec), old), old)):
+        return txn.put(keeping_paths(gpus.keeping_devices(updated, old), old)), False
     if old is not None:
-        pods.discard(draft, old)
+        pods.discard(txn, old)
         message = "is deleted and created anew, as a placed pod's spec cannot change in this way"
-        draft.findings.warn(f"{pod.ref}: {message}", message)
+        txn.findings.warn(f"{pod.ref}: {message}", message)
     if not status.phase:
-        first = pods.first_status(draft, spec)
+        first = pods.first_status(txn, spec)
         status = (
             first
             if status == _NO_STATUS
             else replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
         )
-    pod = draft.put(Pod(draft.new_metadata(Pod, metadata, old.metadata.uid if old else ""), spec, status))
+    pod = txn.put(Pod(txn.new_metadata(Pod, metadata, old.metadata.uid if old else ""), spec, status))
     if spec.volumes:
-        volumes.create_ephemeral_claims(draft, pod)
+        volumes.create_ephemeral_claims(txn, pod)
     return pod, True
 
 
-def _updated(draft: Draft, pod: Pod, old: Pod) -> Pod | None:
+def _updated(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
     spec, status = pod.spec, pod.status
     if old.spec.node_name:
         spec = replace(spec, node_name=spec.node_name or old.spec.node_name)
@@ -62,7 +64,7 @@ def _updated(draft: Draft, pod: Pod, old: Pod) -> Pod | None:
         spec = replace(spec, scheduling_gates=())
     if status == _NO_STATUS or (status.phase == "Pending" and not pod.spec.node_name):
         restarts = spec.node_name != old.spec.node_name or spec.scheduling_gates != old.spec.scheduling_gates
-        status = pods.first_status(draft, spec) if restarts else old.status
+        status = pods.first_status(txn, spec) if restarts else old.status
     else:
         status = replace(
             status,
@@ -79,7 +81,7 @@ def _updated(draft: Draft, pod: Pod, old: Pod) -> Pod | None:
         owner_references=pod.metadata.owner_references or before.owner_references,
     )
     updated = Pod(metadata, spec, status)
-    volumes.create_ephemeral_claims(draft, updated)
+    volumes.create_ephemeral_claims(txn, updated)
     return updated
 
 

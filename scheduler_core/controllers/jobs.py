@@ -6,7 +6,7 @@ from itertools import count, islice
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, ownership, pods, queued
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Condition, ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import as_int64
@@ -25,40 +25,40 @@ def _wanted(job: Job, succeeded: int, active: int) -> int:
     return max(min(spec.parallelism, spec.completions - succeeded), 0)
 
 
-def run(draft: Draft, job: Job, existing: list[Pod], at_most: int | None = None) -> None:
+def run(txn: CatalogTransaction, job: Job, existing: list[Pod], at_most: int | None = None) -> None:
     active = [pod for pod in existing if pods.is_active(pod)]
     succeeded = max(job.status.succeeded, sum(pod.status.phase == "Succeeded" for pod in existing))
     missing = _wanted(job, succeeded, len(active)) - len(active)
     if missing < 0:
-        pods.discard_surplus(draft, active, -missing)
+        pods.discard_surplus(txn, active, -missing)
     elif missing > 0:
-        _start(draft, job, existing, min(missing, at_most or missing), succeeded)
+        _start(txn, job, existing, min(missing, at_most or missing), succeeded)
 
 
-def _start(draft: Draft, job: Job, existing: list[Pod], number: int, succeeded: int) -> None:
+def _start(txn: CatalogTransaction, job: Job, existing: list[Pod], number: int, succeeded: int) -> None:
     identity = {"job-name": job.name, "controller-uid": job.metadata.uid}
-    mould = pods.Mould(
-        draft, job, identity | {f"batch.kubernetes.io/{key}": each for key, each in identity.items()}
+    factory = pods.PodFactory(
+        txn, job, identity | {f"batch.kubernetes.io/{key}": each for key, each in identity.items()}
     )
     if job.spec.completion_mode != "Indexed":
-        mould.make(number, len(existing))
+        factory.make(number, len(existing))
         return
-    draft.allow_pods(number, job.template)
+    txn.allow_pods(number, job.template)
     holders = [pod for pod in existing if pods.is_active(pod) or pod.status.phase == "Succeeded"]
     held = {as_int64(pod.metadata.annotations.get(COMPLETION_INDEX)) for pod in holders}
     # Indexes are handed out in order, so the lowest are those whose pods have succeeded and gone.
     gone = succeeded - sum(pod.finished for pod in holders)
     for index in map(str, islice(_free_indexes(held, gone), number)):
-        mark, metadata = {COMPLETION_INDEX: index}, mould.metadata
+        mark, metadata = {COMPLETION_INDEX: index}, factory.metadata
         prefix = f"{job.name[: 56 - len(index)]}-{index}-"
         metadata = replace(
             metadata,
-            name=next(naming.free_names(prefix, mould.taken)),
+            name=next(naming.free_names(prefix, factory.taken)),
             generate_name=prefix,
             labels=metadata.labels | mark,
             annotations=metadata.annotations | mark,
         )
-        pods.add(draft, metadata, mould.spec(metadata.labels))
+        pods.add(txn, metadata, factory.spec(metadata.labels))
 
 
 def _free_indexes(held: set[int | None], passed_over: int) -> Iterator[int]:
@@ -68,25 +68,25 @@ def _free_indexes(held: set[int | None], passed_over: int) -> Iterator[int]:
     return (each for each in count(first) if each not in held)
 
 
-def record(draft: Draft, job: Job, succeeded: bool) -> Job:
+def record(txn: CatalogTransaction, job: Job, succeeded: bool) -> Job:
     """Counts a pod that has just finished, and ends the Job if that was the last, or one failure too many."""
     status, spec = job.status, job.spec
     status = replace(status, succeeded=status.succeeded + succeeded, failed=status.failed + (not succeeded))
-    active = [pod for pod in draft.controlled_by(Pod, job) if pods.is_active(pod)]
+    active = [pod for pod in txn.controlled_by(Pod, job) if pods.is_active(pod)]
     if status.failed > spec.backoff_limit:
         status = replace(status, conditions=(Condition("Failed", "True", "BackoffLimitExceeded"),))
         for pod in active:
-            pods.discard(draft, pod)
+            pods.discard(txn, pod)
     elif not active and status.succeeded >= (spec.completions or 1):
         status = replace(status, conditions=(Condition("Complete", "True", "CompletionsReached"),))
-    return draft.put(replace(job, status=status))
+    return txn.put(replace(job, status=status))
 
 
-def run_once(draft: Draft, cron_job: CronJob, existing: list[Pod]) -> None:
-    if cron_job.spec.suspend or existing or ownership.children_of(draft, cron_job):
+def run_once(txn: CatalogTransaction, cron_job: CronJob, existing: list[Pod]) -> None:
+    if cron_job.spec.suspend or existing or ownership.children_of(txn, cron_job):
         return
     names = naming.free_names(
-        f"{cron_job.name[:52]}-", lambda name: draft.used(Job, f"{cron_job.namespace}/{name}")
+        f"{cron_job.name[:52]}-", lambda name: txn.used(Job, f"{cron_job.namespace}/{name}")
     )
     metadata = ObjectMeta(
         name=next(names),
@@ -95,4 +95,4 @@ def run_once(draft: Draft, cron_job: CronJob, existing: list[Pod]) -> None:
         annotations={TEMPLATE_HASH: cron_job.template_hash},
         owner_references=naming.owned_by(cron_job),
     )
-    run(draft, draft.create(Job(metadata, cron_job.spec.job_template.spec)), [])
+    run(txn, txn.create(Job(metadata, cron_job.spec.job_template.spec)), [])

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core.controllers import daemons, jobs, naming, pods, queued, stateful, workloads
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.membership import keeping_admission, unadmitted
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import RUN_FOR, Pod
-from scheduler_core.objects.reading.validation.basics import is_name
 from scheduler_core.objects.workloads import DaemonSet, Job, StatefulSet, Workload
 
 _PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
@@ -31,20 +31,20 @@ def due_at(pod: Pod) -> datetime | None:
     return start + timedelta(microseconds=nanoseconds(duration) // 1000)
 
 
-def finish(draft: Draft, pod: Pod, succeeded: bool) -> None:
+def finish(txn: CatalogTransaction, pod: Pod, succeeded: bool) -> None:
     if not pod.finished:
         phase = "Succeeded" if succeeded else "Failed"
-        ended = draft.put(replace(pod, status=replace(pod.status, phase=phase, conditions=())))
-        react_to_departure(draft, pod, ended)
+        ended = txn.put(replace(pod, status=replace(pod.status, phase=phase, conditions=())))
+        react_to_departure(txn, pod, ended)
 
 
-def evict(draft: Draft, pod: Pod, grace_seconds: float | None) -> None:
+def evict(txn: CatalogTransaction, pod: Pod, grace_seconds: float | None) -> None:
     seconds = pod.spec.termination_grace_period_seconds if grace_seconds is None else grace_seconds
     if seconds <= 0 or not pod.spec.node_name or pod.finished:
-        remove(draft, pod)
+        remove(txn, pod)
     elif not pod.terminating:
-        deadline = draft.now + timedelta(seconds=min(seconds, _MAX_GRACE_SECONDS))
-        react_to_departure(draft, pod, draft.put(preempted(pod, deadline)))
+        deadline = txn.now + timedelta(seconds=min(seconds, _MAX_GRACE_SECONDS))
+        react_to_departure(txn, pod, txn.put(preempted(pod, deadline)))
 
 
 def preempted(pod: Pod, deadline: datetime) -> Pod:
@@ -53,12 +53,12 @@ def preempted(pod: Pod, deadline: datetime) -> Pod:
     return Pod(replace(pod.metadata, deletion_timestamp=deadline), pod.spec, status)
 
 
-def remove(draft: Draft, pod: Pod) -> None:
-    pods.discard(draft, pod)
-    react_to_departure(draft, pod, None)
+def remove(txn: CatalogTransaction, pod: Pod) -> None:
+    pods.discard(txn, pod)
+    react_to_departure(txn, pod, None)
 
 
-def react_to_departure(draft: Draft, old: Pod, new: Pod | None) -> None:
+def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> None:
     """One pod replaces one pod, so a dump with more or fewer than a workload asks for keeps its size."""
     link = old.metadata.controller
     if link is None or link.kind == "Node" or old.finished:
@@ -69,61 +69,59 @@ def react_to_departure(draft: Draft, old: Pod, new: Pod | None) -> None:
             return
     elif old.terminating or (new is not None and pods.is_active(new)):
         return
-    owner = draft.controller_of(old)
+    owner = txn.controller_of(old)
     succeeded = new is not None and new.status.phase == "Succeeded"
     if isinstance(owner, Job) and finished:
-        owner, made = jobs.record(draft, owner, succeeded), len(draft.made_pods)
+        owner, made = jobs.record(txn, owner, succeeded), len(txn.made_pods)
         if succeeded or (owner.status.succeeded and owner.spec.completions is None):
-            _start_next(draft, owner)
-        elif _is_still_wanted(draft, old, owner):
-            _recreate(draft, old, owner, keeps_name=False)
+            _start_next(txn, owner)
+        elif _is_still_wanted(txn, old, owner):
+            _recreate(txn, old, owner, keeps_name=False)
         # A Job holds its quota until it ends or is evicted.
-        for pod in draft.made_pods[made:]:
-            draft.put(keeping_admission(pod, old))
+        for pod in txn.made_pods[made:]:
+            txn.put(keeping_admission(pod, old))
         return
     if succeeded and link.kind not in ("ReplicaSet", "ReplicationController", *_WAIT_UNTIL_GONE):
         return
-    if _is_still_wanted(draft, old, owner):
-        _recreate(draft, old, owner, keeps_name=link.kind == "StatefulSet")
+    if _is_still_wanted(txn, old, owner):
+        _recreate(txn, old, owner, keeps_name=link.kind == "StatefulSet")
     if finished and owner is not None:
-        _forget_old_runs(draft, owner)
+        _forget_old_runs(txn, owner)
 
 
-def _start_next(draft: Draft, job: Job) -> None:
+def _start_next(txn: CatalogTransaction, job: Job) -> None:
     try:
-        jobs.run(draft, job, draft.controlled_by(Pod, job), at_most=1)
+        jobs.run(txn, job, txn.controlled_by(Pod, job), at_most=1)
     except RejectedError as error:
-        workloads.warn_of_rejection(draft, job, error)
+        workloads.warn_of_rejection(txn, job, error)
 
 
-def _is_still_wanted(draft: Draft, pod: Pod, owner: object) -> bool:
+def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:
     match owner:
         case Job():
             return not (owner.ended or queued.is_suspended(owner))
         case StatefulSet():
             return stateful.wants(owner, pod)
         case DaemonSet():
-            return daemons.suits(daemons.daemon_spec(owner), draft.get(Node, daemons.node_of(pod)))[0]
+            return daemons.suits(daemons.daemon_spec(owner), txn.get(Node, daemons.node_of(pod)))[0]
     link = pod.metadata.controller
-    return link is not None and (
-        link.kind != "DaemonSet" or draft.get(Node, daemons.node_of(pod)) is not None
-    )
+    return link is not None and (link.kind != "DaemonSet" or txn.get(Node, daemons.node_of(pod)) is not None)
 
 
-def _recreate(draft: Draft, pod: Pod, owner: object, keeps_name: bool) -> None:
+def _recreate(txn: CatalogTransaction, pod: Pod, owner: object, keeps_name: bool) -> None:
     """A copy of the pod, which unlike the template has what webhooks added to it."""
     link = pod.metadata.controller
     prefix = pod.metadata.generate_name or f"{link.name if link and is_name(link.name) else pod.name}-"
     name = pod.name if keeps_name else naming.generated_name(prefix, pod.name)
-    holder = draft.get(Pod, f"{pod.namespace}/{name}")
+    holder = txn.get(Pod, f"{pod.namespace}/{name}")
     if keeps_name and holder is not None and holder.finished:
-        pods.discard(draft, holder)
+        pods.discard(txn, holder)
     elif keeps_name and holder is not None:
         return
-    while not keeps_name and draft.used(Pod, f"{pod.namespace}/{name}"):
+    while not keeps_name and txn.used(Pod, f"{pod.namespace}/{name}"):
         name = naming.generated_name(prefix, name)
     node = owner.template.spec.node_name if isinstance(owner, Workload) else ""
-    if node and draft.get(Node, node) is None:
+    if node and txn.get(Node, node) is None:
         return
     pod = unadmitted(pod)
     spec = replace(pod.spec, node_name=node)
@@ -133,13 +131,13 @@ def _recreate(draft: Draft, pod: Pod, owner: object, keeps_name: bool) -> None:
         pod.metadata, name=name, creation_timestamp=None, deletion_timestamp=None, generation=0
     )
     if isinstance(owner, StatefulSet):
-        stateful.create_claims(draft, owner, name)
-    pods.add(draft, metadata, spec, after=pod)
+        stateful.create_claims(txn, owner, name)
+    pods.add(txn, metadata, spec, after=pod)
 
 
-def _forget_old_runs(draft: Draft, owner: KubeObject) -> None:
+def _forget_old_runs(txn: CatalogTransaction, owner: KubeObject) -> None:
     """Pods with a run duration end and are replaced for ever, so their remains must not pile up."""
-    finished = [pod for pod in draft.controlled_by(Pod, owner) if pod.finished]
-    finished.sort(key=lambda pod: (pod != draft.base.get(Pod, pod.key), pod.status.start_time or draft.now))
+    finished = [pod for pod in txn.controlled_by(Pod, owner) if pod.finished]
+    finished.sort(key=lambda pod: (pod != txn.base.get(Pod, pod.key), pod.status.start_time or txn.now))
     for pod in finished[:-_FINISHED_PODS_KEPT]:
-        pods.discard(draft, pod)
+        pods.discard(txn, pod)

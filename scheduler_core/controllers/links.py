@@ -9,40 +9,40 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.source import printable
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.links import UNTYPED_ENDS, LinkEnd, TopologyLink
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.reading.schema import nearest
-from scheduler_core.objects.reading.source import printable
 
 
-def with_typed_ends(draft: Draft, link: TopologyLink) -> TopologyLink:
+def with_typed_ends(txn: CatalogTransaction, link: TopologyLink) -> TopologyLink:
     """A table's bare name is the node of that name if there is one, or was when the link was stored."""
     untyped = link.metadata.annotations.get(UNTYPED_ENDS)
     if untyped is None:
         return link
-    known = (draft.get(TopologyLink, link.key) or TopologyLink()).spec.ends
+    known = (txn.get(TopologyLink, link.key) or TopologyLink()).spec.ends
     ends = list(link.spec.ends)
     for index, end in enumerate(ends):
         node = LinkEnd(node=end.switch.lower())
-        if end.switch and str(index) in untyped and (draft.get(Node, node.node) or node in known):
+        if end.switch and str(index) in untyped and (txn.get(Node, node.node) or node in known):
             ends[index] = node
     annotations = {key: value for key, value in link.metadata.annotations.items() if key != UNTYPED_ENDS}
     return TopologyLink(replace(link.metadata, annotations=annotations), replace(link.spec, ends=tuple(ends)))
 
 
-def check_ends(draft: Draft, given: Sequence[tuple[TopologyLink, str]]) -> None:
-    """`given` has each link as it was read, with its file. The draft holds them all by now."""
+def check_ends(txn: CatalogTransaction, given: Sequence[tuple[TopologyLink, str]]) -> None:
+    """`given` has each link as it was read, with its file. The transaction holds them all by now."""
     if not given:
         return
-    nodes = {node.name: node for node in draft.all(Node)}
-    uses = Counter(end for link in draft.all(TopologyLink) for end in link.spec.ends)
+    nodes = {node.name: node for node in txn.all(Node)}
+    uses = Counter(end for link in txn.all(TopologyLink) for end in link.spec.ends)
     values = cache(lambda key: {node.metadata.labels.get(key, "") for node in nodes.values()})
     for read, source in given:
-        link, old = draft.get(TopologyLink, read.key) or read, draft.base.get(TopologyLink, read.key)
+        link, old = txn.get(TopologyLink, read.key) or read, txn.base.get(TopologyLink, read.key)
         if link.spec.ends[0] == link.spec.ends[1]:
-            draft.findings.refuse(Problem("the two ends are the same", source, str(link.ref), "spec.ends"))
+            txn.findings.refuse(Problem("the two ends are the same", source, str(link.ref), "spec.ends"))
         for index, end in enumerate(link.spec.ends):
             untyped = str(index) in read.metadata.annotations.get(UNTYPED_ENDS, "")
             dead_end = bool(end.switch) and uses[end] == 1
@@ -51,9 +51,9 @@ def check_ends(draft: Draft, given: Sequence[tuple[TopologyLink, str]]) -> None:
                 continue
             problem = Problem(fault, source, str(link.ref), f"spec.ends[{index}]")
             if read.metadata.uid or (old and end in old.spec.ends) or (dead_end and not untyped):
-                draft.findings.warn(str(problem), "dead end" if dead_end else "dangling link")
+                txn.findings.warn(str(problem), "dead end" if dead_end else "dangling link")
             else:
-                draft.findings.refuse(problem)
+                txn.findings.refuse(problem)
 
 
 def _missing(end: LinkEnd, nodes: dict[str, Node], values: Callable[[str], set[str]]) -> str | None:

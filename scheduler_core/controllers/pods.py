@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, queued, volumes
 from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Condition, Labels, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
 from scheduler_core.objects.requests import thousandths
@@ -21,56 +21,60 @@ def is_active(pod: Pod) -> bool:
     return not (pod.finished or pod.terminating)
 
 
-def first_status(draft: Draft, spec: PodSpec) -> PodStatus:
+def first_status(txn: CatalogTransaction, spec: PodSpec) -> PodStatus:
     if spec.node_name:
-        return PodStatus("Running", draft.now)
+        return PodStatus("Running", txn.now)
     return _GATED if spec.scheduling_gates else PENDING
 
 
-def add(draft: Draft, metadata: ObjectMeta, spec: PodSpec, after: Pod | None = None) -> Pod:
+def add(txn: CatalogTransaction, metadata: ObjectMeta, spec: PodSpec, after: Pod | None = None) -> Pod:
     """A new pod that a controller made, with its spec admitted already."""
-    before = after or draft.base.get(Pod, f"{metadata.namespace}/{metadata.name}")
-    metadata = draft.new_metadata(Pod, metadata, before.metadata.uid if before else "")
-    pod = draft.put(Pod(metadata, spec, first_status(draft, spec)))
-    draft.made_pods.append(pod)
+    before = after or txn.base.get(Pod, f"{metadata.namespace}/{metadata.name}")
+    metadata = txn.new_metadata(Pod, metadata, before.metadata.uid if before else "")
+    pod = txn.put(Pod(metadata, spec, first_status(txn, spec)))
+    txn.made_pods.append(pod)
     if spec.volumes:
-        volumes.create_ephemeral_claims(draft, pod)
+        volumes.create_ephemeral_claims(txn, pod)
     return pod
 
 
-def discard(draft: Draft, pod: Pod) -> None:
+def discard(txn: CatalogTransaction, pod: Pod) -> None:
     """Deletes a pod for good: nothing replaces it."""
-    draft.delete(pod)
+    txn.delete(pod)
     for volume in pod.spec.volumes:
         if volume.ephemeral:
-            claim = draft.get(PersistentVolumeClaim, f"{pod.key}-{volume.name}")
+            claim = txn.get(PersistentVolumeClaim, f"{pod.key}-{volume.name}")
             if claim and (link := claim.metadata.controller) and (link.kind, link.name) == ("Pod", pod.name):
-                volumes.delete_claim(draft, claim)
+                volumes.delete_claim(txn, claim)
 
 
-def discard_surplus(draft: Draft, pods: list[Pod], count: int) -> None:
+def discard_surplus(txn: CatalogTransaction, pods: list[Pod], count: int) -> None:
     """In a ReplicaSet's order: unplaced, not running, cheapest to lose, on the most crowded node, newest."""
     crowd: dict[str, int] = {}
     ranks = {}
-    oldest_first = sorted(pods, key=lambda pod: pod.metadata.creation_timestamp or draft.now)
+    oldest_first = sorted(pods, key=lambda pod: pod.metadata.creation_timestamp or txn.now)
     for age, pod in enumerate(oldest_first):
         node = pod.spec.node_name
         crowd[node] = crowd.get(node, 0) + 1
         cost = as_int64(pod.metadata.annotations.get(_DELETION_COST)) or 0
         ranks[pod.key] = (bool(node), pod.status.phase == "Running", cost, -crowd[node], -age)
-    removable = [pod for pod in pods if pod.key not in draft.given_pods]
+    removable = [pod for pod in pods if pod.key not in txn.given_pods]
     for pod in sorted(removable, key=lambda pod: ranks[pod.key])[:count]:
-        discard(draft, pod)
+        discard(txn, pod)
 
 
-class Mould:
+class PodFactory:
     """Stamps out a workload's pods, which share their spec and labels."""
 
     def __init__(
-        self, draft: Draft, owner: Workload, labels: Labels | None = None, spec: PodSpec | None = None
+        self,
+        txn: CatalogTransaction,
+        owner: Workload,
+        labels: Labels | None = None,
+        spec: PodSpec | None = None,
     ) -> None:
         template = owner.template
-        self._draft = draft
+        self._txn = txn
         self._template = template
         self._written = spec or template.spec
         metadata = ObjectMeta(
@@ -80,20 +84,20 @@ class Mould:
             annotations=template.metadata.annotations,
             owner_references=naming.owned_by(owner),
         )
-        self.metadata = queued.with_queue_of(draft, owner, metadata)
+        self.metadata = queued.with_queue_of(txn, owner, metadata)
 
     def spec(self, labels: Labels) -> PodSpec:
-        return Admission.of(self._draft).admit(self._written, self.metadata.namespace, labels)
+        return Admission.of(self._txn).admit(self._written, self.metadata.namespace, labels)
 
     def taken(self, name: str) -> bool:
-        return self._draft.used(Pod, f"{self.metadata.namespace}/{name}")
+        return self._txn.used(Pod, f"{self.metadata.namespace}/{name}")
 
     def make(self, count: int, existing: int = 0) -> None:
-        self._draft.allow_pods(count, self._template)
+        self._txn.allow_pods(count, self._template)
         spec = self.spec(self.metadata.labels)
         names = naming.free_names(self.metadata.generate_name, self.taken, existing)
         for _ in range(count):
-            add(self._draft, replace(self.metadata, name=next(names)), spec)
+            add(self._txn, replace(self.metadata, name=next(names)), spec)
 
 
 def resembles(pod: Pod, spec: PodSpec) -> bool:

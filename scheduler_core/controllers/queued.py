@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.membership import KUEUE_PRIORITY, KUEUE_QUEUE, VOLCANO_MINIMUM, VOLCANO_QUEUE
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.workloads import CronJob, Job
@@ -11,9 +11,9 @@ _LABELS = (KUEUE_QUEUE, KUEUE_PRIORITY)
 _ANNOTATIONS = (VOLCANO_QUEUE, VOLCANO_MINIMUM)
 
 
-def with_queue_of(draft: Draft, owner: KubeObject, metadata: ObjectMeta) -> ObjectMeta:
+def with_queue_of(txn: CatalogTransaction, owner: KubeObject, metadata: ObjectMeta) -> ObjectMeta:
     """A pod's metadata with the queue that its workload, or that workload's own owner, names."""
-    owners = [owner, draft.controller_of(owner)]
+    owners = [owner, txn.controller_of(owner)]
     sources = [
         each.spec.job_template.metadata if isinstance(each, CronJob) else each.metadata
         for each in owners

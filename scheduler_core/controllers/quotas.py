@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod, PodSpec
 from scheduler_core.objects.policy import ResourceQuota, ScopeRequirement
@@ -15,11 +15,11 @@ from scheduler_core.objects.selectors import Requirement
 _MUST_BE_STATED = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
 
 
-def warn_of_refusals(draft: Draft, new_pods: list[Pod]) -> None:
-    quotas = draft.all(ResourceQuota) if new_pods else []
+def warn_of_refusals(txn: CatalogTransaction, new_pods: list[Pod]) -> None:
+    quotas = txn.all(ResourceQuota) if new_pods else []
     namespaces = {each.namespace for each in quotas}
     waiting = [pod for pod in new_pods if pod.metadata.namespace in namespaces] if quotas else []
-    present = draft.by_namespace(Pod, {pod.namespace for pod in waiting})
+    present = txn.by_namespace(Pod, {pod.namespace for pod in waiting})
     keys = {pod.key for pod in waiting}
     for namespace, pods in present.items():
         ledgers = [_Ledger(each) for each in quotas if each.namespace == namespace]
@@ -29,9 +29,7 @@ def warn_of_refusals(draft: Draft, new_pods: list[Pod]) -> None:
         for pod in (each for each in waiting if each.metadata.namespace == namespace):
             refusals = [(each.quota, why) for each in ledgers if (why := each.refusal(pod.spec))]
             for quota, why in refusals:
-                draft.findings.warn(
-                    f"{pod.ref}: ResourceQuota {quota.name} would refuse it: {why}", quota.ref
-                )
+                txn.findings.warn(f"{pod.ref}: ResourceQuota {quota.name} would refuse it: {why}", quota.ref)
             if not refusals:
                 _charge(ledgers, pod.spec)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from scheduler_core.controllers import budgets, daemons, deleting, lifecycle, pods, volumes, workloads
-from scheduler_core.controllers.draft import Draft, Plan
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction, Plan
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodStatus
@@ -16,9 +16,9 @@ from scheduler_core.objects.workloads import DaemonSet
 NodeChange = tuple[Node | None, Node | None]
 
 
-def conclude(draft: Draft) -> Plan:
-    budgets.update(draft)
-    return Plan(draft.changes(), draft.findings.warnings)
+def conclude(txn: CatalogTransaction) -> Plan:
+    budgets.update(txn)
+    return Plan(txn.changes(), txn.findings.warnings)
 
 
 def settle(catalog: Catalog, changes: list[Change], now: datetime) -> Plan:
@@ -34,13 +34,13 @@ def settle(catalog: Catalog, changes: list[Change], now: datetime) -> Plan:
     # Nearly every call is for placements alone.
     if not others and not catalog.count(PodDisruptionBudget):
         return Plan(list(started.values()))
-    draft = Draft(catalog, now)
+    txn = CatalogTransaction(catalog, now)
     for change in started.values():
-        draft.put(change.subject)
-    _react(draft, others)
+        txn.put(change.subject)
+    _react(txn, others)
     earlier = [change for change in others if isinstance(change.subject, Pod)]
-    budgets.update(draft, earlier)  # type: ignore[arg-type]
-    return Plan(draft.changes(), draft.findings.warnings)
+    budgets.update(txn, earlier)  # type: ignore[arg-type]
+    return Plan(txn.changes(), txn.findings.warnings)
 
 
 def _was_waiting(old: object, new: Pod) -> bool:
@@ -51,41 +51,43 @@ def _has_not_started(pod: Pod) -> bool:
     return pod.status.phase in ("", "Pending") and pod.metadata.deletion_timestamp is None
 
 
-def _react(draft: Draft, changes: list[Change]) -> None:
+def _react(txn: CatalogTransaction, changes: list[Change]) -> None:
     nodes: list[NodeChange] = []
     for change in changes:
         old, subject = change.old, change.subject
-        current = draft.get(type(subject), subject.key)
+        current = txn.get(type(subject), subject.key)
         if isinstance(current, PersistentVolume):
-            volumes.complete_binding(draft, current)
+            volumes.complete_binding(txn, current)
         elif isinstance(current, PersistentVolumeClaim):
-            volumes.provision_on_selected_node(draft, current)
+            volumes.provision_on_selected_node(txn, current)
         elif isinstance(subject, Node):
-            nodes.append((old if isinstance(old, Node) else None, draft.get(Node, subject.key)))
+            nodes.append((old if isinstance(old, Node) else None, txn.get(Node, subject.key)))
         elif isinstance(old, Pod):
-            _react_to_pod(draft, old, change.new if isinstance(change.new, Pod) else None)
-    deleting.clear_nodes(draft, {old.name for old, new in nodes if old and not new})
-    follow_nodes(draft, nodes)
+            _react_to_pod(txn, old, change.new if isinstance(change.new, Pod) else None)
+    deleting.clear_nodes(txn, {old.name for old, new in nodes if old and not new})
+    follow_nodes(txn, nodes)
 
 
-def _react_to_pod(draft: Draft, old: Pod, new: Pod | None) -> None:
-    current = draft.get(Pod, old.key)
+def _react_to_pod(txn: CatalogTransaction, old: Pod, new: Pod | None) -> None:
+    current = txn.get(Pod, old.key)
     if new is None or not pods.is_active(new):
-        lifecycle.react_to_departure(draft, old, new)
+        lifecycle.react_to_departure(txn, old, new)
     elif current is None or not pods.is_active(current):
         return
     elif not current.spec.node_name and current.status.phase == "Running":
-        draft.put(Pod(current.metadata, current.spec, pods.PENDING))
+        txn.put(Pod(current.metadata, current.spec, pods.PENDING))
     elif current.spec.node_name and not old.spec.node_name and _has_not_started(current):
-        draft.put(Pod(current.metadata, current.spec, pods.first_status(draft, current.spec)))
+        txn.put(Pod(current.metadata, current.spec, pods.first_status(txn, current.spec)))
 
 
 def follow_nodes(
-    draft: Draft, changes: Iterable[NodeChange], concerns: Callable[[DaemonSet, Node], bool] = lambda *_: True
+    txn: CatalogTransaction,
+    changes: Iterable[NodeChange],
+    concerns: Callable[[DaemonSet, Node], bool] = lambda *_: True,
 ) -> None:
     """Daemon pods come and go where a change alters whether a node suits them."""
     changed = [(old, new) for old, new in changes if new is not None]
-    for workload in draft.all(DaemonSet) if changed else ():
+    for workload in txn.all(DaemonSet) if changed else ():
         spec = daemons.daemon_spec(workload)
         names = [
             new.name
@@ -94,6 +96,6 @@ def follow_nodes(
         ]
         try:
             if names:
-                daemons.cover(draft, workload, draft.controlled_by(Pod, workload), names)
+                daemons.cover(txn, workload, txn.controlled_by(Pod, workload), names)
         except RejectedError as error:
-            workloads.warn_of_rejection(draft, workload, error)
+            workloads.warn_of_rejection(txn, workload, error)

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, pods, volumes
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import LabelSelector
@@ -29,51 +29,51 @@ def wants(workload: StatefulSet, pod: Pod) -> bool:
     return ordinal is None or ordinal in _ordinals(workload)
 
 
-def scale(draft: Draft, workload: StatefulSet, existing: list[Pod]) -> None:
+def scale(txn: CatalogTransaction, workload: StatefulSet, existing: list[Pod]) -> None:
     for pod in existing:
-        if not wants(workload, pod) and pod.key not in draft.given_pods:
-            pods.discard(draft, pod)
+        if not wants(workload, pod) and pod.key not in txn.given_pods:
+            pods.discard(txn, pod)
             if workload.spec.persistent_volume_claim_retention_policy.when_scaled == "Delete":
-                delete_claims(draft, workload, pod)
+                delete_claims(txn, workload, pod)
     strays = sum(_ordinal(workload, pod) is None for pod in existing)
-    missing = [each for each in _ordinals(workload) if not draft.get(Pod, f"{workload.key}-{each}")][strays:]
-    draft.allow_pods(len(missing), workload.template, workload.spec.volume_claim_templates)
+    missing = [each for each in _ordinals(workload) if not txn.get(Pod, f"{workload.key}-{each}")][strays:]
+    txn.allow_pods(len(missing), workload.template, workload.spec.volume_claim_templates)
     revision = existing[0].metadata.labels.get(_REVISION) if existing else None
     digest = naming.suffix(msgspec.json.encode(workload.template, order="sorted"), 10)
-    mould = pods.Mould(draft, workload, {_REVISION: revision or f"{workload.name[:52]}-{digest}"})
+    factory = pods.PodFactory(txn, workload, {_REVISION: revision or f"{workload.name[:52]}-{digest}"})
     for ordinal in missing:
-        _make_pod(draft, workload, mould, ordinal)
+        _make_pod(txn, workload, factory, ordinal)
 
 
-def _make_pod(draft: Draft, workload: StatefulSet, mould: pods.Mould, ordinal: int) -> None:
+def _make_pod(txn: CatalogTransaction, workload: StatefulSet, factory: pods.PodFactory, ordinal: int) -> None:
     name = f"{workload.name}-{ordinal}"
     identity = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
-    labels = mould.metadata.labels | identity
-    spec = mould.spec(labels)
+    labels = factory.metadata.labels | identity
+    spec = factory.spec(labels)
     if names := [each.metadata.name for each in workload.spec.volume_claim_templates]:
-        create_claims(draft, workload, name)
+        create_claims(txn, workload, name)
         claimed = (Volume(name=each, persistent_volume_claim=ClaimSource(f"{each}-{name}")) for each in names)
         spec = replace(spec, volumes=(*claimed, *(each for each in spec.volumes if each.name not in names)))
-    pods.add(draft, replace(mould.metadata, name=name, labels=labels), spec)
+    pods.add(txn, replace(factory.metadata, name=name, labels=labels), spec)
 
 
-def create_claims(draft: Draft, workload: StatefulSet, pod_name: str) -> None:
+def create_claims(txn: CatalogTransaction, workload: StatefulSet, pod_name: str) -> None:
     labels = (workload.spec.selector or LabelSelector()).match_labels
     for template in workload.spec.volume_claim_templates:
         name = f"{template.metadata.name}-{pod_name}"
-        if not draft.get(PersistentVolumeClaim, f"{workload.namespace}/{name}"):
+        if not txn.get(PersistentVolumeClaim, f"{workload.namespace}/{name}"):
             volumes.create_claim(
-                draft, template, ObjectMeta(name=name, namespace=workload.namespace, labels=labels)
+                txn, template, ObjectMeta(name=name, namespace=workload.namespace, labels=labels)
             )
 
 
-def claims_of(draft: Draft, workload: StatefulSet, pod: Pod) -> list[PersistentVolumeClaim]:
+def claims_of(txn: CatalogTransaction, workload: StatefulSet, pod: Pod) -> list[PersistentVolumeClaim]:
     keys = (
         f"{pod.namespace}/{each.metadata.name}-{pod.name}" for each in workload.spec.volume_claim_templates
     )
-    return [claim for key in keys if (claim := draft.get(PersistentVolumeClaim, key))]
+    return [claim for key in keys if (claim := txn.get(PersistentVolumeClaim, key))]
 
 
-def delete_claims(draft: Draft, workload: StatefulSet, pod: Pod) -> None:
-    for claim in claims_of(draft, workload, pod):
-        volumes.delete_claim(draft, claim)
+def delete_claims(txn: CatalogTransaction, workload: StatefulSet, pod: Pod) -> None:
+    for claim in claims_of(txn, workload, pod):
+        volumes.delete_claim(txn, claim)

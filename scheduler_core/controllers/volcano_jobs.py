@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, pods
 from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
@@ -15,10 +15,10 @@ from scheduler_core.objects.volcano import Task, VolcanoGroup, VolcanoGroupSpec,
 _TASK_INDEX = "volcano.sh/task-index"
 
 
-def reconcile(draft: Draft, job: VolcanoJob, old: VolcanoJob | None) -> None:
+def reconcile(txn: CatalogTransaction, job: VolcanoJob, old: VolcanoJob | None) -> None:
     """Raises RejectedError if an API server would refuse its pods."""
-    group = _put_group(draft, job)
-    existing = {_slot(pod): pod for pod in draft.controlled_by(Pod, job) if not pod.terminating}
+    group = _put_group(txn, job)
+    existing = {_slot(pod): pod for pod in txn.controlled_by(Pod, job) if not pod.terminating}
     before = {name: task.template for name, task in _tasks(old)} if old else {}
     for name, task in _tasks(job):
         outdated = before.get(name, task.template) != task.template
@@ -26,20 +26,20 @@ def reconcile(draft: Draft, job: VolcanoJob, old: VolcanoJob | None) -> None:
         for index in range(task.replicas):
             pod = existing.pop((name, str(index)), None)
             if pod and outdated:
-                pods.discard(draft, pod)
+                pods.discard(txn, pod)
             if pod is None or outdated:
                 missing.append(index)
-        _make(draft, job, group, name, task, missing)
+        _make(txn, job, group, name, task, missing)
     for pod in existing.values():
-        if pod.key not in draft.given_pods:
-            pods.discard(draft, pod)
+        if pod.key not in txn.given_pods:
+            pods.discard(txn, pod)
 
 
-def delete_dependants(draft: Draft, job: VolcanoJob) -> None:
-    for pod in draft.controlled_by(Pod, job):
-        pods.discard(draft, pod)
-    for group in draft.controlled_by(VolcanoGroup, job):
-        draft.delete(group)
+def delete_dependants(txn: CatalogTransaction, job: VolcanoJob) -> None:
+    for pod in txn.controlled_by(Pod, job):
+        pods.discard(txn, pod)
+    for group in txn.controlled_by(VolcanoGroup, job):
+        txn.delete(group)
 
 
 def _tasks(job: VolcanoJob) -> Iterator[tuple[str, Task]]:
@@ -51,7 +51,7 @@ def _slot(pod: Pod) -> tuple[str, str]:
     return annotations.get(VOLCANO_TASK, ""), annotations.get(_TASK_INDEX, pod.name.rpartition("-")[2])
 
 
-def _put_group(draft: Draft, job: VolcanoJob) -> VolcanoGroup:
+def _put_group(txn: CatalogTransaction, job: VolcanoJob) -> VolcanoGroup:
     minimums = {
         name: task.replicas if task.min_available is None else task.min_available
         for name, task in _tasks(job)
@@ -63,18 +63,18 @@ def _put_group(draft: Draft, job: VolcanoJob) -> VolcanoGroup:
         priority_class_name=job.spec.priority_class_name,
         network_topology=job.spec.network_topology,
     )
-    for group in draft.controlled_by(VolcanoGroup, job):
-        return draft.put(replace(group, spec=spec))
+    for group in txn.controlled_by(VolcanoGroup, job):
+        return txn.put(replace(group, spec=spec))
     metadata = ObjectMeta(name=job.name, namespace=job.namespace, owner_references=naming.owned_by(job))
-    return draft.create(VolcanoGroup(metadata, spec))
+    return txn.create(VolcanoGroup(metadata, spec))
 
 
 def _make(
-    draft: Draft, job: VolcanoJob, group: VolcanoGroup, name: str, task: Task, indexes: list[int]
+    txn: CatalogTransaction, job: VolcanoJob, group: VolcanoGroup, name: str, task: Task, indexes: list[int]
 ) -> None:
     if not indexes:
         return
-    draft.allow_pods(len(indexes), task.template)
+    txn.allow_pods(len(indexes), task.template)
     template = task.template
     labels = template.metadata.labels | {"volcano.sh/job-name": job.name, VOLCANO_TASK: name}
     annotations = template.metadata.annotations | {
@@ -88,7 +88,7 @@ def _make(
         scheduler_name=template.spec.scheduler_name if own_scheduler else job.spec.scheduler_name,
         priority_class_name=template.spec.priority_class_name or job.spec.priority_class_name,
     )
-    spec = Admission.of(draft).admit(written, job.namespace, labels)
+    spec = Admission.of(txn).admit(written, job.namespace, labels)
     for index in indexes:
         metadata = ObjectMeta(
             name=f"{job.name}-{name}-{index}",
@@ -98,4 +98,4 @@ def _make(
             annotations=annotations | {_TASK_INDEX: str(index)},
             owner_references=naming.owned_by(job),
         )
-        pods.add(draft, metadata, spec)
+        pods.add(txn, metadata, spec)

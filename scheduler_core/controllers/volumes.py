@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import BETA_ZONE, ZONE, Node
 from scheduler_core.objects.pod import Pod
@@ -53,12 +53,12 @@ def is_default(storage_class: StorageClass) -> bool:
     return any(storage_class.metadata.annotations.get(marker) == "true" for marker in _DEFAULT_CLASS_MARKERS)
 
 
-def with_claim_defaults(draft: Draft, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+def with_claim_defaults(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
     spec = claim.spec
     if spec.storage_class_name is None and BETA_STORAGE_CLASS not in claim.metadata.annotations:
-        defaults = list(filter(is_default, draft.all(StorageClass)))
+        defaults = list(filter(is_default, txn.all(StorageClass)))
         if defaults:
-            newest = max(defaults, key=lambda each: each.metadata.creation_timestamp or draft.now)
+            newest = max(defaults, key=lambda each: each.metadata.creation_timestamp or txn.now)
             spec = replace(spec, storage_class_name=newest.name)
     return replace(claim, spec=spec, status=claim.status if claim.status.phase else Phase("Pending"))
 
@@ -81,44 +81,44 @@ def keeping_claim(volume: PersistentVolume, old: PersistentVolume) -> Persistent
     return PersistentVolume(_annotated(volume, _binding_marks(old)), spec, old.status)
 
 
-def create_claim(draft: Draft, template: ClaimTemplate, metadata: ObjectMeta) -> None:
+def create_claim(txn: CatalogTransaction, template: ClaimTemplate, metadata: ObjectMeta) -> None:
     """A controller's claim. Unless its class waits for a pod, it is bound at once."""
     metadata = replace(
         metadata, labels=template.metadata.labels | metadata.labels, annotations=template.metadata.annotations
     )
-    claim = draft.create(with_claim_defaults(draft, PersistentVolumeClaim(metadata, template.spec)))
-    storage_class = draft.get(StorageClass, claim.storage_class)
+    claim = txn.create(with_claim_defaults(txn, PersistentVolumeClaim(metadata, template.spec)))
+    storage_class = txn.get(StorageClass, claim.storage_class)
     if storage_class and storage_class.waits_for_consumer:
         return
-    if volume := _smallest_free_volume(draft, claim):
-        _bind(draft, claim, replace(volume, metadata=_annotated(volume, {BOUND_BY_CONTROLLER: "yes"})))
+    if volume := _smallest_free_volume(txn, claim):
+        _bind(txn, claim, replace(volume, metadata=_annotated(volume, {BOUND_BY_CONTROLLER: "yes"})))
     elif storage_class and storage_class.provisions:
-        _provision(draft, claim, storage_class, None)
-        draft.findings.warn(
+        _provision(txn, claim, storage_class, None)
+        txn.findings.warn(
             f"{claim.ref}: StorageClass {storage_class.name} provisions at once, in a zone that cannot be "
             "known beforehand; the volume is taken to be reachable from every node",
             ("zone unknown", storage_class.name),
         )
 
 
-def create_ephemeral_claims(draft: Draft, pod: Pod) -> None:
+def create_ephemeral_claims(txn: CatalogTransaction, pod: Pod) -> None:
     for volume in pod.spec.volumes:
         if volume.ephemeral:
             name = f"{pod.name}-{volume.name}"
             if len(name) > 253:
-                draft.findings.warn(f"{pod.ref}: the name of its ephemeral volume's claim would be too long")
-            elif not draft.get(PersistentVolumeClaim, f"{pod.namespace}/{name}"):
+                txn.findings.warn(f"{pod.ref}: the name of its ephemeral volume's claim would be too long")
+            elif not txn.get(PersistentVolumeClaim, f"{pod.namespace}/{name}"):
                 metadata = ObjectMeta(
                     name=name, namespace=pod.namespace, owner_references=naming.owned_by(pod)
                 )
-                create_claim(draft, volume.ephemeral.volume_claim_template, metadata)
+                create_claim(txn, volume.ephemeral.volume_claim_template, metadata)
 
 
-def _smallest_free_volume(draft: Draft, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-    if "free volumes" not in draft.memo:
-        free = (each for each in draft.all(PersistentVolume) if each.spec.claim_ref is None)
-        draft.memo["free volumes"] = sorted(free, key=lambda each: each.millibytes)
-    volumes: list[PersistentVolume] = draft.memo["free volumes"]
+def _smallest_free_volume(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> PersistentVolume | None:
+    if "free volumes" not in txn.memo:
+        free = (each for each in txn.all(PersistentVolume) if each.spec.claim_ref is None)
+        txn.memo["free volumes"] = sorted(free, key=lambda each: each.millibytes)
+    volumes: list[PersistentVolume] = txn.memo["free volumes"]
     for index, volume in enumerate(volumes):
         if (
             volume.suits(claim)
@@ -132,40 +132,40 @@ def _smallest_free_volume(draft: Draft, claim: PersistentVolumeClaim) -> Persist
     return None
 
 
-def _bind(draft: Draft, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
+def _bind(txn: CatalogTransaction, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
     reference = ClaimReference(claim.namespace, claim.name, claim.metadata.uid)
-    draft.put(replace(volume, spec=replace(volume.spec, claim_ref=reference), status=_BOUND))
+    txn.put(replace(volume, spec=replace(volume.spec, claim_ref=reference), status=_BOUND))
     metadata = _annotated(claim, {BIND_COMPLETED: "yes", BOUND_BY_CONTROLLER: "yes"})
-    draft.put(PersistentVolumeClaim(metadata, replace(claim.spec, volume_name=volume.name), _BOUND))
+    txn.put(PersistentVolumeClaim(metadata, replace(claim.spec, volume_name=volume.name), _BOUND))
 
 
-def complete_binding(draft: Draft, volume: PersistentVolume) -> None:
+def complete_binding(txn: CatalogTransaction, volume: PersistentVolume) -> None:
     """Binds the claim that the scheduler has chosen this volume for."""
     reference = volume.spec.claim_ref
     if reference is not None:
-        claim = draft.get(PersistentVolumeClaim, f"{reference.namespace}/{reference.name}")
+        claim = txn.get(PersistentVolumeClaim, f"{reference.namespace}/{reference.name}")
         if (
             claim
             and not claim.bound
             and reference.names(claim)
             and claim.spec.volume_name in ("", volume.name)
         ):
-            _bind(draft, claim, volume)
+            _bind(txn, claim, volume)
 
 
-def provision_on_selected_node(draft: Draft, claim: PersistentVolumeClaim) -> None:
-    node = draft.get(Node, claim.metadata.annotations.get(SELECTED_NODE, ""))
-    storage_class = draft.get(StorageClass, claim.storage_class)
+def provision_on_selected_node(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:
+    node = txn.get(Node, claim.metadata.annotations.get(SELECTED_NODE, ""))
+    storage_class = txn.get(StorageClass, claim.storage_class)
     if node and storage_class and storage_class.provisions and not claim.spec.volume_name:
-        _provision(draft, claim, storage_class, _topology(draft, node, storage_class))
+        _provision(txn, claim, storage_class, _topology(txn, node, storage_class))
 
 
 def _driver(storage_class: StorageClass) -> str:
     return _CSI_SUCCESSORS.get(storage_class.provisioner, storage_class.provisioner)
 
 
-def _topology(draft: Draft, node: Node, storage_class: StorageClass) -> NodeSelector | None:
-    drivers = (draft.get(CSINode, node.name) or CSINode()).spec.drivers
+def _topology(txn: CatalogTransaction, node: Node, storage_class: StorageClass) -> NodeSelector | None:
+    drivers = (txn.get(CSINode, node.name) or CSINode()).spec.drivers
     labels = node.metadata.labels
     for keys in (
         [key for each in drivers if each.name == _driver(storage_class) for key in each.topology_keys],
@@ -180,7 +180,10 @@ def _topology(draft: Draft, node: Node, storage_class: StorageClass) -> NodeSele
 
 
 def _provision(
-    draft: Draft, claim: PersistentVolumeClaim, storage_class: StorageClass, topology: NodeSelector | None
+    txn: CatalogTransaction,
+    claim: PersistentVolumeClaim,
+    storage_class: StorageClass,
+    topology: NodeSelector | None,
 ) -> None:
     name = f"pvc-{naming.uid(f'{claim.key} {claim.metadata.uid}')}"
     spec = PersistentVolumeSpec(
@@ -194,22 +197,22 @@ def _provision(
         volume_mode=claim.spec.volume_mode,
     )
     metadata = ObjectMeta(name=name, annotations={_PROVISIONED_BY: storage_class.provisioner})
-    _bind(draft, claim, draft.create(PersistentVolume(metadata, spec)))
+    _bind(txn, claim, txn.create(PersistentVolume(metadata, spec)))
 
 
 def was_provisioned_here(volume: PersistentVolume) -> bool:
     return naming.made_here(volume) and _PROVISIONED_BY in volume.metadata.annotations
 
 
-def delete_claim(draft: Draft, claim: PersistentVolumeClaim) -> None:
-    draft.delete(claim)
-    release(draft, claim)
+def delete_claim(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:
+    txn.delete(claim)
+    release(txn, claim)
 
 
-def release(draft: Draft, claim: PersistentVolumeClaim) -> None:
-    volume = draft.get(PersistentVolume, claim.spec.volume_name)
+def release(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:
+    volume = txn.get(PersistentVolume, claim.spec.volume_name)
     if volume and volume.spec.claim_ref and volume.spec.claim_ref.names(claim):
         if volume.spec.persistent_volume_reclaim_policy == "Delete":
-            draft.delete(volume)
+            txn.delete(volume)
         else:
-            draft.put(replace(volume, status=Phase("Released")))
+            txn.put(replace(volume, status=Phase("Released")))

@@ -1,8 +1,8 @@
 """Brings a workload's pods in line with it."""
 
 from scheduler_core.controllers import daemons, jobs, ownership, pods, queued, replicas, stateful
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import (
@@ -29,42 +29,42 @@ def size(workload: Workload, nodes: int) -> int:
     return nodes
 
 
-def reconcile(draft: Draft, workload: Workload, old: Workload | None) -> None:
+def reconcile(txn: CatalogTransaction, workload: Workload, old: Workload | None) -> None:
     """`old` is the workload as it was. Raises RejectedError if an API server would refuse its pods."""
-    existing = _without_outdated(draft, workload, old, ownership.pods_of(draft, workload))
-    existing += [ownership.adopt(draft, pod, workload) for pod in ownership.unowned_pods_of(draft, workload)]
+    existing = _without_outdated(txn, workload, old, ownership.pods_of(txn, workload))
+    existing += [ownership.adopt(txn, pod, workload) for pod in ownership.unowned_pods_of(txn, workload)]
     match workload:
         case Deployment():
-            replicas.scale_deployment(draft, workload, existing)
+            replicas.scale_deployment(txn, workload, existing)
         case ReplicaSet() | ReplicationController():
-            replicas.scale(draft, workload, existing)
+            replicas.scale(txn, workload, existing)
         case StatefulSet():
-            stateful.scale(draft, workload, existing)
+            stateful.scale(txn, workload, existing)
         case DaemonSet():
-            daemons.cover(draft, workload, existing, [node.name for node in draft.all(Node)])
+            daemons.cover(txn, workload, existing, [node.name for node in txn.all(Node)])
         case Job():
-            jobs.run(draft, workload, existing)
+            jobs.run(txn, workload, existing)
         case CronJob():
-            jobs.run_once(draft, workload, existing)
+            jobs.run_once(txn, workload, existing)
 
 
-def warn_of_rejection(draft: Draft, workload: Workload, error: RejectedError) -> None:
-    draft.findings.warn(f"{workload.ref}: cannot create a pod: {error}")
+def warn_of_rejection(txn: CatalogTransaction, workload: Workload, error: RejectedError) -> None:
+    txn.findings.warn(f"{workload.ref}: cannot create a pod: {error}")
 
 
 def _without_outdated(
-    draft: Draft, workload: Workload, old: Workload | None, existing: list[Pod]
+    txn: CatalogTransaction, workload: Workload, old: Workload | None, existing: list[Pod]
 ) -> list[Pod]:
     """A changed template replaces all pods at once."""
     if old is not None and old.template_hash == workload.template_hash:
         return existing
     current = []
     for pod in existing:
-        if pod.key in draft.given_pods or (old is None and pods.resembles(pod, workload.template.spec)):
+        if pod.key in txn.given_pods or (old is None and pods.resembles(pod, workload.template.spec)):
             current.append(pod)
         else:
-            pods.discard(draft, pod)
-    for child in ownership.children_of(draft, workload) if old else ():
-        if child.template_hash != workload.template_hash and not draft.controlled_by(Pod, child):
-            draft.delete(child)
+            pods.discard(txn, pod)
+    for child in ownership.children_of(txn, workload) if old else ():
+        if child.template_hash != workload.template_hash and not txn.controlled_by(Pod, child):
+            txn.delete(child)
     return current

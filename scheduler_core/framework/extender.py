@@ -102,7 +102,7 @@ class Extender:
         reply = self._call(self.config.preempt_verb, {"Pod": to_manifest(cycle.pod), **body})
         result = {}
         for node, entry in (reply.get("nodenametometavictims") or {}).items():
-            by_uid = {info.pod.metadata.uid: info.pod for info in cycle.state.residents(node).pods}
+            by_uid = {info.pod.metadata.uid: info.pod for info in cycle.state.node_pods(node).pods}
             pods = [by_uid[_folded(each)["uid"]] for each in _folded(entry).get("pods") or ()]
             if pods:
                 result[node] = pods, int(_folded(entry).get("numpdbviolations") or 0)

@@ -10,7 +10,7 @@ from scheduler_core.framework.profile import fault
 from scheduler_core.framework.verdicts import Stage, Verdicts
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.columns import ALL_ROWS
-from scheduler_core.state.view import NodeView, Supposition
+from scheduler_core.state.view import NodeView, PodOverlay
 
 
 def run_pre_filters(cycle: Cycle) -> Verdicts:
@@ -67,7 +67,7 @@ def _no_common_node(plugins: list[str]) -> Rejection:
     return Rejection.of("NodeNotNamed", f"node(s) didn't satisfy {subject}", unresolvable=True)
 
 
-def rivals(cycle: Cycle) -> Supposition | None:
+def rivals(cycle: Cycle) -> PodOverlay | None:
     """The nominated pods whose room this pod must respect: the others of at least its priority."""
     state, pod = cycle.state, cycle.info
     if not state.nominees:
@@ -83,15 +83,15 @@ def rivals(cycle: Cycle) -> Supposition | None:
     if not found:
         return None
     rows = np.array([row for row, _ in found])
-    return Supposition(state.nodes.size, [state.nominees[key] for _, key in found], rows, 1)
+    return PodOverlay(state.nodes.size, [state.nominees[key] for _, key in found], rows, 1)
 
 
-def run_filters(cycle: Cycle, nodes: NodeView, nominated: Supposition | None, verdicts: Verdicts) -> Verdicts:
+def run_filters(cycle: Cycle, nodes: NodeView, nominated: PodOverlay | None, verdicts: Verdicts) -> Verdicts:
     """Add the filters' verdicts on the view's nodes. A node with rivals must pass with and without them."""
     if nominated is not None:
         contested = np.flatnonzero(np.isin(nodes.row_numbers, nominated.rows))
         if contested.size:
-            view = nodes.only(contested).supposing(nominated)
+            view = nodes.only(contested).with_overlay(nominated)
             for stage in _run(cycle, view, Verdicts(contested.size)).stages:
                 verdicts.add(stage._replace(codes=_scattered(stage.codes, contested, verdicts.size)))
     return _run(cycle, nodes, verdicts)
@@ -121,7 +121,7 @@ def _run(cycle: Cycle, nodes: NodeView, verdicts: Verdicts) -> Verdicts:
 
 def evaluate_filter(cycle: Cycle, plugin: Plugin, nodes: NodeView) -> Column | None:
     reusable = plugin.reads is Reads.NODES or (
-        plugin.reads is not Reads.CLUSTER and nodes.rows is ALL_ROWS and not nodes.supposed
+        plugin.reads is not Reads.CLUSTER and nodes.rows is ALL_ROWS and not nodes.has_overlay
     )
     if not reusable:
         return plugin.filter(cycle, nodes)

@@ -22,7 +22,7 @@ class OneNode(NamedTuple):
 
     @property
     def pods(self) -> list[Pod]:
-        """As supposed for this call: during preemption, without the pods that would be evicted."""
+        """The node's pods. During preemption, those that would be evicted are left out."""
         return [info.pod for info in self.view.pods_on(self.row)]
 
 

@@ -148,7 +148,7 @@ class Plugin:
 
     def signature(self, pod: PodInfo) -> Hashable:
         """Equal for pods that get equal filter and score results. Unused with `Reads.CLUSTER`."""
-        return pod.shape, pod.marks
+        return pod.shape, pod.index_entries
 
     def pre_enqueue(self, pod: Pod) -> str | None:
         """Why the pod must stay out of the queue, if it must."""

@@ -43,7 +43,7 @@ _NO_FLOWS: "HashTrieMap[str, Flow]" = HashTrieMap()
 
 def ledger_of(state: ClusterState, assumptions: Assumptions, without: str = "") -> "Ledger":
     """Up to date until the state changes, with the pod `without` taken as not placed."""
-    ledger = state.follower(Ledger, assumptions)
+    ledger = state.derived_index(Ledger, assumptions)
     ledger.settle(state, without)
     return ledger
 

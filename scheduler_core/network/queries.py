@@ -126,7 +126,7 @@ class Network:
         vertices = [each for each in parts if isinstance(each, Vertex)]
         numbers = [self._link_number(each.name) for each in links]
         nodes = self._names(switches.cut_off(self._graph, numbers, list(map(self._vertex_number, vertices))))
-        pods = sorted(info.key for node in nodes for info in self._state.residents(node).pods)
+        pods = sorted(info.key for node in nodes for info in self._state.node_pods(node).pods)
         lost = links + [link for vertex in vertices for link in self.links_at(vertex)]
         holds = {hold[:2]: hold for link in lost for hold in self.holds(link=link.name)}
         return Cut(nodes, pods, [holds[pair] for pair in sorted(holds)])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.network.app_groups import AppGroups, Role
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import Mark, Query
+from scheduler_core.state.index_entries import IndexEntry, Query
 from scheduler_core.state.network_terms import ALL_NETWORK_TERMS, NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
@@ -36,7 +36,7 @@ class Rules:
     @property
     def in_use(self) -> bool:
         """Whether any placed pod can have a term."""
-        return bool(self.state.marks.on_shelf(ALL_NETWORK_TERMS) or self.groups)
+        return bool(self.state.pod_index.entries_at(ALL_NETWORK_TERMS) or self.groups)
 
     def role(self, pod: PodInfo) -> Role | None:
         return self.groups.role(pod.identity.namespace, pod.identity.labels)
@@ -47,12 +47,12 @@ class Rules:
 
     def terms_about(self, pod: PodInfo) -> list[tuple[NetworkTerm, Query | None]]:
         """Terms that match the pod. One from an AppGroup comes with the query for the pods that have it."""
-        marks, identity = self.state.marks, pod.identity
+        pod_index, identity = self.state.pod_index, pod.identity
         found: list[tuple[NetworkTerm, Query | None]] = [
-            (mark, None)
-            for shelf in NetworkTerm.shelves_concerning(identity)
-            for mark in marks.on_shelf(shelf)
-            if isinstance(mark, NetworkTerm) and mark.matches(identity)
+            (entry, None)
+            for index_key in NetworkTerm.keys_concerning(identity)
+            for entry in pod_index.entries_at(index_key)
+            if isinstance(entry, NetworkTerm) and entry.matches(identity)
         ]
         if len(found) > 1:
             found.sort(key=lambda each: each[0].rank)
@@ -70,39 +70,41 @@ class Rules:
     def with_terms(self) -> list[Placed]:
         """Every placed pod that has a term."""
         found = [
-            each for mark in self.state.marks.on_shelf(ALL_NETWORK_TERMS) for each in self.carrying(mark)
+            each
+            for entry in self.state.pod_index.entries_at(ALL_NETWORK_TERMS)
+            for each in self.carrying(entry)
         ]
         found += [each for role in self.groups.roles() if role.terms for each in self.matching(role.pods)]
         return sorted({each.key: each for each in found}.values())
 
     def placed(self, key: str, node: str) -> Placed | None:
         row = self.state.nodes.row_of.get(node)
-        info = next((each for each in self.state.residents(node).pods if each.key == key), None)
+        info = next((each for each in self.state.node_pods(node).pods if each.key == key), None)
         return None if row is None or info is None else Placed(key, row, info)
 
     def matching(self, query: Query) -> list[Placed]:
-        marks = self.state.marks
+        pod_index = self.state.pod_index
         lists = [
-            self.carrying(mark)
-            for shelf in query.shelves
-            for mark in marks.on_shelf(shelf)
-            if query.accepts(mark)
+            self.carrying(entry)
+            for index_key in query.index_keys
+            for entry in pod_index.entries_at(index_key)
+            if query.accepts(entry)
         ]
         return lists[0] if len(lists) == 1 else sorted(each for found in lists for each in found)
 
-    def carrying(self, mark: Mark) -> list[Placed]:
-        """Do not change the list. It is kept for as long as the index has the very same map for the mark."""
+    def carrying(self, entry: IndexEntry) -> list[Placed]:
+        """The placed pods that have this entry. The list is cached, so do not change it."""
         state, table = self.state, self.state.nodes
-        nodes = state.marks.nodes_with(mark)
-        kept: list[tuple[object, list[Placed]]] = table.lasting.get(("carriers", mark), lambda: [(None, [])])
+        nodes = state.pod_index.nodes_with(entry)
+        kept: list[tuple[object, list[Placed]]] = table.lasting.get(("carriers", entry), lambda: [(None, [])])
         version, found = kept[0]
         if version is not nodes:
             found = sorted(
                 Placed(info.key, table.row_of[node], info)
                 for node in nodes
                 if node in table.row_of
-                for info in state.residents(node).pods
-                if mark in info.marks
+                for info in state.node_pods(node).pods
+                if entry in info.index_entries
             )
             kept[0] = nodes, found
         return found

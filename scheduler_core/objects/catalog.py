@@ -11,8 +11,8 @@ from scheduler_core.objects.meta import KubeObject, Ref
 T = TypeVar("T", bound=KubeObject)
 V = TypeVar("V")
 
-_Shelf: TypeAlias = "HashTrieMap[str, KubeObject]"
-_EMPTY: _Shelf = HashTrieMap()
+_Bucket: TypeAlias = "HashTrieMap[str, KubeObject]"
+_EMPTY: _Bucket = HashTrieMap()
 _MAX_DERIVED = 4096
 _SPEC = "spec"
 
@@ -28,14 +28,14 @@ class Change(NamedTuple):
         return cast(KubeObject, self.new or self.old)
 
 
-def _shelves_of(obj: KubeObject) -> list[Hashable]:
+def _index_keys(obj: KubeObject) -> list[Hashable]:
     kind, metadata = obj.kind_id, obj.metadata
     if not obj.namespaced:
         return [kind]
-    shelves: list[Hashable] = [kind, (kind, metadata.namespace)]
+    buckets: list[Hashable] = [kind, (kind, metadata.namespace)]
     if owner := metadata.controller:
-        shelves.append((kind, metadata.namespace, owner.kind, owner.name))
-    return shelves
+        buckets.append((kind, metadata.namespace, owner.kind, owner.name))
+    return buckets
 
 
 def _same_but_for_status(old: Any, new: Any) -> bool:
@@ -49,12 +49,12 @@ class Catalog:
     """
 
     def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
-        shelves: dict[Hashable, dict[str, KubeObject]] = {}
+        buckets: dict[Hashable, dict[str, KubeObject]] = {}
         for (_, key), obj in {(each.kind_id, each.key): each for each in objects}.items():
-            for shelf in _shelves_of(obj):
-                shelves.setdefault(shelf, {})[key] = obj
-        self._shelves: HashTrieMap[Hashable, _Shelf] = HashTrieMap(
-            {name: HashTrieMap(shelf) for name, shelf in shelves.items()}
+            for bucket in _index_keys(obj):
+                buckets.setdefault(bucket, {})[key] = obj
+        self._buckets: HashTrieMap[Hashable, _Bucket] = HashTrieMap(
+            {name: HashTrieMap(bucket) for name, bucket in buckets.items()}
         )
         # Inserting into persistent maps is dear, so new versions wait here until their kind is listed.
         self._recent: dict[str, dict[str, KubeObject]] = {}
@@ -64,7 +64,7 @@ class Catalog:
         self._derived: dict[Hashable, tuple[list[object], Any]] = {}
 
     def fork(self) -> Self:
-        self._shelve(*self._recent)
+        self._index_recent(*self._recent)
         fork = copy(self)
         fork._recent = {}
         fork._tokens = dict(self._tokens)
@@ -78,11 +78,11 @@ class Catalog:
 
     def count(self, kind: type[KubeObject]) -> int:
         if kind.kind_id in self._recent:
-            self._shelve(kind.kind_id)
-        return len(self._shelves.get(kind.kind_id, _EMPTY))
+            self._index_recent(kind.kind_id)
+        return len(self._buckets.get(kind.kind_id, _EMPTY))
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
-        self._shelve(kind.kind_id)
+        self._index_recent(kind.kind_id)
         return self._listing(kind.kind_id if namespace is None else (kind.kind_id, namespace))
 
     def controlled_by(self, kind: type[T], owner: KubeObject) -> list[T]:
@@ -92,21 +92,21 @@ class Catalog:
 
     def naming_controller(self, kind: type[KubeObject], controller: tuple[str, str, str]) -> list[Any]:
         """The objects of a kind under one of `controllers`, which need not exist."""
-        self._shelve(kind.kind_id)
+        self._index_recent(kind.kind_id)
         return self._listing((kind.kind_id, *controller))
 
     def controllers(self, kind: type[KubeObject]) -> list[tuple[str, str, str]]:
         """The namespace, kind and name of everything that objects of a kind name as their controller."""
-        self._shelve(kind.kind_id)
+        self._index_recent(kind.kind_id)
         return [
             name[1:]
-            for name in self._shelves
+            for name in self._buckets
             if isinstance(name, tuple) and len(name) == 4 and name[0] == kind.kind_id
         ]
 
     def __iter__(self) -> Iterator[KubeObject]:
-        self._shelve(*self._recent)
-        for kind in sorted(name for name in self._shelves if isinstance(name, str)):
+        self._index_recent(*self._recent)
+        for kind in sorted(name for name in self._buckets if isinstance(name, str)):
             yield from self._listing(kind)
 
     def put(self, obj: KubeObject) -> Change:
@@ -123,8 +123,8 @@ class Catalog:
         if old is None:
             return None
         self._recent.get(ref.kind, {}).pop(ref.key, None)
-        if shelved := self._shelves.get(ref.kind, _EMPTY).get(ref.key):
-            self._unshelve(shelved)
+        if indexed := self._buckets.get(ref.kind, _EMPTY).get(ref.key):
+            self._unindex(indexed)
         self._tokens[ref.kind] = self._tokens[ref.kind, _SPEC] = object()
         return Change(old, None)
 
@@ -162,25 +162,25 @@ class Catalog:
 
     def _get(self, kind: str, key: str) -> KubeObject | None:
         recent = self._recent.get(kind)
-        return (recent and recent.get(key)) or self._shelves.get(kind, _EMPTY).get(key)
+        return (recent and recent.get(key)) or self._buckets.get(kind, _EMPTY).get(key)
 
-    def _shelve(self, *kinds: str) -> None:
+    def _index_recent(self, *kinds: str) -> None:
         for kind in kinds:
             additions: dict[Hashable, dict[str, KubeObject]] = {}
             for key, obj in self._recent.pop(kind, {}).items():
-                old = self._shelves.get(kind, _EMPTY).get(key)
+                old = self._buckets.get(kind, _EMPTY).get(key)
                 if old is not None and old.metadata.owner_references != obj.metadata.owner_references:
-                    self._unshelve(old)
-                for name in _shelves_of(obj):
+                    self._unindex(old)
+                for name in _index_keys(obj):
                     additions.setdefault(name, {})[key] = obj
             for name, objects in additions.items():
-                self._shelves = self._shelves.insert(name, self._shelves.get(name, _EMPTY).update(objects))
+                self._buckets = self._buckets.insert(name, self._buckets.get(name, _EMPTY).update(objects))
 
     def _listing(self, name: Hashable) -> list[Any]:
-        shelf: Mapping[str, KubeObject] = dict(self._shelves.get(name, _EMPTY).items())
-        return [shelf[key] for key in sorted(shelf)]
+        bucket: Mapping[str, KubeObject] = dict(self._buckets.get(name, _EMPTY).items())
+        return [bucket[key] for key in sorted(bucket)]
 
-    def _unshelve(self, obj: KubeObject) -> None:
-        for name in _shelves_of(obj):
-            rest = self._shelves[name].discard(obj.key)
-            self._shelves = self._shelves.insert(name, rest) if rest else self._shelves.discard(name)
+    def _unindex(self, obj: KubeObject) -> None:
+        for name in _index_keys(obj):
+            rest = self._buckets[name].discard(obj.key)
+            self._buckets = self._buckets.insert(name, rest) if rest else self._buckets.discard(name)

@@ -16,7 +16,7 @@ from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.gpus.devices import GPUDevices
 from scheduler_core.plugins.network_topology.caveats import network_caveats
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import Identity
+from scheduler_core.state.index_entries import Identity
 from scheduler_core.state.nodes import NodeTable
 
 _AUTOSCALERS = {"karpenter": "Karpenter", "cluster-autoscaler": "the cluster autoscaler"}
@@ -117,15 +117,15 @@ def _autoscaler(state: ClusterState) -> str | None:
     for program, words in _AUTOSCALERS.items():
         names = [prefix + program for prefix in _CLOUD_PREFIXES]
         pods = (
-            mark
+            entry
             for key in _NAME_LABELS
             for name in names
-            for mark in state.marks.on_shelf(("label", key, name))
+            for entry in state.pod_index.entries_at(("label", key, name))
         )
         if (
             any(key.startswith(f"{program}.") for key in node_keys)
             or any(program in name for name in deployments)
-            or any(isinstance(mark, Identity) for mark in pods)
+            or any(isinstance(entry, Identity) for entry in pods)
         ):
             return words
     by_taint = any(key.endswith(("ByClusterAutoscaler", "OfClusterAutoscaler")) for key in node_keys)

@@ -44,7 +44,7 @@ class Obstacles:
         self.blanket = run_pre_filters(self.cycle).blanket
         """A PreFilter's rejection of every node."""
         nominated = rivals(self.cycle)
-        self.nodes = NodeView(state).supposing(nominated) if nominated else NodeView(state)
+        self.nodes = NodeView(state).with_overlay(nominated) if nominated else NodeView(state)
         """With the room that nominated pods hold."""
         self.codes = {} if self.blanket else objections(self.cycle, self.nodes)
 

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from scheduler_core.framework import config
+from scheduler_core.manifests import Bundle, dispatch, read_manifests
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle, dispatch, read_manifests
 
 Manifest = dict[str, Any]
 Progress = Callable[[int, int], None]

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from scheduler_core import controllers
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Job, ReplicaSet, Workload
 from scheduler_core.planning.answer import Answer, Placement

@@ -17,11 +17,11 @@ from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.selectors import NOTHING, Selector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
-from scheduler_core.state.marks import (
+from scheduler_core.state.index_entries import (
     ALL_NAMESPACES,
     AffinityTerm,
     Exactly,
-    Mark,
+    IndexEntry,
     Namespaces,
     PodsMatching,
     Query,
@@ -165,9 +165,9 @@ class InterPodAffinity(Plugin):
 
 
 def _rules(state: ClusterState, pod: PodInfo) -> _Rules:
-    terms, nearby = pod.shape.terms, list[Mark]()
-    for shelf in pod.identity.term_shelves:
-        nearby += state.marks.on_shelf(shelf)
+    terms, nearby = pod.shape.terms, list[IndexEntry]()
+    for index_key in pod.identity.term_keys:
+        nearby += state.pod_index.entries_at(index_key)
     if not (terms or nearby):
         return _NO_RULES
     return _Rules(
@@ -177,15 +177,17 @@ def _rules(state: ClusterState, pod: PodInfo) -> _Rules:
     )
 
 
-def _matching(state: ClusterState, marks: Iterable[Mark], pod: PodInfo) -> Iterator[AffinityTerm]:
+def _matching(state: ClusterState, entries: Iterable[IndexEntry], pod: PodInfo) -> Iterator[AffinityTerm]:
     labels = state.namespace_labels(pod.identity.namespace)
-    return (mark for mark in marks if isinstance(mark, AffinityTerm) and mark.matches(pod.identity, labels))
+    return (
+        entry for entry in entries if isinstance(entry, AffinityTerm) and entry.matches(pod.identity, labels)
+    )
 
 
 def _repelling(cycle: Cycle, rules: _Rules, nodes: NodeView) -> list[AffinityTerm]:
     terms = rules.concerning
-    if nodes.supposed:
-        terms = list({*terms, *_matching(cycle.state, nodes.added_marks(), cycle.info)})
+    if nodes.has_overlay:
+        terms = list({*terms, *_matching(cycle.state, nodes.added_entries(), cycle.info)})
     return sorted((term for term in terms if term.role == "forbidden"), key=lambda term: term.topology_key)
 
 
@@ -219,7 +221,7 @@ def _near(nodes: NodeView, query: Query, key: str) -> Ints:
     """Per node, how many the query counts in its domain."""
     domains = nodes.table.domains(key)
     counts = nodes.take(domains.around(nodes.state.columns.count(query)))
-    return counts + nodes.shift(query) * nodes.take(domains.present) if nodes.supposed else counts
+    return counts + nodes.shift(query) * nodes.take(domains.present) if nodes.has_overlay else counts
 
 
 def _in_any_domain(state: ClusterState, query: Query, key: str) -> bool:
@@ -257,6 +259,8 @@ def _witnesses(node: NodeView, query: Query, key: str) -> str:
     rows = np.flatnonzero((domains.of_node == node.take(domains.of_node)[0]) & domains.present & (counts > 0))
     if not len(rows):
         return ""
-    first = min(info.key for info in node.pods_on(int(rows[0])) if any(map(query.accepts, info.marks)))
+    first = min(
+        info.key for info in node.pods_on(int(rows[0])) if any(map(query.accepts, info.index_entries))
+    )
     more = int(counts[rows].sum()) - 1
     return f"{first} and {more} more" if more else first

@@ -8,11 +8,11 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event
 from scheduler_core.framework.plugin import SKIP, Args, Plugin, PluginError, Reads, Rejection, Skip
 from scheduler_core.framework.scoring import scale_to_max
+from scheduler_core.manifests.validation.basics import is_label_key, is_label_value
 from scheduler_core.objects import pod as api
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.reading.validation.basics import is_label_key, is_label_value
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, as_int64
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints

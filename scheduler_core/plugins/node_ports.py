@@ -9,7 +9,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.marks import Clashing, Exactly
+from scheduler_core.state.index_entries import Clashing, Exactly
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
 
@@ -35,8 +35,8 @@ class NodePorts(Plugin):
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask:
         clashing = Clashing(cycle.info.shape.host_ports)
         clashes = nodes.count(clashing)
-        for shelf in clashing.shelves if nodes.supposed else ():
-            for port in map(Exactly, filter(clashing.accepts, nodes.state.marks.on_shelf(shelf))):
+        for index_key in clashing.index_keys if nodes.has_overlay else ():
+            for port in map(Exactly, filter(clashing.accepts, nodes.state.pod_index.entries_at(index_key))):
                 # Upstream keeps ports in a set, so evicting one holder frees a port that another still holds.
                 evictable = nodes.evictable(port)
                 clashes = clashes - (nodes.take(nodes.state.columns.count(port)) - evictable) * (

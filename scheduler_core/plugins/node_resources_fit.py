@@ -7,11 +7,11 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event, classify
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reads, Reason, Rejection
+from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
-from scheduler_core.objects.reading.validation.basics import is_label_key
 from scheduler_core.objects.requests import NATIVE, is_extended
 from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState

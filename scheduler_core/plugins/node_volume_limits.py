@@ -27,7 +27,7 @@ from scheduler_core.plugins.csi_migration import (
 )
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import ATTACHABLE, Exactly
+from scheduler_core.state.index_entries import ATTACHABLE, Exactly
 from scheduler_core.state.view import NodeView
 
 _NO_LIMIT = 2**62
@@ -45,7 +45,7 @@ class NodeVolumeLimits(Plugin):
     awaits = "a pod with volumes leaves, a volume is detached, or an attach limit is raised"
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
-        return None if cycle.pod.spec.volumes and ATTACHABLE in cycle.info.marks else SKIP
+        return None if cycle.pod.spec.volumes and ATTACHABLE in cycle.info.index_entries else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask | None:
         state = cycle.state

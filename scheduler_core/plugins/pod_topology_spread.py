@@ -9,15 +9,15 @@ from msgspec import Meta
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event, only_status_changed, pods_in
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
+from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node
 from scheduler_core.objects.pod import Pod, SpreadConstraint
-from scheduler_core.objects.reading.validation.basics import is_label_key
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, rules_of, spreads
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints
-from scheduler_core.state.marks import PodsMatching
+from scheduler_core.state.index_entries import PodsMatching
 from scheduler_core.state.view import NodeView
 
 SYSTEM_DEFAULTS = (
@@ -159,7 +159,7 @@ class PodTopologySpread(Plugin):
 def _too_skewed(cycle: Cycle, spread: Spread, nodes: NodeView) -> Column:
     domains = nodes.take(spread.domains.of_node)
     allowance = spread.constraint.max_skew - spread.selector.matches(cycle.pod.metadata.labels)
-    if not nodes.supposed:
+    if not nodes.has_overlay:
         return (spread.per_domain > spread.minimum(spread.per_domain) + allowance)[domains]
     # Upstream shifts the count for any matching pod, even one that the count itself left out.
     shift = nodes.shift(PodsMatching.within(spread.namespace, spread.selector))

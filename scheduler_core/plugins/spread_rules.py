@@ -13,7 +13,7 @@ from scheduler_core.objects.selectors import EVERYTHING, Requirement, Selector
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import PodsMatching
+from scheduler_core.state.index_entries import PodsMatching
 from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
 from scheduler_core.state.pod_info import PodInfo
 

@@ -168,7 +168,7 @@ class VolumePlan:
 def _candidates(catalog: Catalog, claim: PersistentVolumeClaim) -> Iterator[PersistentVolume]:
     """The volume set aside for the claim, if there is one; then the free ones that suit, smallest first."""
 
-    def shelve() -> tuple[dict[tuple[str, str], list[PersistentVolume]], list[PersistentVolume]]:
+    def build_index() -> tuple[dict[tuple[str, str], list[PersistentVolume]], list[PersistentVolume]]:
         claimed: dict[tuple[str, str], list[PersistentVolume]] = {}
         free = []
         for volume in sorted(catalog.all(PersistentVolume), key=lambda each: each.millibytes):
@@ -178,7 +178,7 @@ def _candidates(catalog: Catalog, claim: PersistentVolumeClaim) -> Iterator[Pers
                 free.append(volume)
         return claimed, free
 
-    claimed, free = catalog.derived("volumes by claim", (PersistentVolume,), shelve)
+    claimed, free = catalog.derived("volumes by claim", (PersistentVolume,), build_index)
     for volume in claimed.get((claim.namespace, claim.name), ()):
         if volume.spec.claim_ref and volume.spec.claim_ref.names(claim) and volume.suits(claim):
             yield volume

@@ -12,7 +12,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.claims import claim_not_found, claims_of, is_another_pods_claim
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column
-from scheduler_core.state.marks import ClaimsNamed, ClaimUse, Clashing, Exactly, InlineDisk
+from scheduler_core.state.index_entries import ClaimsNamed, ClaimUse, Clashing, Exactly, InlineDisk
 from scheduler_core.state.view import NodeView
 
 _DISK, _EXCLUSIVE_CLAIM = 1, 2
@@ -51,8 +51,8 @@ class VolumeRestrictions(Plugin):
             if volume.persistent_volume_claim and claim and "ReadWriteOncePod" in claim.spec.access_modes:
                 exclusive.add(name)
         uses = [ClaimUse(pod.namespace, name) for name in sorted(exclusive)]
-        in_use = [use for use in uses if use in state.marks and state.columns.count(Exactly(use)).any()]
-        disks = tuple(mark for mark in cycle.info.marks if isinstance(mark, InlineDisk))
+        in_use = [use for use in uses if use in state.pod_index and state.columns.count(Exactly(use)).any()]
+        disks = tuple(entry for entry in cycle.info.index_entries if isinstance(entry, InlineDisk))
         cycle.notes[self.name] = _Volumes(disks, frozenset(exclusive), in_use)
         return None if disks or in_use else SKIP
 
@@ -72,11 +72,11 @@ class VolumeRestrictions(Plugin):
             f"{disk} is in use by {other.key}"
             for disk in disks
             for other in cluster.pods_on(row)
-            if any(map(disk.clashes, other.marks))
+            if any(map(disk.clashes, other.index_entries))
         ]
         for use in in_use:
             rows = np.flatnonzero(cluster.count(Exactly(use))).tolist()
-            users = [info.key for each in rows for info in cluster.pods_on(each) if use in info.marks]
+            users = [info.key for each in rows for info in cluster.pods_on(each) if use in info.index_entries]
             details.append(f"claim {use.name} is ReadWriteOncePod and in use by {', '.join(sorted(users))}")
         return details
 

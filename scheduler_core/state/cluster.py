@@ -11,13 +11,13 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace
 from scheduler_core.objects.requests import Amounts
-from scheduler_core.state.census import Census, Classify, K
 from scheduler_core.state.columns import LiveColumns
-from scheduler_core.state.followers import F, Followers
+from scheduler_core.state.derived_indexes import DerivedIndexes, F
 from scheduler_core.state.jobs import JobIndex
+from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeInfo, NodeTable
+from scheduler_core.state.pod_counts import Classify, K, PodCounts
 from scheduler_core.state.pod_info import NON_ZERO, PODS, PodInfo
-from scheduler_core.state.residents import VACANT, MarkIndex, Residents
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -35,16 +35,16 @@ class ClusterState:
         by_node: defaultdict[str, list[PodInfo]] = defaultdict(list)
         for info in placed:
             by_node[info.pod.spec.node_name].append(info)
-        self._residents = {name: Residents(tuple(infos)) for name, infos in by_node.items()}
-        self.marks = MarkIndex(placed)
+        self._node_pods = {name: NodePods(tuple(infos)) for name, infos in by_node.items()}
+        self.pod_index = PodIndex(placed)
         self.nominees: Mapping[str, PodInfo] = {pod.key: PodInfo(pod) for pod in pods if _is_nominated(pod)}
         """Pending pods that hold room on a node, by key. Replaced on each change, never edited."""
         self._table = NodeTable(map(NodeInfo, self.catalog.all(Node)))
         self._node_edits: dict[str, Node | None] = {}
         self._columns: LiveColumns | None = None
-        self._census = Census()
+        self._pod_counts = PodCounts()
         self.jobs = JobIndex(pods)
-        self._followers = Followers()
+        self._derived = DerivedIndexes()
 
     def fork(self) -> Self:
         """A private view. It shares all objects and indexes, and copies a few values per node."""
@@ -53,13 +53,13 @@ class ClusterState:
         table = self.nodes
         fork = copy(self)
         fork.catalog = self.catalog.fork()
-        fork.marks = self.marks.fork()
+        fork.pod_index = self.pod_index.fork()
         fork.jobs = self.jobs.fork()
-        fork._census = self._census.fork()
-        fork._followers = self._followers.fork(self)
-        fork._residents = dict(self._residents)
+        fork._pod_counts = self._pod_counts.fork()
+        fork._derived = self._derived.fork(self)
+        fork._node_pods = dict(self._node_pods)
         fork._node_edits = {}
-        fork._columns = LiveColumns(table, fork._residents, fork.marks, self.columns.totals)
+        fork._columns = LiveColumns(table, fork._node_pods, fork.pod_index, self.columns.totals)
         return fork
 
     @property
@@ -72,29 +72,29 @@ class ClusterState:
     @property
     def columns(self) -> LiveColumns:
         if self._columns is None:
-            self._columns = LiveColumns(self.nodes, self._residents, self.marks)
+            self._columns = LiveColumns(self.nodes, self._node_pods, self.pod_index)
         return self._columns
 
-    def residents(self, node: str) -> Residents:
-        return self._residents.get(node, VACANT)
+    def node_pods(self, node: str) -> NodePods:
+        return self._node_pods.get(node, NO_PODS)
 
     def requested_on(self, node: str) -> Amounts:
         """What the node's pods request, in millicores and whole units, with their number under "pods"."""
-        totals = self.residents(node).totals
+        totals = self.node_pods(node).totals
         return {name: amount for name, amount in totals.items() if amount and name not in NON_ZERO.values()}
 
-    def census(self, classify: Classify[K]) -> Mapping[K, int]:
+    def pod_counts(self, classify: Classify[K]) -> Mapping[K, int]:
         """All pods by class, the expected ones included. The same object until a count changes."""
-        return self._census.counts(self.catalog, classify)
+        return self._pod_counts.counts(self.catalog, classify)
 
     def expect(self, pods: Iterable[Pod]) -> None:
-        """Show the census a question's queue, as the catalog shows it the service's."""
+        """Includes in `pod_counts` the pods that a question will place but has not stored yet."""
         if absent := [pod for pod in pods if self.get(Pod, pod.key) is None]:
-            self._census.expect(absent)
+            self._pod_counts.expect(absent)
 
-    def follower(self, kind: type[F], setting: object) -> F:
+    def derived_index(self, kind: type[F], setting: object) -> F:
         """This state's index of a kind, made anew when the setting differs from the last."""
-        return self._followers.get(kind, setting)
+        return self._derived.get(kind, setting)
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.catalog.get(Namespace, name)
@@ -123,7 +123,7 @@ class ClusterState:
 
     def _follow(self, change: Change) -> None:
         old, new = change
-        self._census.follow(change)
+        self._pod_counts.follow(change)
         if isinstance(old, Pod):
             self._leave(old)
             self.jobs.follow(old, -1)
@@ -146,19 +146,19 @@ class ClusterState:
     def _leave(self, pod: Pod) -> None:
         key = pod.key
         if _takes_room(pod):
-            self._move(next(each for each in self._residents[pod.spec.node_name].pods if each.key == key), -1)
+            self._move(next(each for each in self._node_pods[pod.spec.node_name].pods if each.key == key), -1)
         elif _is_nominated(pod):
             self._set_nominees({other: info for other, info in self.nominees.items() if other != key}, pod)
 
     def _move(self, info: PodInfo, sign: int) -> None:
         node = info.pod.spec.node_name
-        residents = self._residents[node] = self.residents(node).changed(info, sign)
-        if not residents.pods:
-            del self._residents[node]
-        for mark in info.marks:
-            self.marks.change(mark, node, sign)
-        for follower in self._followers.active.values():
-            follower.follow(info)
+        node_pods = self._node_pods[node] = self.node_pods(node).changed(info, sign)
+        if not node_pods.pods:
+            del self._node_pods[node]
+        for entry in info.index_entries:
+            self.pod_index.change(entry, node, sign)
+        for index in self._derived.active.values():
+            index.follow(info)
         if self._columns:
             self._columns.follow(node, info, sign)
 

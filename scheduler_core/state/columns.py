@@ -1,6 +1,6 @@
 """The columns that follow the pods: requested totals, counts, and results that depend on them.
 
-All of it can be derived from the residents, so it is built on demand and dropped when nodes come or go.
+All of it can be derived from the placed pods, so it is built on demand and dropped when nodes come or go.
 """
 
 from array import array
@@ -12,10 +12,10 @@ import numpy as np
 from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.arrays import Column, Ints, Rows, cache_capacity
-from scheduler_core.state.marks import Query
+from scheduler_core.state.index_entries import Query
+from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.residents import VACANT, MarkIndex, Residents
 
 ALL_ROWS = slice(None)
 _JOURNAL_LENGTH = 65536
@@ -47,13 +47,13 @@ class LiveColumns:
     def __init__(
         self,
         nodes: NodeTable,
-        residents: Mapping[str, Residents],
-        marks: MarkIndex,
+        node_pods: Mapping[str, NodePods],
+        pod_index: PodIndex,
         requested: Mapping[str, Ints] | None = None,
     ) -> None:
         self._nodes = nodes
-        self._residents = residents
-        self._marks = marks
+        self._node_pods = node_pods
+        self._pod_index = pod_index
         self._capacity = cache_capacity(nodes.size)
         self.totals = {name: column.copy() for name, column in (requested or {}).items()}
         self._counts: dict[Query, Ints] = {}
@@ -67,20 +67,22 @@ class LiveColumns:
     def requested(self, resource: str) -> Ints:
         column = self.totals.get(resource)
         if column is None:
-            totals = (self._residents.get(name, VACANT).totals.get(resource, 0) for name in self._nodes.names)
+            totals = (
+                self._node_pods.get(name, NO_PODS).totals.get(resource, 0) for name in self._nodes.names
+            )
             column = self.totals[resource] = np.array([min(each, MAX_INT64) for each in totals], np.int64)
         return column
 
     def count(self, query: Query) -> Ints:
-        """Per node, how many of its pods' marks the query accepts. Kept up to date from then on."""
+        """Per node, how many of its pods' index entries the query accepts. Kept up to date from then on."""
         column = self._counts.get(query)
         if column is None:
             if len(self._counts) >= self._capacity:
                 self._counts.clear()
                 self._watchers.clear()
             column = self._counts[query] = self._count_afresh(query)
-            for shelf in query.shelves:
-                self._watchers.setdefault(shelf, []).append(query)
+            for index_key in query.index_keys:
+                self._watchers.setdefault(index_key, []).append(query)
         return column
 
     def per_row(self, key: Hashable, compute: Compute) -> Column:
@@ -156,18 +158,18 @@ class LiveColumns:
         return journal[since] if gained == 1 else None
 
     def follow(self, node: str, info: PodInfo, sign: int) -> None:
-        """Take note of a pod that has been added to (+1) or removed from (-1) the residents."""
+        """Take note of a pod that has been added to (+1) or removed from (-1) its node."""
         row = self.touch(node, sign, info.shape.usage)
         if row is None:
             return
-        totals = self._residents.get(node, VACANT).totals
+        totals = self._node_pods.get(node, NO_PODS).totals
         for name in info.shape.usage:
             if (column := self.totals.get(name)) is not None:
                 column[row] = min(totals.get(name, 0), MAX_INT64)
-        for mark in info.marks if self._watchers else ():
-            for shelf in (mark, *mark.shelves):
-                for query in self._watchers.get(shelf, ()):
-                    if query.accepts(mark):
+        for entry in info.index_entries if self._watchers else ():
+            for index_key in (entry, *entry.index_keys):
+                for query in self._watchers.get(index_key, ()):
+                    if query.accepts(entry):
                         self._counts[query][row] += sign
 
     def touch(self, node: str, sign: int = 0, usage: Amounts | None = None) -> int | None:
@@ -184,7 +186,7 @@ class LiveColumns:
     def _count_afresh(self, query: Query) -> Ints:
         column = np.zeros(self._nodes.size, np.int64)
         row_of = self._nodes.row_of
-        found = [(row_of[node], count) for node, count in self._marks.counts(query) if node in row_of]
+        found = [(row_of[node], count) for node, count in self._pod_index.counts(query) if node in row_of]
         if found:
             rows, counts = np.array(found).T
             np.add.at(column, rows, counts)

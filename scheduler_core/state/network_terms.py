@@ -1,18 +1,18 @@
-"""A pod's network rules as marks, so that a peer that arrives later finds the rules that bind it."""
+"""A pod's network rules as index entries, so that a peer that arrives later finds them."""
 
 from functools import cached_property, lru_cache
 
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.objects.network_annotations import network_rules
 from scheduler_core.objects.selectors import Selector
-from scheduler_core.state.marks import Identity, Mark, Namespaces, PodsMatching, Shelves
+from scheduler_core.state.index_entries import Identity, IndexEntry, IndexKeys, Namespaces, PodsMatching
 
 ALL_NETWORK_TERMS = "network terms"
 ANY_PEER_TERMS = "network terms that any one peer meets"
 _UNANCHORED = "unanchored network terms"
 
 
-class NetworkTerm(Mark):
+class NetworkTerm(IndexEntry):
     selector: Selector
     namespaces: frozenset[str]
     max_latency_ns: int | None = None
@@ -22,13 +22,13 @@ class NetworkTerm(Mark):
     """One peer that qualifies is enough."""
 
     @cached_property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         anchors = self.selector.anchors
         own = [_UNANCHORED] if anchors is None else [("network", *anchor) for anchor in anchors]
         return (ALL_NETWORK_TERMS, *own, *([ANY_PEER_TERMS] if self.any_peer else []))
 
     @staticmethod
-    def shelves_concerning(pod: Identity) -> Shelves:
+    def keys_concerning(pod: Identity) -> IndexKeys:
         return (_UNANCHORED, *(("network", *item) for item in pod.label_items))
 
     @cached_property

@@ -13,7 +13,7 @@ from scheduler_core.objects.pod import Pod, PodAffinityTerm, PodSpec, PodStatus
 from scheduler_core.objects.requests import NON_ZERO_DEFAULTS, Amounts, pod_requests
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.storage import Volume
-from scheduler_core.state.marks import (
+from scheduler_core.state.index_entries import (
     ANY_ADDRESS,
     ATTACHABLE,
     SHARES_GPU,
@@ -21,8 +21,8 @@ from scheduler_core.state.marks import (
     ClaimUse,
     HostPort,
     Identity,
+    IndexEntry,
     InlineDisk,
-    Mark,
 )
 from scheduler_core.state.network_terms import network_terms
 
@@ -40,7 +40,7 @@ class Shape:
 
     __slots__ = (
         "host_ports",
-        "marks",
+        "index_entries",
         "node_rules",
         "requests",
         "scored_requests",
@@ -75,14 +75,14 @@ class Shape:
         """Equal for pods that ask for the same amounts."""
         self.host_ports = tuple(_host_ports(spec))
         self.terms = tuple(_terms(namespace, spec))
-        self.marks: tuple[Mark, ...] = (*self.host_ports, *self.terms)
+        self.index_entries: tuple[IndexEntry, ...] = (*self.host_ports, *self.terms)
         self.toleration_key = _encode(spec.tolerations)
         self.node_rules = _encode((spec.node_selector, spec.affinity.node_affinity.required))
         """Equal for pods with the same nodeSelector and required node affinity."""
 
 
 class PodInfo:
-    __slots__ = ("identity", "key", "marks", "network_terms", "pod", "priority", "shape")
+    __slots__ = ("identity", "index_entries", "key", "network_terms", "pod", "priority", "shape")
 
     def __init__(self, pod: Pod) -> None:
         metadata, spec = pod.metadata, pod.spec
@@ -94,14 +94,14 @@ class PodInfo:
         )
         shared = replace(spec, node_name="", volumes=()) if spec.node_name or spec.volumes else spec
         self.shape = _shape_of(metadata.namespace, shared, _resize_status(pod))
-        self.marks: tuple[Mark, ...] = (self.identity, *self.shape.marks)
+        self.index_entries: tuple[IndexEntry, ...] = (self.identity, *self.shape.index_entries)
         if spec.volumes:
-            self.marks += tuple(_volume_marks(metadata.namespace, spec.volumes))
+            self.index_entries += tuple(_volume_entries(metadata.namespace, spec.volumes))
         if metadata.annotations and share_of(metadata.annotations):
-            self.marks += (SHARES_GPU,)
+            self.index_entries += (SHARES_GPU,)
         rules = metadata.annotations.get(NETWORK_AFFINITY)
         self.network_terms = network_terms(metadata.namespace, rules) if rules else ()
-        self.marks += self.network_terms
+        self.index_entries += self.network_terms
 
 
 @lru_cache(maxsize=32768)
@@ -185,7 +185,7 @@ def _term(
     )
 
 
-def _volume_marks(namespace: str, volumes: tuple[Volume, ...]) -> Iterator[Mark]:
+def _volume_entries(namespace: str, volumes: tuple[Volume, ...]) -> Iterator[IndexEntry]:
     for volume in volumes:
         if claim := volume.persistent_volume_claim:
             yield ClaimUse(namespace, claim.claim_name)

@@ -1,8 +1,7 @@
-"""What a plugin sees: some nodes, either as they are or with some pods supposed present or absent.
+"""What a plugin sees: some nodes, either as they are or with an overlay that adds or removes pods.
 
 Preemption and nominated pods both ask "would the pod fit on this node if its pods were different?".
-A view answers that for many nodes at once, each node in a world of its own: a row sees the suppositions
-about its own node and no others.
+A view answers that for many nodes at once. Each node is evaluated with only its own pods added or removed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,16 +14,16 @@ from scheduler_core.objects.node import Node
 from scheduler_core.state.arrays import Ints, Rows
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import ALL_ROWS
-from scheduler_core.state.marks import Mark, Query
+from scheduler_core.state.index_entries import IndexEntry, Query
 from scheduler_core.state.pod_info import PodInfo
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 Measure = str | Query
-"""A resource name, or a query over marks."""
+"""A resource name, or a query over index entries."""
 
 
-class Supposition:
-    """Pods supposed added to (+1) or removed from (-1) their rows. `rows` is in ascending order."""
+class PodOverlay:
+    """Pods that a view treats as added to (+1) or removed from (-1) their nodes. `rows` is ascending."""
 
     def __init__(self, node_count: int, pods: Sequence[PodInfo], rows: Ints, sign: int) -> None:
         self.pods = pods
@@ -58,29 +57,29 @@ class Supposition:
 
     def applied(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
         first, end = np.searchsorted(self.rows, (row, row + 1))
-        supposed = [self.pods[index] for index in range(first, end) if self.signs[index]]
-        return pods + supposed if self.adds else [each for each in pods if each not in supposed]
+        changed = [self.pods[index] for index in range(first, end) if self.signs[index]]
+        return pods + changed if self.adds else [each for each in pods if each not in changed]
 
     def _measure(self, measure: Measure) -> list[int]:
         if isinstance(measure, str):
             return [info.shape.usage.get(measure, 0) for info in self.pods]
-        distinct = {info.marks for info in self.pods}
-        counts = {marks: sum(map(measure.accepts, marks)) for marks in distinct}
-        return [counts[info.marks] for info in self.pods]
+        distinct = {info.index_entries for info in self.pods}
+        counts = {entries: sum(map(measure.accepts, entries)) for entries in distinct}
+        return [counts[info.index_entries] for info in self.pods]
 
 
 class NodeView:
     """Every method gives one value per node of the view. Do not write to the arrays."""
 
-    __slots__ = ("_suppositions", "rows", "state", "table")
+    __slots__ = ("_overlays", "rows", "state", "table")
 
     def __init__(
-        self, state: ClusterState, rows: Rows = ALL_ROWS, suppositions: tuple[Supposition, ...] = ()
+        self, state: ClusterState, rows: Rows = ALL_ROWS, overlays: tuple[PodOverlay, ...] = ()
     ) -> None:
         self.state = state
         self.table = state.nodes
         self.rows = rows
-        self._suppositions = suppositions
+        self._overlays = overlays
 
     def __len__(self) -> int:
         if self.rows is ALL_ROWS:
@@ -92,14 +91,14 @@ class NodeView:
         return self.table.all_rows[self.rows]
 
     @property
-    def supposed(self) -> bool:
-        return bool(self._suppositions)
+    def has_overlay(self) -> bool:
+        return bool(self._overlays)
 
     def only(self, positions: Ints) -> "NodeView":
-        return NodeView(self.state, self.row_numbers[positions], self._suppositions)
+        return NodeView(self.state, self.row_numbers[positions], self._overlays)
 
-    def supposing(self, supposition: Supposition) -> "NodeView":
-        return NodeView(self.state, self.rows, (*self._suppositions, supposition))
+    def with_overlay(self, overlay: PodOverlay) -> "NodeView":
+        return NodeView(self.state, self.rows, (*self._overlays, overlay))
 
     def take(self, column: NDArray[Scalar]) -> NDArray[Scalar]:
         """This view's part of a column over the whole cluster."""
@@ -112,7 +111,7 @@ class NodeView:
     def requested(self, resource: str) -> Ints:
         """The sum over each node's pods. The resource "pods" is their number."""
         actual = self.state.columns.requested(resource)[self.rows]
-        return actual + self.shift(resource) if self._suppositions else actual
+        return actual + self.shift(resource) if self._overlays else actual
 
     def label(self, key: str) -> NDArray[np.object_]:
         """Each node's value of a label, or None."""
@@ -121,31 +120,37 @@ class NodeView:
 
     def count(self, query: Query) -> Ints:
         actual = self.state.columns.count(query)[self.rows]
-        return actual + self.shift(query) if self._suppositions else actual
+        return actual + self.shift(query) if self._overlays else actual
 
     def shift(self, measure: Measure) -> Ints | int:
-        """By how much the suppositions change a measure on each node."""
-        return sum((each.shift(measure)[self.rows] for each in self._suppositions), start=0)
+        """By how much the overlays change a measure on each node."""
+        return sum((each.shift(measure)[self.rows] for each in self._overlays), start=0)
 
     def evictable(self, query: Query) -> Ints | int:
         """The count over the pods that preemption is considering on each node."""
-        return sum((each.total(query)[self.rows] for each in self._suppositions if not each.adds), start=0)
+        return sum((each.total(query)[self.rows] for each in self._overlays if not each.adds), start=0)
 
-    def supposed_pods(self) -> Iterator[tuple[int, PodInfo, int]]:
-        """Each pod that is supposed added (+1) or removed (-1) now, after its row in the whole cluster."""
-        for each in self._suppositions:
+    def overlay_pods(self) -> Iterator[tuple[int, PodInfo, int]]:
+        """(row in the whole cluster, pod, sign) for each pod that the overlays add (+1) or remove (-1)."""
+        for each in self._overlays:
             for index in np.flatnonzero(each.signs * np.isin(each.rows, self.row_numbers)).tolist():
                 yield each.rows.item(index), each.pods[index], 1 if each.adds else -1
 
-    def added_marks(self) -> set[Mark]:
-        return {mark for each in self._suppositions if each.adds for info in each.pods for mark in info.marks}
+    def added_entries(self) -> set[IndexEntry]:
+        return {
+            entry
+            for each in self._overlays
+            if each.adds
+            for info in each.pods
+            for entry in info.index_entries
+        }
 
     def nodes(self) -> list[Node]:
         return [self.table.node(row) for row in self.row_numbers.tolist()]
 
     def pods_on(self, row: int) -> list[PodInfo]:
         """The pods of one node, given by its row in the whole cluster."""
-        pods = list(self.state.residents(self.table.names[row]).pods)
-        for supposition in self._suppositions:
-            pods = supposition.applied(row, pods)
+        pods = list(self.state.node_pods(self.table.names[row]).pods)
+        for overlay in self._overlays:
+            pods = overlay.applied(row, pods)
         return pods

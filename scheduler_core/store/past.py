@@ -24,7 +24,7 @@ class CompactedError(InputError):
     """The history no longer reaches back to a revision."""
 
 
-class Moment(NamedTuple):
+class HistoricalSnapshot(NamedTuple):
     state: ClusterState
     """A private fork: change it freely."""
     revision: int
@@ -33,13 +33,13 @@ class Moment(NamedTuple):
     """For an earlier revision, the time when it was made."""
 
 
-def _slots_taken(replica: warm.Replica) -> int:
+def _slots_taken(cache: warm.ClusterCache) -> int:
     """A large state takes several. One over the whole budget takes them all, and so is kept alone."""
     slot = settings.WARM_BUDGET_BYTES * _SHARE_OF_WARM_BUDGET / _STATES_KEPT
-    return min(int(replica.size / slot) + 1, _STATES_KEPT)
+    return min(int(cache.size / slot) + 1, _STATES_KEPT)
 
 
-_states: LRUCache[tuple[UUID, int], warm.Replica] = LRUCache(_STATES_KEPT, _slots_taken)
+_states: LRUCache[tuple[UUID, int], warm.ClusterCache] = LRUCache(_STATES_KEPT, _slots_taken)
 _states_lock = threading.Lock()
 _rebuilding = threading.Lock()
 
@@ -60,16 +60,16 @@ def check(cluster: Cluster, revision: int) -> None:
         raise _compacted(cluster, revision)
 
 
-def moment(cluster: Cluster, revision: int | None = None) -> Moment:
+def snapshot_at(cluster: Cluster, revision: int | None = None) -> HistoricalSnapshot:
     """The cluster at a revision, or else as it is now."""
     if revision is None:
-        return Moment(*warm.snapshot(cluster), timezone.now())
+        return HistoricalSnapshot(*warm.snapshot(cluster), timezone.now())
     check(cluster, revision)
     now = _time_of(cluster, revision)
     if revision == cluster.revision and (present := warm.snapshot(cluster)).revision == revision:
-        return Moment(*present, now)
+        return HistoricalSnapshot(*present, now)
     state, _, config = _kept(cluster, revision) or _rebuilt(cluster, revision)
-    return Moment(state, revision, config, now)
+    return HistoricalSnapshot(state, revision, config, now)
 
 
 def _time_of(cluster: Cluster, revision: int) -> datetime:
@@ -81,8 +81,8 @@ def _time_of(cluster: Cluster, revision: int) -> datetime:
 
 def _kept(cluster: Cluster, revision: int) -> warm.Snapshot | None:
     with _states_lock:
-        replica = _states.get((cluster.uid, revision))
-        return warm.Snapshot(replica.state.fork(), revision, replica.config) if replica else None
+        cache = _states.get((cluster.uid, revision))
+        return warm.Snapshot(cache.state.fork(), revision, cache.config) if cache else None
 
 
 def _rebuilt(cluster: Cluster, revision: int) -> warm.Snapshot:
@@ -91,12 +91,12 @@ def _rebuilt(cluster: Cluster, revision: int) -> warm.Snapshot:
         if kept := _kept(cluster, revision):
             return kept
         try:
-            replica = warm.Replica(cluster.pk, revision)
+            cache = warm.ClusterCache(cluster.pk, revision)
         except log.RevisionGoneError:
             raise _compacted(cluster, revision) from None
-        snapshot = warm.Snapshot(replica.state.fork(), revision, replica.config)
+        snapshot = warm.Snapshot(cache.state.fork(), revision, cache.config)
         with _states_lock:
-            _states[cluster.uid, revision] = replica
+            _states[cluster.uid, revision] = cache
         return snapshot
 
 

@@ -27,7 +27,7 @@ class Snapshot(NamedTuple):
     config: log.Config
 
 
-class Replica:
+class ClusterCache:
     """One cluster's state at one revision. One thread at a time."""
 
     def __init__(self, cluster_id: int, revision: int) -> None:
@@ -48,23 +48,23 @@ class Replica:
             self.config = entry.payload.config
 
 
-class Resident(Protocol):
+class Evictable(Protocol):
     size: int
     used_at: float
 
 
-R = TypeVar("R", bound=Resident)
+R = TypeVar("R", bound=Evictable)
 
 
-def over_budget(residents: Iterable[R]) -> list[R]:
+def over_budget(caches: Iterable[R]) -> list[R]:
     """Those to drop, least recently used first. The last one used stays, whatever its size."""
-    by_age = sorted(residents, key=lambda each: each.used_at)
+    by_age = sorted(caches, key=lambda each: each.used_at)
     excess = sum(each.size for each in by_age) - settings.WARM_BUDGET_BYTES
     dropped = []
-    for resident in by_age[:-1]:
+    for cache in by_age[:-1]:
         if excess > 0:
-            dropped.append(resident)
-            excess -= resident.size
+            dropped.append(cache)
+            excess -= cache.size
     return dropped
 
 
@@ -72,19 +72,19 @@ class _Slot:
     def __init__(self, cluster: Cluster) -> None:
         self.uid, self.cluster_id = cluster.uid, cluster.pk
         self.lock = threading.Lock()
-        self.replica: Replica | None = None
+        self.cache: ClusterCache | None = None
         self.size = 0
         self.used_at = 0.0
 
     @contextmanager
-    def caught_up(self) -> Iterator[Replica]:
+    def caught_up(self) -> Iterator[ClusterCache]:
         with self.lock:
             # Left empty meanwhile, so that a catch-up that fails halfway leaves nothing behind.
-            stale, self.replica = self.replica, None
+            stale, self.cache = self.cache, None
             with collector_paused():
-                self.replica = _caught_up(stale, self.cluster_id)
-            self.size = self.replica.size
-            yield self.replica
+                self.cache = _caught_up(stale, self.cluster_id)
+            self.size = self.cache.size
+            yield self.cache
         _drop_idle()
 
 
@@ -94,14 +94,14 @@ _slots_lock = threading.Lock()
 
 def snapshot(cluster: Cluster) -> Snapshot:
     """The cluster as it is now."""
-    with _slot_of(cluster).caught_up() as replica:
-        return Snapshot(replica.state.fork(), replica.revision, replica.config)
+    with _slot_of(cluster).caught_up() as cache:
+        return Snapshot(cache.state.fork(), cache.revision, cache.config)
 
 
 def catalog(cluster: Cluster) -> Catalog:
     """A private fork of just the objects, which is all that a writer needs."""
-    with _slot_of(cluster).caught_up() as replica:
-        return replica.state.catalog.fork()
+    with _slot_of(cluster).caught_up() as cache:
+        return cache.state.catalog.fork()
 
 
 def forget(uid: UUID) -> None:
@@ -118,7 +118,7 @@ def refresh() -> None:
     for slot in slots:
         if slot.uid not in revisions:
             forget(slot.uid)
-        elif (replica := slot.replica) and replica.revision != revisions[slot.uid]:
+        elif (cache := slot.cache) and cache.revision != revisions[slot.uid]:
             with suppress(Cluster.DoesNotExist), slot.caught_up():
                 pass
 
@@ -136,17 +136,17 @@ def _drop_idle() -> None:
             del _slots[slot.uid]
 
 
-def _caught_up(replica: Replica | None, cluster_id: int) -> Replica:
+def _caught_up(cache: ClusterCache | None, cluster_id: int) -> ClusterCache:
     newest = Cluster.objects.values_list("revision", flat=True)
     with suppress(log.RevisionGoneError):
         revision = newest.get(pk=cluster_id)
-        if replica is None:
-            return Replica(cluster_id, revision)
-        missed = log.entries(cluster_id, replica.revision, revision)
+        if cache is None:
+            return ClusterCache(cluster_id, revision)
+        missed = log.entries(cluster_id, cache.revision, revision)
         # Past this many changes, building the state in one go is quicker.
-        if sum(len(each.payload.objects) for each in missed) <= 100 + replica.size // _BYTES_PER_OBJECT:
+        if sum(len(each.payload.objects) for each in missed) <= 100 + cache.size // _BYTES_PER_OBJECT:
             for entry in missed:
-                entry.apply_to(replica.state)
-                replica.advance_past(entry)
-            return replica
-    return Replica(cluster_id, newest.get(pk=cluster_id))
+                entry.apply_to(cache.state)
+                cache.advance_past(entry)
+            return cache
+    return ClusterCache(cluster_id, newest.get(pk=cluster_id))

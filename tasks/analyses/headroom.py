@@ -55,14 +55,14 @@ def refresh_next() -> bool:
 
 
 def _measure(saved: SavedHeadroom) -> dict[str, Any]:
-    moment = past.moment(saved.cluster)
+    snapshot = past.snapshot_at(saved.cluster)
     result = explained(
         lambda: questions.answer(
-            "capacity", saved.request, moment, saved.cluster.seed, None, Watch(), saved.cluster.cautions
+            "capacity", saved.request, snapshot, saved.cluster.seed, None, Watch(), saved.cluster.cautions
         )
     )
     if isinstance(result, str):
-        return {**_NO_ANSWER, "revision": moment.revision, "error": result}
+        return {**_NO_ANSWER, "revision": snapshot.revision, "error": result}
     figures = {field: result[field] for field in ("revision", "count", "exact", "ok")}
     return {**_NO_ANSWER, **figures, "bottleneck": (result["bottleneck"] or {}).get("summary", "")}
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from scheduler_core.engine import Scheduler
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.planning import capacity, comparison, outages, rebalancing, whatif
 from scheduler_core.planning.question import (
     Manifest,
@@ -115,7 +115,7 @@ def check_config(config: object, field: str) -> None:
 def answer(
     question: str,
     stored: Json,
-    moment: past.Moment,
+    snapshot: past.HistoricalSnapshot,
     seed: int,
     config: log.Config,
     progress: Progress,
@@ -123,15 +123,15 @@ def answer(
 ) -> Json:
     """`config`, if given, stands in for the cluster's."""
     asked = QUESTIONS[question]
-    request, own = msgspec.convert(stored, asked.request), moment.config if config is None else config
+    request, own = msgspec.convert(stored, asked.request), snapshot.config if config is None else config
 
     def configured(other: log.Config) -> Scheduler:
         return schedulers.build(own if other is None else other, seed)
 
     if isinstance(request, comparison.CompareRequest):
-        result = asked.answer(moment.state, configured, request, now=moment.now, progress=progress)
+        result = asked.answer(snapshot.state, configured, request, now=snapshot.now, progress=progress)
     else:
         with configured(None) as scheduler:
-            result = asked.answer(moment.state, scheduler, request, now=moment.now, progress=progress)
+            result = asked.answer(snapshot.state, scheduler, request, now=snapshot.now, progress=progress)
     document: Json = msgspec.to_builtins(result)
-    return document | {"revision": moment.revision, "warnings": distinct(cautions, document["warnings"])}
+    return document | {"revision": snapshot.revision, "warnings": distinct(cautions, document["warnings"])}

@@ -101,9 +101,9 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
     watch, ended = Watch(), threading.Event()
 
     def ask() -> questions.Json:
-        moment = past.moment(job.cluster, job.revision)
+        snapshot = past.snapshot_at(job.cluster, job.revision)
         return questions.answer(
-            job.question, job.request, moment, job.cluster.seed, job.config, watch, job.cluster.cautions
+            job.question, job.request, snapshot, job.cluster.seed, job.config, watch, job.cluster.cautions
         )
 
     reporter = threading.Thread(target=_report, args=(own, watch, ended), daemon=True)

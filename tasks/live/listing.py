@@ -8,13 +8,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler_core.manifests import Bundle
+from scheduler_core.manifests.served import read_served
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
-from scheduler_core.objects.reading.served import read_served
 from scheduler_core.planning.question import some
 from tasks.live.client import ApiError, Client
 

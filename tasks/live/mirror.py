@@ -16,7 +16,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, history, log, outbox, queueing, writing
 from scheduler_core.store.history import Notice
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
-from scheduler_core.store.warm import Replica
+from scheduler_core.store.warm import ClusterCache
 from tasks import measures
 from tasks.live.checking import SelfCheck
 from tasks.live.listing import Served
@@ -37,7 +37,7 @@ class Mirror:
         self.unreadable: dict[Ref, str] = {}
         self._tenure = tenure
         self._check = check
-        self._replica: Replica | None = None
+        self._cache: ClusterCache | None = None
         self._doubted: list[Ref] = []
 
     def reconsider(self, ref: Ref) -> None:
@@ -47,24 +47,24 @@ class Mirror:
     def store(self, batch: list[News]) -> None:
         """After a database error, call it again with the same batch."""
         with collector_paused():
-            replica = self._loaded()
-            listed, events = self._in_order(batch, replica)
+            cache = self._loaded()
+            listed, events = self._in_order(batch, cache)
             doubted = self._doubted[:]
-            if listed or events or doubted or self._tenure.revision() != replica.revision:
+            if listed or events or doubted or self._tenure.revision() != cache.revision:
                 self._commit_sparing(listed, events, doubted)
                 del self._doubted[: len(doubted)]
 
-    def _loaded(self) -> Replica:
-        if self._replica is None:
-            self._replica = Replica(self._tenure.cluster_id, self._tenure.revision())
-        return self._replica
+    def _loaded(self) -> ClusterCache:
+        if self._cache is None:
+            self._cache = ClusterCache(self._tenure.cluster_id, self._tenure.revision())
+        return self._cache
 
-    def _in_order(self, batch: list[News], replica: Replica) -> tuple[list[Served], list[Served]]:
+    def _in_order(self, batch: list[News], cache: ClusterCache) -> tuple[list[Served], list[Served]]:
         """What lists show, pods last and oldest first; and the events since, as they happened."""
         last_list = {each.kind: index for index, each in enumerate(batch) if each.complete}
         listed: list[Served] = []
         for kind, index in sorted(last_list.items(), key=lambda item: _RANKS[item[0].kind_id]):
-            known = [each.ref for each in replica.state.catalog.all(kind)]
+            known = [each.ref for each in cache.state.catalog.all(kind)]
             known += [ref for ref in self.unreadable if ref.kind == kind.kind_id]
             present = {each.ref for each in batch[index].items}
             listed += [Served(ref, None, "") for ref in known if ref not in present]
@@ -95,20 +95,20 @@ class Mirror:
         return self._commit_sparing(items[len(items) // 2 :], [], doubted)
 
     def _commit(self, listed: list[Served], events: list[Served], doubted: list[Ref]) -> None:
-        replica, self._replica = self._loaded(), None  # A failure must leave nothing half-applied behind.
-        touched = self._catch_up(replica, self._tenure.revision())
-        with writing.locked(replica.cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
+        cache, self._cache = self._loaded(), None  # A failure must leave nothing half-applied behind.
+        touched = self._catch_up(cache, self._tenure.revision())
+        with writing.locked(cache.cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
             self._tenure.verify()
-            touched += self._catch_up(replica, cluster.revision)
+            touched += self._catch_up(cache, cluster.revision)
             assumed, changes = Assumptions(cluster), []
             for item in listed:
-                changes += self._take(item, replica, assumed)
+                changes += self._take(item, cache, assumed)
             for item in events:
-                self._check.observe(replica.state, self.served.get(item.ref), item, cluster)
-                changes += self._take(item, replica, assumed)
+                self._check.observe(cache.state, self.served.get(item.ref), item, cluster)
+                changes += self._take(item, cache, assumed)
             for ref in dict.fromkeys([*touched, *doubted]):
                 if known := self.served.get(ref):
-                    changes += self._take(known, replica, assumed)
+                    changes += self._take(known, cache, assumed)
             news = {each.ref: each for each in (*listed, *events) if isinstance(each.obj, Pod)}.values()
             confirmed = _confirm(cluster, news, assumed)
             writing.commit(cluster, changes, author=LogEntry.Author.WATCH)
@@ -116,20 +116,20 @@ class Mirror:
             self._check.save(cluster)
             if cluster.kind == Cluster.Kind.MIRROR:  # It has no queue that the log must be kept for.
                 Lease.objects.filter(cluster=cluster).update(seen_revision=cluster.revision, due_at=None)
-        replica.revision, self._replica = cluster.revision, replica
+        cache.revision, self._cache = cluster.revision, cache
         if changes and cluster.kind == Cluster.Kind.MANAGED:
             wake(cluster.pk)
 
-    def _catch_up(self, replica: Replica, revision: int) -> list[Ref]:
+    def _catch_up(self, cache: ClusterCache, revision: int) -> list[Ref]:
         """Follows the scheduler's and binders' commits, and returns what they touched."""
         touched = []
-        for entry in log.entries(replica.cluster_id, replica.revision, revision):
-            touched += [each.subject.ref for each in entry.apply_to(replica.state)]
-            replica.advance_past(entry)
+        for entry in log.entries(cache.cluster_id, cache.revision, revision):
+            touched += [each.subject.ref for each in entry.apply_to(cache.state)]
+            cache.advance_past(entry)
         return touched
 
-    def _take(self, item: Served, replica: Replica, assumed: Assumptions) -> list[Change]:
-        ref, state = item.ref, replica.state
+    def _take(self, item: Served, cache: ClusterCache, assumed: Assumptions) -> list[Change]:
+        ref, state = item.ref, cache.state
         self.unreadable.pop(ref, None)
         if item.problem:
             self.unreadable[ref] = item.problem

@@ -1,9 +1,9 @@
 import pytest
 
 from scheduler_core.controllers import load
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Job
 from scheduler_core.planning.diagnosis import diagnose

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.batch.overview import overview
 from scheduler_core.controllers import plan_delete
-from scheduler_core.objects.reading import read_manifests
+from scheduler_core.manifests import read_manifests
 from tests.support.asking import NOW, answer
 from tests.support.builders import node, pod, resource
 from tests.support.jobs import KUEUE, RACK, Story, cluster_queue, flavor, kueue_job, quota_groups

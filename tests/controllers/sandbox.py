@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from scheduler_core import controllers
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from tests.support.builders import deployment, pod
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

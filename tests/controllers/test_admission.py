@@ -1,11 +1,11 @@
 import pytest
 
 from scheduler_core import controllers
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
-from scheduler_core.objects.reading import read_manifests
 from tests.controllers.sandbox import NOW, Sandbox, stored
 from tests.support.builders import deployment, node, pod, priority_class, resource
 

@@ -11,8 +11,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from scheduler_core.manifests import read_bytes, read_document, read_paths
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_bytes, read_document, read_paths
 from scheduler_core.planning.capacity import HeadroomRequest, NodePlanRequest
 from scheduler_core.planning.comparison import CompareRequest
 from scheduler_core.planning.scenarios import parse_request, parse_scenario

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from scheduler_core.objects.reading.dispatch import model_for
+from scheduler_core.manifests.dispatch import model_for
 
 REMOVE, REPEAT = object(), object()
 NUMBERS = [0, -1, 1, 2, 101, 2**31 - 1, 2**31, -(2**31), 2**63 - 1, 2**63, -(2**63), 10**30, 0.5, 1e308]

@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 
 from api import asking
+from scheduler_core.manifests import read_bytes, reader
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_bytes, reader
 from scheduler_core.planning.scenarios import applying, parse_scenario
 from tests.controllers.sandbox import workload
 from tests.support.asking import answer, profile

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from scheduler_core import controllers
 from scheduler_core.batch.overview import overview
 from scheduler_core.engine import make_scheduler
+from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_bytes, read_document
 from scheduler_core.planning.question import unwatched
 from scheduler_core.plugins.gpus.usage import gpu_usage
 from scheduler_core.state import ClusterState
 from scheduler_core.store.models import Cluster
-from scheduler_core.store.past import Moment
+from scheduler_core.store.past import HistoricalSnapshot
 from tasks import clusters
 from tasks.analyses import questions
 from tasks.owners import Owners
@@ -82,9 +82,9 @@ def parts(name):
 def asked(world):
     state = ClusterState(controllers.load(bundle(world["cluster"]), now=NOW)[0])
     request = questions.checked(Cluster(pk=1), world["question"], document(world["request"]))
-    moment = Moment(state, 0, document(world["config"]) if world["config"] else None, NOW)
+    snapshot = HistoricalSnapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
     with no_logged_fault():
-        result = questions.answer(world["question"], request, moment, 0, None, unwatched)
+        result = questions.answer(world["question"], request, snapshot, 0, None, unwatched)
     msgspec.json.encode([result, gpu_usage(state), overview(state, make_scheduler(), NOW)])
     return result
 

@@ -2,8 +2,8 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.config import parse
+from scheduler_core.manifests import read_document
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_document
 from scheduler_core.planning.question import convert
 from scheduler_core.planning.rebalancing.policy import EvictorArgs
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from scheduler_core.objects.reading import read_paths
+from scheduler_core.manifests import read_paths
 from tests.oracle.controlplane import binary_folder
 from tests.support.builders import deployment, node, resource
 from web.dashboard.dump import dump_command

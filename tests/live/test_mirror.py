@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from kubernetes.config import incluster_config
 
+from scheduler_core.manifests import read_bytes
 from scheduler_core.objects.kinds import KINDS, from_stored
-from scheduler_core.objects.reading import read_bytes
 from tasks.live import listing
 from tasks.live.client import Client, Credentials
 from tests.live.proxy import faulty

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from scheduler_core import controllers
+from scheduler_core.manifests import read_bytes, read_manifests, read_paths
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
-from scheduler_core.objects.reading import read_bytes, read_manifests, read_paths
 from tests.support.asking import NOW
 from tests.support.builders import ZONE, deployment, listing, node, pod, resource
 from tests.support.callers import new_cluster

@@ -7,10 +7,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scheduler_core.manifests import read_bytes, read_document, read_manifests, read_paths
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.quantity import milli
-from scheduler_core.objects.reading import read_bytes, read_document, read_manifests, read_paths
 from tests.support.builders import deployment, listing, node, pod, pod_spec, priority_class, resource
 
 OBJECTS = [node("n1"), pod("p", labels={"app": "p"}), deployment("web", 2)]

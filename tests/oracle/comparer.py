@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from scheduler_core.controllers import load, plan_apply
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from tasks.extenders import HttpExtenders

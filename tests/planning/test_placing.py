@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from scheduler_core.engine import make_scheduler
-from scheduler_core.objects.reading import read_manifests
+from scheduler_core.manifests import read_manifests
 from scheduler_core.planning.whatif import ask
 from tests.support.asking import NOW, answer, state_of
 from tests.support.builders import ZONE, deployment, node, pod, priority_class, resource, spread

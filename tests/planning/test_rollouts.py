@@ -1,8 +1,8 @@
 import pytest
 
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import read_manifests
 from tests.planning.clusters import daemon_set, running, workload
 from tests.support.asking import answer, state_of
 from tests.support.builders import HOSTNAME, deployment, node, pod, pod_affinity, resource

@@ -56,7 +56,7 @@ def test_a_process_behind_a_checkpoint_reloads(box, drain):
     box.apply(node("b"))
     drain()
     compact_all(box)
-    assert warm._slots[box.cluster.uid].replica.revision == 1
+    assert warm._slots[box.cluster.uid].cache.revision == 1
     assert names(warm.snapshot(box.cluster).state.catalog) == ["a", "b"]
 
 
@@ -73,7 +73,7 @@ def test_a_warm_state_catches_up_without_loading_and_forks_are_private(box, monk
 def test_a_refresh_catches_up_and_forgets_a_cluster_that_another_process_deleted(box):
     box.apply(node("a"))
     warm.refresh()
-    assert names(warm._slots[box.cluster.uid].replica.state.catalog) == ["a"]
+    assert names(warm._slots[box.cluster.uid].cache.state.catalog) == ["a"]
     box.cluster.delete()
     warm.refresh()
     assert box.cluster.uid not in warm._slots

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
-from scheduler_core.objects.reading import read_manifests
+from scheduler_core.manifests import read_manifests
 from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 

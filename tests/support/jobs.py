@@ -4,8 +4,8 @@ from collections import Counter
 
 from scheduler_core.controllers import plan_finish
 from scheduler_core.engine import make_scheduler
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import admit
 from tests.support.asking import NOW, state_of

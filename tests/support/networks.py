@@ -5,10 +5,10 @@ import json
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.manifests import read_manifests
 from scheduler_core.network import Network
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
-from scheduler_core.objects.reading import read_manifests
 from tests.support.asking import NOW, admitted, state_of
 from tests.support.builders import node, pod, resource
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import KINDS, from_stored
 from scheduler_core.objects.meta import Ref
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.store import log
 from scheduler_core.store.models import rows_of
 from tasks import clusters

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 from django.db import connections
 
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log, stalls, writing
 from scheduler_core.store.models import Cluster, LogEntry, Pod
@@ -178,7 +178,7 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
     warm = clusters.snapshot(box.cluster)
     drain.owners.schedule(box.id)
     owned, fresh = (
-        drain.owners._slots[box.id].owner.replica.state,
+        drain.owners._slots[box.id].owner.cache.state,
         ClusterState(log.rebuild(box.id, warm.revision)[0]),
     )
     assert list(owned.catalog) == list(fresh.catalog)

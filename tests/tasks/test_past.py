@@ -25,7 +25,7 @@ def stored(db):
 
 
 def nodes_at(stored, revision):
-    return [each.name for each in past.moment(stored.cluster, revision).state.catalog.all(Node)]
+    return [each.name for each in past.snapshot_at(stored.cluster, revision).state.catalog.all(Node)]
 
 
 def compact(name):
@@ -109,7 +109,7 @@ def test_a_past_state_is_private_and_few_are_rebuilt_or_kept(stored, monkeypatch
         stored.apply(node(name))
     rebuilt, rebuild = [], log.rebuild
     monkeypatch.setattr(log, "rebuild", lambda *where: rebuilt.append(where[1]) or rebuild(*where))
-    state = past.moment(stored.cluster, 2).state
+    state = past.snapshot_at(stored.cluster, 2).state
     state.delete(state.get(Node, "a").ref)
     assert (nodes_at(stored, 2), rebuilt) == (["a", "b"], [2])
     assert [len(nodes_at(stored, revision)) for revision in (0, 1, 3, 4, 2)] == [0, 1, 3, 4, 2]

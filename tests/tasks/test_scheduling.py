@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import RUN_FOR
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log

@@ -12,8 +12,8 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.planning.owners import Owners
 from scheduler_core.state import ClusterState
+from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
-from scheduler_core.state.residents import Residents
 from web.dashboard import capacity
 from web.dashboard.base import ClusterView, json_response
 
@@ -29,7 +29,7 @@ _MATCHES_NAMED = 6
 _UNLABELLED, _REST = "(no label)", "(other values)"
 
 # A node's residents are replaced whenever its pods change, so a tally of them stays right while they live.
-_tallies: WeakKeyDictionary[Residents, dict[tuple[str, str], dict[str, int]]] = WeakKeyDictionary()
+_tallies: WeakKeyDictionary[NodePods, dict[tuple[str, str], dict[str, int]]] = WeakKeyDictionary()
 
 
 class MapView(NamedTuple):
@@ -129,17 +129,17 @@ class _Picture:
         }
         return categorisers[self.view.colour]
 
-    def _residents(self, row: int) -> Residents:
-        return self.state.residents(self.state.nodes.names[row])
+    def _node_pods(self, row: int) -> NodePods:
+        return self.state.node_pods(self.state.nodes.names[row])
 
     def _tally(self, row: int) -> dict[str, int]:
         """The chosen resource, by category."""
-        residents, resource = self._residents(row), self.view.resource
-        known = _tallies.setdefault(residents, {})
+        node_pods, resource = self._node_pods(row), self.view.resource
+        known = _tallies.setdefault(node_pods, {})
         tally = known.get((self.view.colour, resource))
         if tally is None:
             tally, categorise = {}, self.category
-            for info in residents.pods:
+            for info in node_pods.pods:
                 category = categorise(info)
                 tally[category] = tally.get(category, 0) + info.shape.usage.get(resource, 0)
             known[self.view.colour, resource] = tally
@@ -158,7 +158,7 @@ class _Picture:
         return named + [f"{len(totals) - _COLOURS:,} more"] * (len(totals) > _COLOURS)
 
     def _node(self, row: int) -> Json:
-        node, pods = self.state.nodes.node(row), self._residents(row).pods
+        node, pods = self.state.nodes.node(row), self._node_pods(row).pods
         entry: Json = {
             "name": node.name,
             "allocatable": [column[row] for column in self.allocatable],

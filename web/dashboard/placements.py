@@ -29,7 +29,7 @@ class Placements(ClusterPage):
         state = self.snapshot.state
         node = state.nodes.node(state.nodes.row_of[name])
         pods = sorted(
-            state.residents(name).pods, key=lambda info: (-info.shape.usage.get("cpu", 0), info.key)
+            state.node_pods(name).pods, key=lambda info: (-info.shape.usage.get("cpu", 0), info.key)
         )
         return {
             "node": node,

@@ -11,10 +11,10 @@ from django.urls import reverse
 from api import changes
 from api.problems import invalid
 from scheduler_core.framework.profile import Profile
+from scheduler_core.manifests import read_document
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.policy import PriorityClass
-from scheduler_core.objects.reading import read_document
 from scheduler_core.store.models import rows_of
 from tasks import clusters, schedulers
 from web.dashboard.base import ClusterPage, Context

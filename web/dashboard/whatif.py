@@ -13,8 +13,8 @@ from django.utils import timezone
 from api import asking
 from api.permissions import Action
 from api.problems import invalid
+from scheduler_core.manifests import Bundle, read_bytes, read_manifests
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.reading import Bundle, read_bytes, read_manifests
 from scheduler_core.planning.question import bundle_of, skipped_note, some
 from scheduler_core.planning.whatif import ask
 from scheduler_core.store import saved

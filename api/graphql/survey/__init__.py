@@ -36,7 +36,7 @@ class Survey(Inspection):
         if len(nodes) > self.state.nodes.size // 8 + 1:
             names = set(nodes)
             return [pod for pod in self.pods if pod.spec.node_name in names and not pod.finished]
-        infos = (info for node in nodes for info in self.state.residents(node).pods)
+        infos = (info for node in nodes for info in self.state.node_pods(node).pods)
         return [info.pod for info in sorted(infos, key=lambda info: info.key)]
 
     @cached_property
@@ -52,7 +52,7 @@ class Survey(Inspection):
         return self.state.catalog.derived("stated constraints", (Pod, Node), self._constraints)
 
     def _constraints(self) -> list[Stated]:
-        placed = (info for node in self.state.nodes.names for info in self.state.residents(node).pods)
+        placed = (info for node in self.state.nodes.names for info in self.state.node_pods(node).pods)
         pending = (PodInfo(pod) for pod in self.pods if pod.spec.topology_spread_constraints and pod.pending)
         return stated_constraints([*placed, *pending])
 

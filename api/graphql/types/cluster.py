@@ -29,8 +29,8 @@ from api.graphql.survey.spreads import Stated
 from api.graphql.types import answers, history, network, placed, spreading, vertices
 from api.graphql.types.batch_fields import BatchFields
 from scheduler_core import network as graph
+from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects import policy
-from scheduler_core.objects.reading import read_bytes, read_document
 from scheduler_core.store import models
 from tasks.clusters import hash_key
 
@@ -339,9 +339,9 @@ class Cluster(NetworkFields, ObjectFields, BatchFields):
         elif isinstance(objects, dict):
             objects = [objects]
         question = what_if.read_question(row, objects, _plain(scenario, "scenario"), _plain(config, "config"))
-        moment = info.context.survey(row).moment
+        snapshot = info.context.survey(row).snapshot
         with info.context.budget.untimed():
             found: answers.Answer = as_is(
-                what_if.answer(row, moment, question, each=each, explain=explain, fixes=fixes)
+                what_if.answer(row, snapshot, question, each=each, explain=explain, fixes=fixes)
             )
         return found

@@ -1,6 +1,6 @@
 """Filling every node at once, for a pod whose copies matter to each other only by sharing a node.
 
-The filters are run on all nodes with some number of copies supposed on each, and that number is searched for.
+The filters are run on all nodes with some number of copies overlaid on each, and that number is searched for.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from scheduler_core.plugins.node_ports import NodePorts
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
-from scheduler_core.state.view import NodeView, Supposition
+from scheduler_core.state.view import NodeView, PodOverlay
 
 _MOST_PER_NODE = 2**16
 
@@ -70,7 +70,7 @@ def _search(cycle: Cycle) -> tuple[Ints, Verdicts] | None:
 
 def _with_copies(cycle: Cycle, copies: Ints) -> Verdicts:
     table = cycle.state.nodes
-    supposition = Supposition(table.size, [cycle.info] * table.size, table.all_rows, 1)
-    supposition.signs = copies
-    nodes = NodeView(cycle.state).supposing(supposition)
+    overlay = PodOverlay(table.size, [cycle.info] * table.size, table.all_rows, 1)
+    overlay.signs = copies
+    nodes = NodeView(cycle.state).with_overlay(overlay)
     return run_filters(cycle, nodes, rivals(cycle), Verdicts(table.size))

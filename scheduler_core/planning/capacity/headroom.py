@@ -12,12 +12,12 @@ from msgspec import Meta
 from scheduler_core.controllers import quotas
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import Verdicts
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import Replicas

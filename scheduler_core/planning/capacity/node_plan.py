@@ -28,7 +28,7 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.scenarios import Scenario, Step, play
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES
-from scheduler_core.planning.scenarios.new_nodes import NodeMould
+from scheduler_core.planning.scenarios.new_nodes import NodeFactory
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 from scheduler_core.state.nodes import NodeInfo
@@ -139,7 +139,7 @@ def _offer(simulation: Simulation, node_type: NodeType, index: int) -> tuple[Add
     """What one such node brings, found by adding it; and its family."""
     state = simulation.state.fork()
     with within(f"nodeTypes[{index}]"):
-        NodeMould(state, node_type)
+        NodeFactory(state, node_type)
     alone = Simulation(state, simulation.scheduler, simulation.now, diagnose=False, preempt=False)
     [name] = play(alone, Scenario((Step(add_nodes=node_type.times(1)),))).added_nodes
     info: NodeInfo = state.nodes.infos[state.nodes.row_of[name]]

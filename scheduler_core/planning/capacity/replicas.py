@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.controllers import naming, ownership
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.pods import is_active
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodStatus
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, JobSpec, Replicated, Workload
 from scheduler_core.state import ClusterState
 
@@ -54,7 +54,7 @@ class Replicas:
         if workload.template.spec.node_name:
             raise InputError(Problem("names its node, so it is never scheduled", object=str(workload.ref)))
         scalable: Any = self._scalable(workload)
-        present = ownership.pods_of(Draft(self._state.catalog, self._now), scalable)
+        present = ownership.pods_of(CatalogTransaction(self._state.catalog, self._now), scalable)
         known: Any = self._state.get(type(scalable), scalable.key)
         total = max(sum(map(is_active, present)), known.spec.replicas if known else 0)
         for size in _batch_sizes():

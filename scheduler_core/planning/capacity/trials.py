@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.objects.reading import Bundle
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.planning.answer import Answer, Placement
 from scheduler_core.planning.capacity.search import Counts

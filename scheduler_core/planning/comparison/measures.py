@@ -58,8 +58,8 @@ class Measures(Result):
 def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) -> Measures:
     table, placements = state.nodes, answer.placements
     asked = [each.subject for each in placements if each.subject and not follows_node(each.subject)]
-    residents = [[each.pod for each in state.residents(node).pods] for node in table.names]
-    used = np.array([not all(map(follows_node, pods)) for pods in residents], np.bool_)
+    node_pods = [[each.pod for each in state.node_pods(node).pods] for node in table.names]
+    used = np.array([not all(map(follows_node, pods)) for pods in node_pods], np.bool_)
     sizes = Counter(tuple(sorted(PodInfo(pod).shape.requests.items())) for pod in asked)
     resources = list(
         dict.fromkeys(["cpu", "memory", *(key for size in sizes for key, amount in size if amount)])
@@ -68,7 +68,7 @@ def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) ->
     shares = {each: nodes.requested(each) / np.maximum(nodes.allocatable(each), 1) for each in resources}
     first_choice = {each.pod: each.node for each in baseline.placements}
     placed = [each for each in placements if each.node]
-    zone_skew, most_on_a_node = _skews(state, asked, residents)
+    zone_skew, most_on_a_node = _skews(state, asked, node_pods)
     return Measures(
         name,
         placed=len(placed),
@@ -84,7 +84,7 @@ def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) ->
             NodeLoad(
                 node.name,
                 node.metadata.labels.get(ZONE),
-                len(residents[row]),
+                len(node_pods[row]),
                 {each: round(float(shares[each][row]), _DIGITS) for each in resources},
             )
             for row, node in enumerate(nodes.nodes())
@@ -124,12 +124,12 @@ def _share(part: float, whole: float) -> float:
     return round(float(part / whole), _DIGITS) if whole else 0
 
 
-def _skews(state: ClusterState, asked: list[Pod], residents: list[list[Pod]]) -> tuple[int, int]:
+def _skews(state: ClusterState, asked: list[Pod], node_pods: list[list[Pod]]) -> tuple[int, int]:
     """Over the workloads asked about, their earlier pods included, and the zones that their pods may use."""
     owners, table = Owners(state.catalog), state.nodes
     samples = {owner: pod for pod in asked if (owner := owners.of(pod))}
     rows: defaultdict[str, list[int]] = defaultdict(list)
-    for row, pods in enumerate(residents):
+    for row, pods in enumerate(node_pods):
         for owner in map(owners.of, pods):
             if owner in samples:
                 rows[owner].append(row)

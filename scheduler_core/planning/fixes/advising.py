@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from scheduler_core.manifests.schema import nearest
 from scheduler_core.objects.pod import Pod, PodSpec
-from scheduler_core.objects.reading.schema import nearest
 from scheduler_core.objects.selectors import (
     NOTHING,
     NodeSelectorRequirement,

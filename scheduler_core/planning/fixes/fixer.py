@@ -4,11 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.answer import Placement
 from scheduler_core.planning.fixes.model import Edits, Kind, disruption, steps_of
@@ -66,7 +66,7 @@ class Fixer:
         self._misfits: dict[str, _Misfit] = {}
 
     def note(self, state: ClusterState, pod: Pod) -> None:
-        subject = self._subjects.asked(Draft(state.catalog, self._now), pod)
+        subject = self._subjects.asked(CatalogTransaction(state.catalog, self._now), pod)
         likeness = _likeness(pod, subject)
         if likeness not in self._turns and len(self._turns) < _MAX_SEARCHES:
             self._turns[likeness] = _Turn(state.fork(), pod)
@@ -130,4 +130,4 @@ def _likeness(pod: Pod, subject: Subject | None) -> Hashable:
         return subject.source.ref
     info = PodInfo(pod)
     claims = tuple(each.claim_name(pod.name) for each in pod.spec.volumes)
-    return info.shape, info.marks, claims, tuple(pod.metadata.annotations.items()), subject is None
+    return info.shape, info.index_entries, claims, tuple(pod.metadata.annotations.items()), subject is None

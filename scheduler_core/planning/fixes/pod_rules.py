@@ -12,7 +12,7 @@ from scheduler_core.planning.fixes.node_rules import REQUIRED
 from scheduler_core.planning.obstacles import Obstacles
 from scheduler_core.planning.question import Manifest
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
-from scheduler_core.state.marks import Clashing
+from scheduler_core.state.index_entries import Clashing
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FULL_WEIGHT = 100

@@ -10,10 +10,10 @@ import msgspec
 from jsonpatch import JsonPatchException
 from jsonpointer import JsonPointerException
 
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning.answer import Answer, Placement
 from scheduler_core.planning.fixes.model import (

@@ -51,7 +51,7 @@ def higher_priority(trials: Trials, edits: Edits) -> Edit | None:
     if not preempts(new_class(_HIGHEST_USER_PRIORITY)):
         return None
     priorities = {
-        info.priority for name in trial.state.nodes.names for info in trial.state.residents(name).pods
+        info.priority for name in trial.state.nodes.names for info in trial.state.node_pods(name).pods
     }
     values = sorted(each + 1 for each in priorities if pod.priority <= each + 1 <= _HIGHEST_USER_PRIORITY)
     options = [_with_class(each, is_new=False) for each in _spaced(classes)] + list(

@@ -6,10 +6,10 @@ from typing import Any
 import jsonpatch
 from msgspec.structs import replace
 
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, StatefulSet, Workload
 from scheduler_core.planning.fixes.model import Patch
 from scheduler_core.planning.fixes.patches import editable
@@ -62,10 +62,10 @@ class Subjects:
             if isinstance(each, Pod) and not each.name
         }
 
-    def asked(self, draft: Draft, pod: Pod) -> Subject | None:
+    def asked(self, txn: CatalogTransaction, pod: Pod) -> Subject | None:
         """The pod's own manifest in the question, or that of the workload that it comes from."""
         lineage: list[KubeObject] = [pod]
-        while len(lineage) < 3 and (owner := draft.controller_of(lineage[-1])):
+        while len(lineage) < 3 and (owner := txn.controller_of(lineage[-1])):
             lineage.append(owner)
         positions = [self._positions.get(each.ref) for each in lineage]
         for position in (*positions, self._unnamed.get((pod.namespace, pod.metadata.generate_name))):

@@ -7,13 +7,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.draft import Draft
 from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import read_manifests
 from scheduler_core.planning.fixes.model import Edits, rewritten, steps_of
 from scheduler_core.planning.obstacles import Obstacles
 from scheduler_core.planning.question import Manifest
@@ -98,5 +98,7 @@ class Trials:
         assert isinstance(written, Pod)
         metadata, spec = replace(self._pod.metadata, annotations=written.metadata.annotations), written.spec
         if not written.metadata.uid:
-            spec = Admission(Draft(state.catalog, self.now)).admit(spec, metadata.namespace, metadata.labels)
+            spec = Admission(CatalogTransaction(state.catalog, self.now)).admit(
+                spec, metadata.namespace, metadata.labels
+            )
         return Pod(metadata, replace(spec, node_name=""), self._pod.status)

@@ -73,7 +73,7 @@ class Assessor:
     def assess(self, domain: Domain, progress: Progress) -> Outage:
         fork = self._state.fork()
         upheaval = apply_scenario(fork, domain.scenario, now=self._now)
-        struck = [info.pod for name in domain.nodes for info in self._state.residents(name).pods]
+        struck = [info.pod for name in domain.nodes for info in self._state.node_pods(name).pods]
         dipped = self._short_budgets(fork, struck)
         self._scheduler.rewind()
         recover(Simulation(fork, self._scheduler, self._now, diagnose=False, progress=progress), upheaval)

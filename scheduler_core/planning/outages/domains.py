@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.manifests.schema import nearest
 from scheduler_core.network import Link, Network, Vertex
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
-from scheduler_core.objects.reading.schema import nearest
 from scheduler_core.planning.question import refusal, some
 from scheduler_core.planning.scenarios import Delete, Nodes, Scenario, Step
 from scheduler_core.plugins.network_topology import network_of

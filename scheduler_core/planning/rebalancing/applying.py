@@ -6,7 +6,7 @@ from hashlib import blake2b
 import msgspec
 
 from scheduler_core.controllers import Plan, budgets
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework import config
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Catalog
@@ -57,11 +57,11 @@ def plan_changes(catalog: Catalog, plan: RebalanceResult, scheduler: Scheduler, 
             mover.relocate(_leaver(mover, move), move.target)
     except ImmovableError as error:
         raise _stale(f"a pod can no longer move, as {error}") from None
-    draft = Draft(catalog, now)
+    txn = CatalogTransaction(catalog, now)
     for change in mover.journal:
-        (draft.put if change.new else draft.delete)(change.subject)
-    budgets.update(draft)
-    return Plan(draft.changes(), [])
+        (txn.put if change.new else txn.delete)(change.subject)
+    budgets.update(txn)
+    return Plan(txn.changes(), [])
 
 
 def _make_room(mover: Mover, moves: list[Move], key: str, node: str) -> None:

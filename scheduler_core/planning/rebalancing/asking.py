@@ -193,8 +193,8 @@ def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[N
             name,
             info.node.metadata.labels.get(ZONE, ""),
             of(info.allocatable),
-            of(before.residents(name).totals),
-            of(after.residents(name).totals),
+            of(before.node_pods(name).totals),
+            of(after.node_pods(name).totals),
         )
         for name, info in zip(before.nodes.names, before.nodes.infos, strict=True)
     ]

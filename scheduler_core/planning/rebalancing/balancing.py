@@ -73,7 +73,13 @@ class Balancer:
     ) -> str | None:
         """Keeps the move, or says what is wrong with it. Like pods on a node are refused alike."""
         pod, mover = info.pod, self._mover
-        likeness = (pod.spec.node_name, info.shape, info.marks, pod.metadata.controller, is_healthy(pod))
+        likeness = (
+            pod.spec.node_name,
+            info.shape,
+            info.index_entries,
+            pod.metadata.controller,
+            is_healthy(pod),
+        )
         if likeness not in refusals:
             try:
                 relocation = self._helpful_move(strategy, info)

@@ -72,7 +72,7 @@ class Emptier:
     def _empty(self, name: str, limits: Limits) -> tuple[Pod, str] | None:
         """Returns the pod that keeps the node in use, and why."""
         mover, moves = self._mover, []
-        infos = sorted(mover.state.residents(name).pods, key=eviction_order)
+        infos = sorted(mover.state.node_pods(name).pods, key=eviction_order)
         pods = [info.pod for info in infos if not (follows_node(info.pod) or info.pod.terminating)]
         for pod in pods:
             if obstacle := self._protections.objection(pod) or mover.held_back([pod]):

@@ -79,7 +79,7 @@ class _Clearing:
     def _movable(self, node: str) -> list[PodInfo]:
         return [
             info
-            for info in sorted(self._mover.state.residents(node).pods, key=eviction_order)
+            for info in sorted(self._mover.state.node_pods(node).pods, key=eviction_order)
             if not (self._protections.objection(info.pod) or self._mover.held_back([info.pod]))
         ]
 

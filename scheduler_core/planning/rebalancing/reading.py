@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler_core.objects.reading import read_document
-from scheduler_core.objects.reading.schema import nearest
+from scheduler_core.manifests import read_document
+from scheduler_core.manifests.schema import nearest
 from scheduler_core.planning.question import convert, refusal, within
 from scheduler_core.planning.rebalancing.policy import (
     API_VERSION,

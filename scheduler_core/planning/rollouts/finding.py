@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from scheduler_core.controllers import defaults, ownership, pods
-from scheduler_core.controllers.draft import Draft
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
@@ -23,7 +23,7 @@ def unchanged(catalog: Catalog, obj: KubeObject, now: datetime) -> bool:
     if not (isinstance(obj, Workload) and isinstance(old, Workload)):
         return False
     return obj.template_hash == old.template_hash and _size(
-        defaults.with_defaults(Draft(catalog, now), obj, old)
+        defaults.with_defaults(CatalogTransaction(catalog, now), obj, old)
     ) == _size(old)
 
 
@@ -45,7 +45,7 @@ def split_rollouts(
     if not (deleted and workloads):
         return [], changes
     created = {new.key: index for index, (old, new) in enumerate(changes) if isinstance(new, Pod) and not old}
-    before, after = Draft(catalog, now), Draft(catalog.fork(), now)
+    before, after = CatalogTransaction(catalog, now), CatalogTransaction(catalog.fork(), now)
     after.base.apply(changes)
     rollouts, taken = [], set()
     for workload in workloads:
@@ -66,9 +66,9 @@ def split_rollouts(
 
 
 def _in_deletion_order(catalog: Catalog, old: list[Pod], now: datetime) -> list[Pod]:
-    draft = Draft(catalog, now)
-    pods.discard_surplus(draft, old, len(old))
-    return [pod for pod, _ in draft.edited(Pod) if pod]
+    txn = CatalogTransaction(catalog, now)
+    pods.discard_surplus(txn, old, len(old))
+    return [pod for pod, _ in txn.edited(Pod) if pod]
 
 
 def _rollout(workload: Workload, old: list[Pod], new: list[Pod]) -> Rollout:

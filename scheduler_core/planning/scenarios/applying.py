@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.controllers import Plan
-from scheduler_core.controllers.draft import too_many_pods
+from scheduler_core.controllers.transaction import too_many_pods
+from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading import Bundle
 from scheduler_core.objects.workloads import StatefulSet
 from scheduler_core.planning.answer import Casualty
 from scheduler_core.planning.question import Progress, bundle_of, refusal, some, unwatched, within
 from scheduler_core.planning.scenarios.evictions import evictable
 from scheduler_core.planning.scenarios.lookup import chosen_nodes, existing
 from scheduler_core.planning.scenarios.model import AddNodes, Delete, Scale, Scenario, Step
-from scheduler_core.planning.scenarios.new_nodes import NodeMould
+from scheduler_core.planning.scenarios.new_nodes import NodeFactory
 from scheduler_core.planning.scenarios.upheaval import Upheaval, follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.state import ClusterState
@@ -120,11 +120,11 @@ class Changer:
             self._carry_out(controllers.settle(self.state.catalog, changes, now=self.now))
 
     def _add_nodes(self, wanted: AddNodes) -> None:
-        mould = NodeMould(self.state, wanted)
-        names = mould.free_names(wanted.count)
-        self._apply([each for name in names for each in mould.objects(name)])
-        strays = [Change(None, pod) for name in names for pod in mould.stray_daemons(name)]
-        self._carry_out(Plan(strays, mould.warnings))
+        factory = NodeFactory(self.state, wanted)
+        names = factory.free_names(wanted.count)
+        self._apply([each for name in names for each in factory.objects(name)])
+        strays = [Change(None, pod) for name in names for pod in factory.stray_daemons(name)]
+        self._carry_out(Plan(strays, factory.warnings))
         self.upheaval.added_nodes += names
 
     def _scale(self, scale: Scale) -> None:
@@ -165,7 +165,7 @@ class Changer:
         self.upheaval.warnings += plan.warnings
 
     def _pods_on(self, nodes: list[Node]) -> list[Pod]:
-        infos = (sorted(self.state.residents(node.name).pods, key=lambda info: info.key) for node in nodes)
+        infos = (sorted(self.state.node_pods(node.name).pods, key=lambda info: info.key) for node in nodes)
         return [info.pod for each in infos for info in each]
 
 

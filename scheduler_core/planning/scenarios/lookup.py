@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from scheduler_core.manifests.schema import nearest
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.reading.schema import nearest
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.planning.question import refusal
 from scheduler_core.planning.scenarios.model import Nodes

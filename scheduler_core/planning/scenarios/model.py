@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.validation.basics import is_label_key, is_label_value, is_name
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.quantity import ResourceList, milli
-from scheduler_core.objects.reading.schema import nearest
-from scheduler_core.objects.reading.validation.basics import is_label_key, is_label_value, is_name
 from scheduler_core.planning.question import Manifest, R, Request, cleaned, convert, refusal, within
 
 MAX_NEW_NODES = 10_000

@@ -36,7 +36,7 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
     return tuple(each for each in node.spec.taints if not each.key.startswith(_PASSING_TAINTS))
 
 
-class NodeMould:
+class NodeFactory:
     """Stamps out healthy, empty nodes of one shape."""
 
     def __init__(self, state: ClusterState, shape: NodeShape) -> None:
@@ -85,7 +85,7 @@ class NodeMould:
 
     def stray_daemons(self, name: str) -> Iterator[Pod]:
         """Copies of the original's daemon pods, where the dump lacks the DaemonSets that would make them."""
-        for info in self._state.residents(self._shape.like).pods:
+        for info in self._state.node_pods(self._shape.like).pods:
             pod, link = info.pod, info.pod.metadata.controller
             if link and link.kind == DaemonSet.kind and self._lacks(pod.namespace, link.name):
                 own_name = naming.generated_name(f"{pod.name}-", name)

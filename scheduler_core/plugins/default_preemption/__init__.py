@@ -83,7 +83,7 @@ def _ineligibility(cycle: Cycle, verdicts: Verdicts) -> str | None:
     if row is None or not verdicts.resolvable()[row]:
         return None
     waiting = any(
-        each.priority < cycle.info.priority and _is_victim(each) for each in cycle.state.residents(node).pods
+        each.priority < cycle.info.priority and _is_victim(each) for each in cycle.state.node_pods(node).pods
     )
     return "a terminating pod on the nominated node" if waiting else None
 

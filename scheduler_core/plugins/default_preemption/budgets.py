@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.selectors import EVERYTHING, Selector
-from scheduler_core.state.marks import Identity
+from scheduler_core.state.index_entries import Identity
 from scheduler_core.state.pod_info import PodInfo
 
 _UNSEEN = BudgetStatus()

@@ -21,9 +21,9 @@ from scheduler_core.plugins.default_preemption.budgets import Budgets
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
+from scheduler_core.state.node_pods import start_time
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.residents import start_time
-from scheduler_core.state.view import NodeView, Supposition
+from scheduler_core.state.view import NodeView, PodOverlay
 
 
 class Result(IntEnum):
@@ -117,7 +117,7 @@ def _reuse_key(cycle: Cycle) -> Hashable | None:
     return "preemption", cycle.info.priority, *cycle.state.catalog.version(PodDisruptionBudget), *filters
 
 
-def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: Supposition | None, rows: Rows) -> Column:
+def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, rows: Rows) -> Column:
     table = cycle.state.nodes
     row_numbers = table.all_rows[rows]
     trials = Trials(np.zeros(len(row_numbers), _TRIAL))
@@ -144,12 +144,12 @@ def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: Supposition | None, ro
 
 def _lowest_priorities(state: ClusterState, rows: Rows) -> Ints:
     table = state.nodes
-    residents = (state.residents(table.names[row]).by_importance for row in table.all_rows[rows].tolist())
-    return np.array([pods[-1].priority if pods else MAX_INT64 for pods in residents], np.int64)
+    node_pods = (state.node_pods(table.names[row]).by_importance for row in table.all_rows[rows].tolist())
+    return np.array([pods[-1].priority if pods else MAX_INT64 for pods in node_pods], np.int64)
 
 
 class _Reprieve:
-    def __init__(self, cycle: Cycle, nominated: Supposition | None, rows: Ints) -> None:
+    def __init__(self, cycle: Cycle, nominated: PodOverlay | None, rows: Ints) -> None:
         state, priority = cycle.state, cycle.info.priority
         budgets = Budgets.of(state.catalog)
         self._cycle, self._nominated = cycle, nominated
@@ -159,7 +159,7 @@ class _Reprieve:
         for row in rows.tolist():
             lower = [
                 each
-                for each in state.residents(state.nodes.names[row]).by_importance
+                for each in state.node_pods(state.nodes.names[row]).by_importance
                 if each.priority < priority
             ]
             violating = budgets.violating(lower) if budgets else [False] * len(lower)
@@ -176,7 +176,7 @@ class _Reprieve:
         sizes = np.array(counts, np.int64)
         self.rows, self._counts = rows[sizes > 0], sizes[sizes > 0]
         self._firsts = np.cumsum(self._counts) - self._counts
-        self._removal = Supposition(state.nodes.size, self._pods, np.repeat(self.rows, self._counts), -1)
+        self._removal = PodOverlay(state.nodes.size, self._pods, np.repeat(self.rows, self._counts), -1)
 
     def run(self) -> list[tuple[int, Verdict | tuple[list[PodInfo], int]]]:
         """For each node with pods to evict: why that is not enough, or its victims and budget violations."""

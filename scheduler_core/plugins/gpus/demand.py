@@ -28,16 +28,16 @@ def demand_of(info: PodInfo) -> Demand:
 
 
 def gpu_demand(pod: Pod) -> Demand | None:
-    """A pod's class in the census: what it asks for, if it is unfinished and that includes a GPU."""
+    """A pod's class for `PodCounts`: what it asks for, if it is unfinished and that includes a GPU."""
     if pod.finished:
         return None
     demand = demand_of(PodInfo(pod))
     return demand if demand.gpu else None
 
 
-def typical(census: Mapping[Demand, int]) -> Mix:
+def typical(pod_counts: Mapping[Demand, int]) -> Mix:
     """The commonest requests. Counts are rounded, so that a few pods more or less change nothing."""
-    commonest = sorted(census.items(), key=lambda each: (-each[1], each[0]))[:_MAX_KINDS]
+    commonest = sorted(pod_counts.items(), key=lambda each: (-each[1], each[0]))[:_MAX_KINDS]
     return tuple(sorted((demand, _rounded(count)) for demand, count in commonest))
 
 

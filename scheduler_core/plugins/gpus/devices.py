@@ -46,10 +46,10 @@ from scheduler_core.plugins.gpus.layout import (
 from scheduler_core.plugins.gpus.packing import GPUPacking
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Rows
-from scheduler_core.state.marks import SHARES_GPU, Exactly
+from scheduler_core.state.index_entries import SHARES_GPU, Exactly
+from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.residents import Residents
 from scheduler_core.state.view import NodeView
 
 _TOO_FEW, _MEMORY_UNKNOWN, _TOO_SMALL, _NO_SHARE, _NOT_WHOLE = range(1, 6)
@@ -78,8 +78,8 @@ class GPUDevices(Plugin):
         request, state = request_of(cycle.info), cycle.state
         concerned = request is not None and (
             request.shared
-            or SHARES_GPU in state.marks
-            or any(SHARES_GPU in info.marks for info in state.nominees.values())
+            or SHARES_GPU in state.pod_index
+            or any(SHARES_GPU in info.index_entries for info in state.nominees.values())
         )
         return None if concerned else SKIP
 
@@ -126,7 +126,7 @@ class GPUDevices(Plugin):
             return
         # The victims of a preemption may have left only the state that the pod is put in.
         state = cluster.state if isinstance(cluster, RecordingCluster) else cycle.state
-        others = [each for each in state.residents(reservation.node).pods if each.key != reservation.pod]
+        others = [each for each in state.node_pods(reservation.node).pods if each.key != reservation.pod]
         node = state.nodes.infos[state.nodes.row_of[reservation.node]]
         layout = Layout(node, others)
         nominees = _rivals(state, cycle.info, reservation.node)
@@ -155,7 +155,7 @@ def _choose(
     options = choices(layout.free, layout.amount(request), request.devices)
     for plugin in cycle.profile.score if len(options) > 1 else ():
         if isinstance(plugin, GPUPacking):
-            return plugin.device(cycle, node, Residents(tuple(others)).totals, layout)
+            return plugin.device(cycle, node, NodePods(tuple(others)).totals, layout)
     return options[0] if options else ()
 
 
@@ -199,27 +199,27 @@ def _against_nodes(table: NodeTable, request: GpuRequest) -> tuple[Ints, Ints]:
 
 
 def _room(nodes: NodeView, count: int, wanted: Column) -> Ints:
-    """Per node, the most that can be taken of each of `count` devices. Suppositions count where `wanted`."""
+    """Per node, the most that can be taken of each of `count` devices. Overlays count where `wanted`."""
     state = nodes.state
 
     def compute(rows: Rows) -> Ints:
         return np.array([layout_at(state, row).room(count) for row in state.nodes.all_rows[rows].tolist()])
 
     room = nodes.take(state.columns.per_row(("gpu room", count), compute))
-    if nodes.supposed:
+    if nodes.has_overlay:
         room, rows = room.copy(), nodes.row_numbers.tolist()
         for position in np.flatnonzero(wanted).tolist():
-            room[position] = _supposed_room(state, rows[position], nodes.pods_on(rows[position]), count)
+            room[position] = _room_with_overlay(state, rows[position], nodes.pods_on(rows[position]), count)
     return room
 
 
-def _supposed_room(state: ClusterState, row: int, pods: list[PodInfo], count: int) -> int:
-    residents = [each for each in pods if each.pod.spec.node_name]
+def _room_with_overlay(state: ClusterState, row: int, pods: list[PodInfo], count: int) -> int:
+    node_pods = [each for each in pods if each.pod.spec.node_name]
     nominees = [each for each in pods if not each.pod.spec.node_name]
-    layouts = [layout_at(state, row).keeping(residents)]
+    layouts = [layout_at(state, row).keeping(node_pods)]
     if layouts[0].guessed and layouts[0].shared:
         # Once the victims are gone the guesses are made afresh, and the pod must fit then too.
-        layouts.append(Layout(state.nodes.infos[row], residents))
+        layouts.append(Layout(state.nodes.infos[row], node_pods))
     return min((each.expecting(nominees) if nominees else each).room(count) for each in layouts)
 
 

@@ -17,9 +17,9 @@ from scheduler_core.objects.gpus import (
     share_of,
 )
 from scheduler_core.state import ClusterState
+from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.nodes import NodeInfo
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.residents import Residents
 
 Devices = tuple[int, ...]
 
@@ -184,9 +184,9 @@ def _taking(free: Sequence[int], amount: int, devices: Devices) -> list[int]:
 def layout_at(state: ClusterState, row: int) -> Layout:
     """Kept with the node table, so forks share the layouts of the nodes that they have not changed."""
     table = state.nodes
-    residents = state.residents(table.names[row])
-    known: dict[int, tuple[Residents, Layout]] = table.lasting.get("gpu layouts", dict)
+    node_pods = state.node_pods(table.names[row])
+    known: dict[int, tuple[NodePods, Layout]] = table.lasting.get("gpu layouts", dict)
     entry = known.get(row)
-    if entry is None or entry[0] is not residents:
-        entry = known[row] = residents, Layout(table.infos[row], residents.pods)
+    if entry is None or entry[0] is not node_pods:
+        entry = known[row] = node_pods, Layout(table.infos[row], node_pods.pods)
     return entry[1]

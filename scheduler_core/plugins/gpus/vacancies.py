@@ -59,7 +59,7 @@ def _compute(state: ClusterState, rows: Rows) -> Ints:
     table = state.nodes
     width = scale_of(table).devices
     found = [
-        vacancy(table.infos[row], state.residents(table.names[row]).totals, layout_at(state, row), width)
+        vacancy(table.infos[row], state.node_pods(table.names[row]).totals, layout_at(state, row), width)
         for row in table.all_rows[rows].tolist()
     ]
     return np.array(found, np.int64).reshape(-1, ROOMS.start + width)

@@ -66,13 +66,13 @@ class Waste:
 
 def waste_in(state: ClusterState) -> Waste:
     """Learnt from every unfinished pod that asks for a GPU, placed or waiting."""
-    census, table = state.census(gpu_demand), state.nodes
+    pod_counts, table = state.pod_counts(gpu_demand), state.nodes
     last: list[tuple[object, Waste]] = table.lasting.get("gpu waste", list)
     for known, waste in last[:]:
-        if known is census:
+        if known is pod_counts:
             return waste
-    waste = _waste(typical(census), scale_of(table))
-    last[:] = [(census, waste)]
+    waste = _waste(typical(pod_counts), scale_of(table))
+    last[:] = [(pod_counts, waste)]
     return waste
 
 

@@ -46,8 +46,8 @@ class Costs:
         for peer, _ in self.needed:
             # A pod on the node itself is always near enough, even on a node without labels.
             column[peer.row] += 0 if any(self._places[self._place_of[peer.row]]) else 2
-        supposed = sum(nodes.shift(each.on.pods) for each in self._role.dependencies) if nodes.supposed else 0
-        return nodes.take(column) + supposed < 0
+        shift = sum(nodes.shift(each.on.pods) for each in self._role.dependencies) if nodes.has_overlay else 0
+        return nodes.take(column) + shift < 0
 
     def details(self, row: int) -> list[str]:
         here = self._places[self._place_of[row]]

@@ -30,7 +30,7 @@ class Situation:
         self.costs = Costs(rules, role, pod.key, assumptions) if role else None
         self.objections = Objections()
         self._codes: Column | None = None
-        self._supposed_codes: dict[tuple[int, frozenset[str], tuple[str, ...]], int] = {}
+        self._overlay_codes: dict[tuple[int, frozenset[str], tuple[str, ...]], int] = {}
         self._involved: dict[str, bool] = {}
 
     @property
@@ -53,17 +53,17 @@ class Situation:
             free = self.ledger.free if self.ledger else self.graph.capacity
             self._codes = screen(self.demand, free, self.objections)
         codes = nodes.take(self._codes)
-        if nodes.supposed:
+        if nodes.has_overlay:
             codes = self._revised(nodes, codes.copy())
         if self.costs and self.costs.needed and (outvoted := self.costs.outvoted(nodes)).any():
             codes = np.where(outvoted, np.uint8(self.objections.code(Objection("Cost"))), codes)
         return codes
 
     def _revised(self, nodes: NodeView, codes: Column) -> Column:
-        """Solves again the nodes on which a pod with a part in the network is supposed gone or added."""
+        """Solves again the nodes where an overlay adds or removes a pod that has network rules."""
         gone: dict[int, set[str]] = {}
         added: dict[int, list[PodInfo]] = {}
-        for row, info, sign in nodes.supposed_pods():
+        for row, info, sign in nodes.overlay_pods():
             if sign > 0:
                 added.setdefault(row, []).append(info)
             elif self._is_involved(info):
@@ -72,12 +72,12 @@ class Situation:
         for position in np.flatnonzero(np.isin(rows, [*gone, *added])).tolist():
             row = rows.item(position)
             key = row, frozenset(gone.get(row, ())), tuple(each.key for each in added.get(row, ()))
-            if key not in self._supposed_codes:
-                found = self._solve_supposing(row, key[1], added.get(row, ()))
-                self._supposed_codes[key] = (
+            if key not in self._overlay_codes:
+                found = self._solve_with_overlay(row, key[1], added.get(row, ()))
+                self._overlay_codes[key] = (
                     self.objections.code_of(found) if isinstance(found, Obstacle) else 0
                 )
-            codes[position] = self._supposed_codes[key]
+            codes[position] = self._overlay_codes[key]
         return codes
 
     def _is_involved(self, other: PodInfo) -> bool:
@@ -88,7 +88,7 @@ class Situation:
             )
         return involved
 
-    def _solve_supposing(self, row: int, gone: Set[str], added: Sequence[PodInfo]) -> Paths | Obstacle:
+    def _solve_with_overlay(self, row: int, gone: Set[str], added: Sequence[PodInfo]) -> Paths | Obstacle:
         rules, absent = self._rules, {self._pod.key, *gone}
         bonds = [
             Bond(

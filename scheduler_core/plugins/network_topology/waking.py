@@ -50,7 +50,7 @@ def _welcomes_arrivals(state: ClusterState, pod: Pod) -> bool:
     own = network_terms(pod.namespace, rules) if rules else ()
     return bool(
         any(term.any_peer for term in own)
-        or state.marks.on_shelf(ANY_PEER_TERMS)
+        or state.pod_index.entries_at(ANY_PEER_TERMS)
         or state.catalog.count(AppGroup)
     )
 

@@ -1,8 +1,8 @@
 import pytest
 
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.gpus import DEVICES, GPU, GpuRequest, share_of
-from scheduler_core.objects.reading import read_manifests
 from tests.support.builders import deployment, pod
 
 

@@ -74,7 +74,7 @@ def test_no_device_is_overcommitted_and_no_pod_that_fits_is_refused(seed):
         assert max(ledger.use().values(), default=0) <= 1
     restarted = ClusterState(state.catalog)
     restarted.expect(pods)
-    assert restarted.census(gpu_demand) == state.census(gpu_demand)
+    assert restarted.pod_counts(gpu_demand) == state.pod_counts(gpu_demand)
     usage = gpu_usage(restarted)
     assert usage == gpu_usage(state)
     found = {

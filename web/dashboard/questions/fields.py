@@ -9,7 +9,7 @@ import yaml
 from django.http import QueryDict
 
 from api.problems import invalid
-from scheduler_core.objects.reading import read_bytes, read_document
+from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from tasks.analyses.questions import Json, about

@@ -31,8 +31,8 @@ class PastMap(MapData):
 
     @cached_property
     def snapshot(self) -> clusters.Snapshot:
-        moment = asking.moment(self.request.user, self.cluster, self.kwargs["revision"])
-        return clusters.Snapshot(moment.state, moment.revision, moment.config)
+        snapshot = asking.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
+        return clusters.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
 
 
 class History(ClusterPage):

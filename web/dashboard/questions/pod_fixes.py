@@ -17,10 +17,10 @@ class PodFixes(ClusterView):
 
     def _context(self) -> dict[str, object]:
         try:
-            moment = asking.moment(self.request.user, self.cluster, heavy=True)
-            pod = moment.state.get(Pod, self.kwargs["key"])
+            snapshot = asking.snapshot_at(self.request.user, self.cluster, heavy=True)
+            pod = snapshot.state.get(Pod, self.kwargs["key"])
             if pod is None or not pod.pending:
                 return {"obstacle": "It is no longer pending."}
-            return {"fixes": what_if.fixes_for(self.cluster, moment, pod)}
+            return {"fixes": what_if.fixes_for(self.cluster, snapshot, pod)}
         except (InputError, asking.TooManyError) as error:
             return {"obstacle": str(error)}

@@ -55,7 +55,7 @@ class Strategy:
 
 
 def placed(state: ClusterState) -> Iterator[PodInfo]:
-    return (info for name in state.nodes.names for info in state.residents(name).pods)
+    return (info for name in state.nodes.names for info in state.node_pods(name).pods)
 
 
 def uncordoned(table: NodeTable) -> Mask:

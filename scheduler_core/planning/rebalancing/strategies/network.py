@@ -31,12 +31,12 @@ class NetworkAffinity(Strategy):
 
     def _broken_around(self, info: PodInfo) -> list[BrokenRule]:
         """All the cluster's broken rules, or none for a pod that has no part in any rule."""
-        shelves = NetworkTerm.shelves_concerning(info.identity)
-        marks = (
+        index_keys = NetworkTerm.keys_concerning(info.identity)
+        entries = (
             *info.network_terms,
-            *(mark for shelf in shelves for mark in self.state.marks.on_shelf(shelf)),
+            *(entry for index_key in index_keys for entry in self.state.pod_index.entries_at(index_key)),
         )
-        if not any(isinstance(each, NetworkTerm) and each.hard for each in marks):
+        if not any(isinstance(each, NetworkTerm) and each.hard for each in entries):
             return []
         if self._version != (version := self.state.catalog.version(Pod)):
             self._version, self._broken = version, network_of(self.state, self._scheduler).broken_rules()

@@ -6,7 +6,7 @@ from scheduler_core.planning.rebalancing.strategies.base import Strategy
 from scheduler_core.plugins.inter_pod_affinity import targets_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.marks import AffinityTerm, Exactly, Query
+from scheduler_core.state.index_entries import AffinityTerm, Exactly, Query
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -33,7 +33,7 @@ class InterPodAntiAffinity(Strategy):
 
     def _has_company(self, info: PodInfo, row: int, term: AffinityTerm, query: Query) -> bool:
         near = self.state.nodes.domains(term.topology_key).around(self.state.columns.count(query))[row]
-        return bool(near > sum(map(query.accepts, info.marks)))
+        return bool(near > sum(map(query.accepts, info.index_entries)))
 
 
 class InterPodAffinity(Strategy):
@@ -61,11 +61,11 @@ def _required(info: PodInfo) -> list[AffinityTerm]:
 def _concerning(state: ClusterState, info: PodInfo, role: str) -> list[AffinityTerm]:
     """The placed pods' terms that match this pod."""
     found = [
-        mark
-        for shelf in info.identity.term_shelves
-        for mark in state.marks.on_shelf(shelf)
-        if isinstance(mark, AffinityTerm)
-        and mark.role == role
-        and mark.matches(info.identity, state.namespace_labels(info.identity.namespace))
+        entry
+        for index_key in info.identity.term_keys
+        for entry in state.pod_index.entries_at(index_key)
+        if isinstance(entry, AffinityTerm)
+        and entry.role == role
+        and entry.matches(info.identity, state.namespace_labels(info.identity.namespace))
     ]
     return sorted(found, key=repr) if len(found) > 1 else found

@@ -12,7 +12,7 @@ from scheduler_core.planning.rebalancing.strategies.base import Strategy, open_t
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Rule, Spread, own_rules
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.marks import Identity
+from scheduler_core.state.index_entries import Identity
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -62,7 +62,7 @@ class Duplicates(Strategy):
         return -(-size // nodes) if nodes > 1 else size
 
     def _count(self, family: Hashable, row: int) -> int:
-        neighbours = self.state.residents(self.state.nodes.names[row]).pods
+        neighbours = self.state.node_pods(self.state.nodes.names[row]).pods
         return sum(self._family(each) == family for each in neighbours)
 
 
@@ -88,10 +88,10 @@ class TopologySpread(Strategy):
     def __init__(self, mover: Mover, args: SpreadArgs, processed: Mask) -> None:
         super().__init__(mover, args, processed)
         self.rules = list(self._stated())
-        self._shelves: dict[Hashable, list[SpreadRule]] = {}
+        self._by_key: dict[Hashable, list[SpreadRule]] = {}
         for each in self.rules:
             for anchor in each.rule.selector.anchors or (None,):
-                self._shelves.setdefault((each.holder.identity.namespace, anchor), []).append(each)
+                self._by_key.setdefault((each.holder.identity.namespace, anchor), []).append(each)
         self._counting: dict[Identity, list[SpreadRule]] = {}
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
@@ -147,7 +147,7 @@ class TopologySpread(Strategy):
             self._counting[identity] = [
                 each
                 for anchor in (None, *identity.label_items)
-                for each in self._shelves.get((identity.namespace, anchor), ())
+                for each in self._by_key.get((identity.namespace, anchor), ())
                 if each.rule.selector.matches(identity.labels)
             ]
         return self._counting[identity]

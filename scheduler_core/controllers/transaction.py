@@ -27,7 +27,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
 
 
-class Draft:
+class CatalogTransaction:
     def __init__(self, base: Catalog, now: datetime) -> None:
         self.base = base
         self.now = now

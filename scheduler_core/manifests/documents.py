@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.manifests.source import Entry, Json, Source, printable
+from scheduler_core.manifests.yaml_documents import yaml_documents
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_DEPTH, MAX_OBJECTS
-from scheduler_core.objects.reading.source import Entry, Json, Source, printable
-from scheduler_core.objects.reading.yaml_documents import yaml_documents
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s|^---|^Cluster info dumped to .*)*", re.M)

@@ -1,7 +1,7 @@
 """What is wrong with one object."""
 
+from scheduler_core.manifests.source import Entry, Path, Source, dotted, printable
 from scheduler_core.objects.errors import Findings, Problem
-from scheduler_core.objects.reading.source import Entry, Path, Source, dotted, printable
 
 
 class Report:

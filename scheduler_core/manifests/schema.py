@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from scheduler_core.manifests.fields import IGNORED, NOT_MODELLED
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.secrets import is_kept_annotation
+from scheduler_core.manifests.source import Json, Path, printable
 from scheduler_core.objects.limits import MAX_WARNINGS
-from scheduler_core.objects.reading.fields import IGNORED, NOT_MODELLED
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.secrets import is_kept_annotation
-from scheduler_core.objects.reading.source import Json, Path, printable
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, inspect
 
-from scheduler_core.objects.reading.schema import BOOLEANS
+from scheduler_core.manifests.schema import BOOLEANS
 
 
 def coerced(data: Any, shape: inspect.Type) -> Any:

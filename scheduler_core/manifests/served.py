@@ -3,12 +3,12 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
+from scheduler_core.manifests.building import Builder
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.source import Entry, Source
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.reading.building import Builder
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.source import Entry, Source
 
 _SOURCE = Source("the API server")
 _SCHEDULED = Condition("PodScheduled", "True")

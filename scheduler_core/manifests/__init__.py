@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from scheduler_core.manifests.bundle import Bundle
+from scheduler_core.manifests.documents import documents, plain, to_json
+from scheduler_core.manifests.files import files_of
+from scheduler_core.manifests.reader import Reader
+from scheduler_core.manifests.source import Entry, Source
+from scheduler_core.manifests.text import as_utf8
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import Findings, InputError, Problem
-from scheduler_core.objects.reading.bundle import Bundle
-from scheduler_core.objects.reading.documents import documents, plain, to_json
-from scheduler_core.objects.reading.files import files_of
-from scheduler_core.objects.reading.reader import Reader
-from scheduler_core.objects.reading.source import Entry, Source
-from scheduler_core.objects.reading.text import as_utf8
 
 __all__ = ["Bundle", "read_bytes", "read_document", "read_manifests", "read_paths"]
 

@@ -2,6 +2,10 @@
 
 from functools import lru_cache
 
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.validation import basics
 from scheduler_core.objects import gpus
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.pod import (
@@ -17,10 +21,6 @@ from scheduler_core.objects.pod import (
     Toleration,
 )
 from scheduler_core.objects.quantity import ResourceList, milli
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.schema import nearest
-from scheduler_core.objects.reading.source import Path
-from scheduler_core.objects.reading.validation import basics
 from scheduler_core.objects.requests import NATIVE, container_requests, is_extended, is_pod_level, is_scalar
 from scheduler_core.objects.storage import ClaimSpec, Volume
 

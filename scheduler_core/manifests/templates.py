@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.manifests.secrets import clean_claim_template, clean_metadata, clean_pod_template
 from scheduler_core.objects.pod import PodTemplate
 from scheduler_core.objects.quantity import milli
-from scheduler_core.objects.reading.secrets import clean_claim_template, clean_metadata, clean_pod_template
 from scheduler_core.objects.workloads import (
     POD_TEMPLATE_HASH,
     TEMPLATE_HASH,

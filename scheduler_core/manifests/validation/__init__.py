@@ -2,17 +2,17 @@
 
 import re
 
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.validation import basics, network, pods
+from scheduler_core.manifests.validation.batch import check_batch_object
+from scheduler_core.manifests.validation.strategies import check_strategy
 from scheduler_core.objects import policy, storage, workloads
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.source import Path
-from scheduler_core.objects.reading.validation import basics, network, pods
-from scheduler_core.objects.reading.validation.batch import check_batch_object
-from scheduler_core.objects.reading.validation.strategies import check_strategy
 from scheduler_core.objects.selectors import LabelSelector
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000

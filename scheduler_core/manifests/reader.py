@@ -7,19 +7,19 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from scheduler_core.manifests import dispatch
+from scheduler_core.manifests.building import Builder
+from scheduler_core.manifests.bundle import Bundle
+from scheduler_core.manifests.documents import documents, plain, too_deep, too_many_objects
+from scheduler_core.manifests.link_tables import link_entries
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.schema import decoder
+from scheduler_core.manifests.source import Entry, Source, printable
+from scheduler_core.manifests.text import as_utf8, too_large
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_INPUT_BYTES, MAX_OBJECTS
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.policy import Namespace
-from scheduler_core.objects.reading import dispatch
-from scheduler_core.objects.reading.building import Builder
-from scheduler_core.objects.reading.bundle import Bundle
-from scheduler_core.objects.reading.documents import documents, plain, too_deep, too_many_objects
-from scheduler_core.objects.reading.link_tables import link_entries
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.schema import decoder
-from scheduler_core.objects.reading.source import Entry, Source, printable
-from scheduler_core.objects.reading.text import as_utf8, too_large
 
 _TypeName = tuple[str, str]
 _UNTYPED = ("", "")

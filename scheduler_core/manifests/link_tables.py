@@ -12,11 +12,11 @@ from zlib import crc32
 
 import msgspec
 
+from scheduler_core.manifests import link_figures
+from scheduler_core.manifests.source import Entry, Source, printable
+from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.links import UNTYPED_ENDS, TopologyLink
-from scheduler_core.objects.reading import link_figures
-from scheduler_core.objects.reading.source import Entry, Source, printable
-from scheduler_core.objects.reading.validation.basics import is_name
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from scheduler_core.manifests.source import printable
+from scheduler_core.manifests.text import too_large
 from scheduler_core.objects.errors import Findings, Problem
 from scheduler_core.objects.limits import MAX_INPUT_BYTES
-from scheduler_core.objects.reading.source import printable
-from scheduler_core.objects.reading.text import too_large
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
 _CHUNK_BYTES = 2**24

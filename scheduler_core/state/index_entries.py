@@ -1,6 +1,6 @@
-"""Marks are the facts about a placed pod that other pods' rules count: labels, ports, terms, volumes.
+"""Index entries: the facts about a placed pod that other pods' rules count (labels, ports, terms, volumes).
 
-Each mark sits on a few shelves of the index. A query names the shelves to look on and says which marks
+Each entry is filed under a few index keys. A query names the keys to look under and says which entries
 there it counts, so neither a new query nor a new pod has to look at everything.
 """
 
@@ -13,7 +13,7 @@ from msgspec import Struct
 from scheduler_core.objects.policy import NAMESPACE_NAME
 from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Selector
 
-Shelves = tuple[Hashable, ...]
+IndexKeys = tuple[Hashable, ...]
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -23,34 +23,34 @@ class Value(Struct, frozen=True, cache_hash=True, dict=True):
     """Compared by type and content, with its hash remembered."""
 
 
-class Mark(Value):
+class IndexEntry(Value):
     @property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return ()
 
 
 class Query(Value):
     @property
-    def shelves(self) -> Shelves:
-        """No mark may sit on two of these, or it would be counted twice."""
+    def index_keys(self) -> IndexKeys:
+        """No entry may be filed under two of these, or it would be counted twice."""
         raise NotImplementedError
 
-    def accepts(self, mark: Mark) -> bool:
+    def accepts(self, entry: IndexEntry) -> bool:
         raise NotImplementedError
 
 
 class Exactly(Query):
-    mark: Mark
+    entry: IndexEntry
 
     @property
-    def shelves(self) -> Shelves:
-        return (self.mark,)
+    def index_keys(self) -> IndexKeys:
+        return (self.entry,)
 
-    def accepts(self, mark: Mark) -> bool:
-        return mark == self.mark
+    def accepts(self, entry: IndexEntry) -> bool:
+        return entry == self.entry
 
 
-class Identity(Mark):
+class Identity(IndexEntry):
     """All that a label selector can tell about a pod."""
 
     namespace: str
@@ -62,11 +62,11 @@ class Identity(Mark):
         return dict(self.label_items)
 
     @cached_property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return ("pods", ("namespace", self.namespace), *(("label", *item) for item in self.label_items))
 
     @cached_property
-    def term_shelves(self) -> Shelves:
+    def term_keys(self) -> IndexKeys:
         """Where the affinity terms that could match it are."""
         return ("terms", *(("term", *item) for item in self.label_items))
 
@@ -98,7 +98,7 @@ class PodsMatching(Query):
         return PodsMatching(((Namespaces(frozenset([namespace])), selector),), with_terminating)
 
     @cached_property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         namespaces, selector = self.scopes[0]
         if (anchors := selector.anchors) is not None:
             return tuple(("label", *anchor) for anchor in anchors)
@@ -106,17 +106,17 @@ class PodsMatching(Query):
             return tuple(("namespace", name) for name in namespaces.listed)
         return ("pods",)
 
-    def accepts(self, mark: Mark) -> bool:
+    def accepts(self, entry: IndexEntry) -> bool:
         return (
-            isinstance(mark, Identity)
-            and (self.with_terminating or not mark.terminating)
+            isinstance(entry, Identity)
+            and (self.with_terminating or not entry.terminating)
             and all(
-                mark.namespace in names and selector.matches(mark.labels) for names, selector in self.scopes
+                entry.namespace in names and selector.matches(entry.labels) for names, selector in self.scopes
             )
         )
 
 
-class AffinityTerm(Mark):
+class AffinityTerm(IndexEntry):
     """One pod affinity or anti-affinity term. A preferred term has a weight, negative when it repels."""
 
     role: Literal["required", "forbidden", "preferred"]
@@ -127,7 +127,7 @@ class AffinityTerm(Mark):
     weight: int = 0
 
     @cached_property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         anchors = self.selector.anchors
         return ("terms",) if anchors is None else tuple(("term", *anchor) for anchor in anchors)
 
@@ -136,16 +136,16 @@ class AffinityTerm(Mark):
         return in_scope and self.selector.matches(pod.labels)
 
 
-class HostPort(Mark):
+class HostPort(IndexEntry):
     protocol: str
     port: int
     address: str
 
     @property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return (("port", self.protocol, self.port),)
 
-    def clashes(self, other: Mark) -> bool:
+    def clashes(self, other: IndexEntry) -> bool:
         return (
             isinstance(other, HostPort)
             and (self.protocol, self.port) == (other.protocol, other.port)
@@ -156,7 +156,7 @@ class HostPort(Mark):
         return f"{'' if self.address == ANY_ADDRESS else self.address + ':'}{self.port}/{self.protocol}"
 
 
-class InlineDisk(Mark):
+class InlineDisk(IndexEntry):
     """A disk named in the pod itself, which two pods on a node cannot both write to."""
 
     source: str
@@ -165,10 +165,10 @@ class InlineDisk(Mark):
     monitors: frozenset[str] | None = None
 
     @property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return (("disk", self.source, self.name),)
 
-    def clashes(self, other: Mark) -> bool:
+    def clashes(self, other: IndexEntry) -> bool:
         return (
             isinstance(other, InlineDisk)
             and (self.source, self.name) == (other.source, other.name)
@@ -184,26 +184,28 @@ class Clashing(Query):
     wanted: tuple[HostPort | InlineDisk, ...]
 
     @cached_property
-    def _by_shelf(self) -> dict[Hashable, list[HostPort | InlineDisk]]:
+    def _by_key(self) -> dict[Hashable, list[HostPort | InlineDisk]]:
         found: dict[Hashable, list[HostPort | InlineDisk]] = {}
         for each in self.wanted:
-            found.setdefault(each.shelves[0], []).append(each)
+            found.setdefault(each.index_keys[0], []).append(each)
         return found
 
     @property
-    def shelves(self) -> Shelves:
-        return tuple(self._by_shelf)
+    def index_keys(self) -> IndexKeys:
+        return tuple(self._by_key)
 
-    def accepts(self, mark: Mark) -> bool:
-        return any(each.clashes(mark) for shelf in mark.shelves for each in self._by_shelf.get(shelf, ()))
+    def accepts(self, entry: IndexEntry) -> bool:
+        return any(
+            each.clashes(entry) for index_key in entry.index_keys for each in self._by_key.get(index_key, ())
+        )
 
 
-class ClaimUse(Mark):
+class ClaimUse(IndexEntry):
     namespace: str
     name: str
 
     @property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return (("claim", self.name),)
 
 
@@ -213,21 +215,21 @@ class ClaimsNamed(Query):
     names: frozenset[str]
 
     @property
-    def shelves(self) -> Shelves:
+    def index_keys(self) -> IndexKeys:
         return tuple(("claim", name) for name in self.names)
 
-    def accepts(self, mark: Mark) -> bool:
-        return isinstance(mark, ClaimUse) and mark.name in self.names
+    def accepts(self, entry: IndexEntry) -> bool:
+        return isinstance(entry, ClaimUse) and entry.name in self.names
 
 
-class Attachable(Mark):
+class Attachable(IndexEntry):
     """Carried once for each volume that may count against a node's attach limit."""
 
 
 ATTACHABLE = Attachable()
 
 
-class SharesGpu(Mark):
+class SharesGpu(IndexEntry):
     """Carried by a pod that asks for part of a GPU."""
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from scheduler_core.state.cluster import ClusterState
 
 
-class Follower(Protocol):
+class DerivedIndex(Protocol):
     setting: Any
 
     def __init__(self, setting: Any) -> None: ...
@@ -22,24 +22,24 @@ class Follower(Protocol):
         """A private copy, of the index of `state`."""
 
 
-F = TypeVar("F", bound=Follower)
+F = TypeVar("F", bound=DerivedIndex)
 
 
-class Followers:
-    def __init__(self, wanted: dict[type[Follower], Any] | None = None) -> None:
-        self.active: dict[type[Follower], Follower] = {}
+class DerivedIndexes:
+    def __init__(self, wanted: dict[type[DerivedIndex], Any] | None = None) -> None:
+        self.active: dict[type[DerivedIndex], DerivedIndex] = {}
         # Shared by a state and its forks. What one question needed is then built once, for all later ones.
         self._wanted = {} if wanted is None else wanted
 
     def get(self, kind: type[F], setting: Any) -> F:
-        follower = self.active.get(kind)
-        if follower is None or follower.setting != setting:
-            follower = self.active[kind] = kind(setting)
+        index = self.active.get(kind)
+        if index is None or index.setting != setting:
+            index = self.active[kind] = kind(setting)
             self._wanted[kind] = setting
-        return cast(F, follower)
+        return cast(F, index)
 
-    def fork(self, state: ClusterState) -> Followers:
-        fork = Followers(self._wanted)
+    def fork(self, state: ClusterState) -> DerivedIndexes:
+        fork = DerivedIndexes(self._wanted)
         for kind, setting in list(self._wanted.items()):
             fork.active[kind] = self.get(kind, setting).fork(state)
         return fork

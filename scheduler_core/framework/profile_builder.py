@@ -21,7 +21,7 @@ from scheduler_core.objects.pod import DEFAULT_SCHEDULER
 _NOTHING = PluginSet()
 
 
-class Assembly:
+class ProfileBuilder:
     def __init__(
         self,
         config: ProfileConfig,

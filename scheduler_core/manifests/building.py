@@ -6,20 +6,20 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from scheduler_core.manifests.documents import plain
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.schema import coerce, decoder, spell_checker
+from scheduler_core.manifests.secrets import clean_metadata, clean_pod_spec, clean_pod_template
+from scheduler_core.manifests.source import Entry, Source
+from scheduler_core.manifests.templates import with_clean_templates
+from scheduler_core.manifests.validation import check_object
+from scheduler_core.manifests.validation.basics import check_metadata
+from scheduler_core.manifests.validation.network import check_network_rules
+from scheduler_core.manifests.validation.pods import check_gpu_share, check_pod_spec, check_pod_status
 from scheduler_core.objects.errors import Findings
 from scheduler_core.objects.limits import MAX_OBJECT_BYTES
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
-from scheduler_core.objects.reading.documents import plain
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.schema import coerce, decoder, spell_checker
-from scheduler_core.objects.reading.secrets import clean_metadata, clean_pod_spec, clean_pod_template
-from scheduler_core.objects.reading.source import Entry, Source
-from scheduler_core.objects.reading.templates import with_clean_templates
-from scheduler_core.objects.reading.validation import check_object
-from scheduler_core.objects.reading.validation.basics import check_metadata
-from scheduler_core.objects.reading.validation.network import check_network_rules
-from scheduler_core.objects.reading.validation.pods import check_gpu_share, check_pod_spec, check_pod_status
 from scheduler_core.objects.sharing import with_shared_parts
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Workload

@@ -13,7 +13,7 @@ Classify = Callable[[Pod], K | None]
 """A pod's class, or None to leave it out. It is also the count's name, so define it once."""
 
 
-class Census:
+class PodCounts:
     def __init__(self) -> None:
         self._expected: Mapping[str, Pod] = {}
         self._counts: dict[Classify[Any], Counter[Any]] = {}
@@ -29,7 +29,9 @@ class Census:
 
     def counts(self, catalog: Catalog, classify: Classify[K]) -> Mapping[K, int]:
         if classify not in self._counts:
-            held = catalog.derived(("census", classify), (Pod,), lambda: _count(catalog.all(Pod), classify))
+            held = catalog.derived(
+                ("pod counts", classify), (Pod,), lambda: _count(catalog.all(Pod), classify)
+            )
             absent = [pod for key, pod in self._expected.items() if catalog.get(Pod, key) is None]
             self._counts[classify] = held + _count(absent, classify) if absent else held
         return self._counts[classify]

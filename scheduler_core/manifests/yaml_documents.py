@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import msgspec
 import yaml
 
+from scheduler_core.manifests.source import Entry, Source, YamlParser, printable
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO, MAX_DEPTH
-from scheduler_core.objects.reading.source import Entry, Source, YamlParser, printable
 
 _WORDS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)

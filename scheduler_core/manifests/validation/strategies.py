@@ -2,8 +2,8 @@
 
 import re
 
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.validation import basics
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.validation import basics
 from scheduler_core.objects.workloads import DaemonSet, Deployment, StatefulSet
 
 _PERCENTAGE = re.compile(r"\d{1,9}%", re.ASCII)

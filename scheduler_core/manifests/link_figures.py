@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from scheduler_core.objects.reading.source import printable
+from scheduler_core.manifests.source import printable
 
 _FIGURE = re.compile(
     r"'?([-+\u2212]?) ?([\d.,][\d.,' \u2019]{0,30}?)([eE][-+]?\d{1,2})? ?([^\d.,' ].{0,30})?", re.ASCII

@@ -4,10 +4,10 @@ import re
 from functools import lru_cache
 from unicodedata import normalize
 
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.source import Json, printable
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.reading.schema import nearest
-from scheduler_core.objects.reading.source import Json, printable
 
 _UNRELATED_KINDS = {
     "Binding",

@@ -1,12 +1,12 @@
 """Checks on gangs, Volcano's queues and jobs, and Kueue's quota."""
 
+from scheduler_core.manifests.report import Report
+from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.validation import basics, pods
 from scheduler_core.objects import kueue, pod_groups, volcano
 from scheduler_core.objects.limits import MAX_REPLICAS, MAX_RULES
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.quantity import milli
-from scheduler_core.objects.reading.report import Report
-from scheduler_core.objects.reading.source import Path
-from scheduler_core.objects.reading.validation import basics, pods
 
 _MAX_WEIGHT = 2**31 - 1
 

@@ -1,9 +1,9 @@
 """Fields that Kubernetes has and scheduling does not need. Knowing them tells typos from the ordinary."""
 
+from scheduler_core.manifests.batch_fields import HARMLESS, NOT_HONOURED
 from scheduler_core.objects import links, node, pod, policy, selectors, storage, workloads
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import Model, ObjectMeta
-from scheduler_core.objects.reading.batch_fields import HARMLESS, NOT_HONOURED
 
 _SHARED_SOURCES = (
     "azureFile cephfs fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos "

@@ -1,0 +1,109 @@
+"""Which pods are on which node. Held by node name, so it is untouched when nodes come and go."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from copy import copy
+from functools import cached_property
+from math import inf
+from typing import Self
+
+from rpds import HashTrieMap, HashTrieSet
+
+from scheduler_core.objects.requests import Amounts
+from scheduler_core.state.index_entries import IndexEntry, Query
+from scheduler_core.state.pod_info import PodInfo
+
+_NOWHERE: "HashTrieMap[str, int]" = HashTrieMap()
+_NO_ENTRIES: "HashTrieSet[IndexEntry]" = HashTrieSet()
+
+
+def start_time(info: PodInfo) -> float:
+    """A pod that has not started counts as starting now, which is after all that have."""
+    started = info.pod.status.start_time
+    return started.timestamp() if started else inf
+
+
+class NodePods:
+    """The pods of one node, and their summed usage. Never changed in place."""
+
+    def __init__(self, pods: tuple[PodInfo, ...] = (), totals: Amounts | None = None) -> None:
+        self.pods = pods
+        if totals is None:
+            totals = {}
+            for info in pods:
+                for name, amount in info.shape.usage.items():
+                    totals[name] = totals.get(name, 0) + amount
+        self.totals: Amounts = totals
+
+    def changed(self, info: PodInfo, sign: int) -> "NodePods":
+        totals = dict(self.totals)
+        for name, amount in info.shape.usage.items():
+            totals[name] = totals.get(name, 0) + sign * amount
+        pods = (*self.pods, info) if sign > 0 else tuple(each for each in self.pods if each.key != info.key)
+        return NodePods(pods, totals)
+
+    @cached_property
+    def by_importance(self) -> list[PodInfo]:
+        """Higher priority first, then earlier start. Upstream leaves full ties in reverse name order."""
+        reverse_names = sorted(self.pods, key=lambda info: info.key, reverse=True)
+        return sorted(reverse_names, key=lambda info: (-info.priority, start_time(info)))
+
+
+NO_PODS = NodePods()
+
+
+class PodIndex:
+    """An index from each entry to its count on each node. It uses persistent maps, so a fork is free."""
+
+    def __init__(self, pods: Iterable[PodInfo] = ()) -> None:
+        nodes: defaultdict[IndexEntry, list[str]] = defaultdict(list)
+        for info in pods:
+            for entry in info.index_entries:
+                nodes[entry].append(info.pod.spec.node_name)
+        index_keys: defaultdict[Hashable, list[IndexEntry]] = defaultdict(list)
+        for entry in nodes:
+            for index_key in entry.index_keys:
+                index_keys[index_key].append(entry)
+        self._nodes = HashTrieMap(
+            {entry: HashTrieMap(dict(Counter(names))) for entry, names in nodes.items()}
+        )
+        self._by_key = HashTrieMap(
+            {index_key: HashTrieSet(entries) for index_key, entries in index_keys.items()}
+        )
+
+    def fork(self) -> Self:
+        return copy(self)
+
+    def __contains__(self, entry: IndexEntry) -> bool:
+        return entry in self._nodes
+
+    def entries_at(self, index_key: Hashable) -> Iterable[IndexEntry]:
+        """The entries filed under a key. An entry is also a key, which finds only itself."""
+        if isinstance(index_key, IndexEntry):
+            return (index_key,) if index_key in self._nodes else ()
+        return self._by_key.get(index_key, ())
+
+    def nodes_with(self, entry: IndexEntry) -> Mapping[str, int]:
+        """The same object until a pod with the entry comes, goes or changes."""
+        return self._nodes.get(entry, _NOWHERE)
+
+    def counts(self, query: Query) -> Iterator[tuple[str, int]]:
+        """Node names with a count to add. A name may repeat."""
+        for index_key in query.index_keys:
+            for entry in self.entries_at(index_key):
+                if query.accepts(entry):
+                    yield from self._nodes[entry].items()
+
+    def change(self, entry: IndexEntry, node: str, sign: int) -> None:
+        before = self._nodes.get(entry, _NOWHERE)
+        count = before.get(node, 0) + sign
+        after = before.insert(node, count) if count else before.discard(node)
+        self._nodes = self._nodes.insert(entry, after) if after else self._nodes.discard(entry)
+        if before and after:
+            return
+        for index_key in entry.index_keys:
+            entries = self._by_key.get(index_key, _NO_ENTRIES)
+            entries = entries.insert(entry) if after else entries.discard(entry)
+            self._by_key = (
+                self._by_key.insert(index_key, entries) if entries else self._by_key.discard(index_key)
+            )
