@@ -4,10 +4,10 @@ from functools import cached_property
 
 from msgspec import structs
 
-from scheduler_core.batch.overview import Gang, Overview, overview
+from scheduler_core.inspection.batch import Gang, Overview, overview
+from scheduler_core.inspection.gpus import GpuUsage, gpu_usage
 from scheduler_core.network import Network
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.gpus.usage import GpuUsage, gpu_usage
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import snapshot_at

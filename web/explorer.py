@@ -4,11 +4,11 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from rest_framework.request import Request
 
-from api.graphql.endpoint import Endpoint
+from api.graphql.endpoint import GraphQLView
 from scheduler_core.store.models import Cluster
 
 
-class Explorer(Endpoint):
+class Explorer(GraphQLView):
     def page(self, request: Request) -> HttpResponse:
         names = Cluster.objects.values_list("name", flat=True)
         return render(request._request, "web/explorer.html", {"cluster_names": names})

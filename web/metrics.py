@@ -36,10 +36,10 @@ Samples = Mapping[tuple[str, ...], float]
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(_Figures()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(_DatabaseCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Figures(Collector):
+class _DatabaseCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         progress = list(Cluster.objects.values_list("name", "revision", "lease__seen_revision"))
         names = [name for name, _, _ in progress]

@@ -105,14 +105,17 @@ MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 CSRF_FAILURE_VIEW = "web.errors.csrf_failure"
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["api.rest.access.BearerToken", "api.rest.access.Session"],
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "api.rest.access.BearerAuthentication",
+        "api.rest.access.CookieAuthentication",
+    ],
     "DEFAULT_PERMISSION_CLASSES": ["api.rest.access.RolePermission"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_FILTER_BACKENDS": ["api.rest.listing.StrictFilters"],
-    "DEFAULT_PAGINATION_CLASS": "api.rest.listing.Pages",
+    "DEFAULT_FILTER_BACKENDS": ["api.rest.listing.StrictFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "api.rest.listing.PagePagination",
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_SCHEMA_CLASS": "api.rest.schema.Schema",
+    "DEFAULT_SCHEMA_CLASS": "api.rest.schema.OperationSchema",
     "EXCEPTION_HANDLER": "api.rest.errors.as_problem",
 }
 SPECTACULAR_SETTINGS = {

@@ -4,23 +4,23 @@ from typing import TypeAlias
 
 import strawberry
 
-from api.graphql.limits import Budget
+from api.graphql.limits import RequestBudget
 from api.graphql.survey import Survey
 from scheduler_core.store.models import Cluster
 
 
-class Context:
+class RequestContext:
     def __init__(self, user: object) -> None:
         self.user = user
-        self.budget = Budget()
-        self.surveys: dict[int, Survey] = {}
+        self.budget = RequestBudget()
+        self.read_models: dict[int, Survey] = {}
 
-    def survey(self, cluster: Cluster) -> Survey:
+    def read_model(self, cluster: Cluster) -> Survey:
         """The same each time, so that all of an answer is of one revision."""
-        if cluster.pk not in self.surveys:
+        if cluster.pk not in self.read_models:
             with self.budget.untimed():
-                self.surveys[cluster.pk] = Survey(cluster)
-        return self.surveys[cluster.pk]
+                self.read_models[cluster.pk] = Survey(cluster)
+        return self.read_models[cluster.pk]
 
 
-Info: TypeAlias = strawberry.Info[Context, None]
+Info: TypeAlias = strawberry.Info[RequestContext, None]

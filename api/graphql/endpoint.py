@@ -16,7 +16,7 @@ _MAX_QUERY_LENGTH = 2**20
 
 
 @extend_schema(exclude=True)
-class Endpoint(Resource):
+class GraphQLView(Resource):
     needs = Action.READ
 
     def ask(self, request: Request) -> JsonResponse:

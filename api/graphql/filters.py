@@ -62,7 +62,7 @@ class ObjectFilter:
     search: str | None = strawberry.field(default=None, description="Part of the name.")
     labels: str | None = strawberry.field(default=None, description=_LABELS)
 
-    def test(self, survey: Survey) -> Test | None:
+    def test(self, cluster: Survey) -> Test | None:
         try:
             selector = Selector(tuple(filters.label_requirements(self.labels or "")))
         except forms.ValidationError as error:
@@ -70,10 +70,10 @@ class ObjectFilter:
         return all_of(
             searching(self.search, lambda each: each.key),
             (self.labels, lambda each: selector.matches(each.metadata.labels)),
-            *self.own_tests(survey),
+            *self.own_tests(cluster),
         )
 
-    def own_tests(self, survey: Survey) -> list[tuple[object, Test]]:
+    def own_tests(self, cluster: Survey) -> list[tuple[object, Test]]:
         return []
 
 
@@ -82,7 +82,7 @@ class NodeFilter(ObjectFilter):
     zone: str | None = None
     unschedulable: bool | None = None
 
-    def own_tests(self, survey: Survey) -> list[tuple[object, Test]]:
+    def own_tests(self, cluster: Survey) -> list[tuple[object, Test]]:
         return [
             (self.zone, lambda each: zone_of(each) == self.zone),
             (self.unschedulable, lambda each: each.spec.unschedulable == self.unschedulable),
@@ -98,7 +98,7 @@ class PodFilter(ObjectFilter):
     min_priority: int | None = None
     max_priority: int | None = None
 
-    def own_tests(self, survey: Survey) -> list[tuple[object, Test]]:
+    def own_tests(self, cluster: Survey) -> list[tuple[object, Test]]:
         states = frozenset(self.state or ())
         return [
             (self.namespace, lambda each: each.metadata.namespace == self.namespace),
@@ -106,7 +106,7 @@ class PodFilter(ObjectFilter):
             (self.terminating, lambda each: each.terminating == self.terminating),
             (self.min_priority, lambda each: each.priority >= self.min_priority),
             (self.max_priority, lambda each: each.priority <= self.max_priority),
-            (self.state, lambda each: survey.progress.status(each)[0] in states),
+            (self.state, lambda each: cluster.progress.status(each)[0] in states),
         ]
 
 
@@ -115,7 +115,7 @@ class WorkloadFilter(ObjectFilter):
     namespace: str | None = None
     kind: str | None = None
 
-    def own_tests(self, survey: Survey) -> list[tuple[object, Test]]:
+    def own_tests(self, cluster: Survey) -> list[tuple[object, Test]]:
         kind = None if self.kind is None else workload_kind(self.kind)
         return [
             (self.namespace, lambda each: each.namespace == self.namespace),
@@ -136,12 +136,12 @@ class LinkFilter:
     assumed: bool | None = None
     min_utilisation: float | None = strawberry.field(default=None, description="1 is full.")
 
-    def test(self, survey: Survey) -> Callable[[Link], bool] | None:
+    def test(self, cluster: Survey) -> Callable[[Link], bool] | None:
         least = self.min_utilisation or 0
         return all_of(
             searching(self.search, lambda each: each.name),
             (self.assumed, lambda each: each.assumed == self.assumed),
-            (self.min_utilisation, lambda each: survey.network.usage(each.name).utilisation >= least),
+            (self.min_utilisation, lambda each: cluster.network.usage(each.name).utilisation >= least),
         )
 
 

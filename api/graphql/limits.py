@@ -51,7 +51,7 @@ class Exhausted(BaseException):
     """Ends the request. After an ordinary exception, GraphQL would go on to the next field."""
 
 
-class Budget:
+class RequestBudget:
     def __init__(self) -> None:
         self._values = 0
         self._deadline = time.monotonic() + MAX_SECONDS
@@ -73,7 +73,7 @@ class Budget:
             self._deadline += time.monotonic() - started
 
 
-class Limits(SchemaExtension):
+class LimitsExtension(SchemaExtension):
     def on_validate(self) -> Iterator[None]:
         context = self.execution_context
         if context.graphql_document:
@@ -88,7 +88,7 @@ class Limits(SchemaExtension):
 def check(schema: GraphQLSchema, document: DocumentNode, variables: Mapping[str, Any]) -> None:
     """It runs before validation, to spare that, and leaves what is merely invalid to it."""
     visit(document, _SizeCheck())
-    estimate = _Estimate(schema, document, variables)
+    estimate = _CostEstimate(schema, document, variables)
     for operation in document.definitions:
         if isinstance(operation, OperationDefinitionNode) and (cost := estimate.of(operation)) > MAX_COST:
             raise _refusal(
@@ -114,7 +114,7 @@ class _SizeCheck(Visitor):
             raise _refusal(f"A number has over {_MAX_DIGITS} digits.", node, "BAD_INPUT")
 
 
-class _Estimate:
+class _CostEstimate:
     """The number of values in the answer if every page is full, with more for those that are hard to find."""
 
     def __init__(self, schema: GraphQLSchema, document: DocumentNode, variables: Mapping[str, Any]) -> None:

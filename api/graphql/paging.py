@@ -39,7 +39,7 @@ class Page(Generic[T]):
         return self.count()
 
 
-class Order(NamedTuple):
+class SortOrder(NamedTuple):
     """How a list is sorted. Its name keeps another list's cursor from being taken for one of its own."""
 
     name: str
@@ -63,7 +63,7 @@ class Order(NamedTuple):
 
 def page(
     items: Sequence[Item],
-    order: Order,
+    order: SortOrder,
     show: Callable[[Item], T],
     first: int,
     after: str | None,
@@ -76,14 +76,16 @@ def page(
     return _page(found, order, show, first, lambda: len(items) if keep is None else sum(map(keep, items)))
 
 
-def page_of_rows(rows: QuerySet[Any], order: Order, beyond: str, first: int, after: str | None) -> Page[Any]:
+def page_of_rows(
+    rows: QuerySet[Any], order: SortOrder, beyond: str, first: int, after: str | None
+) -> Page[Any]:
     """`beyond` is the lookup that selects the rows after a key."""
     rest = rows if after is None else rows.filter(**{beyond: order.read(after)})
     return _page(list(rest[: first + 1]), order, lambda row: row, first, rows.count)
 
 
 def _page(
-    found: list[Item], order: Order, show: Callable[[Item], T], first: int, count: Callable[[], int]
+    found: list[Item], order: SortOrder, show: Callable[[Item], T], first: int, count: Callable[[], int]
 ) -> Page[T]:
     shown = found[:first]
     info = PageInfo(has_next_page=len(found) > first, end_cursor=order.cursor(shown[-1]) if shown else None)

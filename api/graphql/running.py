@@ -6,7 +6,7 @@ from strawberry.schema.exceptions import CannotGetOperationTypeError, InvalidOpe
 from strawberry.types.graphql import OperationType
 
 from api.graphql import errors
-from api.graphql.context import Context
+from api.graphql.context import RequestContext
 from api.graphql.limits import Exhausted
 from api.graphql.schema import schema
 
@@ -18,7 +18,7 @@ def execute(
         result = schema.execute_sync(
             query,
             variables,
-            Context(user),
+            RequestContext(user),
             operation_name=operation,
             allowed_operation_types=[OperationType.QUERY],
         )

@@ -12,27 +12,29 @@ from strawberry.schema.config import StrawberryConfig
 from api import queries
 from api.filters import ClusterFilter
 from api.graphql.filters import filtered_rows
-from api.graphql.limits import MAX_TOKENS, Limits
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page_of_rows
+from api.graphql.limits import MAX_TOKENS, LimitsExtension
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page_of_rows
 from api.graphql.scalars import SCALARS, as_is
-from api.graphql.types.cluster import Cluster, Search
+from api.graphql.types.cluster import ClusterType, Search
 from api.problems import invalid
 from scheduler_core.store import models
 
-_CLUSTERS = Order("clusters", attrgetter("name"), Annotated[str, msgspec.Meta(pattern=r"^[-a-z0-9]+$")])
+_CLUSTERS = SortOrder("clusters", attrgetter("name"), Annotated[str, msgspec.Meta(pattern=r"^[-a-z0-9]+$")])
 
 
 @strawberry.type
 class Query:
     @strawberry.field
-    def cluster(self, name: str) -> Cluster | None:
+    def cluster(self, name: str) -> ClusterType | None:
         if not name.isprintable():
             raise invalid("name", "a cluster's name has only lower-case letters, digits and hyphens")
-        found: Cluster = as_is(queries.cluster_named(name))
+        found: ClusterType = as_is(queries.cluster_named(name))
         return found
 
     @strawberry.field
-    def clusters(self, search: Search = None, first: First = PAGE_SIZE, after: After = None) -> Page[Cluster]:
+    def clusters(
+        self, search: Search = None, first: First = PAGE_SIZE, after: After = None
+    ) -> Page[ClusterType]:
         rows = filtered_rows(
             ClusterFilter,
             models.Cluster.objects.select_related("connection").order_by("name"),
@@ -41,13 +43,13 @@ class Query:
         return page_of_rows(rows, _CLUSTERS, "name__gt", first, after)
 
 
-class Schema(strawberry.Schema):
+class QuietSchema(strawberry.Schema):
     def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
         """A client's mistakes do not belong in the log. api.graphql.errors logs the server's."""
 
 
-schema = Schema(
+schema = QuietSchema(
     Query,
     config=StrawberryConfig(scalar_map=SCALARS),
-    extensions=[lambda: MaxTokensLimiter(MAX_TOKENS), Limits],
+    extensions=[lambda: MaxTokensLimiter(MAX_TOKENS), LimitsExtension],
 )

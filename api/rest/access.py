@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from rest_framework.views import APIView
 
 
-class BearerToken(BaseAuthentication):
+class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, None] | None:
         return (request._request.user, None) if bearer_secret(request) else None
 
 
-class Session(SessionAuthentication):
+class CookieAuthentication(SessionAuthentication):
     def enforce_csrf(self, request: Request) -> None:
         # Django's own request, so that looking for a form field does not parse a manifest.
         super().enforce_csrf(request._request)  # type: ignore[arg-type]

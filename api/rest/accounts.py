@@ -69,7 +69,7 @@ class NewTokenSerializer(TokenSerializer):
         fields = [*TokenSerializer.Meta.fields, "token"]
 
 
-class Users(
+class UserViewSet(
     mixins.ListModelMixin,
     mixins.CreateModelMixin,
     mixins.RetrieveModelMixin,
@@ -98,7 +98,7 @@ class Users(
         instance.delete()
 
 
-class Tokens(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
+class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     """Bearer tokens. Each has its user's role."""
 
     needs = Action.ADMINISTER
@@ -119,7 +119,7 @@ class Tokens(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
         return Response(status=204)
 
 
-class Me(Resource):
+class MeView(Resource):
     serializer_class = UserSerializer
 
     def retrieve(self, request: Request) -> Response:

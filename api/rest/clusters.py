@@ -46,7 +46,7 @@ class ClusterDetailSerializer(ClusterSerializer):
         return pod_counts(cluster)
 
 
-class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource):
+class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource):
     """Clusters. Deleting one deletes all that is in it."""
 
     queryset = Cluster.objects.order_by("name")
@@ -93,7 +93,7 @@ class ConfigSerializer(serializers.Serializer[Any]):
     warnings = serializers.ListField(child=serializers.CharField())
 
 
-class Config(ClusterResource):
+class ConfigView(ClusterResource):
     serializer_class = ConfigSerializer
 
     def retrieve(self, request: Request, cluster: str) -> Response:

@@ -30,7 +30,7 @@ class QueueEntrySerializer(serializers.ModelSerializer[QueueEntry]):
         ]
 
 
-class Queue(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterResource):
+class QueueViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterResource):
     """The pods that wait for a node, queue by queue, in order of priority and then arrival."""
 
     queryset = QueueEntry.objects.all()
@@ -47,7 +47,9 @@ class Queue(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterResource):
         raise Http404(f"Pod {pod} is not in the queue.")
 
 
-class History(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ClusterResource):
+class HistoryViewSet(
+    mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ClusterResource
+):
     lookup_field = "id"
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
@@ -67,7 +69,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         ]
 
 
-class Attempts(History):
+class AttemptViewSet(HistoryViewSet):
     """The scheduler's decisions, newest first."""
 
     queryset = Attempt.objects.order_by("-id")
@@ -84,7 +86,7 @@ class PreemptionSerializer(serializers.ModelSerializer[Preemption]):
         fields = ["id", "time", "preemptor", "priority", "node", "victims", "report", "revision"]
 
 
-class Preemptions(History):
+class PreemptionViewSet(HistoryViewSet):
     """Preemptions, newest first. They outlive their pods."""
 
     queryset = Preemption.objects.order_by("-id")
@@ -105,7 +107,7 @@ class EventSerializer(Strict, serializers.ModelSerializer[Event]):
         }
 
 
-class Events(mixins.CreateModelMixin, mixins.UpdateModelMixin, History):
+class EventViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, HistoryViewSet):
     """Pods' events, newest first. Add your own to leave a note in a pod's history."""
 
     queryset = Event.objects.order_by("-id")

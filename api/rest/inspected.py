@@ -14,14 +14,14 @@ from rest_framework.response import Response
 
 from api.inspection import ExplainedGang, Inspection
 from api.rest.base import ClusterResource
-from api.rest.listing import PageQuery, Pages
+from api.rest.listing import PagePagination, PageQuery
 from api.rest.struct_schemas import schema_of
-from scheduler_core.batch.overview import FairQueue, QuotaQueue, WaitingJob
+from scheduler_core.inspection.batch import FairQueue, QuotaQueue, WaitingJob
+from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
-from scheduler_core.plugins.gpus.usage import NodeGpus
 
 
-class Inspected(ClusterResource):
+class ReadModelView(ClusterResource):
     filter_backends = []
 
     @cached_property
@@ -29,7 +29,7 @@ class Inspected(ClusterResource):
         return Inspection(self.cluster)
 
 
-class Listed(Inspected):
+class ReadModelListView(ReadModelView):
     """Any parameter but the page's selects the rows whose field of that name equals it."""
 
     parameters = {"page": PageQuery}
@@ -44,7 +44,7 @@ class Listed(Inspected):
 
 
 def _listing(row: type[Struct]) -> Any:
-    schema = Pages().get_paginated_response_schema({"type": "array", "items": schema_of(row)})
+    schema = PagePagination().get_paginated_response_schema({"type": "array", "items": schema_of(row)})
     return extend_schema(responses={200: schema})
 
 
@@ -73,7 +73,7 @@ def _written(vertex: Vertex) -> str:
 
 
 @_listing(LinkUse)
-class Links(Listed):
+class NetworkLinksView(ReadModelListView):
     """The links in force, given or assumed, with the bandwidth that pods hold on each."""
 
     def rows(self) -> list[LinkUse]:
@@ -98,7 +98,7 @@ class PathQuery(serializers.Serializer[Any]):
         return {name: serializers.CharField(help_text="A node.") for name in ("source", "target")}
 
 
-class Paths(Inspected):
+class NetworkPathView(ReadModelView):
     parameters = {"retrieve": PathQuery}
 
     @extend_schema(responses={200: schema_of(PathFound)})
@@ -121,7 +121,7 @@ class GangQuery(PageQuery):
 
 
 @_listing(ExplainedGang)
-class Gangs(Listed):
+class GangsView(ReadModelListView):
     """Gangs of every dialect, each with its progress to its minimum."""
 
     parameters = {"page": GangQuery}
@@ -135,7 +135,7 @@ class FairQueueQuery(PageQuery):
 
 
 @_listing(FairQueue)
-class FairQueues(Listed):
+class FairQueuesView(ReadModelListView):
     """Volcano's queues: what each holds, asks for and deserves."""
 
     parameters = {"page": FairQueueQuery}
@@ -149,7 +149,7 @@ class QuotaQueueQuery(FairQueueQuery):
 
 
 @_listing(QuotaQueue)
-class QuotaQueues(Listed):
+class QuotaQueuesView(ReadModelListView):
     """Kueue's ClusterQueues: each quota's use, and each waiting job's position and what holds it."""
 
     parameters = {"page": QuotaQueueQuery}
@@ -159,7 +159,7 @@ class QuotaQueues(Listed):
 
 
 @_listing(WaitingJob)
-class UnqueuedJobs(Listed):
+class UnqueuedJobsView(ReadModelListView):
     """Jobs whose LocalQueue or ClusterQueue does not exist."""
 
     def rows(self) -> list[WaitingJob]:
@@ -173,7 +173,7 @@ class GpusSerializer(serializers.Serializer[Any]):
     fragmentation = serializers.FloatField(help_text="The unusable part of what is free, from 0 to 1.")
 
 
-class Gpus(Inspected):
+class GpusView(ReadModelView):
     serializer_class = GpusSerializer
 
     def retrieve(self, request: Request, cluster: str) -> Response:
@@ -187,7 +187,7 @@ class GpuNodeQuery(PageQuery):
 
 
 @_listing(NodeGpus)
-class GpuNodes(Listed):
+class GpuNodesView(ReadModelListView):
     """The nodes that have GPUs, with the pods that hold each device."""
 
     parameters = {"page": GpuNodeQuery}

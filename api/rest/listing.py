@@ -36,7 +36,7 @@ class PageQuery(serializers.Serializer[None]):
     page_size = serializers.IntegerField(min_value=1, default=100)
 
 
-class Pages(BasePagination):
+class PagePagination(BasePagination):
     """A page past the end is empty, not missing: lists shrink while a client walks them."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: "APIView | None" = None) -> list[Any]:
@@ -64,7 +64,7 @@ class Pages(BasePagination):
         ]
 
 
-class StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
+class StrictFilterBackend(DjangoFilterBackend):  # type: ignore[misc]
     def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: "APIView") -> Any:
         filters = self.get_filterset_class(view, queryset)
         known = [*(filters.base_filters if filters else ()), *PageQuery().fields]

@@ -44,7 +44,7 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
         return live.self_check(connection.cluster)
 
 
-class Live(ClusterResource):
+class ConnectionView(ClusterResource):
     serializer_class = ConnectionSerializer
 
     def retrieve(self, request: Request, cluster: str) -> Response:
@@ -67,7 +67,7 @@ class CheckSerializer(serializers.ModelSerializer[Check]):
         fields = ["id", "time", "pod", "action", "node", "message", "verdict", "reason", "ours", "revision"]
 
 
-class Checks(mixins.ListModelMixin, ClusterResource):
+class CheckViewSet(mixins.ListModelMixin, ClusterResource):
     """The decisions of the cluster's own scheduler, each with Stowage's verdict. Newest first."""
 
     queryset = Check.objects.order_by("-id")
@@ -95,7 +95,7 @@ class WriteSerializer(serializers.ModelSerializer[Write]):
         ]
 
 
-class Writes(mixins.ListModelMixin, ClusterResource):
+class WriteViewSet(mixins.ListModelMixin, ClusterResource):
     """The audit log: every write to the real cluster, sent or pending. Newest first."""
 
     queryset = Write.objects.order_by("-id")

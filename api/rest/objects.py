@@ -19,7 +19,7 @@ from scheduler_core.store import models
 from tasks import clusters
 
 
-class Objects(mixins.ListModelMixin, ClusterResource):
+class ObjectViewSet(mixins.ListModelMixin, ClusterResource):
     serializer_class: Any
 
     @property
@@ -74,7 +74,7 @@ class Objects(mixins.ListModelMixin, ClusterResource):
         return {**self.get_serializer(row).data, **extra}
 
 
-class Nodes(Objects):
+class NodeViewSet(ObjectViewSet):
     """Nodes, each with what its pods request."""
 
     queryset = models.Node.objects.order_by("key")
@@ -89,7 +89,7 @@ class FinishSerializer(Strict):
     succeeded = serializers.BooleanField(default=True)
 
 
-class Pods(Objects):
+class PodViewSet(ObjectViewSet):
     """Pods, with where each is placed or why it is not."""
 
     queryset = models.Pod.objects.order_by("key")
@@ -104,7 +104,7 @@ class Pods(Objects):
         )
 
 
-class PriorityClasses(Objects):
+class PriorityClassViewSet(ObjectViewSet):
     """Priority classes."""
 
     queryset = models.PriorityClass.objects.order_by("key")
@@ -112,7 +112,7 @@ class PriorityClasses(Objects):
     filterset_class = filters.ObjectFilter
 
 
-class TopologyLinks(Objects):
+class TopologyLinkViewSet(ObjectViewSet):
     """The network's links."""
 
     queryset = models.TopologyLink.objects.order_by("key")
@@ -137,7 +137,7 @@ class ImportSerializer(serializers.Serializer[Any]):
     warnings = rows.texts()
 
 
-class OtherObjects(Objects):
+class OtherObjectViewSet(ObjectViewSet):
     """Objects of every kind that has no route of its own: workloads, volumes, budgets and the rest."""
 
     queryset = models.OtherObject.objects.order_by("kind", "key")

@@ -24,7 +24,7 @@ class RevisionSerializer(serializers.ModelSerializer[LogEntry]):
         fields = ["revision", "time", "author", "changes"]
 
 
-class Revisions(mixins.ListModelMixin, ClusterResource):
+class RevisionViewSet(mixins.ListModelMixin, ClusterResource):
     """The revisions that are kept, newest first. With `until`, the first is the cluster at that time."""
 
     queryset = LogEntry.objects.defer("payload").order_by("-revision")
@@ -47,7 +47,7 @@ class ReplaySerializer(serializers.Serializer[Any]):
     nodes = serializers.JSONField(help_text="Each node's verdict and scores, as `explain` gives them.")
 
 
-class Replay(ClusterResource):
+class ReplayView(ClusterResource):
     queryset = Attempt.objects.all()
     serializer_class = ReplaySerializer
     lookup_field = "id"

@@ -37,7 +37,7 @@ class ProblemSerializer(serializers.Serializer[None]):
         }
 
 
-class Schema(AutoSchema):
+class OperationSchema(AutoSchema):
     view: Any
 
     def get_operation_id(self) -> str:
@@ -64,7 +64,7 @@ class Schema(AutoSchema):
 
 
 class BearerScheme(OpenApiAuthenticationExtension):
-    target_class = "api.rest.access.BearerToken"
+    target_class = "api.rest.access.BearerAuthentication"
     name = "token"
 
     def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
@@ -72,5 +72,5 @@ class BearerScheme(OpenApiAuthenticationExtension):
 
 
 class CookieScheme(SessionScheme):
-    target_class = "api.rest.access.Session"
+    target_class = "api.rest.access.CookieAuthentication"
     name = "session"

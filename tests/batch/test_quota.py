@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler_core.batch.overview import overview
 from scheduler_core.controllers import plan_delete
+from scheduler_core.inspection.batch import overview
 from scheduler_core.manifests import read_manifests
 from tests.support.asking import NOW, answer
 from tests.support.builders import node, pod, resource

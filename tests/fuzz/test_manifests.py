@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_core import controllers
-from scheduler_core.batch.overview import overview
 from scheduler_core.engine import make_scheduler
+from scheduler_core.inspection.batch import overview
+from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.question import unwatched
-from scheduler_core.plugins.gpus.usage import gpu_usage
 from scheduler_core.state import ClusterState
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import HistoricalSnapshot

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from django.core.paginator import Page
 
 from api.inspection import ExplainedGang, Inspection
-from scheduler_core.batch.overview import FairQueue, QuotaLine, QuotaQueue, ResourceShare
-from scheduler_core.plugins.gpus.usage import Device, NodeGpus
+from scheduler_core.inspection.batch import FairQueue, QuotaLine, QuotaQueue, ResourceShare
+from scheduler_core.inspection.gpus import Device, NodeGpus
 from web.dashboard.base import ClusterPage, Context
 
 _GANGS_SHOWN = 20
@@ -17,7 +17,7 @@ _GPU_NODES_SHOWN = 48
 _STATES = ("waiting", "running", "finished")
 
 
-class Slice(NamedTuple):
+class BarSlice(NamedTuple):
     """Positions are percentages of the bar's width."""
 
     kind: str
@@ -27,11 +27,11 @@ class Slice(NamedTuple):
 
 
 class Bar(NamedTuple):
-    slices: list[Slice]
+    slices: list[BarSlice]
     mark: float | None = None
 
 
-class Model(NamedTuple):
+class GpuModelRow(NamedTuple):
     name: str
     nodes: int
     devices: int
@@ -47,12 +47,14 @@ def bar(
     unit, x, slices = 100 / (scale or 1), 0.0, []
     for index, (kind, amount) in enumerate(parts):
         if amount > 0:
-            slices.append(Slice(kind, round(x, 2), round(amount * unit, 2), titles[index] if titles else ""))
+            slices.append(
+                BarSlice(kind, round(x, 2), round(amount * unit, 2), titles[index] if titles else "")
+            )
             x += amount * unit
     return Bar(slices, None if mark is None else round(mark * unit, 2))
 
 
-class Batch(ClusterPage):
+class BatchPage(ClusterPage):
     template = "web/pages/batch.html"
     title = "Gangs, queues and GPUs"
     refresh_seconds = 5
@@ -132,7 +134,7 @@ def _quota_rows(
     return [(queue, [(each, drawn(each)) for each in queue.lines]) for queue in shown]
 
 
-def _models(nodes: list[NodeGpus]) -> list[Model]:
+def _models(nodes: list[NodeGpus]) -> list[GpuModelRow]:
     by_model = defaultdict(list)
     for node in nodes:
         by_model[node.model].append(node)
@@ -144,7 +146,9 @@ def _models(nodes: list[NodeGpus]) -> list[Model]:
         idle = sum(not device.holders for node in group for device in node.devices)
         parts = [("used", allocated), ("unusable", unusable), ("open", sizes[name] - allocated - unusable)]
         models.append(
-            Model(name, len(group), sizes[name], idle, allocated, unusable, bar(max(sizes.values()), parts))
+            GpuModelRow(
+                name, len(group), sizes[name], idle, allocated, unusable, bar(max(sizes.values()), parts)
+            )
         )
     return models
 

@@ -22,22 +22,22 @@ _ATTEMPTS = {"scheduled": "c0", "failed": "c1"}
 _QUEUES = {"unschedulable": "c4", "backoff": "c1", "active": "c0", "gated": "c8"}
 
 
-class Block(NamedTuple):
+class ChartBlock(NamedTuple):
     colour: str
     y: str
     height: str
 
 
-class Column(NamedTuple):
+class ChartColumn(NamedTuple):
     title: str
-    blocks: list[Block]
+    blocks: list[ChartBlock]
 
 
 class Chart(NamedTuple):
     series: list[tuple[str, str, int]]
     """Each with its name, its colour and the figure for the legend."""
     top: int
-    columns: list[Column]
+    columns: list[ChartColumn]
     times: list[datetime]
 
 
@@ -73,9 +73,9 @@ def _chart(
         blocks, level = [], 100.0
         for colour, count in zip(series.values(), counts, strict=True):
             level -= 100 * count / top
-            blocks += [Block(colour, f"{level:.2f}", f"{100 * count / top:.2f}")] * (count > 0)
+            blocks += [ChartBlock(colour, f"{level:.2f}", f"{100 * count / top:.2f}")] * (count > 0)
         figures = ", ".join(f"{count:,} {name}" for name, count in zip(series, counts, strict=True))
-        columns.append(Column(f"{time:%H:%M:%S} UTC: {figures}", blocks))
+        columns.append(ChartColumn(f"{time:%H:%M:%S} UTC: {figures}", blocks))
     named = [(name, colour, figure) for (name, colour), figure in zip(series.items(), legend, strict=True)]
     return Chart(named, top, columns, [edges[0], edges[COLUMNS // 2], edges[-1]])
 

@@ -20,7 +20,7 @@ class Stage(NamedTuple):
     left: int
 
 
-class Segment(NamedTuple):
+class ScoreSegment(NamedTuple):
     plugin: str
     colour: str
     score: int
@@ -28,10 +28,10 @@ class Segment(NamedTuple):
     width: str
 
 
-class Scores(NamedTuple):
+class ScoreBar(NamedTuple):
     node: str
     total: int
-    segments: list[Segment]
+    segments: list[ScoreSegment]
 
 
 def filter_rank(scheduler: Scheduler, profile: str) -> Callable[[str], int]:
@@ -65,7 +65,7 @@ def _rejected(summary: Json, reasons: dict[str, list[Json]]) -> dict[str, int]:
     return rejected
 
 
-def stacked(summary: Json) -> list[Scores]:
+def stacked(summary: Json) -> list[ScoreBar]:
     """Plugins that score the nodes alike come first, so that what decided is at the bars' ends."""
     top = summary.get("top", ())
     plugins = sorted({plugin for each in top for plugin, score in each["scores"].items() if score})
@@ -78,8 +78,8 @@ def stacked(summary: Json) -> list[Scores]:
             score = each["scores"].get(plugin, 0)
             width = 100 * max(score, 0) / widest
             segments.append(
-                Segment(plugin, f"c{min(index, _COLOURS)}", score, f"{start:.2f}", f"{width:.2f}")
+                ScoreSegment(plugin, f"c{min(index, _COLOURS)}", score, f"{start:.2f}", f"{width:.2f}")
             )
             start += width
-        rows.append(Scores(each["node"], each["total"], segments))
+        rows.append(ScoreBar(each["node"], each["total"], segments))
     return rows

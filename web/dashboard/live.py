@@ -10,7 +10,7 @@ from web.dashboard.base import ClusterPage, Context
 _ROWS = 20
 
 
-class Live(ClusterPage):
+class LivePage(ClusterPage):
     template = "web/pages/live.html"
     title = "Live"
     refresh_seconds = 2

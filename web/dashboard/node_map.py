@@ -32,7 +32,7 @@ _UNLABELLED, _REST = "(no label)", "(other values)"
 _tallies: WeakKeyDictionary[NodePods, dict[tuple[str, str], dict[str, int]]] = WeakKeyDictionary()
 
 
-class MapView(NamedTuple):
+class MapChoices(NamedTuple):
     """The choices that the address holds."""
 
     group: str
@@ -42,10 +42,10 @@ class MapView(NamedTuple):
     search: str
 
     @staticmethod
-    def asked_of(view: ClusterView) -> "MapView":
+    def asked_of(view: ClusterView) -> "MapChoices":
         state, colour, resource = view.snapshot.state, view.asked("colour"), view.asked("resource")
         usual = "namespace" if state.nodes.size <= DETAIL_NODES else "load"
-        return MapView(
+        return MapChoices(
             view.asked("group", ZONE if ZONE in label_keys(state) else UNGROUPED),
             view.asked("within"),
             colour if colour in COLOURINGS else usual,
@@ -54,10 +54,10 @@ class MapView(NamedTuple):
         )
 
 
-class MapData(ClusterView):
+class MapDataView(ClusterView):
     def get(self, request: HttpRequest) -> HttpResponse:
         with collector_paused():
-            picture = _Picture(self.snapshot.state, MapView.asked_of(self)).as_json()
+            picture = _NodeMap(self.snapshot.state, MapChoices.asked_of(self)).as_json()
         return json_response(picture | {"revision": self.snapshot.revision, "home": self.url("overview")})
 
 
@@ -78,8 +78,8 @@ def _naturally(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-class _Picture:
-    def __init__(self, state: ClusterState, view: MapView) -> None:
+class _NodeMap:
+    def __init__(self, state: ClusterState, view: MapChoices) -> None:
         self.state, self.view = state, view
         self.groups = self._grouped()
         self.rows = [row for rows in self.groups.values() for row in rows]
@@ -90,7 +90,7 @@ class _Picture:
         self.category = self._categoriser()
         self.legend = self._legend()
         self.colours = {name: index for index, name in enumerate(self.legend)}
-        self.search = _Search(view.search)
+        self.search = _MapSearch(view.search)
 
     def as_json(self) -> Json:
         groups = [{"name": name, "nodes": list(map(self._node, rows))} for name, rows in self.groups.items()]
@@ -190,7 +190,7 @@ class _Picture:
         }
 
 
-class _Search:
+class _MapSearch:
     """Part of a name, or a whole label as key=value. It counts what it finds."""
 
     def __init__(self, text: str) -> None:

@@ -10,13 +10,13 @@ from tasks.app import ROLES
 from web.dashboard import capacity, causes, charts
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.node_map import troubles
-from web.dashboard.setup import Import, import_form
+from web.dashboard.setup import ImportPage, import_form
 
 _CAUSES_SHOWN = 8
 _PREEMPTIONS_SHOWN = 4
 
 
-class Overview(ClusterPage):
+class OverviewPage(ClusterPage):
     template = "web/pages/overview.html"
     title = "Overview"
     refresh_seconds = 3
@@ -24,7 +24,7 @@ class Overview(ClusterPage):
     def context(self) -> Context:
         state = self.snapshot.state
         if not (self.cluster.live or state.nodes.size or state.catalog.count(Pod)):
-            self.refresh_seconds, self.script = 0, Import.script
+            self.refresh_seconds, self.script = 0, ImportPage.script
             return {"is_empty": True, **import_form()}
         return {
             "nodes": state.nodes.size,

@@ -7,14 +7,14 @@ _PODS_SHOWN = 30
 _FULLEST_SHOWN = 5
 
 
-class Placements(ClusterPage):
+class PlacementsPage(ClusterPage):
     template = "web/pages/placements.html"
     title = "Placements"
     script = "web/pages/placements.js"
     refresh_seconds = 5
 
     def context(self) -> Context:
-        state, choices = self.snapshot.state, node_map.MapView.asked_of(self)
+        state, choices = self.snapshot.state, node_map.MapChoices.asked_of(self)
         name = self.asked("node")
         return {
             "choices": choices,

@@ -19,13 +19,13 @@ _CANDIDATES_SHOWN = 12
 _LOST_BY = {rule.code: rule.message for rule in RUNGS.values()}
 
 
-class Fate(NamedTuple):
+class VictimFate(NamedTuple):
     victim: Json
     is_leaving: bool
     successor: Pod | None
 
 
-class Preemptions(ClusterPage):
+class PreemptionsPage(ClusterPage):
     template = "web/pages/preemptions.html"
     title = "Preemptions"
     section = "preemptions"
@@ -50,7 +50,7 @@ class Preemptions(ClusterPage):
             ),
         }
 
-    def _fates(self, shown: Preemption, victims: list[Json]) -> Iterator[Fate]:
+    def _fates(self, shown: Preemption, victims: list[Json]) -> Iterator[VictimFate]:
         """A pod records no predecessor. Its name tells, or else the order in which its workload made pods."""
         catalog, since = self.snapshot.state.catalog, shown.created_at.replace(microsecond=0)
         by_workload = workloads.workloads(catalog)
@@ -60,14 +60,14 @@ class Preemptions(ClusterPage):
         for victim in victims:
             namesake, workload = catalog.get(Pod, victim["pod"]), victim.get("workload", "")
             if namesake and not namesake.terminating and not namesake.finished:
-                yield Fate(victim, False, namesake)
+                yield VictimFate(victim, False, namesake)
                 continue
             fellows = workloads.pods_of(catalog, by_workload.get(workload, ()))
             newer = [pod for pod in fellows if workloads.created_at(pod) >= since.timestamp()]
             newer = sorted((pod for pod in newer if not pod.terminating), key=workloads.created_at)
             successor = newer[replaced[workload]] if replaced[workload] < len(newer) else None
             replaced[workload] += 1
-            yield Fate(victim, bool(namesake and namesake.terminating), successor)
+            yield VictimFate(victim, bool(namesake and namesake.terminating), successor)
 
 
 def _compared(candidate: Json) -> Json:

@@ -18,14 +18,14 @@ MEANINGS = {
 _ROWS_SIDE_BY_SIDE = 15
 
 
-class Queue(NamedTuple):
+class QueueTable(NamedTuple):
     name: str
     meaning: str
     depth: int
     page: Page[Any] | None
 
 
-class Queues(ClusterPage):
+class QueuesPage(ClusterPage):
     template = "web/pages/queues.html"
     title = "Queues"
     refresh_seconds = 1
@@ -35,7 +35,9 @@ class Queues(ClusterPage):
         only = self.asked("queue") if self.asked("queue") in MEANINGS else ""
         size = PAGE_SIZE if only else _ROWS_SIDE_BY_SIDE
         queues = [
-            Queue(name, meaning, depths.get(name, 0), self._page(name, size) if only in ("", name) else None)
+            QueueTable(
+                name, meaning, depths.get(name, 0), self._page(name, size) if only in ("", name) else None
+            )
             for name, meaning in MEANINGS.items()
         ]
         listed = sorted((each for each in queues if each.page is not None), key=lambda each: not each.page)

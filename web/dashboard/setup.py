@@ -33,7 +33,7 @@ class SetupPage(ClusterPage):
     }
 
 
-class Import(SetupPage):
+class ImportPage(SetupPage):
     """Its script sends the file to the REST route, which is how it can show progress."""
 
     template = "web/pages/setup_import.html"
@@ -53,7 +53,7 @@ def import_form() -> Context:
     return {"dump_command": dump_command(), "upload_limit": settings.MAX_UPLOAD_BYTES}
 
 
-class Config(SetupPage):
+class ConfigPage(SetupPage):
     template = "web/pages/setup_config.html"
 
     def context(self) -> Context:
@@ -120,7 +120,7 @@ class ObjectsPage(SetupPage):
         return self.done(f"{ref} is {verb}.", applied.warnings, self.request.path)
 
 
-class PriorityClasses(ObjectsPage):
+class PriorityClassesPage(ObjectsPage):
     template = "web/pages/setup_classes.html"
     kind = PriorityClass
     order = ("-value", "key")
@@ -137,7 +137,7 @@ class PriorityClasses(ObjectsPage):
         }
 
 
-class Links(ObjectsPage):
+class LinksPage(ObjectsPage):
     template = "web/pages/setup_links.html"
     kind = TopologyLink
 

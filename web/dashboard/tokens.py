@@ -16,7 +16,7 @@ _LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedel
 _MAX_NAME = 100
 
 
-class Tokens(SetupPage):
+class TokensPage(SetupPage):
     template = "web/pages/setup_tokens.html"
     needs = Action.ADMINISTER
 

@@ -14,7 +14,7 @@ _SUGGESTED = 300
 _LINKS_SHOWN = 8
 
 
-class Topology(ClusterPage):
+class TopologyPage(ClusterPage):
     template = "web/pages/topology.html"
     title = "Topology"
     script = "web/pages/topology.js"

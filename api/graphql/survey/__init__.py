@@ -8,10 +8,10 @@ from api.graphql.survey.places import Places
 from api.graphql.survey.progress import Progress
 from api.graphql.survey.spreads import Stated, stated_constraints
 from api.inspection import ExplainedGang, Inspection
+from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import BrokenRule, Hold
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.gpus.usage import NodeGpus
 from scheduler_core.state.pod_info import PodInfo
 
 

@@ -6,13 +6,13 @@ import msgspec
 import strawberry
 from strawberry.scalars import JSON
 
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, Position, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, Position, SortOrder, page
 from api.graphql.scalars import Long, as_is
 from api.problems import invalid
 from scheduler_core.planning import answer as planning
 
-_PLACEMENTS = Order("placements", itemgetter(0), Position)
-_VERDICTS = Order("node verdicts", itemgetter(0))
+_PLACEMENTS = SortOrder("placements", itemgetter(0), Position)
+_VERDICTS = SortOrder("node verdicts", itemgetter(0))
 _OUTCOMES = ("scheduled", "preempts", "unschedulable", "gated")
 
 

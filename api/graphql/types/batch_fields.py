@@ -6,17 +6,17 @@ import strawberry
 
 from api.graphql.context import Info
 from api.graphql.filters import all_of
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import as_is
 from api.graphql.types import batch
-from api.graphql.types.gpus import Gpus, gpus
+from api.graphql.types.gpus import GpusType, gpus
 from scheduler_core.store import models
 
 Row = strawberry.Parent[models.Cluster]
 
-_GANGS = Order("gangs", attrgetter("name", "dialect"), tuple[str, str])
-_FAIR = Order("fair queues", attrgetter("name"))
-_QUOTA = Order("quota queues", attrgetter("name"))
+_GANGS = SortOrder("gangs", attrgetter("name", "dialect"), tuple[str, str])
+_FAIR = SortOrder("fair queues", attrgetter("name"))
+_QUOTA = SortOrder("quota queues", attrgetter("name"))
 
 
 @strawberry.type
@@ -28,25 +28,25 @@ class BatchFields:
         info: Info,
         namespace: str | None = None,
         queue: str | None = None,
-        state: batch.GangState | None = None,
+        state: batch.GangStateType | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[batch.Gang]:
-        survey = info.context.survey(row)
+    ) -> Page[batch.GangType]:
+        cluster = info.context.read_model(row)
         keep = all_of(
             (namespace, lambda each: each.namespace == namespace),
             (queue, lambda each: each.queue == queue),
-            (state, lambda each: batch.GangState(each.state) is state),
+            (state, lambda each: batch.GangStateType(each.state) is state),
         )
-        return page(survey.gangs, _GANGS, lambda each: batch.gang(survey, each), first, after, keep)
+        return page(cluster.gangs, _GANGS, lambda each: batch.gang(cluster, each), first, after, keep)
 
     @strawberry.field
     @staticmethod
     def fair_queues(
         row: Row, info: Info, name: str | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[batch.FairQueue]:
+    ) -> Page[batch.FairQueueType]:
         keep = all_of((name, lambda each: each.name == name))
-        return page(info.context.survey(row).batch.fair_queues, _FAIR, as_is, first, after, keep)
+        return page(info.context.read_model(row).batch.fair_queues, _FAIR, as_is, first, after, keep)
 
     @strawberry.field
     @staticmethod
@@ -57,13 +57,13 @@ class BatchFields:
         cohort: str | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[batch.QuotaQueue]:
-        survey = info.context.survey(row)
+    ) -> Page[batch.QuotaQueueType]:
+        cluster = info.context.read_model(row)
         keep = all_of((name, lambda each: each.name == name), (cohort, lambda each: each.cohort == cohort))
         return page(
-            survey.batch.quota_queues,
+            cluster.batch.quota_queues,
             _QUOTA,
-            lambda each: batch.quota_queue(survey, each),
+            lambda each: batch.quota_queue(cluster, each),
             first,
             after,
             keep,
@@ -73,11 +73,11 @@ class BatchFields:
     @staticmethod
     def unqueued_jobs(
         row: Row, info: Info, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[batch.WaitingJob]:
-        survey = info.context.survey(row)
-        return batch.waiting_jobs(survey, survey.batch.unqueued, first, after)
+    ) -> Page[batch.WaitingJobType]:
+        cluster = info.context.read_model(row)
+        return batch.waiting_jobs(cluster, cluster.batch.unqueued, first, after)
 
     @strawberry.field
     @staticmethod
-    def gpus(row: Row, info: Info) -> Gpus:
-        return gpus(info.context.survey(row))
+    def gpus(row: Row, info: Info) -> GpusType:
+        return gpus(info.context.read_model(row))

@@ -22,7 +22,7 @@ from api.graphql.filters import (
     PreemptionFilter,
     WorkloadFilter,
 )
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page, page_of_rows
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page, page_of_rows
 from api.graphql.scalars import Long, as_is
 from api.graphql.survey import ownership
 from api.graphql.survey.spreads import Stated
@@ -39,10 +39,10 @@ Row = strawberry.Parent[models.Cluster]
 Search = Annotated[str | None, strawberry.argument(description="Part of the name.")]
 Document = Annotated[JSON | None, strawberry.argument(description="As JSON, or as YAML in a string.")]
 
-_SWITCHES = Order("switches", attrgetter("name"))
-_CLASSES = Order("priority classes", attrgetter("name"))
-_WORKLOADS = Order("workloads", ownership.sort_key, tuple[str, str])
-_CONSTRAINTS = Order("spread constraints", attrgetter("sort_key"), tuple[str, ...])
+_SWITCHES = SortOrder("switches", attrgetter("name"))
+_CLASSES = SortOrder("priority classes", attrgetter("name"))
+_WORKLOADS = SortOrder("workloads", ownership.sort_key, tuple[str, str])
+_CONSTRAINTS = SortOrder("spread constraints", attrgetter("sort_key"), tuple[str, ...])
 
 
 def _found(value: T | None, kind: str, name: str) -> T:
@@ -64,14 +64,14 @@ class NetworkFields:
     @strawberry.field(description="Where the links come from: links, or else hypernodes, kueue or labels.")
     @staticmethod
     def network_source(row: Row, info: Info) -> str:
-        return info.context.survey(row).network.source
+        return info.context.read_model(row).network.source
 
     @strawberry.field(
         description="TopologyLinks that count for nothing, as the node or domain at one end is gone."
     )
     @staticmethod
     def dangling_links(row: Row, info: Info) -> list[str]:
-        return list(info.context.survey(row).network.dangling_links)
+        return list(info.context.read_model(row).network.dangling_links)
 
     @strawberry.field(
         description="Those of the topology: regions, zones, racks. With `label`, those of any label."
@@ -84,15 +84,15 @@ class NetworkFields:
         search: Search = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[vertices.Domain]:
-        survey = info.context.survey(row)
-        names = list(survey.places.domains) if label is None else survey.places.domains_of_label(label)
-        return vertices.domains(survey, names, search, first, after)
+    ) -> Page[vertices.DomainType]:
+        cluster = info.context.read_model(row)
+        names = list(cluster.places.domains) if label is None else cluster.places.domains_of_label(label)
+        return vertices.domains(cluster, names, search, first, after)
 
     @strawberry.field(description="By `label=value`.")
     @staticmethod
-    def domain(row: Row, info: Info, name: str) -> vertices.Domain | None:
-        return _found(vertices.domain_named(info.context.survey(row), name), "domain", name)
+    def domain(row: Row, info: Info, name: str) -> vertices.DomainType | None:
+        return _found(vertices.domain_named(info.context.read_model(row), name), "domain", name)
 
     @strawberry.field
     @staticmethod
@@ -103,42 +103,42 @@ class NetworkFields:
         search: Search = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[vertices.Switch]:
-        survey = info.context.survey(row)
+    ) -> Page[vertices.SwitchType]:
+        cluster = info.context.read_model(row)
         keep = filters.all_of(
             filters.searching(search, attrgetter("name")), (tier, lambda each: each.tier == tier)
         )
-        places = list(survey.places.switches.values())
-        return page(places, _SWITCHES, lambda each: vertices.switch(survey, each), first, after, keep)
+        places = list(cluster.places.switches.values())
+        return page(places, _SWITCHES, lambda each: vertices.switch(cluster, each), first, after, keep)
 
     @strawberry.field
     @staticmethod
-    def switch(row: Row, info: Info, name: str) -> vertices.Switch | None:
-        survey = info.context.survey(row)
-        return vertices.switch(survey, _found(survey.places.switches.get(name), "switch", name))
+    def switch(row: Row, info: Info, name: str) -> vertices.SwitchType | None:
+        cluster = info.context.read_model(row)
+        return vertices.switch(cluster, _found(cluster.places.switches.get(name), "switch", name))
 
     @strawberry.field
     @staticmethod
     def links(
         row: Row, info: Info, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[network.Link]:
-        survey = info.context.survey(row)
-        return network.links(survey, survey.places.links, filter, first, after)
+    ) -> Page[network.LinkType]:
+        cluster = info.context.read_model(row)
+        return network.links(cluster, cluster.places.links, filter, first, after)
 
     @strawberry.field
     @staticmethod
-    def link(row: Row, info: Info, name: str) -> network.Link | None:
-        survey = info.context.survey(row)
-        return network.link(survey, _found(survey.places.link(name), "link", name))
+    def link(row: Row, info: Info, name: str) -> network.LinkType | None:
+        cluster = info.context.read_model(row)
+        return network.link(cluster, _found(cluster.places.link(name), "link", name))
 
     @strawberry.field(description="Between two nodes. Null if nothing joins them.")
     @staticmethod
-    def path(row: Row, info: Info, source: str, target: str) -> network.Path | None:
-        survey = info.context.survey(row)
+    def path(row: Row, info: Info, source: str, target: str) -> network.PathType | None:
+        cluster = info.context.read_model(row)
         for name in (source, target):
-            _found(vertices.node(survey, name), "node", name)
-        found = survey.network.path(source, target)
-        return network.path(survey, found) if found else None
+            _found(vertices.node(cluster, name), "node", name)
+        found = cluster.network.path(source, target)
+        return network.path(cluster, found) if found else None
 
     @strawberry.field(description="What would be lost if all of these failed at once.")
     @staticmethod
@@ -148,28 +148,28 @@ class NetworkFields:
         switches: list[str] | None = None,
         links: list[str] | None = None,
         nodes: list[str] | None = None,
-    ) -> network.Cut | None:
-        survey = info.context.survey(row)
+    ) -> network.CutType | None:
+        cluster = info.context.read_model(row)
         failed: list[graph.Vertex | graph.Link] = [
-            _found(survey.places.link(name), "link", name) for name in links or ()
+            _found(cluster.places.link(name), "link", name) for name in links or ()
         ]
         named = [graph.Vertex("switch", name) for name in switches or ()]
         named += [graph.Vertex("node", name) for name in nodes or ()]
-        failed += [_found(each if each in survey.places.vertices else None, *each) for each in named]
-        return network.Cut(survey=survey, cut=survey.network.cut_off(set(failed)))
+        failed += [_found(each if each in cluster.places.vertices else None, *each) for each in named]
+        return network.CutType(cluster=cluster, cut=cluster.network.cut_off(set(failed)))
 
     @strawberry.field(description="The bandwidth that pairs of pods hold.")
     @staticmethod
-    def holds(row: Row, info: Info, first: First = PAGE_SIZE, after: After = None) -> Page[network.Hold]:
-        survey = info.context.survey(row)
-        return network.holds(survey, survey.network.holds(), first, after)
+    def holds(row: Row, info: Info, first: First = PAGE_SIZE, after: After = None) -> Page[network.HoldType]:
+        cluster = info.context.read_model(row)
+        return network.holds(cluster, cluster.network.holds(), first, after)
 
     @strawberry.field
     @staticmethod
     def broken_rules(
         row: Row, info: Info, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[network.BrokenRule]:
-        return network.broken_rules(info.context.survey(row), first, after)
+    ) -> Page[network.BrokenRuleType]:
+        return network.broken_rules(info.context.read_model(row), first, after)
 
 
 @strawberry.type
@@ -178,34 +178,34 @@ class ObjectFields:
     @staticmethod
     def nodes(
         row: Row, info: Info, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[vertices.Node]:
-        survey = info.context.survey(row)
-        return vertices.nodes(survey, survey.state.nodes.names, filter, first, after)
+    ) -> Page[vertices.NodeType]:
+        cluster = info.context.read_model(row)
+        return vertices.nodes(cluster, cluster.state.nodes.names, filter, first, after)
 
     @strawberry.field
     @staticmethod
-    def node(row: Row, info: Info, name: str) -> vertices.Node | None:
-        return _found(vertices.node(info.context.survey(row), name), "node", name)
+    def node(row: Row, info: Info, name: str) -> vertices.NodeType | None:
+        return _found(vertices.node(info.context.read_model(row), name), "node", name)
 
     @strawberry.field(description="Of all nodes: every resource, or the one named.")
     @staticmethod
-    def capacity(row: Row, info: Info, resource: str | None = None) -> list[vertices.Capacity]:
-        survey = info.context.survey(row)
-        return vertices.capacity_of(survey, survey.state.nodes.all_rows, resource)
+    def capacity(row: Row, info: Info, resource: str | None = None) -> list[vertices.CapacityType]:
+        cluster = info.context.read_model(row)
+        return vertices.capacity_of(cluster, cluster.state.nodes.all_rows, resource)
 
     @strawberry.field
     @staticmethod
     def pods(
         row: Row, info: Info, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[placed.Pod]:
-        survey = info.context.survey(row)
-        return placed.pods(survey, survey.pods, filter, first, after)
+    ) -> Page[placed.PodType]:
+        cluster = info.context.read_model(row)
+        return placed.pods(cluster, cluster.pods, filter, first, after)
 
     @strawberry.field
     @staticmethod
-    def pod(row: Row, info: Info, name: str, namespace: str = "default") -> placed.Pod | None:
+    def pod(row: Row, info: Info, name: str, namespace: str = "default") -> placed.PodType | None:
         key = f"{namespace}/{name}"
-        return _found(placed.pod_at(info.context.survey(row), key), "pod", key)
+        return _found(placed.pod_at(info.context.read_model(row), key), "pod", key)
 
     @strawberry.field(description="Those that no other workload controls.")
     @staticmethod
@@ -215,18 +215,20 @@ class ObjectFields:
         filter: WorkloadFilter | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[placed.Workload]:
-        survey = info.context.survey(row)
-        found, keep = ownership.workloads(survey.state.catalog), filter.test(survey) if filter else None
-        return page(found, _WORKLOADS, lambda each: placed.workload(survey, each), first, after, keep)
+    ) -> Page[placed.WorkloadType]:
+        cluster = info.context.read_model(row)
+        found, keep = ownership.workloads(cluster.state.catalog), filter.test(cluster) if filter else None
+        return page(found, _WORKLOADS, lambda each: placed.workload(cluster, each), first, after, keep)
 
     @strawberry.field
     @staticmethod
     def workload(
         row: Row, info: Info, kind: str, name: str, namespace: str = "default"
-    ) -> placed.Workload | None:
-        survey, key = info.context.survey(row), f"{namespace}/{name}"
-        return placed.workload(survey, _found(survey.state.get(filters.workload_kind(kind), key), kind, key))
+    ) -> placed.WorkloadType | None:
+        cluster, key = info.context.read_model(row), f"{namespace}/{name}"
+        return placed.workload(
+            cluster, _found(cluster.state.get(filters.workload_kind(kind), key), kind, key)
+        )
 
     @strawberry.field
     @staticmethod
@@ -236,10 +238,13 @@ class ObjectFields:
         filter: ObjectFilter | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[placed.PriorityClass]:
-        survey = info.context.survey(row)
-        found, keep = survey.state.catalog.all(policy.PriorityClass), filter.test(survey) if filter else None
-        return page(found, _CLASSES, lambda each: placed.priority_class(survey, each), first, after, keep)
+    ) -> Page[placed.PriorityClassType]:
+        cluster = info.context.read_model(row)
+        found, keep = (
+            cluster.state.catalog.all(policy.PriorityClass),
+            filter.test(cluster) if filter else None,
+        )
+        return page(found, _CLASSES, lambda each: placed.priority_class(cluster, each), first, after, keep)
 
     @strawberry.field(description="Each distinct constraint that a running or pending pod states.")
     @staticmethod
@@ -250,21 +255,21 @@ class ObjectFields:
         exceeded: bool | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[spreading.SpreadConstraint]:
-        survey = info.context.survey(row)
+    ) -> Page[spreading.SpreadConstraintType]:
+        cluster = info.context.read_model(row)
 
-        def show(stated: Stated) -> spreading.SpreadConstraint:
-            return spreading.constraint(survey, stated)
+        def show(stated: Stated) -> spreading.SpreadConstraintType:
+            return spreading.constraint(cluster, stated)
 
         keep = filters.all_of(
             (namespace, lambda each: each.holder.identity.namespace == namespace),
             (exceeded, lambda each: show(each).exceeded == exceeded),
         )
-        return page(survey.constraints, _CONSTRAINTS, show, first, after, keep)
+        return page(cluster.constraints, _CONSTRAINTS, show, first, after, keep)
 
 
-@strawberry_django.type(models.Cluster)
-class Cluster(NetworkFields, ObjectFields, BatchFields):
+@strawberry_django.type(models.Cluster, name="Cluster")
+class ClusterType(NetworkFields, ObjectFields, BatchFields):
     name: strawberry.auto
     kind: str
     created_at: strawberry.auto
@@ -287,7 +292,7 @@ class Cluster(NetworkFields, ObjectFields, BatchFields):
     @strawberry.field(description="The revision that this whole answer is of.")
     @staticmethod
     def revision(row: Row, info: Info) -> Long:
-        return Long(info.context.survey(row).revision)
+        return Long(info.context.read_model(row).revision)
 
     @strawberry.field(description="Queue by queue, in order of priority and then arrival.")
     @staticmethod
@@ -297,13 +302,13 @@ class Cluster(NetworkFields, ObjectFields, BatchFields):
         queue: list[models.QueueEntry.Queue] | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[history.QueueEntry]:
-        survey, wanted = info.context.survey(row), frozenset(queue or ())
+    ) -> Page[history.QueueEntryType]:
+        cluster, wanted = info.context.read_model(row), frozenset(queue or ())
         rows, keep = (
-            list(survey.progress.queue.values()),
+            list(cluster.progress.queue.values()),
             filters.all_of((queue, lambda each: each.queue in wanted)),
         )
-        return page(rows, history.QUEUE, lambda each: history.queue_entry(survey, each), first, after, keep)
+        return page(rows, history.QUEUE, lambda each: history.queue_entry(cluster, each), first, after, keep)
 
     @strawberry.field(description="Newest first.")
     @staticmethod
@@ -313,8 +318,8 @@ class Cluster(NetworkFields, ObjectFields, BatchFields):
         filter: PreemptionFilter | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
-    ) -> Page[history.Preemption]:
-        rows = info.context.survey(row).progress.preemptions
+    ) -> Page[history.PreemptionType]:
+        rows = info.context.read_model(row).progress.preemptions
         rows = filters.filtered_rows(rest_filters.PreemptionFilter, rows, vars(filter) if filter else {})
         return page_of_rows(rows, history.PREEMPTIONS, "id__lt", first, after)
 
@@ -339,7 +344,7 @@ class Cluster(NetworkFields, ObjectFields, BatchFields):
         elif isinstance(objects, dict):
             objects = [objects]
         question = what_if.read_question(row, objects, _plain(scenario, "scenario"), _plain(config, "config"))
-        snapshot = info.context.survey(row).snapshot
+        snapshot = info.context.read_model(row).snapshot
         with info.context.budget.untimed():
             found: answers.Answer = as_is(
                 what_if.answer(row, snapshot, question, each=each, explain=explain, fixes=fixes)

@@ -7,45 +7,45 @@ from operator import attrgetter
 import strawberry
 
 from api.graphql.filters import all_of
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import Long, as_is, same
 from api.graphql.survey import Survey
 from api.graphql.types import placed, refs, vertices
-from scheduler_core.plugins.gpus import usage
+from scheduler_core.inspection import gpus as usage
 
-_NODES = Order("GPU nodes", attrgetter("node"))
+_NODES = SortOrder("GPU nodes", attrgetter("node"))
 _UNUSABLE = "Free, but likely to be left so by the cluster's typical requests."
 
 
-@strawberry.type
-class GpuHolder:
-    pod: refs.Pod
+@strawberry.type(name="GpuHolder")
+class GpuHolderType:
+    pod: refs.PodType
     share: float
     recorded: bool = strawberry.field(
         description="False for a pod that came with its node: its device is a guess."
     )
 
 
-@strawberry.type
-class GpuDevice:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="GpuDevice")
+class GpuDeviceType:
+    cluster: strawberry.Private[Survey]
     subject: strawberry.Private[usage.Device]
     index: int
     allocated: float
 
     @strawberry.field
-    def holders(self) -> list[GpuHolder]:
+    def holders(self) -> list[GpuHolderType]:
         return [
-            GpuHolder(
-                pod=as_is(placed.pod_at(self.survey, each.pod)), share=each.share, recorded=each.recorded
+            GpuHolderType(
+                pod=as_is(placed.pod_at(self.cluster, each.pod)), share=each.share, recorded=each.recorded
             )
             for each in self.subject.holders
         ]
 
 
-@strawberry.type
-class NodeGpus:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="NodeGpus")
+class NodeGpusType:
+    cluster: strawberry.Private[Survey]
     subject: strawberry.Private[usage.NodeGpus]
     model: str
     memory_mib: Long | None = strawberry.field(description="Of each device.")
@@ -53,21 +53,21 @@ class NodeGpus:
     unusable: float = strawberry.field(description=_UNUSABLE)
 
     @strawberry.field
-    def node(self) -> refs.Node:
-        found: refs.Node = as_is(vertices.node(self.survey, self.subject.node))
+    def node(self) -> refs.NodeType:
+        found: refs.NodeType = as_is(vertices.node(self.cluster, self.subject.node))
         return found
 
     @strawberry.field
-    def devices(self) -> list[GpuDevice]:
+    def devices(self) -> list[GpuDeviceType]:
         return [
-            GpuDevice(survey=self.survey, subject=each, index=each.index, allocated=each.allocated)
+            GpuDeviceType(cluster=self.cluster, subject=each, index=each.index, allocated=each.allocated)
             for each in self.subject.devices
         ]
 
 
-@strawberry.type(description="Amounts are in GPUs: 0.5 is half of one device.")
-class Gpus:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="Gpus", description="Amounts are in GPUs: 0.5 is half of one device.")
+class GpusType:
+    cluster: strawberry.Private[Survey]
     capacity: int
     allocated: float
     unusable: float = strawberry.field(description=_UNUSABLE)
@@ -76,16 +76,18 @@ class Gpus:
     @strawberry.field
     def nodes(
         self, model: str | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[NodeGpus]:
+    ) -> Page[NodeGpusType]:
         keep = all_of((model, lambda each: each.model == model))
         return page(
-            self.survey.gpus.nodes, _NODES, lambda each: node_gpus(self.survey, each), first, after, keep
+            self.cluster.gpus.nodes, _NODES, lambda each: node_gpus(self.cluster, each), first, after, keep
         )
 
 
-def node_gpus(survey: Survey, subject: usage.NodeGpus) -> NodeGpus:
-    return NodeGpus(survey=survey, subject=subject, **same(subject, "model memory_mib allocated unusable"))
+def node_gpus(cluster: Survey, subject: usage.NodeGpus) -> NodeGpusType:
+    return NodeGpusType(
+        cluster=cluster, subject=subject, **same(subject, "model memory_mib allocated unusable")
+    )
 
 
-def gpus(survey: Survey) -> Gpus:
-    return Gpus(survey=survey, **same(survey.gpus, "capacity allocated unusable fragmentation"))
+def gpus(cluster: Survey) -> GpusType:
+    return GpusType(cluster=cluster, **same(cluster.gpus, "capacity allocated unusable fragmentation"))

@@ -10,23 +10,23 @@ import strawberry_django
 from strawberry.scalars import JSON
 
 from api.graphql.context import Info
-from api.graphql.paging import Order, Page, Position, page
+from api.graphql.paging import Page, Position, SortOrder, page
 from api.graphql.scalars import Long, as_is
 from api.graphql.survey import Survey
 from api.graphql.survey.progress import Entry
 from api.graphql.types import placed, refs, vertices
 from scheduler_core.store import models
 
-QUEUE = Order("queue entries", lambda row: (row.queue, -row.priority, row.position), tuple[str, int, int])
-PREEMPTIONS = Order("preemptions", lambda row: row.pk, Position)
-_RECENT = Order("recent preemptions", lambda row: -row.pk, int)
+QUEUE = SortOrder("queue entries", lambda row: (row.queue, -row.priority, row.position), tuple[str, int, int])
+PREEMPTIONS = SortOrder("preemptions", lambda row: row.pk, Position)
+_RECENT = SortOrder("recent preemptions", lambda row: -row.pk, int)
 
 strawberry.enum(models.QueueEntry.Queue, name="SchedulingQueue")
 
 
-@strawberry.type(description="A pod that waits for a node.")
-class QueueEntry:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="QueueEntry", description="A pod that waits for a node.")
+class QueueEntryType:
+    cluster: strawberry.Private[Survey]
     key: strawberry.Private[str]
     queue: models.QueueEntry.Queue
     position: int = strawberry.field(description="From 1, within its queue.")
@@ -39,26 +39,28 @@ class QueueEntry:
     message: str
 
     @strawberry.field
-    def pod(self) -> refs.Pod:
-        found: placed.Pod = as_is(placed.pod_at(self.survey, self.key))
+    def pod(self) -> refs.PodType:
+        found: placed.PodType = as_is(placed.pod_at(self.cluster, self.key))
         return found
 
 
-@strawberry.type(description="A pod by name, which may have gone since.")
-class PodName:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="PodName", description="A pod by name, which may have gone since.")
+class PodNameType:
+    cluster: strawberry.Private[Survey]
     key: str = strawberry.field(description="namespace/name")
 
     @strawberry.field(description="The pod that has the name now.")
-    def pod(self) -> refs.Pod | None:
-        return placed.pod_at(self.survey, self.key)
+    def pod(self) -> refs.PodType | None:
+        return placed.pod_at(self.cluster, self.key)
 
 
 Row = strawberry.Parent[models.Preemption]
 
 
-@strawberry_django.type(models.Preemption, description="A preemption. It outlives its pods.")
-class Preemption:
+@strawberry_django.type(
+    models.Preemption, name="Preemption", description="A preemption. It outlives its pods."
+)
+class PreemptionType:
     id: strawberry.auto
     time: datetime = strawberry_django.field(field_name="created_at")
     node_name: str = strawberry_django.field(field_name="node")
@@ -68,23 +70,23 @@ class Preemption:
 
     @strawberry.field
     @staticmethod
-    def preemptor(row: Row, info: Info) -> PodName:
-        return PodName(survey=info.context.surveys[row.cluster_id], key=row.preemptor)
+    def preemptor(row: Row, info: Info) -> PodNameType:
+        return PodNameType(cluster=info.context.read_models[row.cluster_id], key=row.preemptor)
 
     @strawberry.field
     @staticmethod
-    def victims(row: Row, info: Info) -> list[PodName]:
-        return [PodName(survey=info.context.surveys[row.cluster_id], key=key) for key in row.victims]
+    def victims(row: Row, info: Info) -> list[PodNameType]:
+        return [PodNameType(cluster=info.context.read_models[row.cluster_id], key=key) for key in row.victims]
 
     @strawberry.field
     @staticmethod
-    def node(row: Row, info: Info) -> refs.Node | None:
-        return vertices.node(info.context.surveys[row.cluster_id], row.node)
+    def node(row: Row, info: Info) -> refs.NodeType | None:
+        return vertices.node(info.context.read_models[row.cluster_id], row.node)
 
 
-def queue_entry(survey: Survey, row: Entry) -> QueueEntry:
-    return QueueEntry(
-        survey=survey,
+def queue_entry(cluster: Survey, row: Entry) -> QueueEntryType:
+    return QueueEntryType(
+        cluster=cluster,
         key=row.pod,
         queue=models.QueueEntry.Queue(row.queue),
         position=row.place,
@@ -98,5 +100,5 @@ def queue_entry(survey: Survey, row: Entry) -> QueueEntry:
     )
 
 
-def recent(survey: Survey, kind: str, key: str, first: int, after: str | None) -> Page[Preemption]:
-    return page(survey.progress.preemptions_of(kind, key), _RECENT, as_is, first, after)
+def recent(cluster: Survey, kind: str, key: str, first: int, after: str | None) -> Page[PreemptionType]:
+    return page(cluster.progress.preemptions_of(kind, key), _RECENT, as_is, first, after)

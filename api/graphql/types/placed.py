@@ -9,7 +9,7 @@ import strawberry
 from strawberry.scalars import JSON
 
 from api.graphql.filters import PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import Long, as_is
 from api.graphql.survey import Survey, ownership
 from api.graphql.survey.progress import RECENT
@@ -23,18 +23,18 @@ from scheduler_core.objects.requests import pod_requests
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.store.models import PodState
 
-_PODS = Order("pods", attrgetter("key"))
+_PODS = SortOrder("pods", attrgetter("key"))
 
 
-@strawberry.type(description="In millicores of cpu, and whole units of the rest.")
-class Amount:
+@strawberry.type(name="Amount", description="In millicores of cpu, and whole units of the rest.")
+class AmountType:
     resource: str
     amount: Long
 
 
-@strawberry.type
-class Pod:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="Pod")
+class PodType:
+    cluster: strawberry.Private[Survey]
     subject: strawberry.Private[objects.Pod]
     key: str = strawberry.field(description="namespace/name")
     namespace: str
@@ -44,73 +44,73 @@ class Pod:
 
     @strawberry.field
     def state(self) -> PodState:
-        return self.survey.progress.status(self.subject)[0]
+        return self.cluster.progress.status(self.subject)[0]
 
     @strawberry.field(description="Why it is not bound.")
     def message(self) -> str:
-        return self.survey.progress.status(self.subject)[1]
+        return self.cluster.progress.status(self.subject)[1]
 
     @strawberry.field
     def labels(self) -> JSON:
         return JSON(self.subject.metadata.labels)
 
     @strawberry.field
-    def requests(self) -> list[Amount]:
+    def requests(self) -> list[AmountType]:
         amounts = pod_requests(self.subject.spec, self.subject.status)
-        return [Amount(resource=name, amount=Long(amount)) for name, amount in sorted(amounts.items())]
+        return [AmountType(resource=name, amount=Long(amount)) for name, amount in sorted(amounts.items())]
 
     @strawberry.field
     def manifest(self) -> JSON:
         return JSON(to_manifest(self.subject))
 
     @strawberry.field
-    def node(self) -> refs.Node | None:
-        return vertices.node(self.survey, self.subject.spec.node_name)
+    def node(self) -> refs.NodeType | None:
+        return vertices.node(self.cluster, self.subject.spec.node_name)
 
     @strawberry.field(description="Where it has preempted, and waits for the victims to leave.")
-    def nominated_node(self) -> refs.Node | None:
-        return vertices.node(self.survey, self.subject.status.nominated_node_name)
+    def nominated_node(self) -> refs.NodeType | None:
+        return vertices.node(self.cluster, self.subject.status.nominated_node_name)
 
     @strawberry.field(
         description="Its Deployment rather than its ReplicaSet. Null if the cluster has neither."
     )
-    def workload(self) -> Workload | None:
-        found = ownership.workload_of(self.survey.state.catalog, self.subject)
-        return workload(self.survey, found) if found else None
+    def workload(self) -> WorkloadType | None:
+        found = ownership.workload_of(self.cluster.state.catalog, self.subject)
+        return workload(self.cluster, found) if found else None
 
     @strawberry.field
-    def priority_class(self) -> PriorityClass | None:
-        found = self.survey.state.get(policy.PriorityClass, self.subject.spec.priority_class_name)
-        return priority_class(self.survey, found) if found else None
+    def priority_class(self) -> PriorityClassType | None:
+        found = self.cluster.state.get(policy.PriorityClass, self.subject.spec.priority_class_name)
+        return priority_class(self.cluster, found) if found else None
 
     @strawberry.field
-    def gang(self) -> refs.Gang | None:
-        found = self.survey.gang_by_pod.get(self.key)
-        return batch.gang(self.survey, found) if found else None
+    def gang(self) -> refs.GangType | None:
+        found = self.cluster.gang_by_pod.get(self.key)
+        return batch.gang(self.cluster, found) if found else None
 
     @strawberry.field
-    def queue_entry(self) -> refs.QueueEntry | None:
-        row = self.survey.progress.queue.get(self.key)
-        return history.queue_entry(self.survey, row) if row else None
+    def queue_entry(self) -> refs.QueueEntryType | None:
+        row = self.cluster.progress.queue.get(self.key)
+        return history.queue_entry(self.cluster, row) if row else None
 
     @strawberry.field(description=f"Those in which it is preemptor or victim, {RECENT}")
-    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.Preemption]:
-        return history.recent(self.survey, "pod", self.key, first, after)
+    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.PreemptionType]:
+        return history.recent(self.cluster, "pod", self.key, first, after)
 
     @strawberry.field(description="The bandwidth that it holds to each peer.")
-    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.Hold]:
-        return network.holds(self.survey, self.survey.holds_by_pod.get(self.key, []), first, after)
+    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.HoldType]:
+        return network.holds(self.cluster, self.cluster.holds_by_pod.get(self.key, []), first, after)
 
     @strawberry.field
-    def spread_constraints(self) -> list[refs.SpreadConstraint]:
+    def spread_constraints(self) -> list[refs.SpreadConstraintType]:
         return [
-            spreading.constraint(self.survey, each) for each in stated_constraints([PodInfo(self.subject)])
+            spreading.constraint(self.cluster, each) for each in stated_constraints([PodInfo(self.subject)])
         ]
 
 
-@strawberry.type(description="An object whose controller makes pods.")
-class Workload:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="Workload", description="An object whose controller makes pods.")
+class WorkloadType:
+    cluster: strawberry.Private[Survey]
     subject: strawberry.Private[KubeObject]
     kind: str = strawberry.field(
         description="With its API group if it is not built in: Job.batch.volcano.sh."
@@ -130,23 +130,23 @@ class Workload:
     @strawberry.field
     def pods(
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[Pod]:
+    ) -> Page[PodType]:
         return pods(
-            self.survey, ownership.pods_of(self.survey.state.catalog, self.subject), filter, first, after
+            self.cluster, ownership.pods_of(self.cluster.state.catalog, self.subject), filter, first, after
         )
 
     @strawberry.field(description="Those that its pods state.")
-    def spread_constraints(self) -> list[refs.SpreadConstraint]:
-        own = ownership.pods_of(self.survey.state.catalog, self.subject)
+    def spread_constraints(self) -> list[refs.SpreadConstraintType]:
+        own = ownership.pods_of(self.cluster.state.catalog, self.subject)
         stating = (
             PodInfo(each) for each in own if each.spec.topology_spread_constraints and not each.finished
         )
-        return [spreading.constraint(self.survey, each) for each in stated_constraints(stating)]
+        return [spreading.constraint(self.cluster, each) for each in stated_constraints(stating)]
 
 
-@strawberry.type
-class PriorityClass:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="PriorityClass")
+class PriorityClassType:
+    cluster: strawberry.Private[Survey]
     name: str
     value: int
     global_default: bool
@@ -155,13 +155,13 @@ class PriorityClass:
     @strawberry.field
     def pods(
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[Pod]:
-        return pods(self.survey, self.survey.pods_by_class.get(self.name, []), filter, first, after)
+    ) -> Page[PodType]:
+        return pods(self.cluster, self.cluster.pods_by_class.get(self.name, []), filter, first, after)
 
 
-def pod(survey: Survey, subject: objects.Pod) -> Pod:
-    return Pod(
-        survey=survey,
+def pod(cluster: Survey, subject: objects.Pod) -> PodType:
+    return PodType(
+        cluster=cluster,
         subject=subject,
         key=subject.key,
         namespace=subject.namespace,
@@ -171,21 +171,21 @@ def pod(survey: Survey, subject: objects.Pod) -> Pod:
     )
 
 
-def pod_at(survey: Survey, key: str) -> Pod | None:
-    found = survey.state.get(objects.Pod, key)
-    return pod(survey, found) if found else None
+def pod_at(cluster: Survey, key: str) -> PodType | None:
+    found = cluster.state.get(objects.Pod, key)
+    return pod(cluster, found) if found else None
 
 
 def pods(
-    survey: Survey, subjects: Sequence[objects.Pod], filter: PodFilter | None, first: int, after: str | None
-) -> Page[Pod]:
-    keep = filter.test(survey) if filter else None
-    return page(subjects, _PODS, lambda each: pod(survey, each), first, after, keep)
+    cluster: Survey, subjects: Sequence[objects.Pod], filter: PodFilter | None, first: int, after: str | None
+) -> Page[PodType]:
+    keep = filter.test(cluster) if filter else None
+    return page(subjects, _PODS, lambda each: pod(cluster, each), first, after, keep)
 
 
-def workload(survey: Survey, subject: KubeObject) -> Workload:
-    return Workload(
-        survey=survey,
+def workload(cluster: Survey, subject: KubeObject) -> WorkloadType:
+    return WorkloadType(
+        cluster=cluster,
         subject=subject,
         kind=subject.kind_id,
         namespace=subject.namespace,
@@ -194,9 +194,9 @@ def workload(survey: Survey, subject: KubeObject) -> Workload:
     )
 
 
-def priority_class(survey: Survey, subject: policy.PriorityClass) -> PriorityClass:
-    return PriorityClass(
-        survey=survey,
+def priority_class(cluster: Survey, subject: policy.PriorityClass) -> PriorityClassType:
+    return PriorityClassType(
+        cluster=cluster,
         name=subject.name,
         value=subject.value,
         global_default=subject.global_default,

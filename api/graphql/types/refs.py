@@ -5,40 +5,40 @@ from typing import TYPE_CHECKING
 from strawberry import LazyType
 
 if TYPE_CHECKING:
-    from api.graphql.types.batch import Gang
-    from api.graphql.types.gpus import NodeGpus
-    from api.graphql.types.history import Preemption, QueueEntry
-    from api.graphql.types.network import Cut, Hold, Link
-    from api.graphql.types.placed import Pod, Workload
-    from api.graphql.types.spreading import SpreadConstraint
-    from api.graphql.types.vertices import Domain, Node, Vertex
+    from api.graphql.types.batch import GangType
+    from api.graphql.types.gpus import NodeGpusType
+    from api.graphql.types.history import PreemptionType, QueueEntryType
+    from api.graphql.types.network import CutType, HoldType, LinkType
+    from api.graphql.types.placed import PodType, WorkloadType
+    from api.graphql.types.spreading import SpreadConstraintType
+    from api.graphql.types.vertices import DomainType, NodeType, VertexType
 else:
-    Gang = LazyType("Gang", "api.graphql.types.batch")
-    NodeGpus = LazyType("NodeGpus", "api.graphql.types.gpus")
-    Preemption = LazyType("Preemption", "api.graphql.types.history")
-    QueueEntry = LazyType("QueueEntry", "api.graphql.types.history")
-    Cut = LazyType("Cut", "api.graphql.types.network")
-    Hold = LazyType("Hold", "api.graphql.types.network")
-    Link = LazyType("Link", "api.graphql.types.network")
-    Pod = LazyType("Pod", "api.graphql.types.placed")
-    Workload = LazyType("Workload", "api.graphql.types.placed")
-    SpreadConstraint = LazyType("SpreadConstraint", "api.graphql.types.spreading")
-    Domain = LazyType("Domain", "api.graphql.types.vertices")
-    Node = LazyType("Node", "api.graphql.types.vertices")
-    Vertex = LazyType("Vertex", "api.graphql.types.vertices")
+    GangType = LazyType("GangType", "api.graphql.types.batch")
+    NodeGpusType = LazyType("NodeGpusType", "api.graphql.types.gpus")
+    PreemptionType = LazyType("PreemptionType", "api.graphql.types.history")
+    QueueEntryType = LazyType("QueueEntryType", "api.graphql.types.history")
+    CutType = LazyType("CutType", "api.graphql.types.network")
+    HoldType = LazyType("HoldType", "api.graphql.types.network")
+    LinkType = LazyType("LinkType", "api.graphql.types.network")
+    PodType = LazyType("PodType", "api.graphql.types.placed")
+    WorkloadType = LazyType("WorkloadType", "api.graphql.types.placed")
+    SpreadConstraintType = LazyType("SpreadConstraintType", "api.graphql.types.spreading")
+    DomainType = LazyType("DomainType", "api.graphql.types.vertices")
+    NodeType = LazyType("NodeType", "api.graphql.types.vertices")
+    VertexType = LazyType("VertexType", "api.graphql.types.vertices")
 
 __all__ = [
-    "Cut",
-    "Domain",
-    "Gang",
-    "Hold",
-    "Link",
-    "Node",
-    "NodeGpus",
-    "Pod",
-    "Preemption",
-    "QueueEntry",
-    "SpreadConstraint",
-    "Vertex",
-    "Workload",
+    "CutType",
+    "DomainType",
+    "GangType",
+    "HoldType",
+    "LinkType",
+    "NodeGpusType",
+    "NodeType",
+    "PodType",
+    "PreemptionType",
+    "QueueEntryType",
+    "SpreadConstraintType",
+    "VertexType",
+    "WorkloadType",
 ]

@@ -6,34 +6,35 @@ from operator import itemgetter
 
 import strawberry
 
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import as_is
 from api.graphql.survey import Survey, ownership
 from api.graphql.survey.spreads import Stated
 from api.graphql.types import placed, refs, vertices
 from scheduler_core.plugins.spread_rules import Spread
 
-_COUNTS = Order("spread counts", itemgetter(0))
+_COUNTS = SortOrder("spread counts", itemgetter(0))
 
 
-@strawberry.type
-class SpreadCount:
-    survey: strawberry.Private[Survey]
+@strawberry.type(name="SpreadCount")
+class SpreadCountType:
+    cluster: strawberry.Private[Survey]
     label: strawberry.Private[str]
     value: str
     count: int = strawberry.field(description="The matching pods on its eligible nodes.")
 
     @strawberry.field
-    def domain(self) -> refs.Domain:
-        found: vertices.Domain = as_is(vertices.domain_named(self.survey, f"{self.label}={self.value}"))
+    def domain(self) -> refs.DomainType:
+        found: vertices.DomainType = as_is(vertices.domain_named(self.cluster, f"{self.label}={self.value}"))
         return found
 
 
 @strawberry.type(
-    description="A topology spread constraint that pods state, counted as the scheduler counts it."
+    name="SpreadConstraint",
+    description="A topology spread constraint that pods state, counted as the scheduler counts it.",
 )
-class SpreadConstraint:
-    survey: strawberry.Private[Survey]
+class SpreadConstraintType:
+    cluster: strawberry.Private[Survey]
     stated: strawberry.Private[Stated]
     spread: strawberry.Private[Spread]
     namespace: str
@@ -47,30 +48,30 @@ class SpreadConstraint:
     exceeded: bool = strawberry.field(description="Whether `skew` is above `maxSkew`.")
 
     @strawberry.field(description="For each eligible domain.")
-    def counts(self, first: First = PAGE_SIZE, after: After = None) -> Page[SpreadCount]:
+    def counts(self, first: First = PAGE_SIZE, after: After = None) -> Page[SpreadCountType]:
         spread = self.spread
         found = sorted(
             (spread.domains.values[each], int(spread.per_domain[each])) for each in spread.reach.domains
         )
 
-        def show(each: tuple[str | None, int]) -> SpreadCount:
-            return SpreadCount(
-                survey=self.survey, label=self.topology_key, value=each[0] or "", count=each[1]
+        def show(each: tuple[str | None, int]) -> SpreadCountType:
+            return SpreadCountType(
+                cluster=self.cluster, label=self.topology_key, value=each[0] or "", count=each[1]
             )
 
         return page(found, _COUNTS, show, first, after)
 
     @strawberry.field(description="Of a pod that states it.")
-    def workload(self) -> refs.Workload | None:
-        found = ownership.workload_of(self.survey.state.catalog, self.stated.holder.pod)
-        return placed.workload(self.survey, found) if found else None
+    def workload(self) -> refs.WorkloadType | None:
+        found = ownership.workload_of(self.cluster.state.catalog, self.stated.holder.pod)
+        return placed.workload(self.cluster, found) if found else None
 
 
-def constraint(survey: Survey, stated: Stated) -> SpreadConstraint:
-    spread, terms = stated.on(survey.state), stated.rule.constraint
+def constraint(cluster: Survey, stated: Stated) -> SpreadConstraintType:
+    spread, terms = stated.on(cluster.state), stated.rule.constraint
     skew = spread.skew(spread.per_domain)
-    return SpreadConstraint(
-        survey=survey,
+    return SpreadConstraintType(
+        cluster=cluster,
         stated=stated,
         spread=spread,
         namespace=spread.namespace,

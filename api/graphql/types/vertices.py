@@ -10,7 +10,7 @@ import strawberry
 from strawberry.scalars import JSON
 
 from api.graphql.filters import LinkFilter, NodeFilter, PodFilter, all_of, searching, zone_of
-from api.graphql.paging import PAGE_SIZE, After, First, Order, Page, page
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import Long, as_is, micros
 from api.graphql.survey import Survey
 from api.graphql.survey.places import Place
@@ -23,15 +23,16 @@ from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.state.arrays import Ints
 
-_NODES = Order("nodes", attrgetter("name"))
-_DOMAINS = Order("domains", str)
-_NEIGHBOURS = Order("nearby nodes", lambda each: (each[1], each[0]), tuple[int, str])
+_NODES = SortOrder("nodes", attrgetter("name"))
+_DOMAINS = SortOrder("domains", str)
+_NEIGHBOURS = SortOrder("nearby nodes", lambda each: (each[1], each[0]), tuple[int, str])
 
 
 @strawberry.type(
-    description="One resource over some nodes, in millicores of cpu and whole units of the rest."
+    name="Capacity",
+    description="One resource over some nodes, in millicores of cpu and whole units of the rest.",
 )
-class Capacity:
+class CapacityType:
     resource: str
     allocatable: Long
     requested: Long
@@ -39,8 +40,8 @@ class Capacity:
     largest_free: Long = strawberry.field(description="The most that is free on any one of them.")
 
 
-def capacity_of(survey: Survey, rows: Ints, resource: str | None) -> list[Capacity]:
-    table, columns = survey.state.nodes, survey.state.columns
+def capacity_of(cluster: Survey, rows: Ints, resource: str | None) -> list[CapacityType]:
+    table, columns = cluster.state.nodes, cluster.state.columns
     infos = [table.infos[row] for row in rows.tolist()]
     names = sorted({name for info in infos for name in info.allocatable})
     open_to_pods = np.array([not info.node.spec.unschedulable for info in infos], np.bool_)
@@ -50,7 +51,7 @@ def capacity_of(survey: Survey, rows: Ints, resource: str | None) -> list[Capaci
         free = (np.maximum(allocatable - requested, 0) * open_to_pods).tolist()
         # Summed as Python's integers, which do not overflow.
         found.append(
-            Capacity(
+            CapacityType(
                 resource=name,
                 allocatable=Long(sum(allocatable.tolist())),
                 requested=Long(sum(requested.tolist())),
@@ -61,9 +62,9 @@ def capacity_of(survey: Survey, rows: Ints, resource: str | None) -> list[Capaci
     return found
 
 
-@strawberry.interface(description="A node, a switch or a domain.")
-class Vertex:
-    survey: strawberry.Private[Survey]
+@strawberry.interface(name="Vertex", description="A node, a switch or a domain.")
+class VertexType:
+    cluster: strawberry.Private[Survey]
     rows: strawberry.Private[Ints]
     name: str
     kind: str = strawberry.field(description="node, switch or domain.")
@@ -74,42 +75,42 @@ class Vertex:
 
     @property
     def node_names(self) -> list[str]:
-        return [self.survey.state.nodes.names[row] for row in self.rows.tolist()]
+        return [self.cluster.state.nodes.names[row] for row in self.rows.tolist()]
 
     @strawberry.field(description="The links that end at it.")
     def links(
         self, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.Link]:
+    ) -> Page[refs.LinkType]:
         return network.links(
-            self.survey, sorted(self.survey.network.links_at(self.in_graph)), filter, first, after
+            self.cluster, sorted(self.cluster.network.links_at(self.in_graph)), filter, first, after
         )
 
     @strawberry.field(description="The pods that take room on it, or on its nodes.")
     def pods(
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.Pod]:
-        return placed.pods(self.survey, self.survey.pods_on(self.node_names), filter, first, after)
+    ) -> Page[refs.PodType]:
+        return placed.pods(self.cluster, self.cluster.pods_on(self.node_names), filter, first, after)
 
     @strawberry.field(description="Of every resource, or of the one named.")
-    def capacity(self, resource: str | None = None) -> list[Capacity]:
-        return capacity_of(self.survey, self.rows, resource)
+    def capacity(self, resource: str | None = None) -> list[CapacityType]:
+        return capacity_of(self.cluster, self.rows, resource)
 
     @strawberry.field(description="What would be lost if it failed. A domain fails with all its nodes.")
-    def cut_off(self) -> refs.Cut:
-        return network.Cut(survey=self.survey, cut=self.survey.network.cut_off(self.parts))
+    def cut_off(self) -> refs.CutType:
+        return network.CutType(cluster=self.cluster, cut=self.cluster.network.cut_off(self.parts))
 
     @property
     def parts(self) -> list[graph.Vertex]:
         """What fails with it."""
         nodes = [graph.Vertex("node", name) for name in self.node_names] if self.kind == "domain" else []
-        return [self.in_graph, *nodes] if self.in_graph in self.survey.places.vertices else nodes
+        return [self.in_graph, *nodes] if self.in_graph in self.cluster.places.vertices else nodes
 
 
-@strawberry.type
-class Node(Vertex):
+@strawberry.type(name="Node")
+class NodeType(VertexType):
     @property
     def subject(self) -> objects.Node:
-        return self.survey.state.nodes.node(self.rows.item())
+        return self.cluster.state.nodes.node(self.rows.item())
 
     @strawberry.field
     def zone(self) -> str | None:
@@ -132,50 +133,54 @@ class Node(Vertex):
         return JSON(to_manifest(self.subject))
 
     @strawberry.field(description="Null if it has none.")
-    def gpus(self) -> refs.NodeGpus | None:
-        found = self.survey.gpus_by_node.get(self.name)
-        return gpus.node_gpus(self.survey, found) if found else None
+    def gpus(self) -> refs.NodeGpusType | None:
+        found = self.cluster.gpus_by_node.get(self.name)
+        return gpus.node_gpus(self.cluster, found) if found else None
 
     @strawberry.field(description="The topology's domains that it lies in, tightest first.")
-    def domains(self) -> list[Domain]:
-        return [domain(self.survey, each) for each in self.survey.places.domains_around(self.rows.item())]
+    def domains(self) -> list[DomainType]:
+        return [domain(self.cluster, each) for each in self.cluster.places.domains_around(self.rows.item())]
 
     @strawberry.field(description="The other nodes within a one-way latency such as `100us`, nearest first.")
-    def nodes_within(self, latency: str, first: First = PAGE_SIZE, after: After = None) -> Page[NearbyNode]:
+    def nodes_within(
+        self, latency: str, first: First = PAGE_SIZE, after: After = None
+    ) -> Page[NearbyNodeType]:
         try:
             bound = nanoseconds(latency)
         except ValueError as error:
             raise invalid("latency", str(error)) from None
 
-        def show(found: tuple[str, int]) -> NearbyNode:
-            return NearbyNode(node=as_is(node(self.survey, found[0])), latency_micros=micros(found[1]))
+        def show(found: tuple[str, int]) -> NearbyNodeType:
+            return NearbyNodeType(node=as_is(node(self.cluster, found[0])), latency_micros=micros(found[1]))
 
-        return page(self.survey.network.within(self.name, bound), _NEIGHBOURS, show, first, after)
+        return page(self.cluster.network.within(self.name, bound), _NEIGHBOURS, show, first, after)
 
     @strawberry.field(description=f"Those that made room on it, {RECENT}")
-    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.Preemption]:
-        return history.recent(self.survey, "node", self.name, first, after)
+    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.PreemptionType]:
+        return history.recent(self.cluster, "node", self.name, first, after)
 
 
-@strawberry.type
-class NearbyNode:
-    node: Node
+@strawberry.type(name="NearbyNode")
+class NearbyNodeType:
+    node: NodeType
     latency_micros: float
 
 
-@strawberry.type
-class Switch(Vertex):
+@strawberry.type(name="Switch")
+class SwitchType(VertexType):
     tier: int | None = strawberry.field(description="1 is next to the nodes. Null outside the tiers.")
 
     @strawberry.field(description="The nodes below it.")
     def nodes(
         self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[Node]:
-        return nodes(self.survey, self.node_names, filter, first, after)
+    ) -> Page[NodeType]:
+        return nodes(self.cluster, self.node_names, filter, first, after)
 
 
-@strawberry.type(description="The nodes that share a label's value. Its name is `label=value`.")
-class Domain(Vertex):
+@strawberry.type(
+    name="Domain", description="The nodes that share a label's value. Its name is `label=value`."
+)
+class DomainType(VertexType):
     place: strawberry.Private[Place]
     label: str
     value: str = strawberry.field(
@@ -185,61 +190,67 @@ class Domain(Vertex):
     @strawberry.field
     def nodes(
         self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[Node]:
-        return nodes(self.survey, self.node_names, filter, first, after)
+    ) -> Page[NodeType]:
+        return nodes(self.cluster, self.node_names, filter, first, after)
 
     @strawberry.field(description="The tightest domain of the topology that holds it.")
-    def parent(self) -> Domain | None:
-        found = self.survey.places.parent(self.place)
-        return domain(self.survey, found) if found else None
+    def parent(self) -> DomainType | None:
+        found = self.cluster.places.parent(self.place)
+        return domain(self.cluster, found) if found else None
 
     @strawberry.field
-    def children(self, first: First = PAGE_SIZE, after: After = None) -> Page[Domain]:
-        return domains(self.survey, self.survey.places.children.get(self.name, []), None, first, after)
+    def children(self, first: First = PAGE_SIZE, after: After = None) -> Page[DomainType]:
+        return domains(self.cluster, self.cluster.places.children.get(self.name, []), None, first, after)
 
 
-def node(survey: Survey, name: str) -> Node | None:
-    table = survey.state.nodes
+def node(cluster: Survey, name: str) -> NodeType | None:
+    table = cluster.state.nodes
     if (row := table.row_of.get(name)) is None:
         return None
-    return Node(survey=survey, rows=table.all_rows[row : row + 1], name=name, kind="node")
+    return NodeType(cluster=cluster, rows=table.all_rows[row : row + 1], name=name, kind="node")
 
 
-def switch(survey: Survey, place: Place) -> Switch:
-    return Switch(survey=survey, rows=place.rows, name=place.name, kind="switch", tier=place.tier)
+def switch(cluster: Survey, place: Place) -> SwitchType:
+    return SwitchType(cluster=cluster, rows=place.rows, name=place.name, kind="switch", tier=place.tier)
 
 
-def domain(survey: Survey, place: Place) -> Domain:
+def domain(cluster: Survey, place: Place) -> DomainType:
     label, _, value = place.name.partition("=")
-    return Domain(
-        survey=survey, rows=place.rows, name=place.name, kind="domain", place=place, label=label, value=value
+    return DomainType(
+        cluster=cluster,
+        rows=place.rows,
+        name=place.name,
+        kind="domain",
+        place=place,
+        label=label,
+        value=value,
     )
 
 
-def domain_named(survey: Survey, name: str) -> Domain | None:
-    place = survey.places.domain(name)
-    return domain(survey, place) if place else None
+def domain_named(cluster: Survey, name: str) -> DomainType | None:
+    place = cluster.places.domain(name)
+    return domain(cluster, place) if place else None
 
 
-def vertex(survey: Survey, end: graph.Vertex) -> Vertex:
+def vertex(cluster: Survey, end: graph.Vertex) -> VertexType:
     if end.kind == "switch":
-        return switch(survey, survey.places.switches[end.name])
-    found: Vertex = as_is((node if end.kind == "node" else domain_named)(survey, end.name))
+        return switch(cluster, cluster.places.switches[end.name])
+    found: VertexType = as_is((node if end.kind == "node" else domain_named)(cluster, end.name))
     return found
 
 
 def nodes(
-    survey: Survey, names: Sequence[str], filter: NodeFilter | None, first: int, after: str | None
-) -> Page[Node]:
+    cluster: Survey, names: Sequence[str], filter: NodeFilter | None, first: int, after: str | None
+) -> Page[NodeType]:
     """Of names in order."""
-    table = survey.state.nodes
+    table = cluster.state.nodes
     subjects = [table.node(table.row_of[name]) for name in names]
-    keep = filter.test(survey) if filter else None
-    return page(subjects, _NODES, lambda each: as_is(node(survey, each.name)), first, after, keep)
+    keep = filter.test(cluster) if filter else None
+    return page(subjects, _NODES, lambda each: as_is(node(cluster, each.name)), first, after, keep)
 
 
 def domains(
-    survey: Survey, names: Sequence[str], search: str | None, first: int, after: str | None
-) -> Page[Domain]:
+    cluster: Survey, names: Sequence[str], search: str | None, first: int, after: str | None
+) -> Page[DomainType]:
     keep = all_of(searching(search, str))
-    return page(names, _DOMAINS, lambda name: as_is(domain_named(survey, name)), first, after, keep)
+    return page(names, _DOMAINS, lambda name: as_is(domain_named(cluster, name)), first, after, keep)

@@ -1,5 +1,5 @@
+from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.objects.gpus import DEVICE_MEMORY, DEVICES, GPU
-from scheduler_core.plugins.gpus.usage import gpu_usage
 from tests.support.asking import disabled, enabled, profile
 from tests.support.builders import node, pod
 

@@ -2,11 +2,11 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import DEVICES, GPU, with_devices
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.plugins.gpus.usage import gpu_usage
 from scheduler_core.state import ClusterState
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, places
 from tests.support.asking import NOW, admitted, answer, disabled, placement, profile, state_of

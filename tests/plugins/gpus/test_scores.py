@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from scheduler_core.inspection.gpus import Holder, gpu_usage
 from scheduler_core.objects.errors import InputError
 from scheduler_core.plugins.gpus.ranking import best_alone_on_top
-from scheduler_core.plugins.gpus.usage import Holder, gpu_usage
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, only, places
 from tests.support.asking import answer, placement, scores, state_of
 from tests.support.builders import node, pod

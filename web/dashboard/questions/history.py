@@ -15,14 +15,14 @@ from tasks import clusters
 from tasks.replays import replay
 from web.dashboard import funnel
 from web.dashboard.base import ClusterPage, Context
-from web.dashboard.node_map import MapData
+from web.dashboard.node_map import MapDataView
 from web.dashboard.pods import verdict_table
 from web.dashboard.questions.fields import revision_in
 
 _CHANGES_SHOWN = 12
 
 
-class PastMap(MapData):
+class PastMap(MapDataView):
     def get(self, request: HttpRequest) -> HttpResponse:
         try:
             return super().get(request)
