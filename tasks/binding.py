@@ -1,18 +1,14 @@
 """The binding cycle: claim a batch of reservations, run their stages with no lock held, and commit."""
 
-import os
-import secrets
-import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import takewhile
 from typing import cast
 
 import msgspec
-from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -20,7 +16,7 @@ from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
 from scheduler_core.framework.queue import Entry, position_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store import bulk, history, outbox, queueing, writing
+from scheduler_core.store import bulk, history, leases, outbox, queueing, writing
 from scheduler_core.store.history import Notice
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
@@ -36,7 +32,7 @@ _next_in_line: dict[int, str] = {}
 
 def due_reservations() -> QuerySet[Reservation]:
     """Those that are ready for an API server are left to `stowage connect`."""
-    rows = Reservation.objects.filter(due_at__lte=timezone.now())
+    rows = Reservation.objects.filter(leases.RESERVATIONS.expired())
     return rows.exclude(stage__in=[Reservation.Stage.SEND, Reservation.Stage.SENT])
 
 
@@ -44,13 +40,13 @@ def bind_due(cluster_id: int) -> bool:
     """Works on one batch. Returns whether more may be due."""
     if not due_reservations().filter(cluster_id=cluster_id).exists():
         return False
-    claim = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(8)}"
+    claim = leases.new_holder_name()
     # One waiting task will claim all that is due. More, behind a long import, would use up the threads.
     if _next_in_line.setdefault(cluster_id, claim) != claim:
         return False
     with ExitStack() as in_line:
         in_line.callback(_next_in_line.pop, cluster_id)
-        with writing.locked(cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
+        with leases.locked(cluster_id) as cluster:
             in_line.close()
             batch = _claim(cluster, claim)
     view = RowCluster(cluster_id)
@@ -58,7 +54,7 @@ def bind_due(cluster_id: int) -> bool:
     scheduler, obstacle = schedulers.from_stored(cluster.config, cluster.seed)
     with scheduler:
         _advance(Stages(scheduler, view, obstacle, cluster.live), batch)
-        with writing.locked(cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
+        with leases.locked(cluster_id) as cluster:
             kept = _still_valid(cluster, claim, batch, view)
             _commit(cluster, scheduler, kept, view)
     if view.changes:
@@ -80,9 +76,7 @@ def _claim(cluster: Cluster, claim: str) -> list[Progress]:
         busy = set(mates.exclude(claim="").filter(due_at__gt=now).values_list("gang", flat=True))
         rows = [row for row in rows if not row[1].get("gang")]
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields)
-    Reservation.objects.filter(id__in=[row[0] for row in rows]).update(
-        claim=claim, due_at=now + timedelta(seconds=settings.LEASE_SECONDS)
-    )
+    leases.RESERVATIONS.take(Reservation.objects.filter(id__in=[row[0] for row in rows]), claim)
     return [
         Progress(id_, msgspec.convert(record, plugin.Reservation), stage, retries, deadline, now, *rest)
         for id_, record, stage, retries, deadline, *rest in rows
@@ -91,7 +85,7 @@ def _claim(cluster: Cluster, claim: str) -> list[Progress]:
 
 def _advance(stages: Stages, batch: list[Progress]) -> None:
     # A slow extender must not keep the results of others, or outlast the claim.
-    deadline = time.monotonic() + min(1.0, settings.LEASE_SECONDS / 3)
+    deadline = time.monotonic() + min(1.0, leases.renewal_seconds())
     now = timezone.now()
     for unit in units(batch):
         if unit[0].reservation.gang:
@@ -104,7 +98,8 @@ def _advance(stages: Stages, batch: list[Progress]) -> None:
 
 def _still_valid(cluster: Cluster, claim: str, batch: list[Progress], view: RowCluster) -> list[Progress]:
     """Leaves out what was cancelled or taken over. The batch's writes stand or fall together."""
-    ours = set(Reservation.objects.filter(cluster=cluster, claim=claim).values_list("id", flat=True))
+    held = leases.RESERVATIONS.held_by(claim).filter(cluster=cluster)
+    ours = set(held.values_list("id", flat=True))
     gangs = list(units(batch))
     ours -= _overtaken_releases(cluster, claim, batch)
     if view.overtaken() or any(_wrote(unit) and not _all_ours(unit, ours) for unit in gangs):
@@ -113,7 +108,7 @@ def _still_valid(cluster: Cluster, claim: str, batch: list[Progress], view: RowC
         gangs = list(takewhile(lambda unit: not _wrote(unit), gangs))
     kept = [each for unit in gangs if _all_ours(unit, ours) for each in unit]
     if again := {each.id for each in batch} - {each.id for each in kept}:
-        Reservation.objects.filter(id__in=again, claim=claim).update(claim="", due_at=timezone.now())
+        leases.RESERVATIONS.release(held.filter(id__in=again), due_at=timezone.now())
     return kept
 
 

@@ -23,11 +23,18 @@ def riding_out_outages() -> Iterator[None]:
         db.connection.close()
 
 
-def repeat(chore: Callable[[], object], seconds: float, stopped: threading.Event) -> threading.Thread:
-    """Runs the chore on a thread of its own, now and then after each pause."""
+@contextmanager
+def repeating(
+    chore: Callable[[], object], seconds: float, *, delay: float = 0, patience: float = 5
+) -> Iterator[None]:
+    """Runs the chore on a thread of its own during the block: after `delay`, and then after each pause.
+
+    Leaving the block waits up to `patience` seconds for a run that is under way.
+    """
+    stopped = threading.Event()
 
     def loop() -> None:
-        pause = 0.0
+        pause = delay
         while not stopped.wait(pause):
             pause = max(seconds, _REST_SECONDS)
             try:
@@ -36,7 +43,12 @@ def repeat(chore: Callable[[], object], seconds: float, stopped: threading.Event
                     pause = seconds
             except Exception:
                 logger.exception("A periodic chore failed")
+        db.connection.close()
 
     thread = threading.Thread(target=loop, daemon=True)
     thread.start()
-    return thread
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join(patience)

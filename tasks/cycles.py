@@ -1,12 +1,10 @@
 """The Celery tasks. Each takes at most a cluster's number, and finds its work in the database."""
 
-import os
-import secrets
-import socket
 from contextlib import suppress
 
 from django.conf import settings
 
+from scheduler_core.store import leases
 from scheduler_core.store.models import Cluster
 from tasks import upkeep
 from tasks.app import app
@@ -16,7 +14,7 @@ from tasks.owners import Owners
 from tasks.waking import wake, wake_binder
 
 # A data folder has one embedded worker at a time, so the next may take its leases at once.
-WORKER = "embedded" if settings.EMBEDDED else f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+WORKER = "embedded" if settings.EMBEDDED else leases.new_holder_name()
 
 owners = Owners(WORKER)
 

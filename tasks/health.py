@@ -1,12 +1,9 @@
 """Facts for health checks, metrics and dashboards."""
 
-from datetime import timedelta
+from django.db.models import Count
 
-from django.conf import settings
-from django.db.models import Count, QuerySet
-from django.db.models.functions import Now
-
-from scheduler_core.store.models import Cluster, PodState, Worker
+from scheduler_core.store.leases import live_workers
+from scheduler_core.store.models import Cluster, PodState
 from tasks.app import ROLES, app
 
 
@@ -14,11 +11,6 @@ def pod_counts(cluster: Cluster) -> dict[str, int]:
     """How many pods are in each state. The first four states are the queues' depths."""
     counted = cluster.pods.values_list("state").annotate(Count("id")).order_by()
     return dict.fromkeys(PodState.values, 0) | dict(counted)
-
-
-def live_workers() -> QuerySet[Worker]:
-    recently = Now() - timedelta(seconds=settings.LEASE_SECONDS)
-    return Worker.objects.filter(seen_at__gt=recently).order_by("name")
 
 
 def missing_roles() -> list[str]:

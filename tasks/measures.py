@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
-from django.conf import settings
 
-from scheduler_core.store import bulk, writing
+from scheduler_core.store import bulk, leases
 from scheduler_core.store.models import Cluster, Histogram
 
 FLUSH_SECONDS = 1
@@ -74,7 +73,7 @@ def flush() -> None:
         taken = dict(_gathered)
         _gathered.clear()
     for cluster_id, series in taken.items():
-        with suppress(Cluster.DoesNotExist), writing.locked(cluster_id, stall_seconds=settings.LEASE_SECONDS):
+        with suppress(Cluster.DoesNotExist), leases.locked(cluster_id):
             _add(cluster_id, series)
 
 

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import cast
 
-from django.conf import settings
 from django.utils import timezone
 from msgspec import UNSET
 
@@ -36,6 +35,7 @@ class Owner:
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
+        self._held = leases.FencedLease(leases.SCHEDULERS, lease)
         self._cluster = lease.cluster
         # Starting where the stored queue left off, rather than at the present, replays every event it missed.
         self.cache = ClusterCache(lease.pk, lease.seen_revision)
@@ -57,7 +57,7 @@ class Owner:
 
     def cycle(self) -> bool:
         """Schedules and commits one batch. Returns whether more is ready."""
-        self._catch_up(self._entries_until(leases.check(self._lease)))
+        self._catch_up(self._entries_until(self._held.revision()))
         self._queue.flush(timezone.now())
         if self._idle():
             return False
@@ -84,7 +84,7 @@ class Owner:
         self._scheduler.heeds_every_gate = self._cluster.live
 
     def _locked(self) -> AbstractContextManager[Cluster]:
-        return writing.locked(self._lease.pk, stall_seconds=settings.LEASE_SECONDS)
+        return leases.locked(self._lease.pk)
 
     def _entries_until(self, revision: int) -> list[log.Entry]:
         return log.entries(self._lease.pk, self.cache.revision, revision)
@@ -182,7 +182,7 @@ class Owner:
         self._requeue_failures(batch)
         queueing.save(cluster.pk, self._queue.take_changed(), self._scheduler.awaited)
         self._lease.seen_revision, self._lease.due_at = cluster.revision, self._due_at()
-        leases.confirm(self._lease)
+        self._held.renew(seen_revision=self._lease.seen_revision, due_at=self._lease.due_at)
 
     def _requeue_failures(self, batch: Batch) -> None:
         """Replays the batch to the queue in order, so that a pod hears only of what followed its attempt."""

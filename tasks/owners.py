@@ -40,6 +40,7 @@ class Owners:
 
     def __init__(self, worker: str) -> None:
         self.worker = worker
+        self._leases = leases.SCHEDULERS.held_by(worker)
         self._slots: dict[int, _Slot] = {}
         self._lock = threading.Lock()
         self._stopping = False
@@ -68,7 +69,8 @@ class Owners:
     def renew(self) -> None:
         """Extends the leases, and forgets the clusters that were deleted or taken over."""
         known = list(self._slots)
-        held = leases.renew(self.worker)
+        leases.SCHEDULERS.renew(self._leases)
+        held = set(self._leases.values_list("pk", flat=True))
         with self._lock:
             for slot in map(self._slots.get, known):
                 if slot and not slot.running and slot.cluster_id not in held:
@@ -83,7 +85,7 @@ class Owners:
         for slot in self._slots.values():
             slot.empty()
         self._slots.clear()
-        leases.release(self.worker)
+        leases.SCHEDULERS.release(self._leases)
 
     def _take_turn(self, slot: _Slot) -> None:
         deadline = time.monotonic() + TURN_SECONDS
@@ -95,7 +97,7 @@ class Owners:
     def _cycle(self, slot: _Slot) -> bool:
         try:
             if slot.owner is None:
-                if (lease := leases.acquire(slot.cluster_id, self.worker)) is None:
+                if (lease := leases.SCHEDULERS.acquire(slot.cluster_id, self.worker)) is None:
                     # Sent before the holder took the lease, perhaps, and after its last look at the log.
                     if leases.holder(slot.cluster_id):
                         wake(slot.cluster_id)
@@ -114,4 +116,4 @@ class Owners:
             for slot in over_budget(self._slots.values()):
                 if not slot.running:
                     self._slots.pop(slot.cluster_id).empty()
-                    leases.release(self.worker, slot.cluster_id)
+                    leases.SCHEDULERS.release(self._leases.filter(pk=slot.cluster_id))

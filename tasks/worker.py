@@ -6,6 +6,7 @@ import socket
 import threading
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from typing import Any
 
 from celery import signals
@@ -15,43 +16,46 @@ from django.conf import settings
 from django.db import connection
 from django.db.models.functions import Now
 
+from scheduler_core.store import leases
 from scheduler_core.store.models import Worker
 from tasks import measures, upkeep, waking
 from tasks.app import BEAT, BINDING, SCHEDULING, app
-from tasks.chores import repeat, riding_out_outages
+from tasks.chores import repeating, riding_out_outages
 from tasks.cycles import WORKER, owners
 
 THREADS = 4
 WATCH_SECONDS = 0.02
-
-_stopped = threading.Event()
 
 
 def run(roles: Collection[str]) -> int:
     """Returns an exit status after SIGTERM or SIGINT, once the tasks under way are done."""
     # Warm states are large and hold no cycles; by default the collector would walk them after each batch.
     gc.set_threshold(50_000)
-    chores = [repeat(lambda: _heartbeat(roles), settings.LEASE_SECONDS / 3, _stopped)]
-    chores.append(repeat(measures.flush, measures.FLUSH_SECONDS, _stopped))
+    chores = [
+        repeating(lambda: _heartbeat(roles), leases.renewal_seconds()),
+        repeating(measures.flush, measures.FLUSH_SECONDS),
+    ]
     if settings.EMBEDDED:
         waking.hosts_broker.set()
-        chores.append(repeat(DatabaseWatch(_wake_due), WATCH_SECONDS, _stopped))
+        chores.append(repeating(DatabaseWatch(_wake_due), WATCH_SECONDS))
     if BEAT in roles:
-        chores.append(repeat(_Beat(app).tick, min(settings.SWEEP_SECONDS / 4, 0.1), _stopped))
+        chores.append(repeating(_Beat(app).tick, min(settings.SWEEP_SECONDS / 4, 0.1)))
     queues = [
         *([SCHEDULING, waking.queue_of(WORKER)] if SCHEDULING in roles else []),
         *({BINDING} & {*roles}),
     ]
-    try:
-        return consume(queues, THREADS * (2 if settings.EMBEDDED else 1), owners.stop) if queues else _idle()
-    finally:
-        _stopped.set()
+    with ExitStack() as running:
+        running.callback(_sign_off)
         for chore in chores:
-            chore.join(timeout=5)
-        with riding_out_outages():
-            owners.close()
-            measures.flush()
-            Worker.objects.filter(name=WORKER).delete()
+            running.enter_context(chore)
+        return consume(queues, THREADS * (2 if settings.EMBEDDED else 1), owners.stop) if queues else _idle()
+
+
+def _sign_off() -> None:
+    with riding_out_outages():
+        owners.close()
+        measures.flush()
+        Worker.objects.filter(name=WORKER).delete()
 
 
 def consume(queues: list[str], threads: int, on_stop: Callable[[], object]) -> int:
@@ -76,9 +80,10 @@ def consume(queues: list[str], threads: int, on_stop: Callable[[], object]) -> i
 
 
 def _idle() -> int:
+    stopped = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: _stopped.set())
-    while not _stopped.wait(1):
+        signal.signal(number, lambda *_: stopped.set())
+    while not stopped.wait(1):
         pass
     return 0
 

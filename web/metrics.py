@@ -14,6 +14,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import (
     Check,
     Cluster,
@@ -27,7 +28,6 @@ from scheduler_core.store.models import (
     Write,
 )
 from tasks.app import ANALYSIS, ROLES
-from tasks.health import live_workers
 from tasks.measures import MEASURES, RESULTS
 from web.analysis_metrics import analysis_figures
 

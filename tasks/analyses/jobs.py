@@ -12,12 +12,12 @@ from django.utils import timezone
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.rebalancing import parse_plan, plan_changes
 from scheduler_core.store import past
+from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import questions
 from tasks.analyses.questions import Json
 from tasks.app import ANALYSIS
-from tasks.health import live_workers
 from tasks.waking import wake_analyst
 
 KEPT_PER_CLUSTER = 200

@@ -1,26 +1,23 @@
 """Claiming an analysis and answering it. A claim runs out if its worker dies, and another takes the row."""
 
 import logging
-import secrets
 import threading
 import time
 import zlib
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
 
 import msgspec
 from django import db
 from django.conf import settings
-from django.db.models import Expression, F, Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError
-from scheduler_core.store import past
+from scheduler_core.store import leases, past
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import questions
-from tasks.chores import riding_out_outages
+from tasks.chores import repeating
 
 logger = logging.getLogger(__name__)
 
@@ -68,37 +65,39 @@ def explained(ask: Callable[[], questions.Json]) -> questions.Json | str:
 
 
 def due() -> QuerySet[Analysis]:
-    return Analysis.objects.filter(Q(state=State.WAITING) | Q(state=State.RUNNING, claimed_until__lte=Now()))
+    return Analysis.objects.filter(
+        Q(state=State.WAITING) | Q(state=State.RUNNING) & leases.ANALYSES.expired()
+    )
 
 
 def run_next() -> bool:
     """Answers the oldest analysis that is due. False if there is none."""
     if (job := _claim()) is None:
         return False
-    own = Analysis.objects.filter(pk=job.pk, claim=job.claim, state=State.RUNNING)
+    own = leases.ANALYSES.held_by(job.claim).filter(pk=job.pk, state=State.RUNNING)
     if job.tries > MAX_TRIES:
         outcome = _ending(
             f"Its worker died {MAX_TRIES} times while answering it, perhaps for lack of memory."
         )
     else:
         outcome = _answer(job, own)
-    own.update(claim="", **outcome)
+    leases.ANALYSES.release(own, **outcome)
     return True
 
 
 def _claim() -> Analysis | None:
-    claim = secrets.token_hex(8)
-    taken = {"state": State.RUNNING, "claim": claim, "tries": F("tries") + 1, "done": 0, "total": 0}
+    claim = leases.new_holder_name()
+    taken = {"state": State.RUNNING, "tries": F("tries") + 1, "done": 0, "total": 0}
     while pk := due().order_by("id").values_list("pk", flat=True).first():
-        if due().filter(pk=pk).update(**taken, claimed_until=_expiry(), started_at=timezone.now()) and (
-            job := Analysis.objects.select_related("cluster").filter(pk=pk, claim=claim).first()
+        if leases.ANALYSES.take(due().filter(pk=pk), claim, **taken, started_at=timezone.now()) and (
+            job := leases.ANALYSES.held_by(claim).select_related("cluster").filter(pk=pk).first()
         ):
             return job
     return None
 
 
 def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
-    watch, ended = Watch(), threading.Event()
+    watch = Watch()
 
     def ask() -> questions.Json:
         snapshot = past.snapshot_at(job.cluster, job.revision)
@@ -106,10 +105,14 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
             job.question, job.request, snapshot, job.cluster.seed, job.config, watch, job.cluster.cautions
         )
 
-    reporter = threading.Thread(target=_report, args=(own, watch, ended), daemon=True)
-    reporter.start()
+    def report() -> None:
+        done, total = watch.steps
+        watch.unwanted = not leases.ANALYSES.renew(own, done=done, total=total)
+
     try:
-        result = explained(ask)
+        # On a thread of its own, so that a long step cannot lose the claim.
+        with repeating(report, REPORT_SECONDS, delay=REPORT_SECONDS):
+            result = explained(ask)
         done, total = watch.steps
         return _ending(result) | {
             "done": done if isinstance(result, str) else max(done, total),
@@ -117,18 +120,6 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
         }
     except Interrupted:
         return {"state": State.WAITING, "tries": job.tries - 1, "done": 0, "total": 0, "started_at": None}
-    finally:
-        ended.set()
-        reporter.join()
-
-
-def _report(own: QuerySet[Analysis], watch: Watch, ended: threading.Event) -> None:
-    """Stores the progress and renews the claim, on a thread of its own, so that no long step can lose it."""
-    while not ended.wait(REPORT_SECONDS):
-        with riding_out_outages():
-            done, total = watch.steps
-            watch.unwanted = not own.update(done=done, total=total, claimed_until=_expiry())
-    db.connection.close()
 
 
 def _ending(result: questions.Json | str) -> dict[str, Any]:
@@ -141,7 +132,3 @@ def _ending(result: questions.Json | str) -> dict[str, Any]:
         "result": zlib.compress(msgspec.json.encode(result), 1),
         "finished_at": timezone.now(),
     }
-
-
-def _expiry() -> Expression:
-    return Now() + timedelta(seconds=settings.LEASE_SECONDS)

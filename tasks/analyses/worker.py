@@ -2,17 +2,17 @@
 
 import gc
 import os
-import threading
+from contextlib import ExitStack
 
 from django.conf import settings
 from django.db.models.functions import Now
 
-from scheduler_core.store import warm
+from scheduler_core.store import leases, warm
 from scheduler_core.store.models import Analysis, Cluster, Worker
 from tasks import waking
 from tasks.analyses import cycles, jobs, running
 from tasks.app import ANALYSIS
-from tasks.chores import repeat, riding_out_outages
+from tasks.chores import repeating, riding_out_outages
 from tasks.cycles import WORKER
 from tasks.worker import DatabaseWatch, consume, show_alive
 
@@ -25,9 +25,8 @@ def run() -> int:
     """Returns an exit status after SIGTERM or SIGINT. Analyses under way go back to waiting."""
     os.nice(_NICENESS)
     gc.set_threshold(50_000)
-    stopped = threading.Event()
     work = [
-        (lambda: show_alive(_NAME, [ANALYSIS]), settings.LEASE_SECONDS / 3),
+        (lambda: show_alive(_NAME, [ANALYSIS]), leases.renewal_seconds()),
         (cycles.sweep, settings.SWEEP_SECONDS),
         (_tidy, settings.TIDY_SECONDS),
     ]
@@ -36,13 +35,12 @@ def run() -> int:
         # A data folder has one such worker at a time, so whatever is running was a dead one's.
         Analysis.objects.filter(state=Analysis.State.RUNNING).update(claimed_until=Now())
         work.append((DatabaseWatch(cycles.sweep), _WATCH_SECONDS))
-    chores = [repeat(chore, seconds, stopped) for chore, seconds in work]
     try:
-        return consume([ANALYSIS], cycles.THREADS, running.stopping.set)
+        with ExitStack() as chores:
+            for chore, seconds in work:
+                chores.enter_context(repeating(chore, seconds))
+            return consume([ANALYSIS], cycles.THREADS, running.stopping.set)
     finally:
-        stopped.set()
-        for chore in chores:
-            chore.join(timeout=5)
         with riding_out_outages():
             Worker.objects.filter(name=_NAME).delete()
 

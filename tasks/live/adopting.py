@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
 from django.db.models import F, Q
 from msgspec import UNSET
 
@@ -11,10 +10,10 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
-from scheduler_core.store import writing
+from scheduler_core.store import leases, writing
+from scheduler_core.store.leases import FencedLease
 from scheduler_core.store.models import Cluster, Connection, Lease, LogEntry, Reservation, Write
 from tasks import clusters, schedulers
-from tasks.live.tenure import Tenure
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,18 @@ def cluster_for(options: Options) -> Cluster:
     return cluster
 
 
-def adopt(tenure: Tenure, options: Options, server: str) -> None:
+def take_lease(cluster_id: int, holder: str, *, elected: bool) -> FencedLease | None:
+    """The holder of the Kubernetes Lease takes it from anyone. Other replicas wait for it to expire."""
+    # With the lock taken here, a check of the lease under the same lock holds until that transaction ends.
+    with leases.locked(cluster_id):
+        row = leases.CONNECTORS.acquire(cluster_id, holder, force=elected)
+        return FencedLease(leases.CONNECTORS, row) if row else None
+
+
+def adopt(lease: FencedLease, options: Options, server: str) -> None:
     config, _ = options.profiles()
-    with writing.locked(tenure.cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
-        tenure.verify()
+    with leases.locked(lease.cluster_id) as cluster:
+        lease.verify()
         names = sorted(options.scheduler_names)
         if (cluster.scheduler_names, cluster.connection.dry_run) != (names, options.dry_run):
             _start_over(cluster)

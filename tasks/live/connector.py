@@ -2,9 +2,6 @@
 
 import gc
 import logging
-import os
-import secrets
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -16,10 +13,12 @@ from django.conf import settings
 from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.store import leases
+from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster
 from tasks import health, measures, schedulers
-from tasks.chores import repeat, riding_out_outages
-from tasks.live.adopting import Options, adopt, cluster_for
+from tasks.chores import repeating, riding_out_outages
+from tasks.live.adopting import Options, adopt, cluster_for, take_lease
 from tasks.live.checking import SelfCheck
 from tasks.live.client import Client, Credentials
 from tasks.live.courier import Courier
@@ -29,7 +28,6 @@ from tasks.live.gate import Gate
 from tasks.live.listing import gap_warnings
 from tasks.live.mirror import Mirror
 from tasks.live.sender import Sender
-from tasks.live.tenure import Tenure, TenureLostError
 from tasks.live.watching import News
 
 logger = logging.getLogger(__name__)
@@ -47,7 +45,7 @@ def run(credentials: Credentials, options: Options, stopped: threading.Event) ->
     client = Client(credentials, writable=options.writes)
     options.profiles()  # A bad config is refused before anything is stored.
     cluster = cluster_for(options)
-    identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
+    identity = leases.new_holder_name()
     with ExitStack() as closing:
         election = (
             Election(client, options.lease, identity, settings.LEASE_SECONDS) if options.writes else None
@@ -64,10 +62,10 @@ def run(credentials: Credentials, options: Options, stopped: threading.Event) ->
                 with riding_out_outages():
                     elected = election is not None and election.leading
                     if (elected or not election) and (
-                        tenure := Tenure.take(cluster.pk, identity, elected=elected)
+                        lease := take_lease(cluster.pk, identity, elected=elected)
                     ):
-                        Term(client, cluster, options, tenure, election).serve(stopped)
-            except TenureLostError:
+                        Term(client, cluster, options, lease, election).serve(stopped)
+            except LeaseLostError:
                 logger.warning("Another replica has taken %s over; standing by", cluster)
                 stopped.wait(1)
             except Cluster.DoesNotExist:
@@ -75,40 +73,42 @@ def run(credentials: Credentials, options: Options, stopped: threading.Event) ->
 
 
 def _keep(closing: ExitStack, chore: Callable[[], object], seconds: float) -> None:
-    ended = threading.Event()
-
     def unless_deposed() -> None:
-        with suppress(TenureLostError, Cluster.DoesNotExist):  # The main thread finds out too.
+        with suppress(LeaseLostError, Cluster.DoesNotExist):  # The main thread finds out too.
             chore()
 
-    closing.callback(repeat(unless_deposed, seconds, ended).join, 15)
-    closing.callback(ended.set)
+    closing.enter_context(repeating(unless_deposed, seconds, patience=15))
 
 
 class Term:
     """One spell as the replica that follows the cluster."""
 
     def __init__(
-        self, client: Client, cluster: Cluster, options: Options, tenure: Tenure, election: Election | None
+        self,
+        client: Client,
+        cluster: Cluster,
+        options: Options,
+        lease: FencedLease,
+        election: Election | None,
     ) -> None:
         self._client = client
         self._cluster = cluster
         self._options = options
-        self._tenure = tenure
+        self._lease = lease
         self._election = election
         self._ended = threading.Event()
         self._reported: tuple[float | None, list[str]] = (None, [])
         self._report_due = 0.0
 
     def serve(self, stopped: threading.Event) -> None:
-        options, tenure = self._options, self._tenure
-        adopt(tenure, options, self._client.server)
+        options, lease = self._options, self._lease
+        adopt(lease, options, self._client.server)
         config, own_schedulers = options.profiles()
         with ExitStack() as closing:
-            closing.callback(tenure.release)
-            _keep(closing, tenure.renew, settings.LEASE_SECONDS / 3)
+            closing.callback(lease.release)
+            _keep(closing, lease.renew, leases.renewal_seconds())
             judge = closing.enter_context(schedulers.build(config, self._cluster.seed))
-            mirror = Mirror(tenure, SelfCheck(judge, own_schedulers))
+            mirror = Mirror(lease, SelfCheck(judge, own_schedulers))
             feed = Feed(self._client, bytes.fromhex(self._cluster.hash_key), options.stale_seconds)
             closing.callback(feed.close)
             if options.scheduler_names:
@@ -117,7 +117,7 @@ class Term:
             self._follow(feed, mirror, stopped)
 
     def _start_writers(self, closing: ExitStack, feed: Feed, mirror: Mirror) -> None:
-        gate = Gate(self._client, self._tenure, feed, self._election, self._ended)
+        gate = Gate(self._client, self._lease, feed, self._election, self._ended)
         scheduler = closing.enter_context(schedulers.build(self._options.profiles()[0], self._cluster.seed))
         sender = Sender(gate, scheduler, closing.enter_context(ThreadPoolExecutor(BINDING_THREADS)))
         pool = closing.enter_context(ThreadPoolExecutor(COURIER_THREADS))
@@ -133,7 +133,7 @@ class Term:
         batch: list[News] = []
         while not stopped.is_set():
             if self._election and self._election.deposed:
-                raise TenureLostError
+                raise LeaseLostError
             batch = batch or feed.take(IDLE_SECONDS)
             with riding_out_outages():
                 mirror.store(batch)
@@ -151,7 +151,7 @@ class Term:
         if (feed.current_at, gaps) == self._reported:
             return
         synced_at = timezone.now() - timedelta(seconds=now - feed.current_at) if feed.current_at else None
-        self._tenure.report(synced_at, gaps)
+        self._lease.renew(gaps=gaps, **({"synced_at": synced_at} if synced_at else {}))
         self._reported = feed.current_at, gaps
         for gap in gaps:
             if gap not in told:

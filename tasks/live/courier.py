@@ -6,13 +6,12 @@ from concurrent.futures import Executor
 from datetime import timedelta
 from http import HTTPStatus
 
-from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store import bulk, outbox, writing
+from scheduler_core.store import bulk, leases, outbox
 from scheduler_core.store.models import Cluster, Reservation, Write, rows_of
 from tasks.live.client import ApiError
 from tasks.live.gate import ClosedError, Gate
@@ -46,7 +45,7 @@ class Courier:
         self._cap = evictions_per_minute
         self._binding = binding
         self._requests = Requests(gate, mirror.served)
-        self._cluster_id = gate.tenure.cluster_id
+        self._cluster_id = gate.lease.cluster_id
         self._rows = Write.objects.filter(cluster_id=self._cluster_id)
         self._sent = Result.DRY_RUN if gate.dry_run else Result.DONE
 
@@ -54,7 +53,7 @@ class Courier:
         while self._gate.open() and (writes := self._due()):
             self._drop_overtaken(writes)
             list(self._pool.map(self._deliver, [each for each in writes if each.result == Result.PENDING]))
-            with writing.locked(self._cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
+            with leases.locked(self._cluster_id) as cluster:
                 self._record(cluster, writes)
             for write in writes:
                 if write.action == Action.EVICT and write.result in (Result.FAILED, Result.DROPPED):
@@ -130,7 +129,7 @@ class Courier:
             logger.warning("Cannot write %s for %s: %s", write.action, write.subject, error)
 
     def _record(self, cluster: Cluster, writes: list[Write]) -> None:
-        sender = {"actor": self._gate.tenure.holder, "epoch": self._gate.tenure.epoch}
+        sender = {"actor": self._gate.lease.holder, "epoch": self._gate.lease.fence}
         rows = [
             {
                 "id": each.pk,

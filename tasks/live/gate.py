@@ -4,10 +4,10 @@ import threading
 
 from django.utils import timezone
 
+from scheduler_core.store.leases import FencedLease
 from tasks.live.client import Client
 from tasks.live.election import Election
 from tasks.live.feed import Feed
-from tasks.live.tenure import Tenure
 
 
 class ClosedError(Exception):
@@ -16,11 +16,16 @@ class ClosedError(Exception):
 
 class Gate:
     def __init__(
-        self, client: Client, tenure: Tenure, feed: Feed, election: Election | None, ended: threading.Event
+        self,
+        client: Client,
+        lease: FencedLease,
+        feed: Feed,
+        election: Election | None,
+        ended: threading.Event,
     ) -> None:
         """Without an election it is a dry run."""
         self.client = client
-        self.tenure = tenure
+        self.lease = lease
         self.dry_run = election is None
         self._feed = feed
         self._election = election
@@ -31,7 +36,7 @@ class Gate:
 
     def open(self) -> bool:
         """Looks at the pause switch and the epoch too, so it needs the database."""
-        self._paused = self.tenure.paused()
+        self._paused = self.lease.read("paused")
         if obstacle := self._obstacle():
             self.closed_at = timezone.now()
         return not obstacle

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable
 from typing import cast
 
-from django.conf import settings
 from django.db import DatabaseError, DataError, InterfaceError
 from django.utils import timezone
 
@@ -13,15 +12,15 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store import bulk, history, log, outbox, queueing, writing
+from scheduler_core.store import bulk, history, leases, log, outbox, queueing, writing
 from scheduler_core.store.history import Notice
+from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
 from tasks import measures
 from tasks.live.checking import SelfCheck
 from tasks.live.listing import Served
 from tasks.live.merging import Assumptions
-from tasks.live.tenure import Tenure, TenureLostError
 from tasks.live.watching import News
 from tasks.waking import wake
 
@@ -31,11 +30,11 @@ _RANKS = {kind_id: rank for rank, kind_id in enumerate(KINDS)}
 
 
 class Mirror:
-    def __init__(self, tenure: Tenure, check: SelfCheck) -> None:
+    def __init__(self, lease: FencedLease, check: SelfCheck) -> None:
         self.served: dict[Ref, Served] = {}
         """Each object as the server last gave it. Other threads may look one up."""
         self.unreadable: dict[Ref, str] = {}
-        self._tenure = tenure
+        self._lease = lease
         self._check = check
         self._cache: ClusterCache | None = None
         self._doubted: list[Ref] = []
@@ -50,13 +49,13 @@ class Mirror:
             cache = self._loaded()
             listed, events = self._in_order(batch, cache)
             doubted = self._doubted[:]
-            if listed or events or doubted or self._tenure.revision() != cache.revision:
+            if listed or events or doubted or self._lease.revision() != cache.revision:
                 self._commit_sparing(listed, events, doubted)
                 del self._doubted[: len(doubted)]
 
     def _loaded(self) -> ClusterCache:
         if self._cache is None:
-            self._cache = ClusterCache(self._tenure.cluster_id, self._tenure.revision())
+            self._cache = ClusterCache(self._lease.cluster_id, self._lease.revision())
         return self._cache
 
     def _in_order(self, batch: list[News], cache: ClusterCache) -> tuple[list[Served], list[Served]]:
@@ -81,7 +80,7 @@ class Mirror:
             return self._commit(listed, events, doubted)
         except log.RevisionGoneError:  # We were away for longer than the log is kept, and now load anew.
             return self._commit(listed, events, doubted)
-        except (TenureLostError, Cluster.DoesNotExist, InterfaceError):
+        except (LeaseLostError, Cluster.DoesNotExist, InterfaceError):
             raise
         except Exception as error:
             items = [*listed, *events]
@@ -96,9 +95,9 @@ class Mirror:
 
     def _commit(self, listed: list[Served], events: list[Served], doubted: list[Ref]) -> None:
         cache, self._cache = self._loaded(), None  # A failure must leave nothing half-applied behind.
-        touched = self._catch_up(cache, self._tenure.revision())
-        with writing.locked(cache.cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
-            self._tenure.verify()
+        touched = self._catch_up(cache, self._lease.revision())
+        with leases.locked(cache.cluster_id) as cluster:
+            self._lease.verify()
             touched += self._catch_up(cache, cluster.revision)
             assumed, changes = Assumptions(cluster), []
             for item in listed:

@@ -1,7 +1,6 @@
 """The end of a managed cluster's binding cycle: Bind and PostBind, for reservations that are ready."""
 
 import logging
-import secrets
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -11,13 +10,13 @@ from typing import Literal
 
 import msgspec
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store import bulk, outbox, warm, writing
+from scheduler_core.store import bulk, leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import timing
@@ -57,11 +56,13 @@ class Sender:
         self._gate = gate
         self._scheduler = scheduler
         self._pool = pool
-        self._cluster_id = gate.tenure.cluster_id
+        self._cluster_id = gate.lease.cluster_id
         self._rows = Reservation.objects.filter(cluster_id=self._cluster_id)
         self.busy = False
         # What the last leader had in hand need not wait for its claim to run out.
-        self._rows.filter(stage=Stage.SEND).exclude(claim="").update(claim="", due_at=timezone.now())
+        leases.RESERVATIONS.release(
+            self._rows.filter(stage=Stage.SEND).exclude(claim=""), due_at=timezone.now()
+        )
 
     def run(self) -> None:
         while self._rows.filter(_due()).exists() and self._gate.open():
@@ -73,16 +74,16 @@ class Sender:
                 self.busy = False
 
     def _send_batch(self) -> bool:
-        claim, view, now = secrets.token_hex(8), RowCluster(self._cluster_id), timezone.now()
-        with writing.locked(self._cluster_id, stall_seconds=settings.LEASE_SECONDS):
-            self._gate.tenure.verify()
-            items = self._claim(claim, view, now)
+        claim, view, now = leases.new_holder_name(), RowCluster(self._cluster_id), timezone.now()
+        with leases.locked(self._cluster_id):
+            self._gate.lease.verify()
+            items = self._claim(claim, view)
             # Logged before they are sent, so that no crash can hide one.
             bulk.insert(Write, [self._audit(each, now) for each in items])
         self._reconsider(items)
         self._rehearse([each for each in items if each.held.gang and not each.tries and not each.reply])
         self._bind([each for each in items if each.reply is None], view)
-        with writing.locked(self._cluster_id, stall_seconds=settings.LEASE_SECONDS) as cluster:
+        with leases.locked(self._cluster_id) as cluster:
             bulk.update(Write, [self._audited(each, now) for each in items], ["cluster_id", "subject", "at"])
             ours = set(self._rows.filter(claim=claim).values_list("id", flat=True))
             rows = self._next_steps(cluster, items)
@@ -91,7 +92,7 @@ class Sender:
             wake_binder(self._cluster_id)
         return bool(items)
 
-    def _claim(self, claim: str, view: RowCluster, now: datetime) -> list[_Item]:
+    def _claim(self, claim: str, view: RowCluster) -> list[_Item]:
         columns = ("id", "record", "retries", "deadline", "due_at", "gang")
         rows = list(self._rows.filter(_due()).order_by("due_at", "id").values_list(*columns)[:BATCH_BINDINGS])
         if gangs := {row[-1] for row in rows} - {""}:
@@ -106,14 +107,8 @@ class Sender:
             for id_, record, tries, deadline, due_at, _ in rows
             if (pod := view.get(Pod, record["pod"]))
         ]
-        taken = {
-            "stage": Stage.SEND.value,
-            "claim": claim,
-            "due_at": now + timedelta(seconds=settings.LEASE_SECONDS),
-        }
-        bulk.update(
-            Reservation, [{"id": each.id, "retries": each.tries + 1, **taken} for each in items], ["id"]
-        )
+        taken = self._rows.filter(id__in=[each.id for each in items])
+        leases.RESERVATIONS.take(taken, claim, stage=Stage.SEND, retries=F("retries") + 1)
         return items
 
     def _reconsider(self, items: list[_Item]) -> None:
@@ -226,10 +221,10 @@ class Sender:
                 yield outbox.Intent(Write.Action.EVICT.value, key, uid, detail)
 
     def _audit(self, item: _Item, at: datetime) -> bulk.Row:
-        held, tenure = item.held, self._gate.tenure
+        held, lease = item.held, self._gate.lease
         detail = {"node": held.node} | ({"gang": held.gang} if held.gang else {})
         row = outbox.Intent(Write.Action.BIND.value, held.pod, held.uid, detail).row(self._cluster_id)
-        sender = {"actor": tenure.holder, "epoch": tenure.epoch, "tries": item.tries + 1}
+        sender = {"actor": lease.holder, "epoch": lease.fence, "tries": item.tries + 1}
         return row | sender | {"result": Write.Result.UNKNOWN.value, "at": at}
 
     def _audited(self, item: _Item, at: datetime) -> bulk.Row:
@@ -247,4 +242,4 @@ def _hold_back(item: _Item, reply: Reply, batch: list[_Item]) -> None:
 
 
 def _due() -> Q:
-    return Q(stage__in=[Stage.SEND, Stage.SENT], due_at__lte=timezone.now())
+    return Q(stage__in=[Stage.SEND, Stage.SENT]) & leases.RESERVATIONS.expired()

@@ -10,12 +10,12 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.store.leases import LeaseLostError
 from scheduler_core.store.models import Cluster
 from tasks import clusters, measures, schedulers, timing
 from tasks.live import listing, mirror
-from tasks.live.adopting import Options, adopt, cluster_for
+from tasks.live.adopting import Options, adopt, cluster_for, take_lease
 from tasks.live.checking import SelfCheck
-from tasks.live.tenure import Tenure, TenureLostError
 from tasks.live.watching import News
 from tests.support.builders import node, pod
 from tests.support.callers import Caller, user, with_token
@@ -26,10 +26,10 @@ from web.main import main
 class Followed:
     def __init__(self, *scheduler_names):
         options = Options("real", scheduler_names, None, False, 60, "a/b", 30)
-        self.tenure = Tenure.take(cluster_for(options).pk, "one", elected=False)
-        adopt(self.tenure, options, "https://127.0.0.1")
+        self.lease = take_lease(cluster_for(options).pk, "one", elected=False)
+        adopt(self.lease, options, "https://127.0.0.1")
         config, own = options.profiles()
-        self.mirror = mirror.Mirror(self.tenure, SelfCheck(schedulers.build(config, 0), own))
+        self.mirror = mirror.Mirror(self.lease, SelfCheck(schedulers.build(config, 0), own))
         self._versions = count(1)
 
     @property
@@ -131,9 +131,9 @@ def test_an_object_that_cannot_be_stored_is_left_out_alone(db, monkeypatch):
 
 def test_a_replica_that_was_replaced_stores_nothing(db):
     real = Followed()
-    assert Tenure.take(real.cluster.pk, "two", elected=False) is None
-    assert Tenure.take(real.cluster.pk, "two", elected=True).epoch == 2
-    with pytest.raises(TenureLostError):
+    assert take_lease(real.cluster.pk, "two", elected=False) is None
+    assert take_lease(real.cluster.pk, "two", elected=True).fence == 2
+    with pytest.raises(LeaseLostError):
         real.sees(node("n1"))
     assert not real.cluster.nodes.exists()
 
@@ -180,7 +180,7 @@ def test_the_live_page_shows_disagreements_and_pauses_writes(db, client):
     client.force_login(user("operator"))
     assert "NodeResourcesFit rejects n2: Insufficient cpu" in client.get("/clusters/real/live/").text
     assert "Resume writes" in client.post("/clusters/real/live/", {"action": "pause"}, follow=True).text
-    assert real.tenure.paused()
+    assert real.lease.read("paused")
     refused = client.post("/clusters/real/nodes/n1/", {"action": "cordon"})
     assert (refused.status_code, "read-only here" in refused.text) == (409, True)
 

@@ -49,7 +49,7 @@ def test_a_lease_that_ran_out_unclaimed_is_simply_renewed(box, drain):
 
 def test_a_batch_under_an_old_fence_is_not_committed(box, drain, monkeypatch):
     box.apply(node("n1"), pod("a"))
-    during_planning(monkeypatch, lambda: (expire(box), leases.acquire(box.id, "other")))
+    during_planning(monkeypatch, lambda: (expire(box), leases.SCHEDULERS.acquire(box.id, "other")))
     drain.owners.schedule(box.id)
     assert (box.states(), box.cluster.attempts.count()) == ({"a": "active"}, 0)
     Owners("other").schedule(box.id)
@@ -151,5 +151,5 @@ def test_a_new_cluster_is_offered_to_the_worker_with_the_fewest(box):
     for name, role in (("busy", "scheduling"), ("binder", "binding"), ("idle", "scheduling")):
         Worker.objects.create(name=name, roles=[role], seen_at=timezone.now())
     Worker.objects.create(name="dead", roles=["scheduling"], seen_at=timezone.now() - timedelta(hours=1))
-    leases.acquire(box.id, "busy")
+    leases.SCHEDULERS.acquire(box.id, "busy")
     assert leases.least_loaded("scheduling") == "idle"

@@ -4,6 +4,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from scheduler_core.objects.pod import Pod
+from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, PodState, QueueEntry
 from tasks import health, schedulers
 from tasks.app import ROLES
@@ -66,7 +67,7 @@ class OverviewPage(ClusterPage):
         }
 
     def _health(self) -> Context:
-        workers = list(health.live_workers())
+        workers = list(leases.live_workers())
         roles = {role: [worker.seen_at for worker in workers if role in worker.roles] for role in ROLES}
         seen = Lease.objects.filter(cluster=self.cluster).aggregate(seen=Max("seen_revision"))["seen"] or 0
         return {

@@ -146,7 +146,7 @@ def await_migrations() -> None:
 def check_heartbeat(role: str) -> None:
     from django.db import DatabaseError
 
-    from tasks.health import live_workers
+    from scheduler_core.store.leases import live_workers
 
     if role == "web":
         raise StartError("The web role has no heartbeat: ask it for /healthz.")

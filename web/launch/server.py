@@ -1,6 +1,6 @@
 """The web role: gunicorn, on a socket that is listening already."""
 
-import threading
+from contextlib import ExitStack
 from typing import Any
 
 from django.conf import settings
@@ -8,7 +8,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from scheduler_core.store import warm
-from tasks.chores import repeat
+from tasks.chores import repeating
 
 THREADS = 8
 REFRESH_SECONDS = 0.5
@@ -17,6 +17,7 @@ REFRESH_SECONDS = 0.5
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
+        self._until_exit = ExitStack()
         super().__init__()
 
     def load_config(self) -> None:
@@ -27,7 +28,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
         from web.wsgi import application
 
         get_resolver().check()  # Imports every view now, and not during the first request.
-        repeat(warm.refresh, REFRESH_SECONDS, threading.Event())
+        self._until_exit.enter_context(repeating(warm.refresh, REFRESH_SECONDS))
         return application
 
 
