@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from api.cli.text import columns, counted
+from scheduler_core.inspection.spread import plain_skew
 from scheduler_core.planning.question import some
 from scheduler_core.planning.rebalancing.plan import NodeLoad, RebalanceResult
 
@@ -16,9 +17,7 @@ def plan_lines(plan: RebalanceResult) -> Iterator[str]:
         yield from (*_load_lines([each for each in plan.nodes if each.before != each.after]), "")
     if skews := [each for each in plan.skews if each.before != each.after]:
         for each in skews:
-            before, after = (
-                max(counts.values()) - min(counts.values()) for counts in (each.before, each.after)
-            )
+            before, after = plain_skew(each.before.values()), plain_skew(each.after.values())
             yield f"The skew of {each.selector} over {each.topology_key} goes from {before} to {after}."
         yield ""
     if plan.unresolved:

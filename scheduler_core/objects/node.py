@@ -50,3 +50,12 @@ class Node(KubeObject):
 
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+    @property
+    def zone(self) -> str:
+        return self.metadata.labels.get(ZONE) or self.metadata.labels.get(BETA_ZONE, "")
+
+    @property
+    def ready(self) -> bool:
+        """A node without a Ready condition counts as ready: a hand-written manifest has none."""
+        return not any(each.type == "Ready" and each.status != "True" for each in self.status.conditions)

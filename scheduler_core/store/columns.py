@@ -8,7 +8,7 @@ import msgspec
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.links import LinkEnd, TopologyLink
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.node import BETA_ZONE, ZONE, Node
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import milli, scheduler_units
@@ -29,10 +29,9 @@ def row_of(obj: KubeObject, cluster_id: int, revision: int) -> Row:
 
 
 def _node(node: Node) -> Row:
-    labels = node.metadata.labels
     allocatable = {name: scheduler_units(name, milli(each)) for name, each in node.status.allocatable.items()}
     return {
-        "zone": labels.get(ZONE) or labels.get(BETA_ZONE, ""),
+        "zone": node.zone,
         "unschedulable": node.spec.unschedulable,
         "cpu": allocatable.get("cpu", 0),
         "memory": allocatable.get("memory", 0),

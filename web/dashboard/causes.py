@@ -6,15 +6,15 @@ from typing import Any
 from django.db.models import Count, Max, Min, QuerySet
 
 from scheduler_core.engine import Scheduler
+from scheduler_core.inspection.causes import main_reason
 from scheduler_core.store.models import Attempt, Cluster, Pod, QueueEntry
-from web.dashboard.funnel import filter_rank
 
 _MESSAGES_READ = 200
 _EXAMPLES = 3
 
 
 @dataclass
-class Cause:
+class PendingCause:
     text: str
     plugin: str = ""
     queue: str = ""
@@ -32,7 +32,7 @@ class Cause:
         return self.pods - len(self.examples)
 
 
-def causes(cluster: Cluster, scheduler: Scheduler, pending: int) -> list[Cause]:
+def causes(cluster: Cluster, scheduler: Scheduler, pending: int) -> list[PendingCause]:
     """Largest first. Pods with one message have one cause, so only one attempt of each message is read."""
     alike = cluster.queue_entries.values("queue", "message").annotate(
         pods=Count("id"), first=Min("pod"), last=Max("pod")
@@ -41,7 +41,7 @@ def causes(cluster: Cluster, scheduler: Scheduler, pending: int) -> list[Cause]:
     tried = cluster.attempts.filter(pod__in=[group["first"] for group in groups])
     newest = tried.values("pod").annotate(newest=Max("id")).values("newest")
     attempts = {each.pod: each for each in Attempt.objects.filter(pk__in=newest)}
-    found: dict[str, Cause] = {}
+    found: dict[str, PendingCause] = {}
     for group in groups:
         cause = _cause_of(group, attempts.get(group["first"]), scheduler)
         cause = found.setdefault(cause.text, cause)
@@ -49,10 +49,12 @@ def causes(cluster: Cluster, scheduler: Scheduler, pending: int) -> list[Cause]:
         cause.examples = sorted({*cause.examples, group["first"], group["last"]})[:_EXAMPLES]
     if cluster.live and (count := (others := left_to_others(cluster)).count()):
         examples = list(others.values_list("key", flat=True)[:_EXAMPLES])
-        found[""] = Cause("left to the cluster's own scheduler", queue="all", pods=count, examples=examples)
+        found[""] = PendingCause(
+            "left to the cluster's own scheduler", queue="all", pods=count, examples=examples
+        )
     ranked = sorted(found.values(), key=lambda cause: (bool(cause.queue), -cause.pods, cause.text))
     rest = pending - sum(cause.pods for cause in ranked)
-    return ranked + [Cause("other causes", queue="all", pods=rest)] * (
+    return ranked + [PendingCause("other causes", queue="all", pods=rest)] * (
         rest > 0 and len(groups) == _MESSAGES_READ
     )
 
@@ -63,15 +65,13 @@ def left_to_others(cluster: Cluster) -> QuerySet[Pod]:
     return pending.exclude(key__in=cluster.queue_entries.values("pod")).order_by("key")
 
 
-def _cause_of(group: Any, attempt: Attempt | None, scheduler: Scheduler) -> Cause:
+def _cause_of(group: Any, attempt: Attempt | None, scheduler: Scheduler) -> PendingCause:
     queue, message = group["queue"], group["message"]
     if not message:
-        return Cause("held by a gate" if queue == QueueEntry.Queue.GATED else "not tried yet", queue=queue)
+        return PendingCause(
+            "held by a gate" if queue == QueueEntry.Queue.GATED else "not tried yet", queue=queue
+        )
     if queue == QueueEntry.Queue.GATED or attempt is None:
-        return Cause(message)
-    reasons = [each for each in attempt.summary.get("reasons", ()) if each["message"] in message]
-    if not reasons:
-        return Cause(message)
-    rank = filter_rank(scheduler, attempt.profile)
-    last = max(reasons, key=lambda reason: (rank(reason["plugin"]), reason["nodes"]))
-    return Cause(last["message"], last["plugin"])
+        return PendingCause(message)
+    reason = main_reason(attempt.summary, scheduler.profile_named(attempt.profile), message)
+    return PendingCause(reason["message"], reason["plugin"]) if reason else PendingCause(message)

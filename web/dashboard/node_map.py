@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 
 from django.http import HttpRequest, HttpResponse
 
+from scheduler_core.inspection.load import offered_resources
+from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import ZONE, Node
-from scheduler_core.planning.owners import Owners
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
-from web.dashboard import capacity
 from web.dashboard.base import ClusterView, json_response
 
 Json = dict[str, Any]
@@ -49,7 +49,7 @@ class MapChoices(NamedTuple):
             view.asked("group", ZONE if ZONE in label_keys(state) else UNGROUPED),
             view.asked("within"),
             colour if colour in COLOURINGS else usual,
-            resource if resource in capacity.resources(state) else "cpu",
+            resource if resource in offered_resources(state) else "cpu",
             view.asked("q"),
         )
 
@@ -69,8 +69,7 @@ def label_keys(state: ClusterState) -> list[str]:
 
 
 def troubles(node: Node) -> list[str]:
-    not_ready = any(each.type == "Ready" and each.status != "True" for each in node.status.conditions)
-    return ["not ready"] * not_ready + ["cordoned"] * node.spec.unschedulable
+    return ["not ready"] * (not node.ready) + ["cordoned"] * node.spec.unschedulable
 
 
 def _naturally(name: str) -> str:
@@ -120,10 +119,10 @@ class _NodeMap:
         return shown
 
     def _categoriser(self) -> Callable[[PodInfo], str]:
-        owners = Owners(self.state.catalog)
+        workloads = WorkloadIndex(self.state.catalog)
         categorisers: dict[str, Callable[[PodInfo], str]] = {
             "namespace": lambda info: info.identity.namespace,
-            "workload": lambda info: owners.of(info.pod) or "No workload",
+            "workload": lambda info: workloads.name_of(info.pod) or "No workload",
             "priority": lambda info: str(info.priority),
             "load": lambda info: "",
         }

@@ -7,10 +7,11 @@ from django.http import Http404, HttpResponse
 
 from api import changes
 from api.problems import invalid
+from scheduler_core.inspection.load import node_loads
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
-from web.dashboard import capacity, node_map
+from web.dashboard import node_map
 from web.dashboard.base import ClusterPage, Context
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -29,7 +30,7 @@ class NodePage(ClusterPage):
             "node": node,
             "troubles": node_map.troubles(node),
             "labels": sorted(node.metadata.labels.items()),
-            "loads": capacity.node_loads(state, name),
+            "loads": node_loads(state, name),
             "pods": self.paged(self.cluster.pods.filter(node=name).defer("document").order_by("key")),
             "nominees": sorted(
                 key for key, info in state.nominees.items() if info.pod.status.nominated_node_name == name

@@ -3,12 +3,13 @@
 from django.db.models import Max
 from django.utils import timezone
 
+from scheduler_core.inspection.load import loads, offered_resources
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, PodState, QueueEntry
 from tasks import health, schedulers
 from tasks.app import ROLES
-from web.dashboard import capacity, causes, charts
+from web.dashboard import causes, charts
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.node_map import troubles
 from web.dashboard.setup import ImportPage, import_form
@@ -30,7 +31,7 @@ class OverviewPage(ClusterPage):
         return {
             "nodes": state.nodes.size,
             "closed_nodes": sum(bool(troubles(info.node)) for info in state.nodes.infos),
-            "loads": capacity.cluster_loads(state),
+            "loads": loads(state, offered_resources(state)),
             "preemptions": self.cluster.preemptions.defer("report").order_by("-id")[:_PREEMPTIONS_SHOWN],
             "preemption_count": self.cluster.preemptions.count(),
             **self._pods(),

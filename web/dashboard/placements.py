@@ -1,6 +1,7 @@
 """The node map, with a panel for the cluster or the node that is picked."""
 
-from web.dashboard import capacity, node_map
+from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
+from web.dashboard import node_map
 from web.dashboard.base import ClusterPage, Context
 
 _PODS_SHOWN = 30
@@ -20,7 +21,7 @@ class PlacementsPage(ClusterPage):
             "choices": choices,
             "labels": node_map.label_keys(state),
             "colourings": node_map.COLOURINGS,
-            "resources": capacity.resources(state),
+            "resources": offered_resources(state),
             "revision": self.snapshot.revision,
             **(self._node(name) if name in state.nodes.row_of else self._cluster(choices.resource)),
         }
@@ -34,16 +35,16 @@ class PlacementsPage(ClusterPage):
         return {
             "node": node,
             "troubles": node_map.troubles(node),
-            "loads": capacity.node_loads(state, name),
+            "loads": node_loads(state, name),
             "pods": pods[:_PODS_SHOWN],
             "more_pods": max(len(pods) - _PODS_SHOWN, 0),
         }
 
     def _cluster(self, resource: str) -> Context:
         state = self.snapshot.state
-        shares = state.columns.requested(resource) / state.nodes.allocatable(resource).clip(min=1)
+        shares = requested_share(state, resource)
         rows = (-shares).argsort(kind="stable")[:_FULLEST_SHOWN].tolist()
         return {
-            "loads": capacity.cluster_loads(state),
+            "loads": loads(state, offered_resources(state)),
             "fullest": [(state.nodes.names[row], float(shares[row])) for row in rows if shares[row]],
         }

@@ -6,12 +6,14 @@ from django.http import Http404
 from django.utils import timezone
 
 from api import queries
+from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.meta import Ref
+from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
 from scheduler_core.store.models import Attempt
-from web.dashboard import funnel, workloads
 from web.dashboard.base import ClusterPage, Context
+from web.dashboard.scores import stacked
 
 Json = dict[str, Any]
 
@@ -37,15 +39,15 @@ class PodPage(ClusterPage):
         entry = queries.queue_entry(self.cluster, key)
         return {
             "pod": row,
-            "workload": workloads.workload_of(state.catalog, pod),
+            "workload": workload_of(state.catalog, pod),
             "entry": entry,
             "is_resting": entry and entry.backoff_until and entry.backoff_until > timezone.now(),
             "now": now,
             "warnings": now["warnings"],
             "placing": placing,
             "summary": summary,
-            "stages": funnel.stages(summary, funnel.filter_rank(self.scheduler, now["profile"])),
-            "scores": (scores := funnel.stacked(summary)),
+            "stages": filter_stages(summary, self.scheduler.profile_named(now["profile"])),
+            "scores": (scores := stacked(summary)),
             "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
             "attempts": attempts[:_ATTEMPTS_SHOWN],
             "has_older_attempts": len(attempts) > _ATTEMPTS_SHOWN,

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 from django.http import Http404
 
+from scheduler_core.inspection.causes import PREEMPTION_RULES
+from scheduler_core.inspection.workloads import WorkloadIndex, created_at, parse_workload
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.default_preemption.ladder import RUNGS
 from scheduler_core.store.models import Preemption
-from web.dashboard import workloads
 from web.dashboard.base import ClusterPage, Context
 
 Json = dict[str, Any]
 
 _TIMELINE_LENGTH = 15
 _CANDIDATES_SHOWN = 12
-_LOST_BY = {rule.code: rule.message for rule in RUNGS.values()}
 
 
 class VictimFate(NamedTuple):
@@ -53,7 +52,7 @@ class PreemptionsPage(ClusterPage):
     def _fates(self, shown: Preemption, victims: list[Json]) -> Iterator[VictimFate]:
         """A pod records no predecessor. Its name tells, or else the order in which its workload made pods."""
         catalog, since = self.snapshot.state.catalog, shown.created_at.replace(microsecond=0)
-        by_workload = workloads.workloads(catalog)
+        workloads = WorkloadIndex(catalog)
         earlier = self.cluster.preemptions.filter(pk__lt=shown.pk, revision=shown.revision)
         lists = earlier.values_list("report__victims", flat=True)
         replaced = Counter(victim.get("workload") for each in lists for victim in each or ())
@@ -62,9 +61,9 @@ class PreemptionsPage(ClusterPage):
             if namesake and not namesake.terminating and not namesake.finished:
                 yield VictimFate(victim, False, namesake)
                 continue
-            fellows = workloads.pods_of(catalog, by_workload.get(workload, ()))
-            newer = [pod for pod in fellows if workloads.created_at(pod) >= since.timestamp()]
-            newer = sorted((pod for pod in newer if not pod.terminating), key=workloads.created_at)
+            fellows = workloads.pods_of(parse_workload(workload))
+            newer = [pod for pod in fellows if created_at(pod) >= since.timestamp()]
+            newer = sorted((pod for pod in newer if not pod.terminating), key=created_at)
             successor = newer[replaced[workload]] if replaced[workload] < len(newer) else None
             replaced[workload] += 1
             yield VictimFate(victim, bool(namesake and namesake.terminating), successor)
@@ -75,5 +74,5 @@ def _compared(candidate: Json) -> Json:
     return candidate | {
         "violations": sum(bool(victim.get("violates_budget")) for victim in victims),
         "top_priority": max((victim["priority"] for victim in victims), default=None),
-        "lost_because": _LOST_BY.get(candidate.get("lost_by", ""), ""),
+        "lost_because": PREEMPTION_RULES.get(candidate.get("lost_by", ""), ""),
     }

@@ -2,16 +2,19 @@
 
 from heapq import nlargest
 
+from scheduler_core.inspection.spread import Distribution, distributions
+from scheduler_core.inspection.workloads import WorkloadIndex, created_at, parse_workload
 from scheduler_core.network import Network
 from scheduler_core.network.elements import Path
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.plugins.network_topology import network_of
-from web.dashboard import node_map, workloads
+from web.dashboard import node_map
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.network_picture import NetworkPicture
 
 _SUGGESTED = 300
 _LINKS_SHOWN = 8
+_DOMAINS_SHOWN = 12
 
 
 class TopologyPage(ClusterPage):
@@ -46,19 +49,29 @@ class TopologyPage(ClusterPage):
 
     def _spread(self, network: Network) -> Context:
         state, name = self.snapshot.state, self.asked("workload")
-        known = workloads.workloads(state.catalog)
-        offered = {"workload": name, "workload_names": sorted(known)[:_SUGGESTED]}
-        pods = [pod for pod in workloads.pods_of(state.catalog, known.get(name, ())) if not pod.finished]
+        workloads = WorkloadIndex(state.catalog)
+        offered = {"workload": name, "workload_names": sorted(map(str, workloads.all))[:_SUGGESTED]}
+        pods = [pod for pod in workloads.pods_of(parse_workload(name)) if not pod.finished] if name else []
         if not pods:
             return offered
         tiers = [tier.name for tier in reversed(network.label_tiers())]
         labels = [key for key in dict.fromkeys([ZONE, *tiers, HOSTNAME]) if key in node_map.label_keys(state)]
+        newest = max(pods, key=lambda pod: (not pod.terminating, created_at(pod)))
         return offered | {
             "pod_count": len(pods),
             "pending": sum(pod.pending for pod in pods),
             "hosts": {pod.spec.node_name for pod in pods},
-            "distributions": list(workloads.distributions(state, pods, labels)),
+            "distributions": list(map(_drawn, distributions(state, newest, pods, labels))),
         }
+
+
+def _drawn(distribution: Distribution) -> tuple[Distribution, list[tuple[str, int]], int]:
+    """With its domains, or the fullest and the emptiest of many, and the count that fills a bar."""
+    domains = sorted(distribution.counts().items())
+    if len(domains) > _DOMAINS_SHOWN:
+        domains.sort(key=lambda each: -each[1])
+        domains = domains[: _DOMAINS_SHOWN - 2] + domains[-2:]
+    return distribution, domains, max(count for _, count in domains)
 
 
 def _hops(network: Network, path: Path | None) -> list[object]:

@@ -23,6 +23,7 @@ _TONES = {
     "bad": ("unschedulable", "error", "failed", "hangs", "not ready"),
     "info": ("active", "waiting", "binding", "running", "simulated"),
 }
+_RESOURCE_LABELS = {"cpu": "CPU cores", "memory": "Memory", "pods": "Pods"}
 _NEARLY_FULL = 0.9
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 
@@ -44,6 +45,11 @@ def node_link(context: Any, name: str | None) -> str:
     return (
         format_html('<a class="name" href="{}">{}</a>', page_url(context, "node", name), name) if name else ""
     )
+
+
+@register.filter
+def resource_label(resource: str) -> str:
+    return _RESOURCE_LABELS.get(resource, resource)
 
 
 @register.simple_tag

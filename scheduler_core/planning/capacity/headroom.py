@@ -12,6 +12,7 @@ from msgspec import Meta
 from scheduler_core.controllers import quotas
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import Verdicts
+from scheduler_core.inspection.load import loads
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.kinds import KINDS
@@ -38,7 +39,6 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.whatif import admit
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PODS, PodInfo
-from scheduler_core.state.view import NodeView
 
 DEFAULT_LIMIT = 20_000
 _PROGRESS_EVERY = 64
@@ -226,6 +226,7 @@ def _one_by_one(
 def _bottleneck(workload: str, message: str, verdicts: Verdicts | None) -> Bottleneck:
     if verdicts is None:
         return Bottleneck(workload, message, message, [])
+    # What more replicas used up comes first. Filters that never let them in are not the limit.
     used_up: Counter[object] = Counter()
     for (plugin, rejection), nodes in verdicts.counted():
         if not rejection.unresolvable:
@@ -242,8 +243,4 @@ def _usage(state: ClusterState, samples: list[Pod], shares: list[Share]) -> list
     for pod, share in zip(samples, shares, strict=True):
         requests = PodInfo(pod).shape.requests | {PODS: 1}
         added.update({name: amount * share.replicas for name, amount in requests.items() if amount})
-    nodes = NodeView(state)
-    return [
-        Usage(name, sum(nodes.allocatable(name).tolist()), sum(nodes.requested(name).tolist()), amount)
-        for name, amount in added.items()
-    ]
+    return [Usage(name, total, taken, added[name]) for name, total, taken, *_ in loads(state, added)]

@@ -1,13 +1,16 @@
 """What a cluster looks like once one configuration has placed the pods."""
 
 from collections import Counter, defaultdict
+from itertools import chain
 
 import numpy as np
 
+from scheduler_core.inspection.load import free_room, loads, requested_share, uncordoned
+from scheduler_core.inspection.spread import distribution, pods_per_node
+from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import Answer
-from scheduler_core.planning.owners import Owners
 from scheduler_core.planning.question import Result
 from scheduler_core.planning.scenarios.upheaval import follows_node
 from scheduler_core.state import ClusterState
@@ -65,7 +68,7 @@ def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) ->
         dict.fromkeys(["cpu", "memory", *(key for size in sizes for key, amount in size if amount)])
     )
     nodes = NodeView(state)
-    shares = {each: nodes.requested(each) / np.maximum(nodes.allocatable(each), 1) for each in resources}
+    shares = {each: requested_share(state, each) for each in resources}
     first_choice = {each.pod: each.node for each in baseline.placements}
     placed = [each for each in placements if each.node]
     zone_skew, most_on_a_node = _skews(state, asked, node_pods)
@@ -83,7 +86,7 @@ def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) ->
         nodes=[
             NodeLoad(
                 node.name,
-                node.metadata.labels.get(ZONE),
+                node.zone or None,
                 len(node_pods[row]),
                 {each: round(float(shares[each][row]), _DIGITS) for each in resources},
             )
@@ -95,19 +98,17 @@ def measure(name: str, state: ClusterState, answer: Answer, baseline: Answer) ->
 def _of_resource(
     nodes: NodeView, resource: str, used: Mask, sizes: Counter[tuple[tuple[str, int], ...]]
 ) -> ResourceMeasures:
-    allocatable, requested = (
-        nodes.allocatable(resource).astype(float),
-        nodes.requested(resource).astype(float),
-    )
-    open_ = np.array([not node.spec.unschedulable for node in nodes.nodes()], np.bool_) & (allocatable > 0)
-    free = np.maximum(allocatable - requested, 0) * open_
+    state = nodes.state
+    (in_use,) = loads(state, [resource], np.flatnonzero(used))
+    shares = requested_share(state, resource)[uncordoned(state.nodes) & (nodes.allocatable(resource) > 0)]
+    free = free_room(state, resource).astype(float)
     wanting = Counter({size: count for size, count in sizes.items() if dict(size).get(resource)})
     weighed = wanting.most_common(_SIZES_WEIGHED)
     unusable = sum(count * free[~_has_room(nodes, size)].sum() for size, count in weighed)
     return ResourceMeasures(
         resource,
-        utilization=_share(requested[used].sum(), allocatable[used].sum()),
-        imbalance=round(float((requested[open_] / allocatable[open_]).std()), _DIGITS) if open_.any() else 0,
+        utilization=_share(in_use.requested, in_use.allocatable),
+        imbalance=round(float(shares.std()), _DIGITS) if shares.size else 0,
         fragmentation=_share(unusable, free.sum() * sum(count for _, count in weighed)),
     )
 
@@ -125,19 +126,16 @@ def _share(part: float, whole: float) -> float:
 
 
 def _skews(state: ClusterState, asked: list[Pod], node_pods: list[list[Pod]]) -> tuple[int, int]:
-    """Over the workloads asked about, their earlier pods included, and the zones that their pods may use."""
-    owners, table = Owners(state.catalog), state.nodes
-    samples = {owner: pod for pod in asked if (owner := owners.of(pod))}
-    rows: defaultdict[str, list[int]] = defaultdict(list)
-    for row, pods in enumerate(node_pods):
-        for owner in map(owners.of, pods):
-            if owner in samples:
-                rows[owner].append(row)
-    zones, zone_skew, most_on_a_node = table.domains(ZONE), 0, 0
-    for owner, own_rows in rows.items():
-        per_node = np.bincount(own_rows, minlength=table.size)
-        eligible = zones.totals(table.allowed_for(PodInfo(samples[owner]).shape) & zones.present) > 0
-        per_zone = zones.totals(per_node)[eligible]
-        zone_skew = max(zone_skew, int(np.ptp(per_zone)) if per_zone.size else 0)
+    """Over the workloads asked about, their earlier pods included."""
+    workload_of = WorkloadIndex(state.catalog).name_of
+    samples = {workload: pod for pod in asked if (workload := workload_of(pod))}
+    placed: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in chain.from_iterable(node_pods):
+        if (workload := workload_of(pod)) in samples:
+            placed[workload].append(pod)
+    zone_skew, most_on_a_node = 0, 0
+    for workload, pods in placed.items():
+        per_node = pods_per_node(state, pods)
+        zone_skew = max(zone_skew, distribution(state, PodInfo(samples[workload]), per_node, ZONE).skew)
         most_on_a_node = max(most_on_a_node, int(per_node.max()))
     return zone_skew, most_on_a_node

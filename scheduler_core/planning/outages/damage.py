@@ -7,11 +7,11 @@ from functools import cached_property
 
 from scheduler_core.controllers.budgets import covering
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.answer import Casualty
 from scheduler_core.planning.outages.domains import Domain
-from scheduler_core.planning.owners import Owners
 from scheduler_core.planning.question import Progress, Result
 from scheduler_core.planning.scenarios import Scenario, Upheaval, apply_scenario, recover
 from scheduler_core.planning.scenarios.upheaval import follows_node
@@ -66,7 +66,7 @@ class Assessor:
         self._state = state
         self._scheduler = scheduler
         self._now = now
-        self._owners = Owners(state.catalog)
+        self._workload_of = WorkloadIndex(state.catalog).name_of
         self._replicas = self._workloads(state.catalog.all(Pod))
         self.warnings: dict[str, None] = {}
 
@@ -117,7 +117,7 @@ class Assessor:
 
     def _workloads(self, pods: Iterable[Pod]) -> Counter[str]:
         running = (pod for pod in pods if pod.spec.node_name and not (pod.finished or pod.terminating))
-        return Counter(filter(None, (self._owners.of(pod) for pod in running if not follows_node(pod))))
+        return Counter(filter(None, (self._workload_of(pod) for pod in running if not follows_node(pod))))
 
     def _without_replicas(self, gone: list[Pod]) -> list[str]:
         return sorted(name for name, count in self._workloads(gone).items() if count >= self._replicas[name])

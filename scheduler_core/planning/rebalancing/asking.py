@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.spread import StatedConstraint, plain_skew
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import (
     Manifest,
@@ -34,7 +35,7 @@ from scheduler_core.planning.rebalancing.plan import Fitted, Goal, NodeLoad, Reb
 from scheduler_core.planning.rebalancing.policy import parse_selector
 from scheduler_core.planning.rebalancing.protections import Protections
 from scheduler_core.planning.rebalancing.reading import DEFAULT_POLICY, Reading, plain_policy, read_policy
-from scheduler_core.planning.rebalancing.strategies.spreading import SpreadRule, TopologySpread
+from scheduler_core.planning.rebalancing.strategies.spreading import TopologySpread
 from scheduler_core.planning.rebalancing.strategies.utilization import Utilization
 from scheduler_core.planning.scenarios.lookup import existing
 from scheduler_core.state import ClusterState
@@ -108,11 +109,7 @@ def rebalance(
 
 def _processed(state: ClusterState, reading: Reading) -> Mask:
     table = state.nodes
-    silent = (
-        info.node.name
-        for info in table.infos
-        if any(each.type == "Ready" and each.status != "True" for each in info.node.status.conditions)
-    )
+    silent = (info.node.name for info in table.infos if not info.node.ready)
     return table.selected(parse_selector(reading.policy.node_selector)) & ~table.named(silent)
 
 
@@ -168,18 +165,12 @@ def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: Reading) -> N
         )
 
 
-def _skew(rule: SpreadRule, before: ClusterState, after: ClusterState) -> Skew | None:
+def _skew(rule: StatedConstraint, before: ClusterState, after: ClusterState) -> Skew | None:
     """None for a rule that held all along."""
-    old, new = rule.on(before), rule.on(after)
-    domains, constraint = old.reach.domains.tolist(), old.constraint
-    if not domains or np.ptp(old.per_domain[domains]) <= constraint.max_skew:
+    counts, max_skew = rule.distribution(before).counts(), rule.rule.constraint.max_skew
+    if plain_skew(counts.values()) <= max_skew:
         return None
-    counts = [
-        {str(old.domains.values[at]): int(each.per_domain[at]) for at in domains} for each in (old, new)
-    ]
-    return Skew(
-        old.namespace, str(old.selector), constraint.topology_key, constraint.max_skew, counts[0], counts[1]
-    )
+    return Skew(*rule.counted, max_skew, counts, rule.distribution(after).counts())
 
 
 def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[NodeLoad]:
@@ -191,7 +182,7 @@ def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[N
     return [
         NodeLoad(
             name,
-            info.node.metadata.labels.get(ZONE, ""),
+            info.node.zone,
             of(info.allocatable),
             of(before.node_pods(name).totals),
             of(after.node_pods(name).totals),

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler_core.inspection.load import requested_share
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -28,12 +29,8 @@ def cordon(mover: Mover, names: list[str]) -> None:
 
 
 def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
-    table = state.nodes
-    shares = [
-        state.columns.requested(each) / np.maximum(table.allocatable(each), 1) for each in ("cpu", "memory")
-    ]
-    fullness = np.max(shares, axis=0)
-    return sorted(names, key=lambda name: fullness[table.row_of[name]])
+    fullness = np.maximum(requested_share(state, "cpu"), requested_share(state, "memory"))
+    return sorted(names, key=lambda name: fullness[state.nodes.row_of[name]])
 
 
 class Emptier:

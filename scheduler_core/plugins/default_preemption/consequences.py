@@ -6,22 +6,13 @@ from collections.abc import Iterator, Sequence
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.report import Breakage, Victim
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING
-from scheduler_core.objects.workloads import ReplicaSet
 from scheduler_core.plugins.default_preemption.budgets import Budgets, allowance
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, own_rules, rules_of, spreads
 from scheduler_core.state.pod_info import PodInfo
-
-
-def workload_of(catalog: Catalog, pod: Pod) -> str:
-    """ "Deployment shop/web", or empty for a bare pod."""
-    owner = pod.metadata.controller
-    if owner and owner.kind == ReplicaSet.kind:
-        replica_set = catalog.get(ReplicaSet, f"{pod.namespace}/{owner.name}")
-        owner = (replica_set and replica_set.metadata.controller) or owner
-    return f"{owner.kind} {pod.namespace}/{owner.name}" if owner else ""
 
 
 def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:
@@ -29,7 +20,7 @@ def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:
         Victim(
             info.key,
             info.priority,
-            workload_of(catalog, info.pod),
+            str(workload_of(catalog, info.pod) or ""),
             info.pod.status.start_time.isoformat() if info.pod.status.start_time else None,
             violates,
         )
@@ -38,7 +29,7 @@ def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:
 
 
 def _subject(catalog: Catalog, pod: Pod) -> str:
-    return workload_of(catalog, pod) or f"Pod {pod.key}"
+    return str(workload_of(catalog, pod) or pod.ref)
 
 
 def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[Breakage]:

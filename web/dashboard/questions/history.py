@@ -8,16 +8,17 @@ from django.http import Http404, HttpRequest, HttpResponse
 
 from api import asking
 from api.problems import invalid, problem
+from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.errors import InputError
 from scheduler_core.store import log, past
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
 from tasks.replays import replay
-from web.dashboard import funnel
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.node_map import MapDataView
 from web.dashboard.pods import verdict_table
 from web.dashboard.questions.fields import revision_in
+from web.dashboard.scores import stacked
 
 _CHANGES_SHOWN = 12
 
@@ -99,11 +100,11 @@ class Replay(ClusterPage):
         except InputError as error:
             return {"attempt": attempt, "obstacle": str(error).removeprefix("cannot be replayed: ")}
         summary = replayed | replayed["summary"]
-        scores = funnel.stacked(summary)
+        scores = stacked(summary)
         return {
             "attempt": attempt,
             "summary": summary,
-            "stages": funnel.stages(summary, funnel.filter_rank(self.scheduler, attempt.profile)),
+            "stages": filter_stages(summary, self.scheduler.profile_named(attempt.profile)),
             "scores": scores,
             "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
             **verdict_table(self, replayed, replayed["node"]),

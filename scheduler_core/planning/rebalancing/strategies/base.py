@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
+from scheduler_core.inspection.load import uncordoned
 from scheduler_core.planning.rebalancing.mover import Mover
 from scheduler_core.planning.rebalancing.policy import PluginArgs, PodFilterArgs
 from scheduler_core.state import ClusterState
@@ -56,13 +57,6 @@ class Strategy:
 
 def placed(state: ClusterState) -> Iterator[PodInfo]:
     return (info for name in state.nodes.names for info in state.node_pods(name).pods)
-
-
-def uncordoned(table: NodeTable) -> Mask:
-    return table.memo.get(
-        "uncordoned",
-        lambda: table.named(each.node.name for each in table.infos if not each.node.spec.unschedulable),
-    )
 
 
 def open_to(table: NodeTable, info: PodInfo) -> Mask:

@@ -1,16 +1,15 @@
 """Replicas that crowd one node, and pods that crowd one domain."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Hashable
 
 import numpy as np
 
+from scheduler_core.inspection.spread import StatedConstraint, stated_by
 from scheduler_core.planning.rebalancing.mover import Mover
 from scheduler_core.planning.rebalancing.policy import DuplicatesArgs, SpreadArgs
 from scheduler_core.planning.rebalancing.strategies.base import Strategy, open_to, placed
-from scheduler_core.plugins.spread_rules import HARD, SOFT, Rule, Spread, own_rules
-from scheduler_core.state import ClusterState
+from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.index_entries import Identity
 from scheduler_core.state.pod_info import PodInfo
@@ -66,17 +65,6 @@ class Duplicates(Strategy):
         return sum(self._family(each) == family for each in neighbours)
 
 
-class SpreadRule(NamedTuple):
-    """A constraint, with a pod that states it."""
-
-    holder: PodInfo
-    rule: Rule
-    keys: tuple[str, ...]
-
-    def on(self, state: ClusterState) -> Spread:
-        return Spread(state, self.holder, self.rule, self.keys)
-
-
 class TopologySpread(Strategy):
     """As in the descheduler, minDomains is left aside: no move can add a domain."""
 
@@ -87,12 +75,12 @@ class TopologySpread(Strategy):
 
     def __init__(self, mover: Mover, args: SpreadArgs, processed: Mask) -> None:
         super().__init__(mover, args, processed)
-        self.rules = list(self._stated())
-        self._by_key: dict[Hashable, list[SpreadRule]] = {}
+        self.rules = self._stated()
+        self._by_key: dict[Hashable, list[StatedConstraint]] = {}
         for each in self.rules:
             for anchor in each.rule.selector.anchors or (None,):
                 self._by_key.setdefault((each.holder.identity.namespace, anchor), []).append(each)
-        self._counting: dict[Identity, list[SpreadRule]] = {}
+        self._counting: dict[Identity, list[StatedConstraint]] = {}
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
         for each in self._rules_counting(info):
@@ -109,39 +97,14 @@ class TopologySpread(Strategy):
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
         return [_excess(each.on(self.state)) for each in self._rules_counting(info)]
 
-    def _stated(self) -> Iterator[SpreadRule]:
-        actions = {
-            *(self.args.constraints or (HARD,)),
-            *([SOFT] if self.args.include_soft_constraints else []),
-        }
-        holders = {
-            (info.shape, info.identity): info
-            for info in placed(self.state)
-            if info.shape.spec.topology_spread_constraints and not info.identity.terminating
-        }
-        seen = set()
-        for info in holders.values():
-            for action in sorted(actions):
-                rules = own_rules(info.pod, action)
-                keys = tuple(each.constraint.topology_key for each in rules)
-                for rule in rules:
-                    constraint = rule.constraint
-                    likeness = (
-                        *(
-                            info.identity.namespace,
-                            rule.selector,
-                            keys,
-                            constraint.topology_key,
-                            constraint.max_skew,
-                        ),
-                        constraint.node_affinity_policy == "Honor" and info.shape.node_rules,
-                        constraint.node_taints_policy == "Honor" and info.shape.spec.tolerations,
-                    )
-                    if likeness not in seen:
-                        seen.add(likeness)
-                        yield SpreadRule(info, rule, keys)
+    def _stated(self) -> list[StatedConstraint]:
+        actions = {*(self.args.constraints or (HARD,)), *[SOFT] * self.args.include_soft_constraints}
+        stated = stated_by(placed(self.state), sorted(actions))
+        return list(
+            {(each.counted, each.reach, each.rule.constraint.max_skew): each for each in stated}.values()
+        )
 
-    def _rules_counting(self, info: PodInfo) -> list[SpreadRule]:
+    def _rules_counting(self, info: PodInfo) -> list[StatedConstraint]:
         identity = info.identity
         if identity not in self._counting:
             self._counting[identity] = [

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from scheduler_core.inspection.load import loads, requested_share, uncordoned
 from scheduler_core.planning.rebalancing.mover import Mover
 from scheduler_core.planning.rebalancing.plan import Band
 from scheduler_core.planning.rebalancing.policy import (
@@ -11,7 +12,7 @@ from scheduler_core.planning.rebalancing.policy import (
     LowUtilizationArgs,
     UtilizationArgs,
 )
-from scheduler_core.planning.rebalancing.strategies.base import Strategy, uncordoned
+from scheduler_core.planning.rebalancing.strategies.base import Strategy
 from scheduler_core.planning.scenarios.upheaval import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -36,9 +37,7 @@ class Utilization(Strategy):
         return info.identity.namespace in self.args.evictable_namespaces
 
     def _per_cent(self, resource: str, rows: Rows = ALL_ROWS) -> Column:
-        allocatable = self.state.nodes.allocatable(resource)[rows]
-        requested = self.state.columns.requested(resource)[rows]
-        return np.where(allocatable > 0, 100.0 * requested / np.maximum(allocatable, 1), 0)
+        return requested_share(self.state, resource, rows, full=100)
 
     def _under_used(self, rows: Rows = ALL_ROWS) -> Mask:
         low = [self._per_cent(name, rows) <= bound for name, bound in self.band.low.items()]
@@ -61,10 +60,8 @@ class LowUtilization(Utilization):
         self.band.high = dict(args.target_thresholds)
         for name in args.thresholds if args.use_deviation_thresholds else ():
             # The mean by size, which no move changes, so the goal cannot run away from the plan.
-            requested, allocatable = self.state.columns.requested(name), self.state.nodes.allocatable(name)
-            mean = float(
-                100 * requested[processed].sum(dtype=float) / max(allocatable[processed].sum(dtype=float), 1)
-            )
+            (total,) = loads(self.state, [name], np.flatnonzero(processed))
+            mean = 100 * total.requested / max(total.allocatable, 1)
             self.band.low[name] = max(mean - args.thresholds[name], 0)
             self.band.high[name] = min(mean + args.target_thresholds[name], 100)
 

@@ -1,0 +1,87 @@
+"""A cluster's workloads, and the pods of each."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.meta import KubeObject, Labels, OwnerReference, Ref
+from scheduler_core.objects.owners import PARENT_KINDS, controller_of, workload_above, workload_of
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.volcano import VolcanoJob
+from scheduler_core.objects.workloads import Workload
+
+WORKLOAD_KINDS = {name: kind for name, kind in KINDS.items() if issubclass(kind, Workload | VolcanoJob)}
+
+
+class WorkloadInfo(NamedTuple):
+    """A workload by name, with its object if the cluster has that."""
+
+    kind: str
+    key: str
+    namespace: str
+    name: str
+    labels: Labels
+    stored: KubeObject | None
+
+
+class WorkloadIndex:
+    """Finds the workload of a pod, and the pods of a workload. The catalog must not change meanwhile."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._names: dict[tuple[str, OwnerReference | None], str] = {}
+
+    def name_of(self, pod: Pod) -> str:
+        """Such as "Deployment shop/web". Empty for a pod without a workload."""
+        key = pod.metadata.namespace, pod.metadata.controller
+        if (name := self._names.get(key)) is None:
+            name = self._names[key] = str(workload_of(self._catalog, pod) or "")
+        return name
+
+    def info(self, ref: Ref) -> WorkloadInfo:
+        stored = self._catalog.find(ref)
+        namespace, _, name = ref.key.partition("/")
+        return WorkloadInfo(*ref, namespace, name, stored.metadata.labels if stored else {}, stored)
+
+    @cached_property
+    def all(self) -> list[Ref]:
+        """Those in the catalog, and those that are only named as owners. In order of key and kind."""
+        catalog = self._catalog
+        found = {workload_above(each) for kind in WORKLOAD_KINDS.values() for each in catalog.all(kind)}
+        for namespace, kind, name in catalog.controllers(Pod):
+            if catalog.find(Ref(kind, f"{namespace}/{name}")) is None:
+                pod = catalog.naming_controller(Pod, (namespace, kind, name))[0]
+                found.update(filter(None, [workload_of(catalog, pod)]))
+        return sorted(found, key=lambda ref: (ref.key, ref.kind))
+
+    def pods_of(self, workload: Ref) -> list[Pod]:
+        """In key order. A ReplicaSet or a Job gives its own pods, even if its workload is another."""
+        catalog, wanted = self._catalog, str(workload)
+        namespace, _, name = workload.key.partition("/")
+        own = (namespace, workload.kind.partition(".")[0], name)
+        controllers = {own, *self._named_after.get((namespace, name), ())}
+        for kind in PARENT_KINDS:
+            controllers |= {(namespace, kind, each.name) for each in catalog.naming_controller(KINDS[kind], own)}
+        pods = (pod for each in controllers for pod in catalog.naming_controller(Pod, each))
+        found = (pod for pod in pods if self.name_of(pod) == wanted or controller_of(pod) == workload)
+        return sorted(found, key=lambda pod: pod.key)
+
+    @cached_property
+    def _named_after(self) -> dict[tuple[str, str], list[tuple[str, str, str]]]:
+        """Pods' controllers, such as web-7d4b9c, under the name that their parent would have."""
+        found = defaultdict(list)
+        for namespace, kind, name in self._catalog.controllers(Pod):
+            found[namespace, name.rpartition("-")[0]].append((namespace, kind, name))
+        return found
+
+
+def parse_workload(name: str) -> Ref:
+    """The inverse of `WorkloadIndex.name_of`."""
+    kind, _, key = name.partition(" ")
+    return Ref(kind, key)
+
+
+def created_at(pod: Pod) -> float:
+    return created.timestamp() if (created := pod.metadata.creation_timestamp) else 0
