@@ -18,7 +18,7 @@ _REDIS = {
 # The in-memory transport has no way to block, and by default looks once a second.
 _QUICK_POLL = {"polling_interval": 0.01}
 
-app = Celery("stowage", include=["tasks.cycles"], fixups=[])
+app = Celery("stowage", include=["tasks.tasks"], fixups=[])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_transport_options=_QUICK_POLL if settings.EMBEDDED else _REDIS,

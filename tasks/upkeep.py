@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from scheduler_core.store import history, log, samples, saved
 from scheduler_core.store.models import Cluster, Lease, Worker
-from tasks.binding import due_reservations
+from tasks.binding.driver import due_reservations
 
 CHECKPOINT_CHANGES = 5000
 

@@ -21,7 +21,7 @@ from scheduler_core.store.models import Worker
 from tasks import measures, upkeep, waking
 from tasks.app import BEAT, BINDING, SCHEDULING, app
 from tasks.chores import repeating, riding_out_outages
-from tasks.cycles import WORKER, owners
+from tasks.tasks import WORKER, scheduling_worker
 
 THREADS = 4
 WATCH_SECONDS = 0.02
@@ -48,12 +48,16 @@ def run(roles: Collection[str]) -> int:
         running.callback(_sign_off)
         for chore in chores:
             running.enter_context(chore)
-        return consume(queues, THREADS * (2 if settings.EMBEDDED else 1), owners.stop) if queues else _idle()
+        return (
+            consume(queues, THREADS * (2 if settings.EMBEDDED else 1), scheduling_worker.stop)
+            if queues
+            else _idle()
+        )
 
 
 def _sign_off() -> None:
     with riding_out_outages():
-        owners.close()
+        scheduling_worker.close()
         measures.flush()
         Worker.objects.filter(name=WORKER).delete()
 
@@ -91,7 +95,7 @@ def _idle() -> int:
 def _heartbeat(roles: Collection[str]) -> None:
     """On a thread of its own, so that no amount of work in a cycle can cost a lease."""
     if SCHEDULING in roles:
-        owners.renew()
+        scheduling_worker.renew()
     show_alive(WORKER, roles)
 
 

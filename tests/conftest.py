@@ -20,10 +20,10 @@ def server(tmp_path_factory):
 def drain(db):
     """Call it to run scheduling and binding cycles in this process, until nothing is due."""
     from tasks import upkeep
-    from tasks.binding import bind_due
-    from tasks.owners import Owners
+    from tasks.binding.driver import bind_due
+    from tasks.scheduling.worker import SchedulingWorker
 
-    owners = Owners("test")
+    worker = SchedulingWorker("test")
 
     def run():
         for _ in range(1000):
@@ -31,12 +31,12 @@ def drain(db):
             if not (to_schedule or to_bind):
                 return
             for cluster_id in to_schedule:
-                owners.schedule(cluster_id)
+                worker.schedule(cluster_id)
             for cluster_id in to_bind:
                 bind_due(cluster_id)
         raise AssertionError("The service never comes to rest.")
 
-    run.owners = owners
+    run.worker = worker
     return run
 
 

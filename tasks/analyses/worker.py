@@ -13,7 +13,7 @@ from tasks import waking
 from tasks.analyses import cycles, jobs, running
 from tasks.app import ANALYSIS
 from tasks.chores import repeating, riding_out_outages
-from tasks.cycles import WORKER
+from tasks.tasks import WORKER
 from tasks.worker import DatabaseWatch, consume, show_alive
 
 _NAME = f"{WORKER}:{ANALYSIS}"

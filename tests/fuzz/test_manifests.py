@@ -23,7 +23,7 @@ from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import HistoricalSnapshot
 from tasks import clusters
 from tasks.analyses import questions
-from tasks.owners import Owners
+from tasks.scheduling.worker import SchedulingWorker
 from tests.fuzz.mutating import damaged, edited, mutants, seeded
 from tests.fuzz.worlds import N1, N2, WORLDS
 from tests.support.asking import NOW, answer
@@ -92,7 +92,7 @@ def asked(world):
 def scheduled(world, drain):
     """The pods' states after an import and the cycles that follow. Nothing stays in the database."""
     with transaction.atomic(), no_logged_fault():
-        drain.owners.__dict__.update(Owners("test").__dict__)
+        drain.worker.__dict__.update(SchedulingWorker("test").__dict__)
         stored = Stored("fuzz")
         clusters.set_config(stored.cluster, document(world["config"]) if world["config"] else None)
         for manifests in (world["cluster"], world["request"].get("manifests")):

@@ -1,8 +1,9 @@
 import pytest
 
 from scheduler_core.objects.pod import RUN_FOR
-from tasks import binding, clusters
-from tasks.binding import bind_due
+from tasks import clusters
+from tasks.binding import driver as binding
+from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, resource
 
 CHEERED_UP = node("n1", labels={"mood": "good"})
@@ -22,14 +23,14 @@ def during_the_stages(monkeypatch, action):
 
 def test_a_reserved_pod_takes_room_before_it_is_bound(box, drain):
     box.apply(node("n1"), pod("a", cpu="3"), pod("b", cpu="3"))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     assert (box.states(), box.pod("a").node) == ({"a": "binding", "b": "unschedulable"}, "n1")
 
 
 def test_a_second_delivery_does_nothing(box, drain, monkeypatch):
     box.apply(node("n1"), pod("a"))
-    drain.owners.schedule(box.id)
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
+    drain.worker.schedule(box.id)
     during_the_stages(monkeypatch, lambda: bind_due(box.id))
     bind_due(box.id)
     bind_due(box.id)
@@ -40,7 +41,7 @@ def test_a_task_that_stalls_past_its_claim_is_replaced_and_then_ignored(
     box, drain, later, monkeypatch, settings
 ):
     box.apply(node("n1"), pod("a"))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     during_the_stages(monkeypatch, lambda: later(settings.LEASE_SECONDS + 1))
     bind_due(box.id)
     assert (box.states(), box.cluster.events.count()) == ({"a": "bound"}, 1)
@@ -48,7 +49,7 @@ def test_a_task_that_stalls_past_its_claim_is_replaced_and_then_ignored(
 
 def test_a_pod_replaced_during_its_binding_is_not_taken_for_the_new_one(box, drain, monkeypatch):
     box.apply(node("n1"), pod("a"))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     during_the_stages(monkeypatch, lambda: (box.delete("Pod", "default/a"), box.apply(pod("a", cpu="9"))))
     bind_due(box.id)
     drain()
@@ -109,7 +110,7 @@ def test_a_rejection_at_permit_waits_for_an_event(box, moody, later):
 
 def test_an_edit_made_while_a_pod_is_being_unreserved_is_kept(box, moody, drain, later, monkeypatch):
     box.apply(node("n1"), pod("a", labels={"permit": "reject"}))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     during_the_stages(monkeypatch, lambda: box.apply(pod("a", labels={"permit": "reject", "team": "x"})))
     later(0)
     assert (box.nodes(), box.pod("a").labels["team"]) == ({"a": ""}, "x")
@@ -147,7 +148,7 @@ def test_deleting_a_waiting_pod_runs_unreserve(box, moody, later):
 
 def test_a_pod_finished_before_its_binding_stays_finished(box, drain):
     box.apply(node("n1"), pod("a"))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     clusters.finish_pod(box.cluster, "default/a")
     drain()
     assert box.states() == {"a": "finished"}

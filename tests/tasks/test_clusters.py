@@ -11,9 +11,10 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log, stalls, writing
 from scheduler_core.store.models import Cluster, LogEntry, Pod
-from tasks import clusters, owner
-from tasks.binding import bind_due
+from tasks import clusters
+from tasks.binding.driver import bind_due
 from tasks.chores import riding_out_outages
+from tasks.scheduling import driver
 from tests.support.builders import deployment, node, pod, priority_class, resource
 from tests.support.sandbox import Stored
 
@@ -149,7 +150,7 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
     box, moody, drain, later, monkeypatch, seed
 ):
     rng = random.Random(seed)
-    monkeypatch.setattr(owner, "BATCH_PODS", 3)
+    monkeypatch.setattr(driver, "BATCH_PODS", 3)
     classes = [{}, {"priorityClassName": "high"}, {"terminationGracePeriodSeconds": 0}]
     classes += [{"labels": {"permit": mood}} for mood in ("wait", "reject")]
     edits = [
@@ -161,10 +162,10 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
         lambda: box.delete("Node", f"n{rng.randrange(6)}"),
     ]
     cycles = [
-        lambda: drain.owners.schedule(box.id),
+        lambda: drain.worker.schedule(box.id),
         lambda: bind_due(box.id),
         lambda: later(1, False),
-        drain.owners.close,
+        drain.worker.close,
     ]
     box.apply(priority_class("high", 10))
     for _ in range(80):
@@ -176,9 +177,9 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
     for _ in range(3):
         later(11)
     warm = clusters.snapshot(box.cluster)
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     owned, fresh = (
-        drain.owners._slots[box.id].owner.cache.state,
+        drain.worker._slots[box.id].driver.cache.state,
         ClusterState(log.rebuild(box.id, warm.revision)[0]),
     )
     assert list(owned.catalog) == list(fresh.catalog)

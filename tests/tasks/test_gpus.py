@@ -2,7 +2,8 @@ import random
 
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.pod import Pod
-from tasks import clusters, owner
+from tasks import clusters
+from tasks.scheduling import driver
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, only
 from tests.support.asking import answer
 from tests.support.builders import priority_class
@@ -13,7 +14,7 @@ def state(box):
 
 
 def test_packing_gives_pods_the_devices_that_whatif_does(box, drain, monkeypatch):
-    monkeypatch.setattr(owner, "BATCH_PODS", 7)
+    monkeypatch.setattr(driver, "BATCH_PODS", 7)
     dice = random.Random(1)
     cluster = [*(gpu_node(f"n{n}", 4, mib=16000, cpu="24") for n in range(5)), gpu_pod("old", 0.4, "n1")]
     sizes = [0, 0.2, 0.3, 0.45, 0.6, "4000", 1]

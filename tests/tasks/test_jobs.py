@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
-from tasks import binding, clusters
-from tasks.binding import bind_due
+from tasks import clusters
+from tasks.binding import driver as binding
+from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, priority_class
 from tests.support.jobs import (
     cluster_queue,
@@ -38,7 +39,7 @@ def test_a_gang_is_reserved_in_one_revision_when_its_last_member_comes(box, drai
     drain()
     assert box.pod("g-0").message == "PodGroup default/g needs 3 pods at once and has only 2"
     box.apply(last)
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     assert len(set(box.cluster.reservations.values_list("revision", "gang"))) == 1
     assert box.cluster.reservations.count() == 3
     drain()
@@ -75,7 +76,7 @@ def test_a_timeout_releases_every_member(box, moody, later):
 
 def test_a_member_deleted_before_binding_releases_the_others(box, drain, later):
     box.apply(*NODES, *gang("g", 3))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     box.delete("Pod", "default/g-0")
     later(0)
     assert box.nodes() == {"g-1": "", "g-2": ""}
@@ -201,7 +202,7 @@ def test_the_minimum_does_not_wait_for_a_spare_member(box, moody, later):
 
 def test_a_node_deleted_mid_bind_takes_the_spare_members_back_too(box, drain, later):
     box.apply(*(node(name, cpu="1") for name in "abcd"), *gang("g", 4, minimum=3))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     box.delete("Node", box.pod("g-0").node)
     bind_due(box.id)
     assert set(box.nodes().values()) == {""}
@@ -213,12 +214,12 @@ def test_a_node_deleted_mid_bind_takes_the_spare_members_back_too(box, drain, la
 def test_a_replacement_for_a_member_lost_mid_bind_is_not_bound_alone(box, drain, monkeypatch, claimed):
     *first, last = gang("g", 3)
     box.apply(*NODES, *first, last)
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     box.delete("Pod", "default/g-2")
 
     def replace():
         box.apply(last)
-        drain.owners.schedule(box.id)
+        drain.worker.schedule(box.id)
 
     if claimed:
         advance = binding._advance

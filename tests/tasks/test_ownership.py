@@ -6,16 +6,17 @@ from django.utils import timezone
 
 from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, Worker
-from tasks import clusters, owner, owners, upkeep
-from tasks.owner import Owner
-from tasks.owners import Owners
+from tasks import clusters, upkeep
+from tasks.scheduling import driver, worker
+from tasks.scheduling.driver import SchedulingDriver
+from tasks.scheduling.worker import SchedulingWorker
 from tests.support.builders import node, pod
 from tests.support.sandbox import Stored
 
 
 def during_planning(monkeypatch, action):
     """Runs the action once, between a batch's planning and its commit. Returns the batches planned."""
-    plan, batches = Owner._plan, []
+    plan, batches = SchedulingDriver._plan, []
 
     def interrupted(self):
         batches.append(plan(self))
@@ -23,7 +24,7 @@ def during_planning(monkeypatch, action):
             action()
         return batches[-1]
 
-    monkeypatch.setattr(Owner, "_plan", interrupted)
+    monkeypatch.setattr(SchedulingDriver, "_plan", interrupted)
     return batches
 
 
@@ -35,7 +36,7 @@ def test_a_live_lease_keeps_other_workers_out(box, drain):
     box.apply(node("n1"))
     drain()
     box.apply(pod("a"))
-    Owners("other").schedule(box.id)
+    SchedulingWorker("other").schedule(box.id)
     assert (box.states(), leases.holder(box.id)) == ({"a": "active"}, "test")
 
 
@@ -43,16 +44,16 @@ def test_a_lease_that_ran_out_unclaimed_is_simply_renewed(box, drain):
     box.apply(node("n1"))
     drain()
     expire(box)
-    drain.owners.renew()
+    drain.worker.renew()
     assert (leases.holder(box.id), Lease.objects.get().fence) == ("test", 1)
 
 
 def test_a_batch_under_an_old_fence_is_not_committed(box, drain, monkeypatch):
     box.apply(node("n1"), pod("a"))
     during_planning(monkeypatch, lambda: (expire(box), leases.SCHEDULERS.acquire(box.id, "other")))
-    drain.owners.schedule(box.id)
+    drain.worker.schedule(box.id)
     assert (box.states(), box.cluster.attempts.count()) == ({"a": "active"}, 0)
-    Owners("other").schedule(box.id)
+    SchedulingWorker("other").schedule(box.id)
     assert box.states() == {"a": "binding"}
 
 
@@ -60,8 +61,8 @@ def test_a_successor_keeps_the_queue_and_retries_nothing(box, drain):
     box.apply(node("n1"), pod("a"), pod("large", cpu="9"), pod("gated", schedulingGates=[{"name": "g"}]))
     drain()
     before = list(box.cluster.queue_entries.order_by("pod").values())
-    drain.owners.close()
-    Owners("other").schedule(box.id)
+    drain.worker.close()
+    SchedulingWorker("other").schedule(box.id)
     assert list(box.cluster.queue_entries.order_by("pod").values()) == before
     assert (box.cluster.attempts.count(), leases.holder(box.id)) == (2, "other")
 
@@ -69,10 +70,10 @@ def test_a_successor_keeps_the_queue_and_retries_nothing(box, drain):
 def test_a_successor_replays_the_events_that_nobody_heard(box, drain):
     box.apply(node("n1"), pod("large", cpu="9"), pod("huge", cpu="90"))
     drain()
-    drain.owners.close()
+    drain.worker.close()
     box.apply(node("n2", cpu="10"))
     assert upkeep.to_schedule() == [box.id]
-    Owners("other").schedule(box.id)
+    SchedulingWorker("other").schedule(box.id)
     assert (box.nodes(), box.entry("huge").attempts) == ({"large": "n2", "huge": ""}, 1)
 
 
@@ -116,9 +117,9 @@ def test_a_failed_commit_leaves_no_trace(box, drain, monkeypatch):
         raise OperationalError
 
     box.apply(node("n1"), pod("a", cpu="4"))
-    monkeypatch.setattr(owners, "REST_SECONDS", 0)
+    monkeypatch.setattr(worker, "REST_SECONDS", 0)
     with monkeypatch.context() as broken:
-        broken.setattr(owner.queueing, "save", lost_connection)
+        broken.setattr(driver.queueing, "save", lost_connection)
         with pytest.raises(OperationalError):
             drain()
     assert box.states() == {"a": "active"}
@@ -143,8 +144,8 @@ def test_a_cluster_deleted_during_a_cycle_is_let_go(db, drain, monkeypatch):
     doomed.apply(node("n1"), pod("a"))
     during_planning(monkeypatch, lambda: clusters.delete(doomed.cluster))
     drain()
-    drain.owners.renew()
-    assert (drain.owners._slots, Lease.objects.count()) == ({}, 0)
+    drain.worker.renew()
+    assert (drain.worker._slots, Lease.objects.count()) == ({}, 0)
 
 
 def test_a_new_cluster_is_offered_to_the_worker_with_the_fewest(box):

@@ -16,7 +16,8 @@ from scheduler_core.objects.pod import RUN_FOR
 from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log
-from tasks import clusters, health, owner
+from tasks import clusters, health
+from tasks.scheduling import driver
 from tests.support.builders import deployment, node, pod, priority_class
 
 CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -36,7 +37,7 @@ def test_a_pod_is_bound_and_leaves_its_attempt_and_event(box, drain):
 
 @pytest.mark.parametrize("batch_size", [7, 1000])
 def test_pods_go_where_whatif_puts_them(box, drain, monkeypatch, batch_size):
-    monkeypatch.setattr(owner, "BATCH_PODS", batch_size)
+    monkeypatch.setattr(driver, "BATCH_PODS", batch_size)
     rng = random.Random(batch_size)
     base = [priority_class("high", 10), *(node(f"n{index}", zone="ab"[index % 2]) for index in range(12))]
     classes = [{}, {"priorityClassName": "high"}]
@@ -217,7 +218,7 @@ def test_each_stage_is_logged_when_asked(box, drain, caplog):
 
 
 def test_the_number_of_queries_does_not_grow_with_the_pods(box, drain, monkeypatch):
-    monkeypatch.setattr(owner, "BATCH_SECONDS", 60)
+    monkeypatch.setattr(driver, "BATCH_SECONDS", 60)
     box.apply(node("n1", cpu="100", memory="500Gi"))
     drain()
     counts = []

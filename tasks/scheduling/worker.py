@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scheduler_core.store import leases
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.warm import over_budget
-from tasks.owner import Owner
+from tasks.scheduling.driver import SchedulingDriver
 from tasks.waking import wake
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ REST_SECONDS = 1.0
 @dataclass
 class _Slot:
     cluster_id: int
-    owner: Owner | None = None
+    driver: SchedulingDriver | None = None
     running: bool = False
     wanted: bool = False
     size: int = 0
@@ -30,17 +30,17 @@ class _Slot:
     rests_until: float = 0.0
 
     def empty(self) -> None:
-        owner, self.owner, self.size = self.owner, None, 0
-        if owner:
-            owner.close()
+        driver, self.driver, self.size = self.driver, None, 0
+        if driver:
+            driver.close()
 
 
-class Owners:
+class SchedulingWorker:
     """Any thread may call `schedule`. Wake-ups for a cluster that is being scheduled fold into one."""
 
-    def __init__(self, worker: str) -> None:
-        self.worker = worker
-        self._leases = leases.SCHEDULERS.held_by(worker)
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._leases = leases.SCHEDULERS.held_by(name)
         self._slots: dict[int, _Slot] = {}
         self._lock = threading.Lock()
         self._stopping = False
@@ -96,19 +96,19 @@ class Owners:
 
     def _cycle(self, slot: _Slot) -> bool:
         try:
-            if slot.owner is None:
-                if (lease := leases.SCHEDULERS.acquire(slot.cluster_id, self.worker)) is None:
+            if slot.driver is None:
+                if (lease := leases.SCHEDULERS.acquire(slot.cluster_id, self.name)) is None:
                     # Sent before the holder took the lease, perhaps, and after its last look at the log.
                     if leases.holder(slot.cluster_id):
                         wake(slot.cluster_id)
                     return False
-                slot.owner = Owner(lease)
-            more = slot.owner.cycle()
+                slot.driver = SchedulingDriver(lease)
+            more = slot.driver.cycle()
         except (leases.LeaseLostError, Cluster.DoesNotExist):
             logger.info("Cluster %d was taken over or deleted; dropping its state", slot.cluster_id)
             slot.empty()
             return True
-        slot.size = slot.owner.cache.size
+        slot.size = slot.driver.cache.size
         return more
 
     def _drop_idle(self) -> None:

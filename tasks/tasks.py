@@ -8,21 +8,21 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Cluster
 from tasks import upkeep
 from tasks.app import app
-from tasks.binding import bind_due
+from tasks.binding.driver import bind_due
 from tasks.chores import riding_out_outages
-from tasks.owners import Owners
+from tasks.scheduling.worker import SchedulingWorker
 from tasks.waking import wake, wake_binder
 
 # A data folder has one embedded worker at a time, so the next may take its leases at once.
 WORKER = "embedded" if settings.EMBEDDED else leases.new_holder_name()
 
-owners = Owners(WORKER)
+scheduling_worker = SchedulingWorker(WORKER)
 
 
 @app.task(name="stowage.schedule")
 def schedule(cluster_id: int) -> None:
     with riding_out_outages():
-        owners.schedule(cluster_id)
+        scheduling_worker.schedule(cluster_id)
 
 
 @app.task(name="stowage.bind")

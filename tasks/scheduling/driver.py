@@ -20,7 +20,7 @@ from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
 from tasks import schedulers
 from tasks.batch import Batch
-from tasks.recording import record
+from tasks.scheduling.recording import record
 from tasks.timers import PodTimers
 from tasks.waking import wake_binder
 
@@ -30,7 +30,7 @@ WARY_CYCLES = 3
 """After a batch is undone, so many more are planned under the lock, as its writer is seldom done."""
 
 
-class Owner:
+class SchedulingDriver:
     """After any exception its memory may be ahead of the database: close it and make another."""
 
     def __init__(self, lease: Lease) -> None:

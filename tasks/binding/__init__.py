@@ -1,0 +1,1 @@
+"""The binding worker: it claims reservations, runs their binding cycles and commits the results."""

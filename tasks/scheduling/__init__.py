@@ -1,0 +1,1 @@
+"""The scheduling worker: it leases clusters, feeds their loops and commits what they decide."""
