@@ -194,7 +194,7 @@ class AdmissionRound:
             job = replace(job, terms=replace(job.terms, minimum=job.members.done + len(job.pending)))
         if assignment.fit is Fit.BY_PREEMPTING:
             return self._preempt(job, queue, ledger, assignment)
-        return self._placer.step(job, job.pending) if job.short > 1 or job.terms.togetherness else Ruling([])
+        return self._placer.step(job, job.pending) if job.short > 1 or job.terms.topology else Ruling([])
 
     def _preempt(
         self, job: Job, queue: ClusterQueue, ledger: Ledger, assignment: Assignment

@@ -227,7 +227,7 @@ def _kind_of(job: Job) -> object:
     """Equal for jobs that would find the same victims. One that has started is like no other."""
     terms = job.terms
     pods = tuple((likeness(pod), task_of(pod), pod.spec.preemption_policy) for pod in job.pending)
-    needs = job.short, tuple(job.tasks_short.items()), terms.togetherness
+    needs = job.short, tuple(job.tasks_short.items()), terms.topology
     return terms.volcano_queue, terms.priority, needs, pods, job.id if job.members.done else job.id.namespace
 
 

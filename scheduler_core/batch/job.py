@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler_core.objects.gangs import Terms
+from scheduler_core.objects.gangs import JobTerms
 from scheduler_core.objects.membership import VOLCANO_TASK, JobId
 from scheduler_core.objects.pod import Pod
-from scheduler_core.state.jobs import Members
+from scheduler_core.state.jobs import JobPods
 
 
 def task_of(pod: Pod) -> str:
@@ -16,8 +16,8 @@ def task_of(pod: Pod) -> str:
 
 @dataclass
 class Job:
-    members: Members
-    terms: Terms
+    members: JobPods
+    terms: JobTerms
     pending: list[Pod]
     """Those that are not gated, in their order of arrival."""
     position: int

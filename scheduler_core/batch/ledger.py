@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, ResourceGroup
 from scheduler_core.objects.quantity import Quantity, milli, scheduler_units
-from scheduler_core.state.jobs import Charge
+from scheduler_core.state.jobs import QuotaCharge
 
 
 class Line(NamedTuple):
@@ -101,18 +101,18 @@ def _tree(catalog: Catalog) -> dict[str, Holder]:
 
 
 class Ledger:
-    def __init__(self, catalog: Catalog, charged: Mapping[Charge, int]) -> None:
+    def __init__(self, catalog: Catalog, charged: Mapping[QuotaCharge, int]) -> None:
         self._catalog = catalog
         self.queues = catalog.derived("quota tree", (ClusterQueue, Cohort), partial(_tree, catalog))
         self.usage: dict[str, Usage] = {name: Counter() for name in self.queues}
         self.book(charged, 1)
 
-    def book(self, charged: Mapping[Charge, int], sign: int) -> None:
+    def book(self, charged: Mapping[QuotaCharge, int], sign: int) -> None:
         for charge, amount in charged.items():
             if found := self.line_of(charge):
                 self.usage[found[0]][found[1]] += sign * amount
 
-    def line_of(self, charge: Charge) -> tuple[str, Line] | None:
+    def line_of(self, charge: QuotaCharge) -> tuple[str, Line] | None:
         """The ClusterQueue and the line that a charge falls on."""
         local = self._catalog.get(LocalQueue, charge.local_queue)
         queue = self.queues.get(local.spec.cluster_queue) if local else None

@@ -18,7 +18,7 @@ from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import counted, thousandths
 from scheduler_core.plugins.batch import Coscheduling, CoschedulingArgs
 from scheduler_core.state import ClusterState
-from scheduler_core.state.jobs import Members, demand_of
+from scheduler_core.state.jobs import JobPods, demand_of
 from scheduler_core.state.view import NodeView
 
 # Finding victims is dear, so only the most promising domains are tried for it.
@@ -42,8 +42,8 @@ class Placer:
         self._may_hold = may_hold
         self._positions = {pod.key: position for position, pod in enumerate(pods)}
 
-    def job(self, job: JobId | Members) -> Job:
-        members = job if isinstance(job, Members) else self.state.jobs.get(job)
+    def job(self, job: JobId | JobPods) -> Job:
+        members = job if isinstance(job, JobPods) else self.state.jobs.get(job)
         assert members is not None
         pending = [pod for pod in members.pending if self.scheduler.gate(pod) is None]
         pending.sort(key=lambda pod: self._positions.get(pod.key, -1))
@@ -101,7 +101,7 @@ class Placer:
             return refusal(waiting, Coscheduling.name, f"{job.terms.name} {error}")
 
     def ask(self, job: Job, waiting: list[Pod], allowance: Allowance | None = None) -> Ask:
-        if job.short > 1 or job.tasks_short or job.terms.togetherness:
+        if job.short > 1 or job.tasks_short or job.terms.topology:
             return Ask(waiting, max(job.short, 1), job.tasks_short, allowance)
         return Ask(waiting[:1], 1, Counter(), allowance)
 
@@ -110,7 +110,7 @@ class Placer:
         base = self._base(ask.pods, without)
         if _lack_of_resources(base, job):
             return self._trial(base)
-        if not job.terms.togetherness:
+        if not job.terms.topology:
             return self._run(base, ask)
         search, best = self._search(base, job, ask, emptied=False), None
         for place in self._places(job, ask, search):
@@ -172,27 +172,27 @@ class Placer:
         return trial
 
     def _search(self, base: ClusterState, job: Job, ask: Ask, emptied: bool) -> Search:
-        assert job.terms.togetherness is not None
+        assert job.terms.topology is not None
         table = base.nodes
         taken = {
             table.row_of[pod.spec.node_name]
             for pod in job.members.placed
             if pod.spec.node_name in table.row_of
         }
-        levels = levels_for(base, job.terms.togetherness)
+        levels = levels_for(base, job.terms.topology)
         return Search(levels, Room(base, self.scheduler, ask.pods, emptied), taken, table.size)
 
     def _places(self, job: Job, ask: Ask, search: Search) -> Iterator[Place]:
         # A domain with room for the pods beyond the minimum too is better than a tighter one without.
         for count in dict.fromkeys((len(ask.pods), ask.count)):
             yield from (place for _, place in search.whole_domains(count))
-        if job.terms.togetherness and not job.terms.togetherness.required:
+        if job.terms.topology and not job.terms.topology.required:
             yield from search.fewest_domains(ask.count)
 
     def _attempt_with_victims(self, job: Job, ask: Ask) -> Trial | None:
         """A trial in which members may preempt. If it fails, a lone pod's is kept for its message."""
-        base, togetherness = self._base(ask.pods), job.terms.togetherness
-        if not (togetherness and togetherness.required):
+        base, topology = self._base(ask.pods), job.terms.topology
+        if not (topology and topology.required):
             trial = self._run(base, ask, preempt=True)
             return trial if trial.succeeded or ask.count == 1 else None
         best, lowest = None, None
@@ -216,7 +216,7 @@ class Placer:
     def _failure(self, job: Job, waiting: list[Pod], ask: Ask, trial: Trial) -> Ruling:
         first = trial.failure or Seat(waiting[0], message="no domain holds all of its pods that are placed")
         rejected_by = first.rejected_by | {Coscheduling.name}
-        if job.short <= 1 and not job.tasks_short and not job.terms.togetherness:
+        if job.short <= 1 and not job.tasks_short and not job.terms.topology:
             alike = likeness(waiting[0])
             return Ruling(
                 [

@@ -9,7 +9,7 @@ from scheduler_core.batch.ledger import Holder, Ledger, Usage
 from scheduler_core.batch.victims import Unit, fewest
 from scheduler_core.objects.kueue import QueuePreemption
 from scheduler_core.objects.membership import JobId
-from scheduler_core.state.jobs import Charge, charges_of
+from scheduler_core.state.jobs import QuotaCharge, charges_of
 
 
 class QuotaPreemption:
@@ -22,7 +22,7 @@ class QuotaPreemption:
         self._job = job
         self._wanted = wanted
         self._scarce = {line for line, amount in wanted.items() if amount > ledger.available(queue, line)}
-        self._charges: dict[JobId, Counter[Charge]] = {}
+        self._charges: dict[JobId, Counter[QuotaCharge]] = {}
 
     def victims(self, admitted: Iterable[tuple[str, Job]]) -> list[Unit] | None:
         """`admitted` has every other job that holds quota, with its ClusterQueue, the least valued first."""
@@ -49,7 +49,7 @@ class QuotaPreemption:
         charged = [(pod, charges) for pod in job.members.active if (charges := charges_of(pod))]
         unit, total = (
             Unit(job, [pod for pod, _ in charged]),
-            sum((each for _, each in charged), Counter[Charge]()),
+            sum((each for _, each in charged), Counter[QuotaCharge]()),
         )
         self._charges[job.id] = total
         lines = {found[1] for charge in total if (found := self._ledger.line_of(charge))}

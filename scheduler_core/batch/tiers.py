@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.network import Network, Tier
 from scheduler_core.network.hierarchy import HyperNodes
-from scheduler_core.objects.gangs import Togetherness
+from scheduler_core.objects.gangs import TopologyRequest
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
@@ -20,7 +20,7 @@ class UnknownLevelError(Exception):
     pass
 
 
-def levels_for(state: ClusterState, wish: Togetherness) -> list[Level]:
+def levels_for(state: ClusterState, wish: TopologyRequest) -> list[Level]:
     """Tightest first. For a required wish they end at the widest that it allows."""
     tiers = _tiers_naming(state, wish.level) if isinstance(wish.level, str) else _numbered_tiers(state)
     if wish.required and isinstance(wish.level, str):

@@ -10,7 +10,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
-from scheduler_core.objects.volcano import Task, VolcanoGroup, VolcanoGroupSpec, VolcanoJob
+from scheduler_core.objects.volcano import VolcanoGroup, VolcanoGroupSpec, VolcanoJob, VolcanoTask
 
 _TASK_INDEX = "volcano.sh/task-index"
 
@@ -42,7 +42,7 @@ def delete_dependants(txn: CatalogTransaction, job: VolcanoJob) -> None:
         txn.delete(group)
 
 
-def _tasks(job: VolcanoJob) -> Iterator[tuple[str, Task]]:
+def _tasks(job: VolcanoJob) -> Iterator[tuple[str, VolcanoTask]]:
     return ((task.name or f"default{index}", task) for index, task in enumerate(job.spec.tasks))
 
 
@@ -70,7 +70,12 @@ def _put_group(txn: CatalogTransaction, job: VolcanoJob) -> VolcanoGroup:
 
 
 def _make(
-    txn: CatalogTransaction, job: VolcanoJob, group: VolcanoGroup, name: str, task: Task, indexes: list[int]
+    txn: CatalogTransaction,
+    job: VolcanoJob,
+    group: VolcanoGroup,
+    name: str,
+    task: VolcanoTask,
+    indexes: list[int],
 ) -> None:
     if not indexes:
         return

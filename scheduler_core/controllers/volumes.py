@@ -20,8 +20,8 @@ from scheduler_core.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     PersistentVolumeSpec,
-    Phase,
     StorageClass,
+    StorageStatus,
     VolumeNodeAffinity,
 )
 
@@ -37,7 +37,7 @@ _CSI_SUCCESSORS = {
     "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
     "kubernetes.io/portworx-volume": "pxd.portworx.com",
 }
-_BOUND = Phase("Bound")
+_BOUND = StorageStatus("Bound")
 
 
 def _annotated(obj: KubeObject, annotations: dict[str, str]) -> ObjectMeta:
@@ -60,7 +60,7 @@ def with_claim_defaults(txn: CatalogTransaction, claim: PersistentVolumeClaim) -
         if defaults:
             newest = max(defaults, key=lambda each: each.metadata.creation_timestamp or txn.now)
             spec = replace(spec, storage_class_name=newest.name)
-    return replace(claim, spec=spec, status=claim.status if claim.status.phase else Phase("Pending"))
+    return replace(claim, spec=spec, status=claim.status if claim.status.phase else StorageStatus("Pending"))
 
 
 def keeping_volume(claim: PersistentVolumeClaim, old: PersistentVolumeClaim) -> PersistentVolumeClaim:
@@ -215,4 +215,4 @@ def release(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:
         if volume.spec.persistent_volume_reclaim_policy == "Delete":
             txn.delete(volume)
         else:
-            txn.put(replace(volume, status=Phase("Released")))
+            txn.put(replace(volume, status=StorageStatus("Released")))

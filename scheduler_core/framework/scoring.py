@@ -98,7 +98,7 @@ def draw(cycle: Cycle, rows: Ints) -> int:
 
 
 def lots(cycle: Cycle, rows: Ints) -> Column:
-    drawn = cycle.state.nodes.lots[rows]
+    drawn = cycle.state.nodes.name_hashes[rows]
     drawn ^= crc32(f"{cycle.seed}/{cycle.info.key}".encode())
     drawn *= _SCRAMBLE
     return drawn

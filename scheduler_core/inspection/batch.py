@@ -118,11 +118,11 @@ def overview(state: ClusterState, scheduler: Scheduler, now: datetime) -> Overvi
 
 
 def _is_gang(job: Job) -> bool:
-    return job.terms.minimum > 1 or bool(job.terms.togetherness or job.terms.missing)
+    return job.terms.minimum > 1 or bool(job.terms.topology or job.terms.missing)
 
 
 def _gang(job: Job) -> Gang:
-    members, terms, wish = job.members, job.terms, job.terms.togetherness
+    members, terms, wish = job.members, job.terms, job.terms.topology
     waits = bool(members.pending) and job.short > 0
     return Gang(
         name=terms.name,

@@ -59,7 +59,7 @@ def requested_share(state: ClusterState, resource: str, rows: Rows = ALL_ROWS, f
 def offered_resources(state: ClusterState) -> list[str]:
     """All that some node offers."""
     offered = (name for info in state.nodes.infos for name, amount in info.allocatable.items() if amount)
-    return state.nodes.lasting.get("offered resources", lambda: _in_order(offered))
+    return state.nodes.stable_memo.get("offered resources", lambda: _in_order(offered))
 
 
 def uncordoned(table: NodeTable) -> Mask:

@@ -14,7 +14,7 @@ from scheduler_core.objects.pod import Pod, SpreadConstraint
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Rule, Spread, own_rules
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
-from scheduler_core.state.nodes import Domains
+from scheduler_core.state.nodes import LabelDomains
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -27,7 +27,7 @@ class Distribution(NamedTuple):
     """The number of pods in each domain that counts."""
 
     label: str
-    domains: Domains
+    domains: LabelDomains
     eligible: Ints
     per_domain: Ints
     skew: int

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scheduler_core.manifests.bundle import Bundle
 from scheduler_core.manifests.documents import documents, plain, to_json
 from scheduler_core.manifests.files import files_of
-from scheduler_core.manifests.reader import Reader
-from scheduler_core.manifests.source import Entry, Source
+from scheduler_core.manifests.reader import Bundle, ManifestReader
+from scheduler_core.manifests.source import RawDocument, SourceText
 from scheduler_core.manifests.text import as_utf8
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import Findings, InputError, Problem
@@ -17,7 +16,7 @@ __all__ = ["Bundle", "read_bytes", "read_document", "read_manifests", "read_path
 
 def read_paths(paths: Sequence[str], *, hash_key: bytes = b"", namespace: str = "default") -> Bundle:
     """Files, folders, and "-" for standard input. `namespace` is for the objects that name none."""
-    reader = Reader(hash_key, namespace or "default")
+    reader = ManifestReader(hash_key, namespace or "default")
     with collector_paused():
         for file in files_of(paths, reader.findings):
             reader.read_file(file.data, file.name, in_folder=file.in_folder)
@@ -25,7 +24,7 @@ def read_paths(paths: Sequence[str], *, hash_key: bytes = b"", namespace: str = 
 
 
 def read_bytes(data: bytes, source: str, *, hash_key: bytes = b"") -> Bundle:
-    reader = Reader(hash_key)
+    reader = ManifestReader(hash_key)
     with collector_paused():
         reader.read_file(data, source)
         return reader.finish(source)
@@ -33,15 +32,15 @@ def read_bytes(data: bytes, source: str, *, hash_key: bytes = b"") -> Bundle:
 
 def read_manifests(items: list[Any], source: str, *, hash_key: bytes = b"") -> Bundle:
     """Manifests that are parsed already."""
-    reader = Reader(hash_key)
+    reader = ManifestReader(hash_key)
     with collector_paused():
-        reader.read_entry(Source(source), Entry(to_json(items, source)))
+        reader.read_entry(SourceText(source), RawDocument(to_json(items, source)))
         return reader.finish(source)
 
 
 def read_document(data: bytes, source: str) -> Any:
     """One JSON or YAML document as plain data. A number that would not read back as written stays text."""
-    text = Source(source, as_utf8(data, source))
+    text = SourceText(source, as_utf8(data, source))
     found = list(documents(text, Findings(), split_items=False))
     if len(found) != 1:
         raise InputError(Problem(f"expected one document, found {len(found) or 'none'}", source))

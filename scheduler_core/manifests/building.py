@@ -8,28 +8,30 @@ from msgspec.structs import replace
 
 from scheduler_core.manifests.documents import plain
 from scheduler_core.manifests.report import Report
-from scheduler_core.manifests.schema import coerce, decoder, spell_checker
+from scheduler_core.manifests.schema import coerce, decoder, strict_decoder
 from scheduler_core.manifests.secrets import clean_metadata, clean_pod_spec, clean_pod_template
-from scheduler_core.manifests.source import Entry, Source
+from scheduler_core.manifests.source import RawDocument, SourceText
 from scheduler_core.manifests.templates import with_clean_templates
 from scheduler_core.manifests.validation import check_object
 from scheduler_core.manifests.validation.basics import check_metadata
 from scheduler_core.manifests.validation.network import check_network_rules
 from scheduler_core.manifests.validation.pods import check_gpu_share, check_pod_spec, check_pod_status
-from scheduler_core.objects.errors import Findings
+from scheduler_core.objects.bulk import with_shared_parts
+from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_OBJECT_BYTES
-from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.meta import Condition, KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
-from scheduler_core.objects.sharing import with_shared_parts
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Workload
 
 _HELM_HOOK = "helm.sh/hook"
 _NUL = b"\\u0000"
+_SOURCE = SourceText("the API server")
+_SCHEDULED = Condition("PodScheduled", "True")
 
 
-class _PodShell(msgspec.Struct, rename="camel", gc=False):
-    """A pod with its spec unread, as replicas' specs need reading only once."""
+class _PartialPod(msgspec.Struct, rename="camel", gc=False):
+    """A pod whose spec is still JSON, so that a spec shared by replicas is decoded only once."""
 
     metadata: ObjectMeta
     spec: Raw
@@ -38,30 +40,32 @@ class _PodShell(msgspec.Struct, rename="camel", gc=False):
     status: PodStatus = Pod().status
 
 
-_decode_shell = decoder(_PodShell)
+_decode_partial = decoder(_PartialPod)
 _decode_spec = decoder(PodSpec)
 
 
-class Builder:
+class ObjectBuilder:
+    """Makes typed objects from JSON, validates them and removes their secrets."""
+
     def __init__(self, findings: Findings, hash_key: bytes, namespace: str = "default") -> None:
         self._findings = findings
         self._hash_key = hash_key
         self._namespace = namespace
         self._specs: dict[bytes, PodSpec] = {}
-        self._spell_check_pod = spell_checker(Pod)
+        self._check_pod_fields = strict_decoder(Pod)
 
-    def plain_pod(self, source: Source, entry: Entry, implied_kind: str) -> Pod | None:
-        """A short cut for what most of any input is. None leaves the entry to `build`."""
+    def plain_pod(self, source: SourceText, entry: RawDocument, implied_kind: str) -> Pod | None:
+        """A fast path for ordinary pods, which are most of any input. If it returns None, call `build`."""
         json = entry.json
         try:
-            shell = _decode_shell(json)
-            if (shell.kind or implied_kind) != "Pod" or shell.api_version != "v1":
+            partial = _decode_partial(json)
+            if (partial.kind or implied_kind) != "Pod" or partial.api_version != "v1":
                 return None
-            metadata, written = shell.metadata, bytes(shell.spec)
+            metadata, written = partial.metadata, bytes(partial.spec)
             known = self._specs.get(written)
             spec = known or _decode_spec(written)
             if not (metadata.uid and spec.node_name):
-                self._spell_check_pod(json)
+                self._check_pod_fields(json)
         except msgspec.ValidationError:
             return None
         if _HELM_HOOK in metadata.annotations or len(json) > MAX_OBJECT_BYTES or _NUL in bytes(json):
@@ -73,12 +77,12 @@ class Builder:
             check_pod_spec(spec, ("spec",), report)
             if not (spec.node_name or report.remarks or report.stored):
                 self._specs[written] = spec
-        check_pod_status(shell.status, report)
+        check_pod_status(partial.status, report)
         check_gpu_share(metadata.annotations, spec, (), report)
         check_network_rules(metadata.annotations, (), report)
-        return with_shared_parts(Pod(metadata, spec, shell.status))
+        return with_shared_parts(Pod(metadata, spec, partial.status))
 
-    def build(self, model: type[KubeObject], entry: Entry, report: Report) -> KubeObject | None:
+    def build(self, model: type[KubeObject], entry: RawDocument, report: Report) -> KubeObject | None:
         """None for an object that is refused, or that Helm would not install."""
         json = bytes(entry.json)
         if len(json) > MAX_OBJECT_BYTES:
@@ -89,7 +93,7 @@ class Builder:
         manifest: dict[str, Any] = {}
         if obj is None or issubclass(model, Workload) or _HELM_HOOK in obj.metadata.annotations:
             manifest = plain(json, report.source)
-            if _is_idle_hook(manifest):
+            if _is_skipped_hook(manifest):
                 return None
         if obj is None:
             _identify_loosely(manifest, namespace, report)
@@ -111,7 +115,7 @@ class Builder:
 
 def _decode_clean(model: type[KubeObject], json: bytes) -> KubeObject | None:
     try:
-        spell_checker(model)(json)
+        strict_decoder(model)(json)
         return None if _NUL in json else decoder(model)(json)
     except msgspec.ValidationError:
         return None
@@ -144,8 +148,24 @@ def _identify_loosely(manifest: dict[str, Any], namespace: str, report: Report) 
     report.stored = bool(metadata.get("uid"))
 
 
-def _is_idle_hook(manifest: dict[str, Any]) -> bool:
+def _is_skipped_hook(manifest: dict[str, Any]) -> bool:
     """Tests, and hooks for deletion or rollback, do not run when a chart is installed or upgraded."""
     metadata = _mapping(manifest, "metadata")
     hooks = str(_mapping(metadata, "annotations").get(_HELM_HOOK) or "install")
     return not metadata.get("uid") and "install" not in hooks and "upgrade" not in hooks
+
+
+def read_served(kind: type[KubeObject], json: Raw, hash_key: bytes) -> KubeObject:
+    """Reads one object from an API server, with the same checks as for a file. Raises InputError."""
+    findings, entry = Findings(), RawDocument(json)
+    builder = ObjectBuilder(findings, hash_key)
+    plain = builder.plain_pod(_SOURCE, entry, "Pod") if kind is Pod else None
+    obj = plain or builder.build(kind, entry, Report(findings, _SOURCE, entry, kind.kind))
+    findings.raise_problems()
+    if obj is None:
+        raise InputError(Problem("has no uid"))
+    if isinstance(obj, Pod) and _SCHEDULED in obj.status.conditions:
+        # It only repeats nodeName. Dropping it makes a confirmed binding equal to the assumed one.
+        conditions = tuple(each for each in obj.status.conditions if each != _SCHEDULED)
+        return replace(obj, status=replace(obj.status, conditions=conditions))
+    return obj

@@ -1,4 +1,4 @@
-"""Which type an apiVersion and kind stand for, and what is lost when they stand for none."""
+"""Maps an apiVersion and kind to its class, and says what is lost by skipping a kind that has none."""
 
 import re
 from functools import lru_cache
@@ -7,7 +7,7 @@ from unicodedata import normalize
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.manifests.source import Json, printable
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.meta import KubeObject, api_group, kind_id_of
 
 _UNRELATED_KINDS = {
     "Binding",
@@ -38,32 +38,23 @@ _GAPS = {
 _CONTAINERS = re.compile(rb'"containers"\s*:\s*\[')
 
 
-def _group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
-
-
-_BY_GROUP = {(_group(kind.api_version), kind.kind): kind for kind in KINDS.values()}
+_BY_GROUP = {(api_group(kind.api_version), kind.kind): kind for kind in KINDS.values()}
 _GROUPS = {group for group, _ in _BY_GROUP} | {"extensions", "core"}
 
 
 @lru_cache(maxsize=1024)
 def model_for(api_version: str, kind: str) -> type[KubeObject] | None:
     """A group with no dot cannot be a custom resource's, so there the kind alone decides."""
-    group = _group(api_version)
+    group = api_group(api_version)
     return _BY_GROUP.get((group, kind)) if "." in group else KINDS.get(kind)
 
 
-def kind_id(api_version: str, kind: str) -> str:
-    group = _group(api_version)
-    return f"{kind}.{group}" if "." in group and not group.endswith(".k8s.io") else kind
-
-
 @lru_cache(maxsize=1024)
-def slip_in(api_version: str, kind: str) -> str | None:
-    group = _group(api_version)
+def typo_warning(api_version: str, kind: str) -> str | None:
+    group = api_group(api_version)
     if kind in KINDS:
         meant = KINDS[kind].api_version
-        if group in _GROUPS or nearest(group, [_group(meant)], cutoff=0.9):
+        if group in _GROUPS or nearest(group, [api_group(meant)], cutoff=0.9):
             return f"skipped, as {printable(api_version)} has no such kind; did you mean apiVersion {meant}?"
     elif (
         group in _GROUPS
@@ -74,9 +65,9 @@ def slip_in(api_version: str, kind: str) -> str | None:
     return None
 
 
-def gap_left_by(api_version: str, kind: str, json: Json) -> str | None:
+def skip_warning(api_version: str, kind: str, json: Json) -> str | None:
     """Why skipping this object may change an answer."""
-    gap = _GAPS.get(_group(api_version)) or _GAPS.get(kind)
+    gap = _GAPS.get(api_group(api_version)) or _GAPS.get(kind)
     if not gap and kind not in _UNRELATED_KINDS and _CONTAINERS.search(bytes(json)):
         gap = "the pods that this kind would create are not modelled"
-    return gap and f"{printable(kind_id(api_version, kind))} skipped: {gap}"
+    return gap and f"{printable(kind_id_of(api_version, kind))} skipped: {gap}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.manifests.source import Entry, Json, Source, printable
+from scheduler_core.manifests.source import Json, RawDocument, SourceText, printable
 from scheduler_core.manifests.yaml_documents import yaml_documents
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_DEPTH, MAX_OBJECTS
@@ -27,11 +27,11 @@ def too_many_objects(source: str, limit: int = MAX_OBJECTS) -> InputError:
     return InputError(Problem(f"holds more than the limit of {limit:,} objects", source))
 
 
-def documents(source: Source, findings: Findings, split_items: bool = True) -> Iterator[Entry]:
+def documents(source: SourceText, findings: Findings, split_items: bool = True) -> Iterator[RawDocument]:
     if not _LOOKS_LIKE_JSON.match(source.text):
         return yaml_documents(source, findings, split_items)
     try:
-        return map(Entry, _json_documents(source, findings))
+        return map(RawDocument, _json_documents(source, findings))
     except RecursionError:
         raise too_deep(source.name) from None
     except json.JSONDecodeError as error:
@@ -45,17 +45,17 @@ def documents(source: Source, findings: Findings, split_items: bool = True) -> I
     raise InputError(problem)
 
 
-def _json_documents(source: Source, findings: Findings) -> list[Json]:
-    # Only the slower parser sees repeated keys, which are a slip of the hand: tools do not write them.
+def _json_documents(source: SourceText, findings: Findings) -> list[Json]:
+    # Only the slower parser sees repeated keys, and those occur only in hand-written files.
     if len(source.text) > _HAND_WRITTEN_BYTES:
         try:
             return list(_split(source.text))
         except msgspec.DecodeError:
             pass
-    return list(_careful_split(source, findings))
+    return list(_slow_split(source, findings))
 
 
-def _careful_split(source: Source, findings: Findings) -> Iterator[bytes]:
+def _slow_split(source: SourceText, findings: Findings) -> Iterator[bytes]:
     def note_repeats(pairs: list[tuple[str, Any]]) -> int:
         last = dict(pairs)
         for key in (key for key, value in pairs if last[key] != value) if len(last) < len(pairs) else ():
@@ -66,10 +66,10 @@ def _careful_split(source: Source, findings: Findings) -> Iterator[bytes]:
     text, end = source.text.decode(), 0
     while (gap := _BETWEEN_DOCUMENTS.match(text, end)) and gap.end() < len(text):
         end = decoder.raw_decode(text, gap.end())[1]
-        yield _digestible(text[gap.end() : end].encode(), source.name)
+        yield _without_surrogates(text[gap.end() : end].encode(), source.name)
 
 
-def _digestible(document: bytes, source: str) -> bytes:
+def _without_surrogates(document: bytes, source: str) -> bytes:
     """Half a surrogate pair would stop msgspec. As NUL it is refused only in a field that is kept."""
     try:
         _split(document)

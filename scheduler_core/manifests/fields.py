@@ -1,17 +1,65 @@
-"""Fields that Kubernetes has and scheduling does not need. Knowing them tells typos from the ordinary."""
+"""The fields that Stowage does not keep. Knowing them tells a typo from a field that is merely not needed."""
 
-from scheduler_core.manifests.batch_fields import HARMLESS, NOT_HONOURED
-from scheduler_core.objects import links, node, pod, policy, selectors, storage, workloads
+from scheduler_core.objects import (
+    kueue,
+    links,
+    node,
+    pod,
+    pod_groups,
+    policy,
+    selectors,
+    storage,
+    volcano,
+    workloads,
+)
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import Model, ObjectMeta
 
+_FAIR_SHARING = {
+    "fairSharing": "is not honoured: jobs go by priority and age, those within their quota first"
+}
+_CHECKS = "is not honoured: a job is admitted as soon as it has quota"
+
+NOT_MODELLED: dict[type, dict[str, str]] = {
+    pod_groups.UpstreamGroupSpec: {
+        "disruptionMode": "is not honoured: a gang is evicted whole when it would fall below its minimum",
+        "parentCompositePodGroupName": "is not honoured: each group is scheduled on its own",
+        "preemptionPolicy": "is not honoured: each pod's own policy applies",
+        "resourceClaims": "dynamic resource allocation is not modelled",
+    },
+    volcano.VolcanoGroupSpec: {"subGroupPolicy": "is not honoured: the group is placed as one gang"},
+    volcano.VolcanoQueueSpec: {
+        "affinity": "is not honoured: the queue's jobs may use any node",
+        "extendClusters": "is not honoured: jobs stay in this cluster",
+    },
+    volcano.VolcanoTask: {
+        "dependsOn": "is not honoured: all tasks start together",
+        "partitionPolicy": "is not honoured: the job is placed as one gang",
+    },
+    volcano.VolcanoJobSpec: {"volumes": "is not honoured: only volumes in a task's template are checked"},
+    kueue.ClusterQueueSpec: {
+        **_FAIR_SHARING,
+        **dict.fromkeys(("admissionChecks", "admissionChecksStrategy"), _CHECKS),
+        "admissionScope": _FAIR_SHARING["fairSharing"],
+        "concurrentAdmissionPolicy": "is not honoured: flavors are tried in order",
+    },
+    kueue.CohortSpec: _FAIR_SHARING,
+    kueue.LocalQueueSpec: _FAIR_SHARING,
+    kueue.FlavorFungibility: {"preference": "is not honoured: borrowing is preferred to preemption"},
+}
 _SHARED_SOURCES = (
     "azureFile cephfs fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos "
     "vsphereVolume"
 )
 
 _BY_TYPE: dict[type[Model], str] = {
-    **HARMLESS,
+    pod_groups.GroupPolicy: "basic",
+    pod_groups.UpstreamWorkloadSpec: "controllerRef podGroupTemplates",
+    pod_groups.UpstreamGroupSpec: "podGroupTemplateRef workloadRef",
+    volcano.VolcanoQueueSpec: "type",
+    volcano.VolcanoTask: "maxRetry policies topologyPolicy",
+    volcano.VolcanoJobSpec: "maxRetry minSuccess plugins policies runningEstimate ttlSecondsAfterFinished",
+    kueue.WorkloadPriorityClass: "description",
     ObjectMeta: "resourceVersion selfLink managedFields finalizers deletionGracePeriodSeconds clusterName",
     pod.PodSpec: (
         "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks "
@@ -65,6 +113,23 @@ _BY_TYPE: dict[type[Model], str] = {
 }
 
 _DECLARED_IN_FULL = (
+    pod.WorkloadReference,
+    pod.SchedulingGroup,
+    pod_groups.CoschedulingSpec,
+    pod_groups.GangPolicy,
+    volcano.VolcanoNetworkTopology,
+    volcano.VolcanoGroupSpec,
+    volcano.Guarantee,
+    kueue.FlavorResourceQuota,
+    kueue.BorrowWithinCohort,
+    kueue.ClusterQueueSpec,
+    kueue.CohortSpec,
+    kueue.FlavorQuotas,
+    kueue.FlavorSpec,
+    kueue.FlavorFungibility,
+    kueue.LocalQueueSpec,
+    kueue.QueuePreemption,
+    kueue.ResourceGroup,
     links.LinkEnd,
     links.LinkSpec,
     pod.Affinity,
@@ -106,5 +171,3 @@ IGNORED: dict[type, frozenset[str]] = {
     },
 }
 """In a type that is not here, such as a status, unknown fields pass without a word."""
-
-NOT_MODELLED: dict[type, dict[str, str]] = NOT_HONOURED

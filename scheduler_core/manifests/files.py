@@ -1,4 +1,4 @@
-"""Finds the files that paths stand for."""
+"""Finds and loads the files that a list of paths refers to."""
 
 import os
 import sys
@@ -15,17 +15,19 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
 _CHUNK_BYTES = 2**24
 
 
-class File(NamedTuple):
+class InputFile(NamedTuple):
+    """One file's name and content."""
+
     name: str
     data: bytes
     in_folder: bool = False
 
 
-def files_of(paths: Sequence[str], findings: Findings) -> Iterator[File]:
+def files_of(paths: Sequence[str], findings: Findings) -> Iterator[InputFile]:
     for path in dict.fromkeys(paths):
         try:
             if path == "-":
-                yield File("standard input", _drain(sys.stdin.buffer, "standard input"))
+                yield InputFile("standard input", _drain(sys.stdin.buffer, "standard input"))
             elif path and Path(path).is_dir():
                 yield from (_load(each, in_folder=True) for each in _manifests_in(Path(path)))
             else:
@@ -51,12 +53,12 @@ def _manifests_in(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def _load(path: Path, in_folder: bool = False) -> File:
+def _load(path: Path, in_folder: bool = False) -> InputFile:
     name = _name(path)
     if path.stat().st_size > MAX_INPUT_BYTES:
         raise too_large(name)
     with path.open("rb") as stream:
-        return File(name, stream.read() if path.is_file() else _drain(stream, name), in_folder)
+        return InputFile(name, stream.read() if path.is_file() else _drain(stream, name), in_folder)
 
 
 def _drain(stream: BinaryIO, name: str) -> bytes:

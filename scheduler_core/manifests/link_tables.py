@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -12,8 +13,7 @@ from zlib import crc32
 
 import msgspec
 
-from scheduler_core.manifests import link_figures
-from scheduler_core.manifests.source import Entry, Source, printable
+from scheduler_core.manifests.source import RawDocument, SourceText, printable
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.links import UNTYPED_ENDS, TopologyLink
@@ -34,16 +34,30 @@ _FIGURES = ("latency", "bandwidth")
 _REQUIRED = ("source", "target", *_FIGURES)
 _SUM = re.compile(r"(?:grand )?(?:totals?|sum|average):?", re.I)
 _TYPED_END = re.compile(r"(node|switch|label) ?[:/=] ?(.+)", re.I | re.S)
+_FIGURE = re.compile(
+    r"'?([-+\u2212]?) ?([\d.,][\d.,' \u2019]{0,30}?)([eE][-+]?\d{1,2})? ?([^\d.,' ].{0,30})?", re.ASCII
+)
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
+_TIME_UNITS = {
+    "ns": "ns|nsec|nanos|nanoseconds?",
+    "us": "[u\N{GREEK SMALL LETTER MU}]s(?:ec)?|micros|microseconds?",
+    "ms": "ms|msec|millis|milliseconds?",
+    "s": "s|sec|seconds?",
+}
+_RATE = re.compile(r"([kmgt]i?)?(?: ?(?:b|bits?)(?:ps|/s|/sec| s)?|be)?", re.I)
+_BYTES = re.compile(r"[kKMGT]?i?B(?:ps|/s|/sec)")
 
 
-class _Header(NamedTuple):
+class _TableHeader(NamedTuple):
+    """A table's header row: its delimiter, and the position and unit of each column."""
+
     delimiter: str
     line: int
     columns: dict[str, int]
     units: dict[str, str]
 
 
-def link_entries(source: Source, findings: Findings, in_folder: bool) -> Iterator[Entry] | None:
+def link_entries(source: SourceText, findings: Findings, in_folder: bool) -> Iterator[RawDocument] | None:
     """None if the text is not a table. Its content decides, as a request's body has no name."""
     head = source.text[:_HEAD_BYTES]
     if _MANIFEST.search(head):
@@ -51,7 +65,7 @@ def link_entries(source: Source, findings: Findings, in_folder: bool) -> Iterato
     header = _find_header(head.decode(errors="ignore"))
     missing = [each for each in _REQUIRED if not header or each not in header.columns]
     if header and not missing:
-        return _Table(source, header, findings).entries()
+        return _LinkTable(source, header, findings).entries()
     if not source.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) and len(missing) > 1:
         return None
     if in_folder and len(missing) > 1:
@@ -70,7 +84,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _find_header(text: str) -> _Header | None:
+def _find_header(text: str) -> _TableHeader | None:
     found = (
         _as_header(delimiter, line, row)
         for delimiter in ",;\t|"
@@ -80,8 +94,8 @@ def _find_header(text: str) -> _Header | None:
     return best if best and len(best.columns) > 1 else None
 
 
-def _as_header(delimiter: str, line: int, row: list[str]) -> _Header:
-    header = _Header(delimiter, line, {}, {})
+def _as_header(delimiter: str, line: int, row: list[str]) -> _TableHeader:
+    header = _TableHeader(delimiter, line, {}, {})
     for index, cell in enumerate(row):
         words = " ".join(re.sub(r"[-_()\[\],:*]", " ", cell[:80]).split())
         for column, titles in _TITLES.items():
@@ -92,14 +106,16 @@ def _as_header(delimiter: str, line: int, row: list[str]) -> _Header:
     return header
 
 
-class _Table:
-    def __init__(self, source: Source, header: _Header, findings: Findings) -> None:
+class _LinkTable:
+    """Turns the rows of one table into TopologyLink manifests."""
+
+    def __init__(self, source: SourceText, header: _TableHeader, findings: Findings) -> None:
         self._source, self._header, self._findings = source, header, findings
         self._marks: set[str] = set()
         self._names: Counter[str] = Counter()
         self._pairs: set[frozenset[str]] = set()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[RawDocument]:
         rows = list(self._link_rows())
         # Some sheets give the units in a second row of the header.
         if (
@@ -113,10 +129,10 @@ class _Table:
             )
         if not rows and not self._findings.problems:
             raise InputError(Problem("the table has no links under its header", self._source.name))
-        self._marks = link_figures.decimal_marks(cells[each] for _, cells in rows for each in _FIGURES)
+        self._marks = decimal_marks(cells[each] for _, cells in rows for each in _FIGURES)
         for line, cells in rows:
             if manifest := self._manifest(line, cells):
-                yield Entry(msgspec.json.encode(manifest), (line - 1, 0))
+                yield RawDocument(msgspec.json.encode(manifest), (line - 1, 0))
 
     def _link_rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         header = self._header
@@ -172,8 +188,8 @@ class _Table:
         }
 
     def _figure(self, column: str, cell: str) -> str:
-        number, unit = link_figures.split(cell, self._marks, comma_likely=self._header.delimiter == ";")
-        read = link_figures.latency if column == "latency" else link_figures.bandwidth
+        number, unit = split(cell, self._marks, comma_likely=self._header.delimiter == ";")
+        read = latency if column == "latency" else bandwidth
         return read(number, unit or self._header.units[column])
 
     def _name(self, line: int, given: str, ends: list[dict[str, str]]) -> str:
@@ -219,3 +235,57 @@ def _slug(text: str) -> str:
         return text.lower()
     lossless = text.isascii() and 0 < len(name) <= 240
     return name if lossless else f"{name[:230].rstrip('-') or 'link'}-{crc32(text.encode()):08x}"
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that these cells use for decimals, where that is beyond doubt."""
+    numbers = (match[2].strip() for cell in cells if (match := _FIGURE.fullmatch(cell)))
+    return {
+        found[-1] for each in numbers if not _GROUPED.fullmatch(each) and (found := re.findall("[.,]", each))
+    }
+
+
+def split(cell: str, marks: set[str], comma_likely: bool) -> tuple[Decimal, str]:
+    """The number and its unit. 1,500 is read by the table's other decimal marks, and refused without any."""
+    if not (match := _FIGURE.fullmatch(cell)):
+        raise ValueError(f"`{printable(cell)}` is not a number with its unit")
+    if match[1] not in ("", "+"):
+        raise ValueError(f"`{printable(cell)}` is negative")
+    digits = re.sub("[' \u2019]", "", match[2])
+    if grouped := _GROUPED.fullmatch(digits):
+        mark, whole = grouped[1], digits.replace(grouped[1], "")
+        if digits.count(mark) > 1 or (marks and mark not in marks):
+            digits = whole
+        elif marks != {mark} and (mark == "," or comma_likely):
+            raise ValueError(f"`{digits}` can be read two ways; write {whole} or {digits}0")
+    elif "," in digits and "." in digits:
+        digits = digits.replace("," if digits.index(",") < digits.index(".") else ".", "")
+    try:
+        return Decimal(digits.replace(",", ".") + (match[3] or "")).normalize(), match[4] or ""
+    except ArithmeticError:
+        raise ValueError(f"`{printable(cell)}` is not a number with its unit") from None
+
+
+def latency(number: Decimal, unit: str) -> str:
+    for name, spellings in _TIME_UNITS.items():
+        if re.fullmatch(spellings, unit.casefold()):
+            return f"{number:f}{name}"
+    if number or unit:
+        raise _no_unit(unit, "20us, or head the column like `latency (us)`")
+    return "0"
+
+
+def bandwidth(number: Decimal, unit: str) -> str:
+    if _BYTES.fullmatch(unit):
+        raise ValueError(f"{unit} is bytes a second; give bits, like 25 Gbit/s")
+    match = _RATE.fullmatch(unit)
+    if not match or (not unit and 0 < number < 10**6):
+        raise _no_unit(unit, "25G, or head the column like `bandwidth (Gbit/s)`")
+    prefix = (match[1] or "").capitalize()
+    return f"{number:f}{'k' if prefix == 'K' else prefix}"
+
+
+def _no_unit(unit: str, example: str) -> ValueError:
+    return ValueError(
+        f"{f'`{printable(unit)}` is not its unit' if unit else 'needs its unit'}; write it like {example}"
+    )

@@ -2,23 +2,23 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from scheduler_core.manifests import dispatch
-from scheduler_core.manifests.building import Builder
-from scheduler_core.manifests.bundle import Bundle
+from scheduler_core.manifests.building import ObjectBuilder
 from scheduler_core.manifests.documents import documents, plain, too_deep, too_many_objects
 from scheduler_core.manifests.link_tables import link_entries
 from scheduler_core.manifests.report import Report
 from scheduler_core.manifests.schema import decoder
-from scheduler_core.manifests.source import Entry, Source, printable
+from scheduler_core.manifests.source import RawDocument, SourceText, printable
 from scheduler_core.manifests.text import as_utf8, too_large
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_INPUT_BYTES, MAX_OBJECTS
-from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.meta import KubeObject, ObjectMeta, kind_id_of
 from scheduler_core.objects.policy import Namespace
 
 _TypeName = tuple[str, str]
@@ -39,17 +39,36 @@ _NOT_AN_OBJECT = "expected a Kubernetes object with apiVersion and kind, as `kub
 _MORE_PAGES = re.compile(rb'"continue":\s*"[^"]')
 
 
-class _Head(msgspec.Struct, rename="camel"):
+@dataclass
+class Bundle:
+    """The objects read from some input, with the warnings about them."""
+
+    objects: list[KubeObject] = field(default_factory=list)
+    """Typed, validated and free of secrets, in the order given."""
+    warnings: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many objects of each kind were left out."""
+    config: dict[str, Any] | None = None
+    """A KubeSchedulerConfiguration found among the objects, unchecked."""
+    sources: list[str] = field(default_factory=list)
+    """The file of each object, for messages. Empty when the objects came from no file."""
+
+
+class _DocumentHead(msgspec.Struct, rename="camel"):
+    """The top-level fields that tell what a document is."""
+
     api_version: str | None = None
     kind: str | None = None
     metadata: Raw = Raw(b"null")
     items: list[Raw] | dict[str, Raw] | str | None = None
 
 
-class Reader:
+class ManifestReader:
+    """Collects the objects of one or more files into a Bundle."""
+
     def __init__(self, hash_key: bytes, namespace: str = "default") -> None:
         self.findings = Findings()
-        self._builder = Builder(self.findings, hash_key, namespace)
+        self._builder = ObjectBuilder(self.findings, hash_key, namespace)
         self._bundle = Bundle()
         self._positions: dict[tuple[type, str, str], int] = {}
         self._bytes = 0
@@ -63,7 +82,7 @@ class Reader:
         self._in_folder = in_folder
         documents_before = self._documents
         try:
-            source = Source(name, as_utf8(data, name))
+            source = SourceText(name, as_utf8(data, name))
             self._bytes += len(source.text)
             if self._bytes > MAX_INPUT_BYTES:
                 raise too_large(name)
@@ -75,7 +94,7 @@ class Reader:
         if self._documents == documents_before and not in_folder:
             self._empty_files.append(name)
 
-    def read_entry(self, source: Source, entry: Entry) -> None:
+    def read_entry(self, source: SourceText, entry: RawDocument) -> None:
         self._documents += 1
         try:
             self._read(source, entry, _UNTYPED, 0)
@@ -93,7 +112,7 @@ class Reader:
         self._bundle.warnings = self.findings.warnings
         return self._bundle
 
-    def _read(self, source: Source, entry: Entry, implied: _TypeName, depth: int) -> None:
+    def _read(self, source: SourceText, entry: RawDocument, implied: _TypeName, depth: int) -> None:
         self._entries += 1
         if self._entries > MAX_OBJECTS:
             raise too_many_objects(source.name, MAX_OBJECTS)
@@ -104,7 +123,7 @@ class Reader:
                 Problem(f"lists are nested deeper than the limit of {_MAX_LIST_DEPTH}", source.name)
             )
         try:
-            head = decoder(_Head)(entry.json)
+            head = decoder(_DocumentHead)(entry.json)
         except msgspec.ValidationError:
             return self._read_other(source, entry, implied, depth)
         api_version, kind = head.api_version or implied[0], head.kind or implied[1]
@@ -122,7 +141,7 @@ class Reader:
             )
         return self._read_object(source, entry, api_version, kind)
 
-    def _read_other(self, source: Source, entry: Entry, implied: _TypeName, depth: int) -> None:
+    def _read_other(self, source: SourceText, entry: RawDocument, implied: _TypeName, depth: int) -> None:
         try:
             members = decoder(list[Raw])(entry.json)
         except msgspec.ValidationError:
@@ -132,7 +151,7 @@ class Reader:
         for index, member in enumerate(members):
             self._read(source, entry.child(member, index), implied, depth + 1)
 
-    def _read_list(self, source: Source, entry: Entry, head: _Head, depth: int) -> None:
+    def _read_list(self, source: SourceText, entry: RawDocument, head: _DocumentHead, depth: int) -> None:
         report = Report(self.findings, source, entry, head.kind or "List")
         if head.items and not isinstance(head.items, list):
             return report.refuse(("items",), "expected a list")
@@ -146,7 +165,7 @@ class Reader:
             self._read(source, entry.child(member, "items", index), implied, depth + 1)
         return None
 
-    def _read_untyped(self, source: Source, entry: Entry, depth: int) -> None:
+    def _read_untyped(self, source: SourceText, entry: RawDocument, depth: int) -> None:
         fields = decoder(dict[str, Raw])(entry.json)
         if "nodes" in fields and "pods" in fields:
             self._read_simulator_export(source, entry, fields, depth)
@@ -156,7 +175,7 @@ class Reader:
             self._not_an_object(source, entry, "expected a Kubernetes object, but it has no kind")
 
     def _read_simulator_export(
-        self, source: Source, entry: Entry, fields: dict[str, Raw], depth: int
+        self, source: SourceText, entry: RawDocument, fields: dict[str, Raw], depth: int
     ) -> None:
         for key, kind in _SIMULATOR_KEYS.items():
             if key in fields:
@@ -169,13 +188,13 @@ class Reader:
                 {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": _CONFIG} | config, source
             )
 
-    def _not_an_object(self, source: Source, entry: Entry, message: str) -> None:
+    def _not_an_object(self, source: SourceText, entry: RawDocument, message: str) -> None:
         if self._in_folder:
             self.findings.warn(f"{source.name}: skipped what is not a Kubernetes object", "not an object")
         else:
             Report(self.findings, source, entry).refuse((), message)
 
-    def _read_object(self, source: Source, entry: Entry, api_version: str, kind: str) -> None:
+    def _read_object(self, source: SourceText, entry: RawDocument, api_version: str, kind: str) -> None:
         report = Report(self.findings, source, entry, kind)
         if model := dispatch.model_for(api_version, kind):
             if obj := self._builder.build(model, entry, report):
@@ -192,18 +211,18 @@ class Reader:
         elif kind == "Status" and api_version == "v1":
             report.refuse((), "this is an API server's error reply, not a manifest")
         else:
-            self._bundle.skipped[printable(dispatch.kind_id(api_version, kind))] += 1
-            if slip := dispatch.slip_in(api_version, kind):
+            self._bundle.skipped[printable(kind_id_of(api_version, kind))] += 1
+            if slip := dispatch.typo_warning(api_version, kind):
                 report.warn(("kind",), slip)
-            elif gap := dispatch.gap_left_by(api_version, kind, entry.json):
+            elif gap := dispatch.skip_warning(api_version, kind, entry.json):
                 self._unmodelled[gap] += 1
 
-    def _set_config(self, config: dict[str, Any], source: Source) -> None:
+    def _set_config(self, config: dict[str, Any], source: SourceText) -> None:
         if self._bundle.config not in (None, config):
             self.findings.warn(f"{source.name}: more than one {_CONFIG} is given; the last is used")
         self._bundle.config = config
 
-    def _add(self, obj: KubeObject, source: Source) -> None:
+    def _add(self, obj: KubeObject, source: SourceText) -> None:
         objects, metadata = self._bundle.objects, obj.metadata
         position = count = len(objects)
         if metadata.name:

@@ -1,10 +1,12 @@
-"""What is wrong with one object."""
+"""Collects the problems of one object."""
 
-from scheduler_core.manifests.source import Entry, Path, Source, dotted, printable
+from scheduler_core.manifests.source import Path, RawDocument, SourceText, dotted, printable
 from scheduler_core.objects.errors import Findings, Problem
 
 
 class Report:
+    """The errors and warnings about one object. It adds the file, line and name to each."""
+
     __slots__ = (
         "_entry",
         "_findings",
@@ -17,7 +19,7 @@ class Report:
         "stored",
     )
 
-    def __init__(self, findings: Findings, source: Source, entry: Entry, kind: str = "") -> None:
+    def __init__(self, findings: Findings, source: SourceText, entry: RawDocument, kind: str = "") -> None:
         self._findings = findings
         self._source = source
         self._entry = entry

@@ -1,4 +1,4 @@
-"""Turns JSON into typed objects: at once when it is clean, else field by field, coercing and diagnosing."""
+"""Turns JSON into typed objects. Clean input is decoded directly; other input is coerced field by field."""
 
 import re
 from collections import deque
@@ -40,16 +40,12 @@ def decoder(model: type[T]) -> Callable[[Json], T]:
 
 
 @cache
-def spell_checker(model: type) -> Callable[[Json], object]:
+def strict_decoder(model: type) -> Callable[[Json], object]:
     """Raises ValidationError at any field that Kubernetes does not have, at the speed of decoding."""
-    return msgspec.json.Decoder(_strict_twin(_shape(model))).decode
+    return msgspec.json.Decoder(_strict_type(_shape(model))).decode
 
 
-def _shape(model: type) -> inspect.Type:
-    return _type_info(model)
-
-
-_type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
+_shape: Callable[[type], inspect.Type] = cache(inspect.type_info)
 _fields_by_model: dict[type, dict[str, inspect.Field]] = {}
 
 
@@ -63,13 +59,13 @@ def _without_null(shape: inspect.Type) -> inspect.Type:
     return shape.types[0] if isinstance(shape, inspect.UnionType) and len(shape.types) == 2 else shape
 
 
-def _strict_twin(shape: inspect.Type) -> Any:
+def _strict_type(shape: inspect.Type) -> Any:
     shape = _without_null(shape)
-    if isinstance(shape, inspect.VarTupleType) and (item := _strict_twin(shape.item_type)) is not msgspec.Raw:
+    if isinstance(shape, inspect.VarTupleType) and (item := _strict_type(shape.item_type)) is not msgspec.Raw:
         return list[item]  # type: ignore[valid-type]
     if isinstance(shape, inspect.StructType) and shape.cls in IGNORED:
         members = dict.fromkeys(IGNORED[shape.cls], msgspec.Raw)
-        members |= {name: _strict_twin(each.type) for name, each in _fields(shape).items()}
+        members |= {name: _strict_type(each.type) for name, each in _fields(shape).items()}
         fields = [(name, member, None) for name, member in members.items()]
         return msgspec.defstruct(shape.cls.__name__, fields, forbid_unknown_fields=True, gc=False)
     return msgspec.Raw
@@ -78,12 +74,12 @@ def _strict_twin(shape: inspect.Type) -> Any:
 def coerce(data: Any, model: type[T], report: Report) -> T | None:
     """None if there were problems, which are then in the report."""
     before = report.refusals
-    clean = _Coercion(model, report).value(data, _shape(model), ())
+    clean = _Coercer(model, report).value(data, _shape(model), ())
     return msgspec.convert(clean, model) if report.refusals == before else None
 
 
 @lru_cache(maxsize=256)
-def _homes(root: type, name: str) -> list[Path]:
+def _valid_paths(root: type, name: str) -> list[Path]:
     """The places in a kind of object where a field of this name belongs."""
     homes = []
     queue: deque[tuple[Path, inspect.Type]] = deque([((), _shape(root))])
@@ -98,7 +94,7 @@ def _homes(root: type, name: str) -> list[Path]:
     return homes
 
 
-def _nearest_home(root: type, path: Path) -> str | None:
+def _nearest_valid_path(root: type, path: Path) -> str | None:
     here = [step for step in path if isinstance(step, str)]
 
     def distance(home: Path) -> int:
@@ -106,7 +102,7 @@ def _nearest_home(root: type, path: Path) -> str | None:
         shared = next((i for i, (a, b) in enumerate(zip(here, steps, strict=False)) if a != b), len(steps))
         return len(here) + len(steps) - 2 * shared
 
-    homes = _homes(root, here[-1])
+    homes = _valid_paths(root, here[-1])
     return ".".join(map(str, min(homes, key=distance))) if homes else None
 
 
@@ -115,8 +111,11 @@ def _nearest_field(model: type, name: str) -> str | None:
     return nearest(name, [*_fields_by_model[model], *IGNORED[model]])
 
 
-class _Coercion:
-    """Messages name what was found by its shape, never by its value, which could be a misplaced secret."""
+class _Coercer:
+    """Converts plain data to fit a type, and reports each field that cannot be converted.
+
+    Messages give the type of what was found and never its value, which could be a misplaced secret.
+    """
 
     def __init__(self, root: type, report: Report) -> None:
         self._root = root
@@ -190,7 +189,7 @@ class _Coercion:
         elif self._report.remarks > MAX_WARNINGS:
             # Looking for what was meant is slow, and this one will only be counted.
             self._report.warn(path, "unknown field, ignored")
-        elif home := _nearest_home(self._root, path):
+        elif home := _nearest_valid_path(self._root, path):
             self._report.warn(path, f"is ignored here; it belongs at {home}")
         elif meant := _nearest_field(model, name):
             self._report.warn(path, f"unknown field, ignored; did you mean {meant}?")

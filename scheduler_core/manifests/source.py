@@ -13,7 +13,7 @@ YamlParser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MAX_SHOWN = 80
 
 
-class Entry(NamedTuple):
+class RawDocument(NamedTuple):
     """A document, or an item of one, as JSON whatever it was written in."""
 
     json: Json
@@ -21,18 +21,20 @@ class Entry(NamedTuple):
     """For YAML: the line and column, from 0, of a node that holds the entry."""
     path: Path = ()
     """The way from that node to the entry."""
-    items: Sequence["Entry"] = ()
+    items: Sequence["RawDocument"] = ()
     """A YAML list's items, which are converted one by one and are absent from `json`."""
 
-    def child(self, json: Json, *steps: str | int) -> "Entry":
-        return Entry(json, self.start, self.path + steps) if self.start else Entry(json)
+    def child(self, json: Json, *steps: str | int) -> "RawDocument":
+        return RawDocument(json, self.start, self.path + steps) if self.start else RawDocument(json)
 
 
-class Source(NamedTuple):
+class SourceText(NamedTuple):
+    """A file's name and text, for finding the line of a problem."""
+
     name: str
     text: bytes = b""
 
-    def line_of(self, entry: Entry, path: Path = ()) -> int | None:
+    def line_of(self, entry: RawDocument, path: Path = ()) -> int | None:
         """The line of a field, or of the nearest thing around it that was written."""
         if entry.start:
             line, column = entry.start

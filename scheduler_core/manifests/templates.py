@@ -1,4 +1,4 @@
-"""Cleans a workload's templates, leaving a keyed hash that tells a rollout from no change."""
+"""Removes secrets from a workload's templates. A keyed hash is kept, to detect a change of template."""
 
 import hmac
 from contextlib import suppress
@@ -73,9 +73,9 @@ def with_clean_templates(workload: W, manifest: dict[str, Any], hash_key: bytes)
 
 
 def _template_hash(given: str, clean: PodTemplate, written: Any, hash_key: bytes) -> str:
-    """An exported workload has lost most of its template. Its hash stands while what is left does.
+    """The hash of the whole template. An exported workload keeps its hash until a kept field changes.
 
-    The key comes last, so the command line, which has none, can send its hash in place of secrets.
+    The key is applied last, so the command line, which has no key, can send a hash in place of secrets.
     """
 
     def keyed(digest: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import msgspec
 import yaml
 
-from scheduler_core.manifests.source import Entry, Source, YamlParser, printable
+from scheduler_core.manifests.source import RawDocument, SourceText, YamlParser, printable
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO, MAX_DEPTH
 
@@ -28,9 +28,9 @@ _FILE_HINTS = (
 )
 
 
-def yaml_documents(source: Source, findings: Findings, split_items: bool) -> Iterator[Entry]:
+def yaml_documents(source: SourceText, findings: Findings, split_items: bool) -> Iterator[RawDocument]:
     try:
-        yield from _Builder(source, findings, split_items).documents()
+        yield from _YamlReader(source, findings, split_items).documents()
     except yaml.MarkedYAMLError as error:
         # PyYAML's own text would quote the line, which may hold a secret.
         line = error.problem_mark.line if error.problem_mark else 0
@@ -40,7 +40,7 @@ def yaml_documents(source: Source, findings: Findings, split_items: bool) -> Ite
         raise InputError(Problem(message, source.name, line=source.line_at(error.position))) from None
 
 
-def _syntax_problem(source: Source, line: int, cause: str) -> Problem:
+def _syntax_problem(source: SourceText, line: int, cause: str) -> Problem:
     written = source.text.split(b"\n", line + 1)[line : line + 1]
     hints = [hint for pattern, hint in _HINTS if written and pattern.search(written[0])]
     hints += [hint for pattern, hint in _FILE_HINTS if pattern.search(source.text)]
@@ -59,17 +59,19 @@ def _unquoted(text: str) -> Any:
     )
 
 
-class _Builder:
-    def __init__(self, source: Source, findings: Findings, split_items: bool) -> None:
+class _YamlReader:
+    """Builds one JSON document after another from the YAML parser's events."""
+
+    def __init__(self, source: SourceText, findings: Findings, split_items: bool) -> None:
         self._source = source
         self._findings = findings
         self._split_items = split_items
         self._next = YamlParser(source.text).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._items: list[Entry] = []
+        self._items: list[RawDocument] = []
         self._aliased_bytes = 0
 
-    def documents(self) -> Iterator[Entry]:
+    def documents(self) -> Iterator[RawDocument]:
         while (event := self._next()) is not None:
             if isinstance(event, yaml.NodeEvent):
                 self._items = []
@@ -77,9 +79,9 @@ class _Builder:
                 if entry.json != b"null":
                     yield entry._replace(items=self._items)
 
-    def _entry(self, event: Any, depth: int) -> Entry:
+    def _entry(self, event: Any, depth: int) -> RawDocument:
         json = self._encode(self._node(event, depth), event)
-        return Entry(json, (event.start_mark.line, event.start_mark.column))
+        return RawDocument(json, (event.start_mark.line, event.start_mark.column))
 
     def _encode(self, value: Any, event: Any) -> bytes:
         try:

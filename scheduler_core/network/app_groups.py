@@ -10,7 +10,7 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.links import bits_per_second
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement, Selector
-from scheduler_core.state.index_entries import Namespaces, PodsMatching
+from scheduler_core.state.index_entries import NamespaceSet, PodsMatching
 from scheduler_core.state.network_terms import NetworkTerm
 
 
@@ -22,7 +22,7 @@ class Role:
         self.workload = workload
         labels = ((APP_WORKLOAD, workload), (APP_GROUP, group.name))
         self.selector = Selector(tuple(Requirement(key, "In", (value,)) for key, value in labels))
-        self.pods = PodsMatching(((Namespaces(namespaces), self.selector),))
+        self.pods = PodsMatching(((NamespaceSet(namespaces), self.selector),))
         self.turn: int | None = None
         self.dependencies: list[Dependence] = []
         self.dependants: list[Role] = []

@@ -28,7 +28,7 @@ class Widths(Protocol):
 
 def graph_of(state: ClusterState, assumptions: Assumptions) -> "Graph":
     table, catalog = state.nodes, state.catalog
-    graphs = table.lasting.get("network graphs", lambda: Memo(_GRAPHS_KEPT))
+    graphs = table.stable_memo.get("network graphs", lambda: Memo(_GRAPHS_KEPT))
     key = (assumptions, *catalog.version(*SOURCE_KINDS))
     return graphs.get(key, lambda: Graph(table.names, wire(table, catalog, assumptions)))
 

@@ -156,7 +156,7 @@ class Network:
                 return hierarchy.label_tiers(table, levels)
             return hierarchy.address_tiers([hierarchy.address(info.node) for info in table.infos])
 
-        return table.lasting.get(("label tiers", *levels), find)
+        return table.stable_memo.get(("label tiers", *levels), find)
 
     def kueue_tiers(self, topology: str) -> list[Tier]:
         found = self._state.get(KueueTopology, topology)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.network.app_groups import AppGroups, Role
 from scheduler_core.state import ClusterState
-from scheduler_core.state.index_entries import IndexEntry, Query
+from scheduler_core.state.index_entries import IndexEntry, IndexQuery
 from scheduler_core.state.network_terms import ALL_NETWORK_TERMS, NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
@@ -45,10 +45,10 @@ class Rules:
         role = self.role(pod)
         return pod.network_terms + role.terms if role else pod.network_terms
 
-    def terms_about(self, pod: PodInfo) -> list[tuple[NetworkTerm, Query | None]]:
+    def terms_about(self, pod: PodInfo) -> list[tuple[NetworkTerm, IndexQuery | None]]:
         """Terms that match the pod. One from an AppGroup comes with the query for the pods that have it."""
         pod_index, identity = self.state.pod_index, pod.identity
-        found: list[tuple[NetworkTerm, Query | None]] = [
+        found: list[tuple[NetworkTerm, IndexQuery | None]] = [
             (entry, None)
             for index_key in NetworkTerm.keys_concerning(identity)
             for entry in pod_index.entries_at(index_key)
@@ -82,7 +82,7 @@ class Rules:
         info = next((each for each in self.state.node_pods(node).pods if each.key == key), None)
         return None if row is None or info is None else Placed(key, row, info)
 
-    def matching(self, query: Query) -> list[Placed]:
+    def matching(self, query: IndexQuery) -> list[Placed]:
         pod_index = self.state.pod_index
         lists = [
             self.carrying(entry)
@@ -96,7 +96,9 @@ class Rules:
         """The placed pods that have this entry. The list is cached, so do not change it."""
         state, table = self.state, self.state.nodes
         nodes = state.pod_index.nodes_with(entry)
-        kept: list[tuple[object, list[Placed]]] = table.lasting.get(("carriers", entry), lambda: [(None, [])])
+        kept: list[tuple[object, list[Placed]]] = table.stable_memo.get(
+            ("carriers", entry), lambda: [(None, [])]
+        )
         version, found = kept[0]
         if version is not nodes:
             found = sorted(

@@ -18,6 +18,8 @@ SORTING_ALGORITHMS = (
 
 
 class WorkloadInfo(Model):
+    """A reference to one workload of an AppGroup."""
+
     kind: str = ""
     name: str = ""
     selector: str = ""
@@ -31,44 +33,56 @@ class WorkloadInfo(Model):
 
 
 class Dependency(Model):
+    """A workload that another one talks to, and what that traffic needs."""
+
     workload: WorkloadInfo
     min_bandwidth: str = ""
     max_network_cost: int = 0
 
 
-class GroupMember(Model):
+class AppGroupWorkload(Model):
+    """One workload of an AppGroup, with its dependencies."""
+
     workload: WorkloadInfo
     dependencies: tuple[Dependency, ...] = ()
 
 
 class AppGroupSpec(Model):
+    """The `spec` of an AppGroup."""
+
     num_members: int = 0
     topology_sorting_algorithm: str = "KahnSort"
-    workloads: tuple[GroupMember, ...] = ()
+    workloads: tuple[AppGroupWorkload, ...] = ()
 
 
-class Turn(Model):
+class TopologyOrderEntry(Model):
+    """A workload's position in the order in which its AppGroup is scheduled."""
+
     workload: WorkloadInfo = WorkloadInfo()
     index: int = 0
 
 
 class AppGroupStatus(Model):
-    topology_order: tuple[Turn, ...] = ()
+    """The `status` of an AppGroup."""
+
+    topology_order: tuple[TopologyOrderEntry, ...] = ()
 
 
 class AppGroup(KubeObject):
+    """A set of workloads that talk to each other."""
+
     api_version: ClassVar[str] = "appgroup.diktyo.x-k8s.io/v1alpha1"
-    kind: ClassVar[str] = "AppGroup"
-    kind_id: ClassVar[str] = "AppGroup.appgroup.diktyo.x-k8s.io"
 
     spec: AppGroupSpec = AppGroupSpec()
     status: AppGroupStatus = AppGroupStatus()
 
 
-# The project's example names each of the lists below otherwise than its CRD does. Both are read.
+# The project's example and its CRD use different names for the lists below. Both are read.
 
 
 class Cost(Model):
+    """The network cost from an origin to one destination."""
+
     destination: str
     network_cost: int = 0
     bandwidth_capacity: str = ""
@@ -76,18 +90,24 @@ class Cost(Model):
 
 
 class Origin(Model):
+    """The costs from one zone or region."""
+
     origin: str
     cost_list: tuple[Cost, ...] = ()
     costs: tuple[Cost, ...] = ()
 
 
 class CostsByKey(Model):
+    """The costs between the values of one topology key."""
+
     topology_key: str
     origin_list: tuple[Origin, ...] = ()
     origin_costs: tuple[Origin, ...] = ()
 
 
 class Weights(Model):
+    """One named table of network costs."""
+
     name: str = ""
     topology_list: tuple[CostsByKey, ...] = ()
     cost_list: tuple[CostsByKey, ...] = ()
@@ -103,12 +123,15 @@ class Weights(Model):
 
 
 class CostTopologySpec(Model):
+    """The `spec` of a NetworkTopology."""
+
     weights: tuple[Weights, ...] = ()
 
 
 class CostTopology(KubeObject):
+    """A NetworkTopology object: the network costs between zones and between regions."""
+
     api_version: ClassVar[str] = "networktopology.diktyo.x-k8s.io/v1alpha1"
     kind: ClassVar[str] = "NetworkTopology"
-    kind_id: ClassVar[str] = "NetworkTopology.networktopology.diktyo.x-k8s.io"
 
     spec: CostTopologySpec = CostTopologySpec()

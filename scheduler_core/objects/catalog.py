@@ -32,10 +32,10 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
     kind, metadata = obj.kind_id, obj.metadata
     if not obj.namespaced:
         return [kind]
-    buckets: list[Hashable] = [kind, (kind, metadata.namespace)]
+    keys: list[Hashable] = [kind, (kind, metadata.namespace)]
     if owner := metadata.controller:
-        buckets.append((kind, metadata.namespace, owner.kind, owner.name))
-    return buckets
+        keys.append((kind, metadata.namespace, owner.kind, owner.name))
+    return keys
 
 
 def _same_but_for_status(old: Any, new: Any) -> bool:
@@ -43,7 +43,7 @@ def _same_but_for_status(old: Any, new: Any) -> bool:
 
 
 class Catalog:
-    """Objects by kind, namespace and controller. Listings come in key order, so results repeat.
+    """All of a cluster's objects, indexed by kind, namespace and controller. Listings are in key order.
 
     For one thread at a time, even to read. Give each other thread a fork.
     """
@@ -56,7 +56,7 @@ class Catalog:
         self._buckets: HashTrieMap[Hashable, _Bucket] = HashTrieMap(
             {name: HashTrieMap(bucket) for name, bucket in buckets.items()}
         )
-        # Inserting into persistent maps is dear, so new versions wait here until their kind is listed.
+        # Inserting into persistent maps is slow, so new versions wait here until their kind is listed.
         self._recent: dict[str, dict[str, KubeObject]] = {}
         # A token stands for one version of a kind's objects. Derived values are filed under the tokens
         # they were built from, so forks can share them without ever reading another's.

@@ -1,4 +1,4 @@
-"""Bad input, described so that its author can find and mend it."""
+"""Errors in input, described so that its author can find and fix them."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -8,6 +8,8 @@ from scheduler_core.objects.limits import MAX_PROBLEMS, MAX_WARNINGS
 
 
 class Problem(NamedTuple):
+    """One error in the input, and where it is."""
+
     message: str
     source: str = ""
     """The file, or whatever else the input came from."""
@@ -45,7 +47,7 @@ class Findings:
             raise InputError(*self.problems, Problem(f"stopped after {MAX_PROBLEMS} problems"))
 
     def warn(self, text: str | Callable[[], str], topic: Hashable = None) -> None:
-        """Warnings on one topic are told once, with a count."""
+        """Warnings on the same topic are shown once, with a count."""
         topic = topic or text
         self._repeats[topic] += 1
         if topic not in self._warnings and len(self._warnings) < MAX_WARNINGS:

@@ -1,9 +1,9 @@
-"""What a job asks of the scheduler, whichever dialect it is written in."""
+"""What a job asks of the scheduler, in one form for Volcano, Kueue, Coscheduling and Kubernetes."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from scheduler_core.objects import membership as marks
+from scheduler_core.objects import membership
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import WorkloadPriorityClass
 from scheduler_core.objects.membership import JobId
@@ -12,7 +12,7 @@ from scheduler_core.objects.pod_groups import CoschedulingGroup, GroupPolicy, Up
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import ResourceList
 from scheduler_core.objects.selectors import as_int64
-from scheduler_core.objects.volcano import DEFAULT_QUEUE, TierBound, VolcanoGroup
+from scheduler_core.objects.volcano import DEFAULT_QUEUE, VolcanoGroup, VolcanoNetworkTopology
 from scheduler_core.objects.workloads import Job
 
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
@@ -20,7 +20,7 @@ _HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 
 
 @dataclass(frozen=True)
-class Togetherness:
+class TopologyRequest:
     """How near to each other a gang's pods must, or should, be."""
 
     required: bool
@@ -29,13 +29,15 @@ class Togetherness:
 
 
 @dataclass(frozen=True)
-class Terms:
+class JobTerms:
+    """What a job needs before it can start: its minimum size, resources, topology and queue."""
+
     name: str
     """For messages: "PodGroup ml/train"."""
     minimum: int = 1
     task_minimums: dict[str, int] = field(default_factory=dict)
     min_resources: ResourceList = field(default_factory=dict)
-    togetherness: Togetherness | None = None
+    topology: TopologyRequest | None = None
     priority: int = 0
     volcano_queue: str = ""
     timeout_seconds: int | None = None
@@ -44,18 +46,20 @@ class Terms:
     """What must exist before the job can be scheduled, if anything."""
 
 
-def terms_of(catalog: Catalog, job: JobId, pod: Pod, size: int) -> Terms:
+def terms_of(catalog: Catalog, job: JobId, pod: Pod, size: int) -> JobTerms:
     """`pod` is one of the job's pods, and `size` the number of those that have not failed or been evicted."""
     annotations = pod.metadata.annotations
-    terms = Terms(
+    terms = JobTerms(
         _name(job),
-        togetherness=_annotated_togetherness(annotations),
+        topology=_annotated_topology(annotations),
         priority=pod.priority,
-        volcano_queue=annotations.get(marks.VOLCANO_QUEUE, DEFAULT_QUEUE) if marks.is_volcanos(pod) else "",
+        volcano_queue=annotations.get(membership.VOLCANO_QUEUE, DEFAULT_QUEUE)
+        if membership.is_volcanos(pod)
+        else "",
         created=pod.metadata.creation_timestamp,
     )
     terms = _DIALECTS.get(job.dialect, _implied)(catalog, job, pod, size, terms)
-    if priority := catalog.get(WorkloadPriorityClass, pod.metadata.labels.get(marks.KUEUE_PRIORITY, "")):
+    if priority := catalog.get(WorkloadPriorityClass, pod.metadata.labels.get(membership.KUEUE_PRIORITY, "")):
         terms = replace(terms, priority=priority.value)
     return terms
 
@@ -68,13 +72,15 @@ def _name(job: JobId) -> str:
     return f"{kind} {job.namespace}/{job.name}"
 
 
-def _annotated_togetherness(annotations: dict[str, str]) -> Togetherness | None:
-    for required, keys in ((True, marks.REQUIRED_TOPOLOGY), (False, marks.PREFERRED_TOPOLOGY)):
+def _annotated_topology(annotations: dict[str, str]) -> TopologyRequest | None:
+    for required, keys in ((True, membership.REQUIRED_TOPOLOGY), (False, membership.PREFERRED_TOPOLOGY)):
         for key in keys:
             if level := annotations.get(key):
-                return Togetherness(required, int(level) if level.isdecimal() and len(level) < 9 else level)
+                return TopologyRequest(
+                    required, int(level) if level.isdecimal() and len(level) < 9 else level
+                )
     if mode := annotations.get(_TOPOLOGY_MODE):
-        return Togetherness(mode != "soft", as_int64(annotations.get(_HIGHEST_TIER)))
+        return TopologyRequest(mode != "soft", as_int64(annotations.get(_HIGHEST_TIER)))
     return None
 
 
@@ -83,18 +89,18 @@ def _class_priority(catalog: Catalog, name: str, otherwise: int) -> int:
     return priority_class.value if priority_class else otherwise
 
 
-def _absent(terms: Terms) -> Terms:
+def _absent(terms: JobTerms) -> JobTerms:
     return replace(terms, missing=f"{terms.name} does not exist")
 
 
-def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -> Terms:
+def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     """A job with no object of its own. It is a gang if it names a size, or asks to be together."""
     annotations = pod.metadata.annotations
     stated = as_int64(
-        annotations.get(marks.KUEUE_GROUP_SIZE if job.dialect == "kueue" else marks.VOLCANO_MINIMUM)
+        annotations.get(membership.KUEUE_GROUP_SIZE if job.dialect == "kueue" else membership.VOLCANO_MINIMUM)
     )
     if job.dialect == "kueue" and stated is None:
-        return replace(terms, missing=f"{terms.name} needs the annotation {marks.KUEUE_GROUP_SIZE}")
+        return replace(terms, missing=f"{terms.name} needs the annotation {membership.KUEUE_GROUP_SIZE}")
     # A Job keeps its place in line whenever its pods were made.
     owner = (
         catalog.get(Job, f"{job.namespace}/{job.name.removeprefix('Job/')}")
@@ -102,10 +108,10 @@ def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) ->
         else None
     )
     created = (owner and owner.metadata.creation_timestamp) or terms.created
-    return replace(terms, minimum=stated or (size if terms.togetherness else 1), created=created)
+    return replace(terms, minimum=stated or (size if terms.topology else 1), created=created)
 
 
-def _coscheduling(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -> Terms:
+def _coscheduling(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     group = catalog.get(CoschedulingGroup, f"{job.namespace}/{job.name}")
     if group is None:
         return _absent(terms)
@@ -118,7 +124,7 @@ def _coscheduling(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Term
     )
 
 
-def _volcano(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -> Terms:
+def _volcano(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     group = catalog.get(VolcanoGroup, f"{job.namespace}/{job.name}")
     if group is None:
         return _absent(terms)
@@ -129,23 +135,23 @@ def _volcano(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) ->
         # Volcano ignores the tasks' minimums when together they exceed the group's.
         task_minimums=spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {},
         min_resources=spec.min_resources,
-        togetherness=_tier_bound(spec.network_topology) if spec.network_topology else terms.togetherness,
+        topology=_tier_bound(spec.network_topology) if spec.network_topology else terms.topology,
         priority=_class_priority(catalog, spec.priority_class_name, terms.priority),
         volcano_queue=terms.volcano_queue and (spec.queue or DEFAULT_QUEUE),
         created=group.metadata.creation_timestamp,
     )
 
 
-def _tier_bound(bound: TierBound) -> Togetherness:
+def _tier_bound(bound: VolcanoNetworkTopology) -> TopologyRequest:
     level = bound.highest_tier_name or bound.highest_tier_allowed
-    return Togetherness(True, level) if bound.mode == "hard" else Togetherness(False)
+    return TopologyRequest(True, level) if bound.mode == "hard" else TopologyRequest(False)
 
 
 def _minimum(policy: GroupPolicy) -> int:
     return policy.gang.min_count if policy.gang else 1
 
 
-def _workload(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -> Terms:
+def _workload(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     name, group_name = [*job.name.split("/"), ""][:2]
     workload = catalog.get(UpstreamWorkload, f"{job.namespace}/{name}")
     group = (
@@ -156,7 +162,7 @@ def _workload(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -
     return replace(terms, minimum=_minimum(group.policy)) if group else _absent(terms)
 
 
-def _upstream(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -> Terms:
+def _upstream(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     group = catalog.get(UpstreamGroup, f"{job.namespace}/{job.name}")
     if group is None:
         return _absent(terms)
@@ -166,7 +172,7 @@ def _upstream(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: Terms) -
     return replace(
         terms,
         minimum=_minimum(spec.scheduling_policy),
-        togetherness=Togetherness(True, keys[0].key) if keys else terms.togetherness,
+        topology=TopologyRequest(True, keys[0].key) if keys else terms.topology,
         priority=_class_priority(catalog, spec.priority_class_name, priority),
     )
 

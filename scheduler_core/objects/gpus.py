@@ -18,7 +18,7 @@ FRACTION = "gpu-fraction"
 MEMORY = "gpu-memory"
 DEVICE_COUNT = "gpu-fraction-num-devices"
 DEVICES = "stowage.dev/gpu-devices"
-"""Annotation: `node:0,3`. It names the node so that it lapses when the pod is put on another."""
+"""Annotation: `node:0,3`. It names the node so that it is ignored once the pod is on another."""
 
 WHOLE = 1_000_000
 """One device, in the millionths that fractions are counted in."""
@@ -30,7 +30,7 @@ _RECORD = re.compile(r"([^:]+):([0-9]{1,4}(?:,[0-9]{1,4})*)")
 
 
 class GpuRequest(NamedTuple):
-    """The same part of each of some devices: a fraction or an amount of memory."""
+    """A request for some GPUs: whole ones, or the same fraction or amount of memory on each."""
 
     devices: int
     millionths: int = WHOLE
@@ -48,7 +48,7 @@ class GpuRequest(NamedTuple):
 
 
 def share_of(annotations: Mapping[str, str]) -> GpuRequest | None:
-    """The share that a pod asks for. Input is checked by `problems`, so a malformed one is none."""
+    """The share of a GPU that a pod asks for. A malformed one gives None; `problems` reports it."""
     if FRACTION not in annotations and MEMORY not in annotations:
         return None
     return _share(annotations.get(FRACTION), annotations.get(MEMORY), annotations.get(DEVICE_COUNT, "1"))
@@ -95,7 +95,7 @@ def with_devices(pod: Pod, indexes: Sequence[int]) -> Pod:
 
 
 def keeping_devices(pod: Pod, old: Pod | None) -> Pod:
-    """A new version of a pod that stays on its node keeps its devices, which no manifest knows of."""
+    """Copies the devices of `old` to a new version of the pod that stays on the same node."""
     if old is None or DEVICES not in old.metadata.annotations or DEVICES in pod.metadata.annotations:
         return pod
     same = (old.metadata.uid, old.spec.node_name) == (pod.metadata.uid, pod.spec.node_name)

@@ -14,11 +14,11 @@ from scheduler_core.objects import (
     volcano,
     workloads,
 )
+from scheduler_core.objects.bulk import with_shared_parts
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.sharing import with_shared_parts
 
 _IN_DEPENDENCY_ORDER: tuple[type[KubeObject], ...] = (
     policy.Namespace,

@@ -14,6 +14,8 @@ StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 
 
 class FlavorSpec(Model):
+    """The `spec` of a ResourceFlavor."""
+
     node_labels: Labels = {}
     node_taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
@@ -21,15 +23,17 @@ class FlavorSpec(Model):
 
 
 class ResourceFlavor(KubeObject):
+    """A class of nodes that quota is given for."""
+
     api_version: ClassVar[str] = _VERSION
-    kind: ClassVar[str] = "ResourceFlavor"
-    kind_id: ClassVar[str] = "ResourceFlavor.kueue.x-k8s.io"
     namespaced: ClassVar[bool] = False
 
     spec: FlavorSpec = FlavorSpec()
 
 
-class Allotment(Model):
+class FlavorResourceQuota(Model):
+    """The quota for one resource in one flavor."""
+
     name: str
     nominal_quota: Quantity = Quantity("0")
     borrowing_limit: Quantity | None = None
@@ -37,46 +41,58 @@ class Allotment(Model):
 
 
 class FlavorQuotas(Model):
+    """The quotas of one flavor."""
+
     name: str
-    resources: tuple[Allotment, ...] = ()
+    resources: tuple[FlavorResourceQuota, ...] = ()
 
 
 class ResourceGroup(Model):
+    """Resources that must come from the same flavor, and the flavors to try in order."""
+
     covered_resources: tuple[str, ...] = ()
     flavors: tuple[FlavorQuotas, ...] = ()
 
 
 class BorrowWithinCohort(Model):
+    """Whether a job that borrows quota may also preempt."""
+
     policy: Literal["Never", "LowerPriority"] = "Never"
     max_priority_threshold: int | None = None
 
 
 class QueuePreemption(Model):
+    """Which jobs a ClusterQueue's pending jobs may preempt."""
+
     within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
     reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
     borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
 
 
-class Fungibility(Model):
+class FlavorFungibility(Model):
+    """Whether to try the next flavor before borrowing or preempting."""
+
     when_can_borrow: Literal["MayStopSearch", "Borrow", "TryNextFlavor"] = "MayStopSearch"
     when_can_preempt: Literal["MayStopSearch", "Preempt", "TryNextFlavor"] = "TryNextFlavor"
 
 
 class ClusterQueueSpec(Model):
+    """The `spec` of a ClusterQueue."""
+
     resource_groups: tuple[ResourceGroup, ...] = ()
     cohort: str = ""
     cohort_name: str = ""
     namespace_selector: LabelSelector | None = None
     queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
     preemption: QueuePreemption = QueuePreemption()
-    flavor_fungibility: Fungibility = Fungibility()
+    flavor_fungibility: FlavorFungibility = FlavorFungibility()
     stop_policy: StopPolicy = "None"
 
 
 class ClusterQueue(KubeObject):
+    """A pool of quota that jobs are admitted to."""
+
     api_version: ClassVar[str] = _VERSION
-    kind: ClassVar[str] = "ClusterQueue"
-    kind_id: ClassVar[str] = "ClusterQueue.kueue.x-k8s.io"
     namespaced: ClassVar[bool] = False
 
     spec: ClusterQueueSpec = ClusterQueueSpec()
@@ -87,14 +103,16 @@ class ClusterQueue(KubeObject):
 
 
 class CohortSpec(Model):
+    """The `spec` of a Cohort."""
+
     parent_name: str = ""
     resource_groups: tuple[ResourceGroup, ...] = ()
 
 
 class Cohort(KubeObject):
+    """A group of ClusterQueues that can borrow each other's unused quota."""
+
     api_version: ClassVar[str] = _VERSION
-    kind: ClassVar[str] = "Cohort"
-    kind_id: ClassVar[str] = "Cohort.kueue.x-k8s.io"
     namespaced: ClassVar[bool] = False
 
     spec: CohortSpec = CohortSpec()
@@ -105,22 +123,24 @@ class Cohort(KubeObject):
 
 
 class LocalQueueSpec(Model):
+    """The `spec` of a LocalQueue."""
+
     cluster_queue: str = ""
     stop_policy: StopPolicy = "None"
 
 
 class LocalQueue(KubeObject):
+    """A namespace's queue, which sends its jobs to a ClusterQueue."""
+
     api_version: ClassVar[str] = _VERSION
-    kind: ClassVar[str] = "LocalQueue"
-    kind_id: ClassVar[str] = "LocalQueue.kueue.x-k8s.io"
 
     spec: LocalQueueSpec = LocalQueueSpec()
 
 
 class WorkloadPriorityClass(KubeObject):
+    """A priority for queueing a job, separate from its pods' priority."""
+
     api_version: ClassVar[str] = _VERSION
-    kind: ClassVar[str] = "WorkloadPriorityClass"
-    kind_id: ClassVar[str] = "WorkloadPriorityClass.kueue.x-k8s.io"
     namespaced: ClassVar[bool] = False
 
     value: int = 0

@@ -45,7 +45,7 @@ def _in_units(amount: float, units: tuple[tuple[str, int], ...]) -> str:
 
 
 class LinkEnd(Model):
-    """Exactly one of: a node, a switch, or a label with its value."""
+    """One end of a link: a node, a switch, or a label with its value."""
 
     node: str = ""
     switch: str = ""
@@ -54,6 +54,8 @@ class LinkEnd(Model):
 
 
 class LinkSpec(Model):
+    """The `spec` of a TopologyLink."""
+
     ends: tuple[LinkEnd, ...] = ()
     latency: str = ""
     """One way, with its unit: "20us"."""
@@ -62,8 +64,10 @@ class LinkSpec(Model):
 
 
 class TopologyLink(KubeObject):
+    """A network link between two ends, with its latency and bandwidth."""
+
     api_version: ClassVar[str] = "stowage.dev/v1alpha1"
-    kind: ClassVar[str] = "TopologyLink"
+    kind_id: ClassVar[str] = "TopologyLink"
     namespaced: ClassVar[bool] = False
 
     spec: LinkSpec = LinkSpec()

@@ -43,6 +43,8 @@ _MARKERS = _TOPOLOGY | {
 
 
 class JobId(NamedTuple):
+    """The name of a job, with the project whose labels or fields declare it."""
+
     dialect: Dialect
     namespace: str
     name: str
@@ -91,23 +93,23 @@ def is_protected(pod: Pod) -> bool:
     return critical or pod.metadata.annotations.get("volcano.sh/preemptable") == "false"
 
 
-class Admission(Model):
-    """The flavor that each resource is charged to, and what the flavors added to the pod."""
+class FlavorAssignment(Model):
+    """The record of a pod's admission: each resource's flavor, and what the flavors added to the pod."""
 
     flavors: dict[str, str]
     node_selector: tuple[str, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
 
 
-def admission_of(pod: Pod) -> Admission | None:
+def admission_of(pod: Pod) -> FlavorAssignment | None:
     record = pod.metadata.annotations.get(ADMISSION)
     return _decoded(record) if record else None
 
 
 @lru_cache(maxsize=1024)
-def _decoded(record: str) -> Admission | None:
+def _decoded(record: str) -> FlavorAssignment | None:
     try:
-        return msgspec.json.decode(record, type=Admission)
+        return msgspec.json.decode(record, type=FlavorAssignment)
     except msgspec.DecodeError:
         return None
 
@@ -122,7 +124,7 @@ def admitted(pod: Pod, flavors: dict[str, str], objects: Iterable[ResourceFlavor
         tolerations += [
             each for each in flavor.spec.tolerations if each not in (*spec.tolerations, *tolerations)
         ]
-    record = msgspec.json.encode(Admission(flavors, tuple(selector), tuple(tolerations))).decode()
+    record = msgspec.json.encode(FlavorAssignment(flavors, tuple(selector), tuple(tolerations))).decode()
     spec = replace(
         spec,
         node_selector=spec.node_selector | selector,

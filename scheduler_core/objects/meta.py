@@ -10,13 +10,15 @@ Labels = dict[str, str]
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Model(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
-    """Part of an object. Never changed in place, dicts included: forks of a cluster share them.
+    """The base of every Kubernetes type. Never change one in place, dicts included: forks share them.
 
-    A field that is not declared is dropped on reading, which is what keeps secrets out of storage.
+    A field that is not declared is dropped on reading, which keeps secrets out of storage.
     """
 
 
 class OwnerReference(Model):
+    """An entry of `metadata.ownerReferences`."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -25,12 +27,14 @@ class OwnerReference(Model):
 
     def in_group_of(self, kind: "KubeObject | type[KubeObject]") -> bool:
         """Custom resources reuse kinds' names: Volcano has a Job, OpenKruise a StatefulSet."""
-        own, other = (each.api_version.rpartition("/")[0] for each in (self, kind))
+        own, other = api_group(self.api_version), api_group(kind.api_version)
         # Built-in kinds have moved between groups, none of which has a dot.
         return own == other or not self.api_version or "." not in own + other
 
 
 class ObjectMeta(Model):
+    """The `metadata` of an object."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -51,6 +55,8 @@ class ObjectMeta(Model):
 
 
 class Condition(Model):
+    """An entry of `status.conditions`."""
+
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -68,9 +74,21 @@ class Ref(NamedTuple):
         return f"{self.kind} {self.key}"
 
 
+def api_group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def kind_id_of(api_version: str, kind: str) -> str:
+    group = api_group(api_version)
+    return f"{kind}.{group}" if "." in group and not group.endswith(".k8s.io") else kind
+
+
 class KubeObject(Model):
+    """The base of every kind of Kubernetes object."""
+
     api_version: ClassVar[str]
     kind: ClassVar[str]
+    """By default, the name of the class."""
     kind_id: ClassVar[str]
     """The kind, with its API group after a dot when it is not built into Kubernetes or Stowage."""
     namespaced: ClassVar[bool] = True
@@ -78,8 +96,9 @@ class KubeObject(Model):
     metadata: ObjectMeta = ObjectMeta()
 
     def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls) and "kind_id" not in vars(cls):
-            cls.kind_id = cls.kind
+        if "api_version" in vars(cls):
+            cls.kind = vars(cls).get("kind", cls.__name__)
+            cls.kind_id = vars(cls).get("kind_id", kind_id_of(cls.api_version, cls.kind))
 
     @property
     def name(self) -> str:

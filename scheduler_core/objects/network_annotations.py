@@ -21,10 +21,12 @@ _EXAMPLE = '[{"labelSelector": {"matchLabels": {"app": "db"}}, "maxLatency": "10
 
 
 class _StrictSelector(LabelSelector, forbid_unknown_fields=True):
-    """A misspelt field would leave an empty selector, which matches every pod."""
+    """A label selector that refuses unknown fields. With a typo it would be empty and match every pod."""
 
 
 class NetworkRule(Model, forbid_unknown_fields=True):
+    """One entry of the network-affinity annotation: some peers, and how near they must be."""
+
     label_selector: _StrictSelector
     namespaces: tuple[str, ...] = ()
     max_latency: str | int | float | None = None
@@ -81,6 +83,8 @@ def _check(rule: NetworkRule, place: str) -> None:
 
 
 class HeldPath(Struct, frozen=True, gc=False):
+    """The links on which a pod holds bandwidth to one peer."""
+
     uid: str
     node: str
     """With `uid`, the peer as it was placed."""
@@ -90,7 +94,7 @@ class HeldPath(Struct, frozen=True, gc=False):
 
 
 class PathRecord(Struct, frozen=True, gc=False):
-    """It names the pod's uid and node, so a copy on a replacement pod counts for nothing."""
+    """The network-paths annotation. It names the pod's uid and node, so a copy on another pod is ignored."""
 
     uid: str
     node: str

@@ -13,6 +13,8 @@ BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 
 
 class Taint(Model):
+    """An entry of a node's `spec.taints`."""
+
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
@@ -22,20 +24,28 @@ class Taint(Model):
 
 
 class NodeSpec(Model):
+    """The `spec` of a Node."""
+
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
 class Image(Model):
+    """A container image that a node already has."""
+
     names: tuple[str, ...] = ()
     size_bytes: int = 0
 
 
 class NodeSystemInfo(Model):
+    """A node's `status.nodeInfo`."""
+
     kubelet_version: str = ""
 
 
 class NodeStatus(Model):
+    """The `status` of a Node."""
+
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     images: tuple[Image, ...] = ()
@@ -44,8 +54,9 @@ class NodeStatus(Model):
 
 
 class Node(KubeObject):
+    """A machine that pods can be placed on."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "Node"
     namespaced: ClassVar[bool] = False
 
     spec: NodeSpec = NodeSpec()

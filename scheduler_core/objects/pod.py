@@ -24,11 +24,15 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class Resources(Model):
+    """The requests and limits of a container or a pod."""
+
     requests: ResourceList = {}
     limits: ResourceList = {}
 
 
 class ContainerPort(Model):
+    """An entry of a container's `ports`."""
+
     container_port: int = 0
     host_port: int = 0
     host_ip: str = field(default="", name="hostIP")
@@ -36,6 +40,8 @@ class ContainerPort(Model):
 
 
 class Container(Model):
+    """A container or init container of a pod."""
+
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
@@ -49,6 +55,8 @@ class Container(Model):
 
 
 class Toleration(Model):
+    """An entry of a pod's `spec.tolerations`."""
+
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = ""
     value: str = ""
@@ -64,11 +72,15 @@ class Toleration(Model):
 
 
 class PreferredNodeTerm(Model):
+    """A preferred node affinity term, with its weight."""
+
     weight: int
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
 class NodeAffinity(Model):
+    """A pod's `spec.affinity.nodeAffinity`."""
+
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=_PREFERRED)
 
@@ -83,6 +95,8 @@ class NodeAffinity(Model):
 
 
 class PodAffinityTerm(Model):
+    """The pods to be near or away from, and the node label that defines "near"."""
+
     topology_key: str
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -92,16 +106,22 @@ class PodAffinityTerm(Model):
 
 
 class PreferredPodTerm(Model):
+    """A preferred pod affinity term, with its weight."""
+
     weight: int
     pod_affinity_term: PodAffinityTerm
 
 
 class PodAffinity(Model):
+    """A pod's `podAffinity` or `podAntiAffinity`."""
+
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
     preferred: tuple[PreferredPodTerm, ...] = field(default=(), name=_PREFERRED)
 
 
 class Affinity(Model):
+    """A pod's `spec.affinity`."""
+
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
@@ -115,6 +135,8 @@ class Affinity(Model):
 
 
 class SpreadConstraint(Model):
+    """An entry of a pod's `spec.topologySpreadConstraints`."""
+
     max_skew: int
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
@@ -125,21 +147,29 @@ class SpreadConstraint(Model):
     match_label_keys: tuple[str, ...] = ()
 
 
-class Named(Model):
+class NameReference(Model):
+    """A scheduling gate or resource claim, of which only the name is kept."""
+
     name: str
 
 
 class WorkloadReference(Model):
+    """A pod's `spec.workloadRef`, which names its gang in a Workload."""
+
     name: str
     pod_group: str = ""
     pod_group_replica_key: str = ""
 
 
 class SchedulingGroup(Model):
+    """A pod's `spec.schedulingGroup`, which names its PodGroup."""
+
     pod_group_name: str
 
 
 class PodSpec(Model):
+    """The `spec` of a Pod."""
+
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources = Resources()
@@ -152,12 +182,12 @@ class PodSpec(Model):
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
     scheduler_name: str = DEFAULT_SCHEDULER
-    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_gates: tuple[NameReference, ...] = ()
     priority_class_name: str = ""
     priority: int | None = None
     preemption_policy: PreemptionPolicy | None = None
     runtime_class_name: str = ""
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[NameReference, ...] = ()
     restart_policy: str = ""
     termination_grace_period_seconds: int = 30
     workload_ref: WorkloadReference | None = None
@@ -166,12 +196,16 @@ class PodSpec(Model):
 
 
 class ContainerStatus(Model):
+    """The resources that a container really has, which differ from its spec during a resize."""
+
     name: str = ""
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
 
 
 class PodStatus(Model):
+    """The `status` of a Pod."""
+
     phase: str = ""
     start_time: datetime | None = None
     nominated_node_name: str = ""
@@ -184,13 +218,16 @@ class PodStatus(Model):
 
 
 class PodTemplate(Model):
+    """The template from which a workload makes its pods."""
+
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
 
 
 class Pod(KubeObject):
+    """A Kubernetes pod, with the fields that scheduling reads."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "Pod"
 
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()

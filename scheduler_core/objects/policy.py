@@ -12,25 +12,30 @@ NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 class Namespace(KubeObject):
+    """A namespace. Only its labels matter to scheduling."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "Namespace"
     namespaced: ClassVar[bool] = False
 
 
 class ServiceSpec(Model):
+    """The `spec` of a Service."""
+
     selector: Labels = {}
 
 
 class Service(KubeObject):
+    """A Service. By default, the pods that it selects are spread over nodes and zones."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "Service"
 
     spec: ServiceSpec = ServiceSpec()
 
 
 class PriorityClass(KubeObject):
+    """A named pod priority."""
+
     api_version: ClassVar[str] = "scheduling.k8s.io/v1"
-    kind: ClassVar[str] = "PriorityClass"
     namespaced: ClassVar[bool] = False
 
     value: int = 0
@@ -43,6 +48,8 @@ SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-crit
 
 
 class BudgetSpec(Model):
+    """The `spec` of a PodDisruptionBudget."""
+
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
@@ -50,6 +57,8 @@ class BudgetSpec(Model):
 
 
 class BudgetStatus(Model):
+    """The `status` of a PodDisruptionBudget."""
+
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
@@ -58,8 +67,9 @@ class BudgetStatus(Model):
 
 
 class PodDisruptionBudget(KubeObject):
+    """A limit on how many of some pods may be evicted at once."""
+
     api_version: ClassVar[str] = "policy/v1"
-    kind: ClassVar[str] = "PodDisruptionBudget"
 
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus | None = None
@@ -67,17 +77,22 @@ class PodDisruptionBudget(KubeObject):
 
 
 class Overhead(Model):
+    """The resources that a RuntimeClass adds to each of its pods."""
+
     pod_fixed: ResourceList = {}
 
 
 class RuntimeScheduling(Model):
+    """The node selector and tolerations that a RuntimeClass adds to its pods."""
+
     node_selector: Labels = {}
     tolerations: tuple[Toleration, ...] = ()
 
 
 class RuntimeClass(KubeObject):
+    """A container runtime that pods can ask for."""
+
     api_version: ClassVar[str] = "node.k8s.io/v1"
-    kind: ClassVar[str] = "RuntimeClass"
     namespaced: ClassVar[bool] = False
 
     overhead: Overhead = Overhead()
@@ -85,6 +100,8 @@ class RuntimeClass(KubeObject):
 
 
 class LimitItem(Model):
+    """An entry of a LimitRange's `spec.limits`."""
+
     type: str
     default: ResourceList = {}
     default_request: ResourceList = {}
@@ -94,34 +111,44 @@ class LimitItem(Model):
 
 
 class LimitRangeSpec(Model):
+    """The `spec` of a LimitRange."""
+
     limits: tuple[LimitItem, ...] = ()
 
 
 class LimitRange(KubeObject):
+    """Defaults and bounds for the resources of a namespace's pods and claims."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "LimitRange"
 
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
 class ScopeRequirement(Model):
+    """One condition of a ScopeSelector."""
+
     scope_name: str
     operator: str
     values: tuple[str, ...] = ()
 
 
 class ScopeSelector(Model):
+    """Selects the pods that a ResourceQuota counts."""
+
     match_expressions: tuple[ScopeRequirement, ...] = ()
 
 
 class QuotaSpec(Model):
+    """The `spec` of a ResourceQuota."""
+
     hard: ResourceList = {}
     scopes: tuple[str, ...] = ()
     scope_selector: ScopeSelector = ScopeSelector()
 
 
 class ResourceQuota(KubeObject):
+    """A limit on what a namespace may request in total."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "ResourceQuota"
 
     spec: QuotaSpec = QuotaSpec()

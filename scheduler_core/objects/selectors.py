@@ -10,23 +10,31 @@ _INTEGER = re.compile(r"[+-]?\d{1,30}", re.ASCII)
 
 
 class LabelSelectorRequirement(Model):
+    """An entry of a label selector's `matchExpressions`."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
 
 
 class LabelSelector(Model):
+    """A label selector as a manifest writes it. `Selector.of` prepares it for matching."""
+
     match_labels: Labels = {}
     match_expressions: tuple[LabelSelectorRequirement, ...] = ()
 
 
 class NodeSelectorRequirement(Model):
+    """One condition on a node's labels or name."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
 
 
 class NodeSelectorTerm(Model):
+    """Conditions that a node must all meet."""
+
     match_expressions: tuple[NodeSelectorRequirement, ...] = ()
     match_fields: tuple[NodeSelectorRequirement, ...] = ()
 
@@ -40,6 +48,8 @@ class NodeSelectorTerm(Model):
 
 
 class NodeSelector(Model):
+    """Terms of which a node must meet at least one."""
+
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
@@ -53,6 +63,8 @@ def as_int64(text: str | None) -> int | None:
 
 
 class Requirement(NamedTuple):
+    """One condition on one label."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()

@@ -20,20 +20,28 @@ VolumeMode = Literal["Filesystem", "Block"]
 
 
 class VolumeById(Model):
+    """An EBS, Cinder or Portworx volume source."""
+
     volume_id: str = field(default="", name="volumeID")
 
 
 class GceDisk(Model):
+    """A `gcePersistentDisk` volume source."""
+
     pd_name: str = ""
     read_only: bool = False
 
 
 class IscsiDisk(Model):
+    """An `iscsi` volume source."""
+
     iqn: str = ""
     read_only: bool = False
 
 
 class RbdDisk(Model):
+    """An `rbd` volume source."""
+
     monitors: tuple[str, ...] = ()
     pool: str = "rbd"
     image: str = ""
@@ -41,15 +49,19 @@ class RbdDisk(Model):
 
 
 class AzureDisk(Model):
+    """An `azureDisk` volume source."""
+
     disk_uri: str = field(default="", name="diskURI")
 
 
 class CsiVolume(Model):
+    """A `csi` volume source."""
+
     driver: str = ""
     volume_handle: str = ""
 
 
-class Present(Model):
+class OpaqueSource(Model):
     """A volume source of which only the presence matters."""
 
 
@@ -61,17 +73,21 @@ class DiskSources(Model):
     cinder: VolumeById | None = None
     csi: CsiVolume | None = None
     gce_persistent_disk: GceDisk | None = None
-    host_path: Present | None = None
+    host_path: OpaqueSource | None = None
     iscsi: IscsiDisk | None = None
     portworx_volume: VolumeById | None = None
     rbd: RbdDisk | None = None
 
 
 class ClaimResources(Model):
+    """The storage that a claim requests."""
+
     requests: ResourceList = {}
 
 
 class ClaimSpec(Model):
+    """The `spec` of a PersistentVolumeClaim."""
+
     access_modes: tuple[AccessMode, ...] = ()
     resources: ClaimResources = ClaimResources()
     selector: LabelSelector | None = None
@@ -82,23 +98,31 @@ class ClaimSpec(Model):
 
 
 class ClaimTemplate(Model):
+    """The template for a StatefulSet's or an ephemeral volume's claims."""
+
     metadata: ObjectMeta = ObjectMeta()
     spec: ClaimSpec = ClaimSpec()
 
 
 class ClaimSource(Model):
+    """A `persistentVolumeClaim` volume source."""
+
     claim_name: str
 
 
 class EphemeralSource(Model):
+    """An `ephemeral` volume source."""
+
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
 class Volume(DiskSources):
+    """An entry of a pod's `spec.volumes`."""
+
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
-    empty_dir: Present | None = None
+    empty_dir: OpaqueSource | None = None
 
     def claim_name(self, pod_name: str) -> str | None:
         if self.persistent_volume_claim:
@@ -106,16 +130,19 @@ class Volume(DiskSources):
         return f"{pod_name}-{self.name}" if self.ephemeral else None
 
 
-class Phase(Model):
+class StorageStatus(Model):
+    """The `status` of a volume or a claim."""
+
     phase: str = ""
 
 
 class PersistentVolumeClaim(KubeObject):
+    """A request for storage, which pods refer to by name."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "PersistentVolumeClaim"
 
     spec: ClaimSpec = ClaimSpec()
-    status: Phase = Phase()
+    status: StorageStatus = StorageStatus()
 
     @property
     def storage_class(self) -> str:
@@ -131,6 +158,8 @@ class PersistentVolumeClaim(KubeObject):
 
 
 class ClaimReference(Model):
+    """A volume's `spec.claimRef`: the claim that it is bound to or reserved for."""
+
     namespace: str = ""
     name: str = ""
     uid: str = ""
@@ -141,14 +170,18 @@ class ClaimReference(Model):
 
 
 class VolumeNodeAffinity(Model):
+    """The nodes from which a volume can be reached."""
+
     required: NodeSelector | None = None
 
 
 class PersistentVolumeSpec(DiskSources):
+    """The `spec` of a PersistentVolume."""
+
     access_modes: tuple[AccessMode, ...] = ()
     capacity: ResourceList = {}
     claim_ref: ClaimReference | None = None
-    local: Present | None = None
+    local: OpaqueSource | None = None
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
     persistent_volume_reclaim_policy: str = ""
     storage_class_name: str = ""
@@ -157,12 +190,13 @@ class PersistentVolumeSpec(DiskSources):
 
 
 class PersistentVolume(KubeObject):
+    """A piece of storage that a claim can be bound to."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "PersistentVolume"
     namespaced: ClassVar[bool] = False
 
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
-    status: Phase = Phase()
+    status: StorageStatus = StorageStatus()
 
     @property
     def storage_class(self) -> str:
@@ -184,17 +218,22 @@ class PersistentVolume(KubeObject):
 
 
 class TopologyRequirement(Model):
+    """A node label and its allowed values."""
+
     key: str
     values: tuple[str, ...] = ()
 
 
 class TopologyTerm(Model):
+    """An entry of a StorageClass's `allowedTopologies`."""
+
     match_label_expressions: tuple[TopologyRequirement, ...] = ()
 
 
 class StorageClass(KubeObject):
+    """A type of storage, which says where and when its volumes are made."""
+
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    kind: ClassVar[str] = "StorageClass"
     namespaced: ClassVar[bool] = False
 
     provisioner: str = ""
@@ -212,42 +251,53 @@ class StorageClass(KubeObject):
 
 
 class VolumeLimit(Model):
+    """How many volumes a driver can attach to one node."""
+
     count: int | None = None
 
 
 class NodeDriver(Model):
+    """One CSI driver on one node."""
+
     name: str
     topology_keys: tuple[str, ...] = ()
     allocatable: VolumeLimit = VolumeLimit()
 
 
 class CSINodeSpec(Model):
+    """The `spec` of a CSINode."""
+
     drivers: tuple[NodeDriver, ...] = ()
 
 
 class CSINode(KubeObject):
+    """The CSI drivers of the node that has the same name."""
+
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    kind: ClassVar[str] = "CSINode"
     namespaced: ClassVar[bool] = False
 
     spec: CSINodeSpec = CSINodeSpec()
 
 
 class CSIDriverSpec(Model):
+    """The `spec` of a CSIDriver."""
+
     storage_capacity: bool = False
 
 
 class CSIDriver(KubeObject):
+    """The settings of one CSI driver."""
+
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    kind: ClassVar[str] = "CSIDriver"
     namespaced: ClassVar[bool] = False
 
     spec: CSIDriverSpec = CSIDriverSpec()
 
 
 class CSIStorageCapacity(KubeObject):
+    """How much storage of one class can still be provisioned for some nodes."""
+
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    kind: ClassVar[str] = "CSIStorageCapacity"
 
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
@@ -256,18 +306,23 @@ class CSIStorageCapacity(KubeObject):
 
 
 class AttachmentSource(Model):
+    """The volume that a VolumeAttachment attaches."""
+
     persistent_volume_name: str = ""
 
 
 class VolumeAttachmentSpec(Model):
+    """The `spec` of a VolumeAttachment."""
+
     attacher: str = ""
     node_name: str = ""
     source: AttachmentSource = AttachmentSource()
 
 
 class VolumeAttachment(KubeObject):
+    """A volume attached to a node. It counts against the node's limit even if no pod uses it."""
+
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    kind: ClassVar[str] = "VolumeAttachment"
     namespaced: ClassVar[bool] = False
 
     spec: VolumeAttachmentSpec = VolumeAttachmentSpec()

@@ -11,55 +11,68 @@ from scheduler_core.objects.selectors import LabelSelector
 
 
 class TopologyLevel(Model):
+    """One level of a Kueue Topology, such as the rack."""
+
     node_label: str
 
 
 class TopologySpec(Model):
+    """The `spec` of a Kueue Topology."""
+
     levels: tuple[TopologyLevel, ...] = ()
     """Widest first."""
 
 
 class KueueTopology(KubeObject):
+    """Kueue's Topology: the node labels that form the levels of a data centre."""
+
     api_version: ClassVar[str] = "kueue.x-k8s.io/v1beta2"
     kind: ClassVar[str] = "Topology"
-    kind_id: ClassVar[str] = "Topology.kueue.x-k8s.io"
     namespaced: ClassVar[bool] = False
 
     spec: TopologySpec = TopologySpec()
 
 
 class ExactMatch(Model):
+    """Selects a HyperNode's member by its name."""
+
     name: str
 
 
 class RegexMatch(Model):
+    """Selects a HyperNode's members by a pattern of names."""
+
     pattern: str
 
 
 class MemberSelector(Model):
-    """Exactly one is set."""
+    """Selects a HyperNode's members. Exactly one field is set."""
 
     exact_match: ExactMatch | None = None
     regex_match: RegexMatch | None = None
     label_match: LabelSelector | None = None
 
 
-class Member(Model):
+class HyperNodeMember(Model):
+    """An entry of a HyperNode's `spec.members`."""
+
     type: Literal["Node", "HyperNode"]
     selector: MemberSelector = MemberSelector()
 
 
 class HyperNodeSpec(Model):
+    """The `spec` of a HyperNode."""
+
     tier: int = 0
     """Lower is closer to the nodes."""
     tier_name: str = ""
-    members: tuple[Member, ...] = ()
+    members: tuple[HyperNodeMember, ...] = ()
 
 
 class HyperNode(KubeObject):
+    """Volcano's group of nodes, or of other HyperNodes, that are close on the network."""
+
     api_version: ClassVar[str] = "topology.volcano.sh/v1alpha1"
-    kind: ClassVar[str] = "HyperNode"
-    kind_id: ClassVar[str] = "HyperNode.topology.volcano.sh"
     namespaced: ClassVar[bool] = False
 
     spec: HyperNodeSpec = HyperNodeSpec()

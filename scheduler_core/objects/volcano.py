@@ -9,34 +9,43 @@ from scheduler_core.objects.quantity import ResourceList
 DEFAULT_QUEUE = "default"
 
 
-class TierBound(Model):
+class VolcanoNetworkTopology(Model):
+    """The `networkTopology` of a job or group: the highest HyperNode tier that its pods may span."""
+
     mode: Literal["hard", "soft"] = "hard"
     highest_tier_allowed: int | None = None
     highest_tier_name: str = ""
 
 
 class VolcanoGroupSpec(Model):
+    """The `spec` of a Volcano PodGroup."""
+
     min_member: int = 0
     min_task_member: dict[str, int] = {}
     min_resources: ResourceList = {}
     queue: str = DEFAULT_QUEUE
     priority_class_name: str = ""
-    network_topology: TierBound | None = None
+    network_topology: VolcanoNetworkTopology | None = None
 
 
 class VolcanoGroup(KubeObject):
+    """Volcano's PodGroup: pods that start together or not at all."""
+
     api_version: ClassVar[str] = "scheduling.volcano.sh/v1beta1"
     kind: ClassVar[str] = "PodGroup"
-    kind_id: ClassVar[str] = "PodGroup.scheduling.volcano.sh"
 
     spec: VolcanoGroupSpec = VolcanoGroupSpec()
 
 
 class Guarantee(Model):
+    """The resources that a Queue keeps even when it does not use them."""
+
     resource: ResourceList = {}
 
 
 class VolcanoQueueSpec(Model):
+    """The `spec` of a Volcano Queue."""
+
     weight: int = 1
     capability: ResourceList = {}
     guarantee: Guarantee = Guarantee()
@@ -48,20 +57,25 @@ class VolcanoQueueSpec(Model):
 
 
 class VolcanoQueueStatus(Model):
+    """The `status` of a Volcano Queue."""
+
     state: str = "Open"
 
 
 class VolcanoQueue(KubeObject):
+    """Volcano's Queue: a share of the cluster that jobs are submitted to."""
+
     api_version: ClassVar[str] = "scheduling.volcano.sh/v1beta1"
     kind: ClassVar[str] = "Queue"
-    kind_id: ClassVar[str] = "Queue.scheduling.volcano.sh"
     namespaced: ClassVar[bool] = False
 
     spec: VolcanoQueueSpec = VolcanoQueueSpec()
     status: VolcanoQueueStatus = VolcanoQueueStatus()
 
 
-class Task(Model):
+class VolcanoTask(Model):
+    """One set of identical pods in a Volcano Job."""
+
     name: str = ""
     replicas: int = 0
     min_available: int | None = None
@@ -69,26 +83,33 @@ class Task(Model):
 
 
 class VolcanoJobSpec(Model):
-    tasks: tuple[Task, ...] = ()
+    """The `spec` of a Volcano Job."""
+
+    tasks: tuple[VolcanoTask, ...] = ()
     min_available: int | None = None
     queue: str = DEFAULT_QUEUE
     scheduler_name: str = "volcano"
     priority_class_name: str = ""
-    network_topology: TierBound | None = None
+    network_topology: VolcanoNetworkTopology | None = None
 
 
 class JobState(Model):
+    """A Volcano Job's `status.state`."""
+
     phase: str = ""
 
 
 class VolcanoJobStatus(Model):
+    """The `status` of a Volcano Job."""
+
     state: JobState = JobState()
 
 
 class VolcanoJob(KubeObject):
+    """Volcano's Job: several tasks that are scheduled as one gang."""
+
     api_version: ClassVar[str] = "batch.volcano.sh/v1alpha1"
     kind: ClassVar[str] = "Job"
-    kind_id: ClassVar[str] = "Job.batch.volcano.sh"
 
     spec: VolcanoJobSpec = VolcanoJobSpec()
     status: VolcanoJobStatus = VolcanoJobStatus()

@@ -13,6 +13,8 @@ POD_TEMPLATE_HASH = "pod-template-hash"
 
 
 class Workload(KubeObject):
+    """The base of the kinds that have a pod template."""
+
     @property
     def template(self) -> PodTemplate:
         template: PodTemplate = self.spec.template  # type: ignore[attr-defined]
@@ -32,69 +34,90 @@ class Workload(KubeObject):
 
 
 class ReplicaSetSpec(Model):
+    """The `spec` of a ReplicaSet."""
+
     replicas: int | None = None
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
 
 
 class ReplicaSet(Workload):
+    """A workload that keeps a number of identical pods running."""
+
     api_version: ClassVar[str] = "apps/v1"
-    kind: ClassVar[str] = "ReplicaSet"
 
     spec: ReplicaSetSpec = ReplicaSetSpec()
 
 
 class RollingUpdate(Model):
+    """The limits of a rolling update."""
+
     max_surge: int | str | None = None
     max_unavailable: int | str | None = None
     partition: int = 0
 
 
 class DeploymentStrategy(Model):
+    """A Deployment's `spec.strategy`."""
+
     type: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
 
 class UpdateStrategy(Model):
+    """The `spec.updateStrategy` of a StatefulSet or DaemonSet."""
+
     type: Literal["RollingUpdate", "OnDelete"] = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
 
 class DeploymentSpec(ReplicaSetSpec):
+    """The `spec` of a Deployment."""
+
     strategy: DeploymentStrategy = DeploymentStrategy()
     paused: bool = False
 
 
 class Deployment(Workload):
+    """A workload that runs its pods through one ReplicaSet for each version of its template."""
+
     api_version: ClassVar[str] = "apps/v1"
-    kind: ClassVar[str] = "Deployment"
 
     spec: DeploymentSpec = DeploymentSpec()
 
 
 class ReplicationControllerSpec(Model):
+    """The `spec` of a ReplicationController."""
+
     replicas: int | None = None
     selector: Labels = {}
     template: PodTemplate = PodTemplate()
 
 
 class ReplicationController(Workload):
+    """The older form of a ReplicaSet."""
+
     api_version: ClassVar[str] = "v1"
-    kind: ClassVar[str] = "ReplicationController"
 
     spec: ReplicationControllerSpec = ReplicationControllerSpec()
 
 
 class Ordinals(Model):
+    """The number of a StatefulSet's first pod."""
+
     start: int = 0
 
 
 class ClaimRetention(Model):
+    """What happens to a StatefulSet's claims when it is deleted or scaled down."""
+
     when_deleted: Literal["Retain", "Delete"] = "Retain"
     when_scaled: Literal["Retain", "Delete"] = "Retain"
 
 
 class StatefulSetSpec(ReplicaSetSpec):
+    """The `spec` of a StatefulSet."""
+
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
     ordinals: Ordinals = Ordinals()
     persistent_volume_claim_retention_policy: ClaimRetention = ClaimRetention()
@@ -103,26 +126,32 @@ class StatefulSetSpec(ReplicaSetSpec):
 
 
 class StatefulSet(Workload):
+    """A workload whose pods are numbered, and keep their names and claims."""
+
     api_version: ClassVar[str] = "apps/v1"
-    kind: ClassVar[str] = "StatefulSet"
 
     spec: StatefulSetSpec = StatefulSetSpec()
 
 
 class DaemonSetSpec(Model):
+    """The `spec` of a DaemonSet."""
+
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
     update_strategy: UpdateStrategy = UpdateStrategy()
 
 
 class DaemonSet(Workload):
+    """A workload that runs one pod on each eligible node."""
+
     api_version: ClassVar[str] = "apps/v1"
-    kind: ClassVar[str] = "DaemonSet"
 
     spec: DaemonSetSpec = DaemonSetSpec()
 
 
 class JobSpec(Model):
+    """The `spec` of a Job."""
+
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
@@ -132,14 +161,17 @@ class JobSpec(Model):
 
 
 class JobStatus(Model):
+    """The `status` of a Job."""
+
     succeeded: int = 0
     failed: int = 0
     conditions: tuple[Condition, ...] = ()
 
 
 class Job(Workload):
+    """A workload whose pods run to completion."""
+
     api_version: ClassVar[str] = "batch/v1"
-    kind: ClassVar[str] = "Job"
 
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
@@ -152,18 +184,23 @@ class Job(Workload):
 
 
 class JobTemplate(Model):
+    """The template from which a CronJob makes its Jobs."""
+
     spec: JobSpec = JobSpec()
     metadata: ObjectMeta = ObjectMeta()
 
 
 class CronJobSpec(Model):
+    """The `spec` of a CronJob."""
+
     suspend: bool = False
     job_template: JobTemplate = JobTemplate()
 
 
 class CronJob(Workload):
+    """A workload that starts a Job on a schedule."""
+
     api_version: ClassVar[str] = "batch/v1"
-    kind: ClassVar[str] = "CronJob"
 
     spec: CronJobSpec = CronJobSpec()
 

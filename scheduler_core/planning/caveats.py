@@ -16,7 +16,7 @@ from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.gpus.devices import GPUDevices
 from scheduler_core.plugins.network_topology.caveats import network_caveats
 from scheduler_core.state import ClusterState
-from scheduler_core.state.index_entries import Identity
+from scheduler_core.state.index_entries import PodIdentity
 from scheduler_core.state.nodes import NodeTable
 
 _AUTOSCALERS = {"karpenter": "Karpenter", "cluster-autoscaler": "the cluster autoscaler"}
@@ -125,7 +125,7 @@ def _autoscaler(state: ClusterState) -> str | None:
         if (
             any(key.startswith(f"{program}.") for key in node_keys)
             or any(program in name for name in deployments)
-            or any(isinstance(entry, Identity) for entry in pods)
+            or any(isinstance(entry, PodIdentity) for entry in pods)
         ):
             return words
     by_taint = any(key.endswith(("ByClusterAutoscaler", "OfClusterAutoscaler")) for key in node_keys)

@@ -29,7 +29,7 @@ class ImageLocality(Plugin):
             return 0
         present = np.zeros(table.size, np.int64)
         for image in images:
-            present += table.lasting.get(("image", image), partial(_credit, table, image))
+            present += table.stable_memo.get(("image", image), partial(_credit, table, image))
         most = _MAX_BYTES_PER_CONTAINER * len(images)
         return nodes.take(MAX_SCORE * (present.clip(_MIN_BYTES, most) - _MIN_BYTES) // (most - _MIN_BYTES))
 

@@ -22,9 +22,9 @@ from scheduler_core.state.index_entries import (
     AffinityTerm,
     Exactly,
     IndexEntry,
-    Namespaces,
+    IndexQuery,
+    NamespaceSet,
     PodsMatching,
-    Query,
 )
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
@@ -118,7 +118,7 @@ class InterPodAffinity(Plugin):
         preferred = [term for term in cycle.info.shape.terms if term.role == "preferred"]
         if self.args.ignore_preferred_terms_of_existing_pods and not preferred:
             return SKIP
-        credits: list[tuple[Query, str, int]] = [
+        credits: list[tuple[IndexQuery, str, int]] = [
             (targets_of(state, [term]), term.topology_key, term.weight) for term in preferred
         ]
         for term in rules.concerning:
@@ -197,34 +197,34 @@ def targets_of(state: ClusterState, terms: Iterable[AffinityTerm]) -> PodsMatchi
 
 
 @lru_cache(maxsize=4096)
-def _query(scopes: tuple[tuple[Namespaces, Selector], ...]) -> PodsMatching:
+def _query(scopes: tuple[tuple[NamespaceSet, Selector], ...]) -> PodsMatching:
     return PodsMatching(scopes)
 
 
-def _namespaces(state: ClusterState, term: AffinityTerm) -> Namespaces:
+def _namespaces(state: ClusterState, term: AffinityTerm) -> NamespaceSet:
     selector = term.namespace_selector
     if selector == NOTHING:
-        return Namespaces(term.namespaces)
+        return NamespaceSet(term.namespaces)
     # Upstream also tries the selector on no labels at all, so NotIn alone selects every namespace.
     if selector.matches({}):
         return ALL_NAMESPACES
 
-    def resolve() -> Namespaces:
+    def resolve() -> NamespaceSet:
         known = frozenset(each.name for each in state.catalog.all(Namespace))
         selected = {name for name in known if selector.matches(state.namespace_labels(name))}
-        return Namespaces(term.namespaces | selected, selector, known)
+        return NamespaceSet(term.namespaces | selected, selector, known)
 
     return state.catalog.derived(("namespaces", term.namespaces, selector), (Namespace,), resolve)
 
 
-def _near(nodes: NodeView, query: Query, key: str) -> Ints:
+def _near(nodes: NodeView, query: IndexQuery, key: str) -> Ints:
     """Per node, how many the query counts in its domain."""
     domains = nodes.table.domains(key)
     counts = nodes.take(domains.around(nodes.state.columns.count(query)))
     return counts + nodes.shift(query) * nodes.take(domains.present) if nodes.has_overlay else counts
 
 
-def _in_any_domain(state: ClusterState, query: Query, key: str) -> bool:
+def _in_any_domain(state: ClusterState, query: IndexQuery, key: str) -> bool:
     counts, domains = state.columns.count(query), state.nodes.domains(key)
     return bool((counts if domains.everywhere else counts[domains.present]).any())
 
@@ -253,7 +253,7 @@ def _domain(node: NodeView, term: AffinityTerm) -> str:
     )
 
 
-def _witnesses(node: NodeView, query: Query, key: str) -> str:
+def _witnesses(node: NodeView, query: IndexQuery, key: str) -> str:
     """The counted pods in one node's domain, in words; empty if there are none."""
     domains, counts = node.table.domains(key), node.state.columns.count(query)
     rows = np.flatnonzero((domains.of_node == node.take(domains.of_node)[0]) & domains.present & (counts > 0))

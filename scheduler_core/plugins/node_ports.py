@@ -9,7 +9,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.index_entries import Clashing, Exactly
+from scheduler_core.state.index_entries import ConflictsWith, Exactly
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
 
@@ -33,7 +33,7 @@ class NodePorts(Plugin):
         return None if cycle.info.shape.host_ports else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask:
-        clashing = Clashing(cycle.info.shape.host_ports)
+        clashing = ConflictsWith(cycle.info.shape.host_ports)
         clashes = nodes.count(clashing)
         for index_key in clashing.index_keys if nodes.has_overlay else ():
             for port in map(Exactly, filter(clashing.accepts, nodes.state.pod_index.entries_at(index_key))):
@@ -54,5 +54,5 @@ class NodePorts(Plugin):
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         others = pods_in(change)
-        clashes = Clashing(PodInfo(pod).shape.host_ports).accepts
+        clashes = ConflictsWith(PodInfo(pod).shape.host_ports).accepts
         return not others or any(map(clashes, PodInfo(others[0]).shape.host_ports))

@@ -17,7 +17,7 @@ from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.nodes import NodeInfo
-from scheduler_core.state.pod_info import PODS, PodInfo, Shape
+from scheduler_core.state.pod_info import PODS, PodInfo, PodShape
 from scheduler_core.state.view import NodeView
 
 # A filter code has a bit for each resource that is short, after this one.
@@ -55,7 +55,7 @@ class NodeResourcesFit(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.size
 
-    def wanted(self, shape: Shape) -> list[tuple[str, int]]:
+    def wanted(self, shape: PodShape) -> list[tuple[str, int]]:
         """What the filter checks, in the order of upstream's reasons."""
         requests = shape.requests
         names = [

@@ -54,7 +54,7 @@ class Capacity:
 
     @staticmethod
     def of(table: NodeTable, resource: str) -> "Capacity":
-        return table.lasting.get(("capacity", resource), lambda: Capacity(table.allocatable(resource)))
+        return table.stable_memo.get(("capacity", resource), lambda: Capacity(table.allocatable(resource)))
 
     def percent(self, amounts: Ints, nodes: NodeView) -> Ints:
         """Each amount, which is within its node's allocatable, in whole percent of it."""

@@ -112,7 +112,7 @@ class Spread:
             constraint.node_affinity_policy == "Honor" and pod.shape.node_rules,
             constraint.node_taints_policy == "Honor" and pod.shape.toleration_key,
         )
-        memo = table.memo if constraint.node_taints_policy == "Honor" else table.lasting
+        memo = table.memo if constraint.node_taints_policy == "Honor" else table.stable_memo
         self.reach = memo.get(
             ("reach", constraint.topology_key, keys, policies), lambda: Reach(table, pod, constraint, keys)
         )

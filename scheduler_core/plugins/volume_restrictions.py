@@ -12,7 +12,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.claims import claim_not_found, claims_of, is_another_pods_claim
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column
-from scheduler_core.state.index_entries import ClaimsNamed, ClaimUse, Clashing, Exactly, InlineDisk
+from scheduler_core.state.index_entries import ClaimsNamed, ClaimUse, ConflictsWith, Exactly, InlineDisk
 from scheduler_core.state.view import NodeView
 
 _DISK, _EXCLUSIVE_CLAIM = 1, 2
@@ -62,7 +62,7 @@ class VolumeRestrictions(Plugin):
         # Upstream adjusts this count by claim name alone, whatever the namespace.
         codes[:] = (len(in_use) + nodes.shift(ClaimsNamed(exclusive)) > 0) * _EXCLUSIVE_CLAIM
         if disks:
-            codes[nodes.count(Clashing(disks)) > 0] = _DISK
+            codes[nodes.count(ConflictsWith(disks)) > 0] = _DISK
         return codes
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:

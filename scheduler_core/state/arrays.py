@@ -23,7 +23,7 @@ def cache_capacity(node_count: int) -> int:
 
 
 class Memo:
-    """A bounded cache that starts afresh when full. That needs no lock, so threads can share one."""
+    """A bounded cache that empties itself when it is full. That needs no lock, so threads can share one."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

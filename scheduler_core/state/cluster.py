@@ -1,4 +1,4 @@
-"""The engine's picture of one cluster."""
+"""The in-memory state of one cluster."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,10 @@ _ALWAYS_READ = (PODS, "cpu", "memory", *NON_ZERO.values())
 
 
 class ClusterState:
-    """For one thread at a time. Give each other thread a fork."""
+    """A cluster's objects, with the columns and indexes that scheduling reads.
+
+    For one thread at a time. Give each other thread a fork.
+    """
 
     def __init__(self, catalog: Catalog | None = None) -> None:
         self.catalog = catalog.fork() if catalog else Catalog()
@@ -93,7 +96,7 @@ class ClusterState:
             self._pod_counts.expect(absent)
 
     def derived_index(self, kind: type[F], setting: object) -> F:
-        """This state's index of a kind, made anew when the setting differs from the last."""
+        """This state's index of a kind. It is built again when `setting` changes."""
         return self._derived.get(kind, setting)
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:

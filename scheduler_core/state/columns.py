@@ -1,6 +1,7 @@
-"""The columns that follow the pods: requested totals, counts, and results that depend on them.
+"""The columns that change with the pods: requested totals, counts, and results that depend on them.
 
-All of it can be derived from the placed pods, so it is built on demand and dropped when nodes come or go.
+All of them can be derived from the placed pods, so they are built on demand and dropped when nodes come or
+go.
 """
 
 from array import array
@@ -12,7 +13,7 @@ import numpy as np
 from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.arrays import Column, Ints, Rows, cache_capacity
-from scheduler_core.state.index_entries import Query
+from scheduler_core.state.index_entries import IndexQuery
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
@@ -22,19 +23,21 @@ _JOURNAL_LENGTH = 65536
 
 
 # Working out what one more replica would do is worth it only for several nodes at once.
-_FORESEE_TOGETHER = 8
+_PREDICTION_BATCH = 8
 
 Compute = Callable[[Rows], Column]
 
 
 @dataclass(slots=True)
-class _Result:
+class _CachedColumn:
+    """A column that a plugin computed, with what is needed to update it row by row."""
+
     values: Column
     seen: int
     """How much of the journal the values reflect."""
-    foreseen: Column | None = None
+    predicted: Column | None = None
     """Per node, the value once it has one more pod like the one that the result is for."""
-    unforeseen: set[int] = field(default_factory=set)
+    stale_predictions: set[int] = field(default_factory=set)
     """The rows in which that is out of date."""
 
     def revise(self, rows: Rows, fresh: Column) -> None:
@@ -44,6 +47,8 @@ class _Result:
 
 
 class LiveColumns:
+    """Per-node arrays that are updated as pods come and go, instead of being computed again."""
+
     def __init__(
         self,
         nodes: NodeTable,
@@ -56,9 +61,9 @@ class LiveColumns:
         self._pod_index = pod_index
         self._capacity = cache_capacity(nodes.size)
         self.totals = {name: column.copy() for name, column in (requested or {}).items()}
-        self._counts: dict[Query, Ints] = {}
-        self._watchers: dict[Hashable, list[Query]] = {}
-        self._results: dict[Hashable, _Result] = {}
+        self._counts: dict[IndexQuery, Ints] = {}
+        self._watchers: dict[Hashable, list[IndexQuery]] = {}
+        self._results: dict[Hashable, _CachedColumn] = {}
         self._asked_once: set[Hashable] = set()
         self._journal = array("q")
         self._moves: list[tuple[int, Amounts | None]] = []
@@ -73,7 +78,7 @@ class LiveColumns:
             column = self.totals[resource] = np.array([min(each, MAX_INT64) for each in totals], np.int64)
         return column
 
-    def count(self, query: Query) -> Ints:
+    def count(self, query: IndexQuery) -> Ints:
         """Per node, how many of its pods' index entries the query accepts. Kept up to date from then on."""
         column = self._counts.get(query)
         if column is None:
@@ -97,10 +102,10 @@ class LiveColumns:
             self._catch_up(result, compute, array("q", set(touched)))
         return result.values
 
-    def per_total(self, key: Hashable, compute: Compute, usage: Amounts, foresee: Compute) -> Column:
+    def per_total(self, key: Hashable, compute: Compute, usage: Amounts, predict: Compute) -> Column:
         """Like `per_row`, for a pod's column that depends only on each node's requested totals.
 
-        `foresee` computes it as if each node had one more pod of this `usage`. A run of replicas then costs
+        `predict` computes it as if each node had one more pod of this `usage`. A run of replicas then costs
         a look-up each: an array operation takes as long for one node as for hundreds.
         """
         result = self._results.get(key)
@@ -113,36 +118,40 @@ class LiveColumns:
         if result is None or self._is_far_behind(result):
             return self._keep(key, compute(ALL_ROWS))
         row = self._took_one_replica(result.seen, usage)
-        if row is not None and result.foreseen is not None and row not in result.unforeseen:
-            result.values[row], result.seen = result.foreseen[row], len(self._journal)
-            result.unforeseen.add(row)
+        if row is not None and result.predicted is not None and row not in result.stale_predictions:
+            result.values[row], result.seen = result.predicted[row], len(self._journal)
+            result.stale_predictions.add(row)
             return result.values
         # A row that repeats costs less to compute twice than to weed out.
         if touched := self._journal[result.seen :]:
             self._catch_up(result, compute, touched)
-        if row is not None and result.foreseen is None:
-            result.foreseen = foresee(ALL_ROWS).astype(result.values.dtype)
-        elif row is not None and result.foreseen is not None and len(result.unforeseen) >= _FORESEE_TOGETHER:
-            rows = np.fromiter(result.unforeseen, np.int64)
-            result.foreseen[rows] = foresee(rows)
-            result.unforeseen.clear()
+        if row is not None and result.predicted is None:
+            result.predicted = predict(ALL_ROWS).astype(result.values.dtype)
+        elif (
+            row is not None
+            and result.predicted is not None
+            and len(result.stale_predictions) >= _PREDICTION_BATCH
+        ):
+            rows = np.fromiter(result.stale_predictions, np.int64)
+            result.predicted[rows] = predict(rows)
+            result.stale_predictions.clear()
         return result.values
 
-    def _is_far_behind(self, result: _Result) -> bool:
+    def _is_far_behind(self, result: _CachedColumn) -> bool:
         return len(self._journal) - result.seen > self._nodes.size // 4 + 1
 
     def _keep(self, key: Hashable, values: Column) -> Column:
         if len(self._results) >= self._capacity:
             self._results.clear()
-        self._results[key] = _Result(values, len(self._journal))
+        self._results[key] = _CachedColumn(values, len(self._journal))
         return values
 
-    def _catch_up(self, result: _Result, compute: Compute, touched: "array[int]") -> None:
+    def _catch_up(self, result: _CachedColumn, compute: Compute, touched: "array[int]") -> None:
         rows = slice(touched[0], touched[0] + 1) if len(touched) == 1 else np.frombuffer(touched, np.int64)
         result.revise(rows, compute(rows))
         result.seen = len(self._journal)
-        if result.foreseen is not None:
-            result.unforeseen.update(touched)
+        if result.predicted is not None:
+            result.stale_predictions.update(touched)
 
     def _took_one_replica(self, since: int, usage: Amounts) -> int | None:
         """The row, if all that has happened since is that one node gained one pod of this usage."""
@@ -183,7 +192,7 @@ class LiveColumns:
             self._moves.append((sign, usage))
         return row
 
-    def _count_afresh(self, query: Query) -> Ints:
+    def _count_afresh(self, query: IndexQuery) -> Ints:
         column = np.zeros(self._nodes.size, np.int64)
         row_of = self._nodes.row_of
         found = [(row_of[node], count) for node, count in self._pod_index.counts(query) if node in row_of]

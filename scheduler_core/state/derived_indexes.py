@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class DerivedIndex(Protocol):
+    """An index over the placed pods, which the state tells about every pod that comes or goes."""
+
     setting: Any
 
     def __init__(self, setting: Any) -> None: ...
@@ -26,6 +28,8 @@ F = TypeVar("F", bound=DerivedIndex)
 
 
 class DerivedIndexes:
+    """The derived indexes of one state, by class."""
+
     def __init__(self, wanted: dict[type[DerivedIndex], Any] | None = None) -> None:
         self.active: dict[type[DerivedIndex], DerivedIndex] = {}
         # Shared by a state and its forks. What one question needed is then built once, for all later ones.

@@ -19,17 +19,21 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 @dataclass_transform(frozen_default=True)
-class Value(Struct, frozen=True, cache_hash=True, dict=True):
-    """Compared by type and content, with its hash remembered."""
+class HashedStruct(Struct, frozen=True, cache_hash=True, dict=True):
+    """An immutable struct that is compared by type and content, and caches its hash."""
 
 
-class IndexEntry(Value):
+class IndexEntry(HashedStruct):
+    """One fact about a pod that other pods' rules can count."""
+
     @property
     def index_keys(self) -> IndexKeys:
         return ()
 
 
-class Query(Value):
+class IndexQuery(HashedStruct):
+    """A question for the index: which entries to count, and under which keys to find them."""
+
     @property
     def index_keys(self) -> IndexKeys:
         """No entry may be filed under two of these, or it would be counted twice."""
@@ -39,7 +43,9 @@ class Query(Value):
         raise NotImplementedError
 
 
-class Exactly(Query):
+class Exactly(IndexQuery):
+    """A query for one entry."""
+
     entry: IndexEntry
 
     @property
@@ -50,8 +56,8 @@ class Exactly(Query):
         return entry == self.entry
 
 
-class Identity(IndexEntry):
-    """All that a label selector can tell about a pod."""
+class PodIdentity(IndexEntry):
+    """The entry with all that a label selector can see of a pod."""
 
     namespace: str
     label_items: tuple[tuple[str, str], ...]
@@ -67,12 +73,12 @@ class Identity(IndexEntry):
 
     @cached_property
     def term_keys(self) -> IndexKeys:
-        """Where the affinity terms that could match it are."""
+        """The index keys of the affinity terms that could match this pod."""
         return ("terms", *(("term", *item) for item in self.label_items))
 
 
-class Namespaces(Value):
-    """Those listed, and those without a Namespace object whose name alone the selector accepts."""
+class NamespaceSet(HashedStruct):
+    """The namespaces listed, and those with no Namespace object whose name the selector accepts."""
 
     listed: frozenset[str]
     selector: Selector = NOTHING
@@ -84,18 +90,18 @@ class Namespaces(Value):
         )
 
 
-ALL_NAMESPACES = Namespaces(frozenset(), EVERYTHING)
+ALL_NAMESPACES = NamespaceSet(frozenset(), EVERYTHING)
 
 
-class PodsMatching(Query):
+class PodsMatching(IndexQuery):
     """The pods that match every one of some selectors, each in its namespaces."""
 
-    scopes: tuple[tuple[Namespaces, Selector], ...]
+    scopes: tuple[tuple[NamespaceSet, Selector], ...]
     with_terminating: bool = True
 
     @staticmethod
     def within(namespace: str, selector: Selector, with_terminating: bool = True) -> "PodsMatching":
-        return PodsMatching(((Namespaces(frozenset([namespace])), selector),), with_terminating)
+        return PodsMatching(((NamespaceSet(frozenset([namespace])), selector),), with_terminating)
 
     @cached_property
     def index_keys(self) -> IndexKeys:
@@ -108,7 +114,7 @@ class PodsMatching(Query):
 
     def accepts(self, entry: IndexEntry) -> bool:
         return (
-            isinstance(entry, Identity)
+            isinstance(entry, PodIdentity)
             and (self.with_terminating or not entry.terminating)
             and all(
                 entry.namespace in names and selector.matches(entry.labels) for names, selector in self.scopes
@@ -131,12 +137,14 @@ class AffinityTerm(IndexEntry):
         anchors = self.selector.anchors
         return ("terms",) if anchors is None else tuple(("term", *anchor) for anchor in anchors)
 
-    def matches(self, pod: Identity, namespace_labels: Mapping[str, str]) -> bool:
+    def matches(self, pod: PodIdentity, namespace_labels: Mapping[str, str]) -> bool:
         in_scope = pod.namespace in self.namespaces or self.namespace_selector.matches(namespace_labels)
         return in_scope and self.selector.matches(pod.labels)
 
 
 class HostPort(IndexEntry):
+    """The entry for a host port that a pod uses."""
+
     protocol: str
     port: int
     address: str
@@ -180,7 +188,9 @@ class InlineDisk(IndexEntry):
         return f"{self.source} disk {self.name}"
 
 
-class Clashing(Query):
+class ConflictsWith(IndexQuery):
+    """A query for the host ports and inline disks that conflict with the wanted ones."""
+
     wanted: tuple[HostPort | InlineDisk, ...]
 
     @cached_property
@@ -195,12 +205,12 @@ class Clashing(Query):
         return tuple(self._by_key)
 
     def accepts(self, entry: IndexEntry) -> bool:
-        return any(
-            each.clashes(entry) for index_key in entry.index_keys for each in self._by_key.get(index_key, ())
-        )
+        return any(each.clashes(entry) for key in entry.index_keys for each in self._by_key.get(key, ()))
 
 
 class ClaimUse(IndexEntry):
+    """The entry for a PersistentVolumeClaim that a pod uses."""
+
     namespace: str
     name: str
 
@@ -209,8 +219,8 @@ class ClaimUse(IndexEntry):
         return (("claim", self.name),)
 
 
-class ClaimsNamed(Query):
-    """Uses of claims with these names, in any namespace."""
+class ClaimsNamed(IndexQuery):
+    """A query for uses of claims with these names, in any namespace."""
 
     names: frozenset[str]
 
@@ -223,14 +233,14 @@ class ClaimsNamed(Query):
 
 
 class Attachable(IndexEntry):
-    """Carried once for each volume that may count against a node's attach limit."""
+    """The entry that a pod has once for each volume that may count against a node's attach limit."""
 
 
 ATTACHABLE = Attachable()
 
 
 class SharesGpu(IndexEntry):
-    """Carried by a pod that asks for part of a GPU."""
+    """The entry of a pod that asks for part of a GPU."""
 
 
 SHARES_GPU = SharesGpu()

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from rpds import HashTrieMap
 
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.gangs import Terms, terms_of
+from scheduler_core.objects.gangs import JobTerms, terms_of
 from scheduler_core.objects.membership import (
     VOLCANO_TASK,
     JobId,
@@ -42,8 +42,8 @@ def is_active(pod: Pod) -> bool:
     return not (pod.finished or pod.terminating)
 
 
-class Charge(NamedTuple):
-    """What a pod's use of one resource is booked under."""
+class QuotaCharge(NamedTuple):
+    """The queue, resource and flavor that a pod's request is counted under."""
 
     local_queue: str
     resource: str
@@ -55,20 +55,20 @@ def holds_quota(pod: Pod) -> bool:
     return bool(local_queue_of(pod) and is_active(pod) and (pod.spec.node_name or admission_of(pod)))
 
 
-def charges_of(pod: Pod) -> Counter[Charge]:
+def charges_of(pod: Pod) -> Counter[QuotaCharge]:
     if not holds_quota(pod):
         return Counter()
     queue, admission = local_queue_of(pod), admission_of(pod)
     flavors, selector = admission.flavors if admission else {}, tuple(sorted(pod.spec.node_selector.items()))
     return Counter(
         {
-            Charge(f"{pod.namespace}/{queue}", resource, flavors.get(resource, selector)): amount
+            QuotaCharge(f"{pod.namespace}/{queue}", resource, flavors.get(resource, selector)): amount
             for resource, amount in demand_of([pod]).items()
         }
     )
 
 
-class Members:
+class JobPods:
     """One job's pods. Never changed in place."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Members:
         self.started = started
         """How many have a node or have succeeded, by Volcano's task."""
 
-    def changed(self, pod: Pod, sign: int) -> "Members":
+    def changed(self, pod: Pod, sign: int) -> "JobPods":
         pods = self.by_key.insert(pod.key, pod) if sign > 0 else self.by_key.discard(pod.key)
         held, wanted = self.held, self.wanted
         if is_active(pod):
@@ -94,7 +94,7 @@ class Members:
                 wanted = wanted + demand if sign > 0 else wanted - demand
         started = self.started.copy()
         started[pod.metadata.annotations.get(VOLCANO_TASK, "")] += sign * counts_as_started(pod)
-        return Members(self.job, pods, held, wanted, started)
+        return JobPods(self.job, pods, held, wanted, started)
 
     @cached_property
     def done(self) -> int:
@@ -125,7 +125,7 @@ class Members:
     def pending(self) -> list[Pod]:
         return [pod for pod in self.active if not pod.spec.node_name]
 
-    def terms(self, catalog: Catalog) -> Terms:
+    def terms(self, catalog: Catalog) -> JobTerms:
         return terms_of(catalog, self.job, (self.active or self.pods)[0], self.done + len(self.pending))
 
 
@@ -134,9 +134,11 @@ def counts_as_started(pod: Pod) -> bool:
 
 
 class JobIndex:
+    """An index of each job's pods, and of the quota that they use."""
+
     def __init__(self, pods: Iterable[Pod] = ()) -> None:
-        self._jobs: HashTrieMap[JobId, Members] = HashTrieMap()
-        self._charged: HashTrieMap[Charge, int] = HashTrieMap()
+        self._jobs: HashTrieMap[JobId, JobPods] = HashTrieMap()
+        self._charged: HashTrieMap[QuotaCharge, int] = HashTrieMap()
         for pod in pods:
             self.follow(pod, 1)
 
@@ -146,16 +148,16 @@ class JobIndex:
     def __bool__(self) -> bool:
         return bool(self._jobs)
 
-    def __iter__(self) -> Iterator[Members]:
+    def __iter__(self) -> Iterator[JobPods]:
         """In order of name."""
         jobs = dict(self._jobs.items())
         return (jobs[job] for job in sorted(jobs))
 
-    def get(self, job: JobId | None) -> Members | None:
+    def get(self, job: JobId | None) -> JobPods | None:
         return self._jobs.get(job) if job else None
 
     @property
-    def charged(self) -> Mapping[Charge, int]:
+    def charged(self) -> Mapping[QuotaCharge, int]:
         """What the admitted pods use of Kueue's quota."""
         return self._charged
 
@@ -164,7 +166,7 @@ class JobIndex:
         if job is None:
             return
         members = (
-            self._jobs.get(job) or Members(job, HashTrieMap(), Counter(), Counter(), Counter())
+            self._jobs.get(job) or JobPods(job, HashTrieMap(), Counter(), Counter(), Counter())
         ).changed(pod, sign)
         self._jobs = self._jobs.insert(job, members) if members.by_key else self._jobs.discard(job)
         for charge, amount in charges_of(pod).items():
@@ -172,7 +174,7 @@ class JobIndex:
             self._charged = self._charged.insert(charge, total) if total else self._charged.discard(charge)
 
     def shields(self, catalog: Catalog, preemptor: Pod, victim: Pod) -> bool:
-        """Among Volcano's pods only their jobs' priorities count, and only inside a queue."""
+        """Whether Volcano forbids this preemption. It needs the same queue, and a job of lower priority."""
         if is_protected(victim):
             return True
         ours, theirs = self.get(job_of(preemptor)), self.get(job_of(victim))

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.objects.network_annotations import network_rules
 from scheduler_core.objects.selectors import Selector
-from scheduler_core.state.index_entries import Identity, IndexEntry, IndexKeys, Namespaces, PodsMatching
+from scheduler_core.state.index_entries import IndexEntry, IndexKeys, NamespaceSet, PodIdentity, PodsMatching
 
 ALL_NETWORK_TERMS = "network terms"
 ANY_PEER_TERMS = "network terms that any one peer meets"
@@ -13,6 +13,8 @@ _UNANCHORED = "unanchored network terms"
 
 
 class NetworkTerm(IndexEntry):
+    """The index entry for one rule of a pod's network-affinity annotation."""
+
     selector: Selector
     namespaces: frozenset[str]
     max_latency_ns: int | None = None
@@ -28,12 +30,12 @@ class NetworkTerm(IndexEntry):
         return (ALL_NETWORK_TERMS, *own, *([ANY_PEER_TERMS] if self.any_peer else []))
 
     @staticmethod
-    def keys_concerning(pod: Identity) -> IndexKeys:
+    def keys_concerning(pod: PodIdentity) -> IndexKeys:
         return (_UNANCHORED, *(("network", *item) for item in pod.label_items))
 
     @cached_property
     def peers(self) -> PodsMatching:
-        return PodsMatching(((Namespaces(self.namespaces), self.selector),))
+        return PodsMatching(((NamespaceSet(self.namespaces), self.selector),))
 
     @cached_property
     def hard(self) -> bool:
@@ -44,7 +46,7 @@ class NetworkTerm(IndexEntry):
         """An order that is the same in every process."""
         return str(self), sorted(self.namespaces), self.weight
 
-    def matches(self, pod: Identity) -> bool:
+    def matches(self, pod: PodIdentity) -> bool:
         return pod.namespace in self.namespaces and self.selector.matches(pod.labels)
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 from rpds import HashTrieMap, HashTrieSet
 
 from scheduler_core.objects.requests import Amounts
-from scheduler_core.state.index_entries import IndexEntry, Query
+from scheduler_core.state.index_entries import IndexEntry, IndexQuery
 from scheduler_core.state.pod_info import PodInfo
 
 _NOWHERE: "HashTrieMap[str, int]" = HashTrieMap()
@@ -60,16 +60,14 @@ class PodIndex:
         for info in pods:
             for entry in info.index_entries:
                 nodes[entry].append(info.pod.spec.node_name)
-        index_keys: defaultdict[Hashable, list[IndexEntry]] = defaultdict(list)
+        by_key: defaultdict[Hashable, list[IndexEntry]] = defaultdict(list)
         for entry in nodes:
-            for index_key in entry.index_keys:
-                index_keys[index_key].append(entry)
+            for key in entry.index_keys:
+                by_key[key].append(entry)
         self._nodes = HashTrieMap(
             {entry: HashTrieMap(dict(Counter(names))) for entry, names in nodes.items()}
         )
-        self._by_key = HashTrieMap(
-            {index_key: HashTrieSet(entries) for index_key, entries in index_keys.items()}
-        )
+        self._by_key = HashTrieMap({key: HashTrieSet(entries) for key, entries in by_key.items()})
 
     def fork(self) -> Self:
         return copy(self)
@@ -77,20 +75,20 @@ class PodIndex:
     def __contains__(self, entry: IndexEntry) -> bool:
         return entry in self._nodes
 
-    def entries_at(self, index_key: Hashable) -> Iterable[IndexEntry]:
+    def entries_at(self, key: Hashable) -> Iterable[IndexEntry]:
         """The entries filed under a key. An entry is also a key, which finds only itself."""
-        if isinstance(index_key, IndexEntry):
-            return (index_key,) if index_key in self._nodes else ()
-        return self._by_key.get(index_key, ())
+        if isinstance(key, IndexEntry):
+            return (key,) if key in self._nodes else ()
+        return self._by_key.get(key, ())
 
     def nodes_with(self, entry: IndexEntry) -> Mapping[str, int]:
         """The same object until a pod with the entry comes, goes or changes."""
         return self._nodes.get(entry, _NOWHERE)
 
-    def counts(self, query: Query) -> Iterator[tuple[str, int]]:
+    def counts(self, query: IndexQuery) -> Iterator[tuple[str, int]]:
         """Node names with a count to add. A name may repeat."""
-        for index_key in query.index_keys:
-            for entry in self.entries_at(index_key):
+        for key in query.index_keys:
+            for entry in self.entries_at(key):
                 if query.accepts(entry):
                     yield from self._nodes[entry].items()
 
@@ -101,9 +99,7 @@ class PodIndex:
         self._nodes = self._nodes.insert(entry, after) if after else self._nodes.discard(entry)
         if before and after:
             return
-        for index_key in entry.index_keys:
-            entries = self._by_key.get(index_key, _NO_ENTRIES)
+        for key in entry.index_keys:
+            entries = self._by_key.get(key, _NO_ENTRIES)
             entries = entries.insert(entry) if after else entries.discard(entry)
-            self._by_key = (
-                self._by_key.insert(index_key, entries) if entries else self._by_key.discard(index_key)
-            )
+            self._by_key = self._by_key.insert(key, entries) if entries else self._by_key.discard(key)

@@ -20,7 +20,7 @@ from scheduler_core.objects.selectors import (
     Selector,
 )
 from scheduler_core.state.arrays import Column, Ints, Mask, Memo, cache_capacity
-from scheduler_core.state.pod_info import PODS, Shape
+from scheduler_core.state.pod_info import PODS, PodShape
 
 BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 
@@ -28,7 +28,7 @@ BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 class NodeInfo:
     """A node compiled for scheduling. It outlives the tables that list it."""
 
-    __slots__ = ("allocatable", "images", "lot", "node")
+    __slots__ = ("allocatable", "images", "name_hash", "node")
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -40,7 +40,7 @@ class NodeInfo:
         self.images = {
             name: image.size_bytes for image in reversed(node.status.images) for name in image.names
         }
-        self.lot = int.from_bytes(blake2b(node.name.encode(), digest_size=4).digest())
+        self.name_hash = int.from_bytes(blake2b(node.name.encode(), digest_size=4).digest())
         """A number drawn from the name, for breaking ties the same way wherever the node's row is."""
 
 
@@ -48,8 +48,8 @@ def _hardware(node: Node) -> tuple[object, ...]:
     return node.metadata, node.status.allocatable, node.status.capacity, node.status.images
 
 
-class Domains:
-    """One label over all nodes. Nodes that share a value form a domain; domain 0 holds those without it."""
+class LabelDomains:
+    """The nodes grouped by their value of one label. Each group is a domain; domain 0 lacks the label."""
 
     def __init__(self, values: Iterable[str | None]) -> None:
         numbers: dict[str | None, int] = {None: 0}
@@ -74,7 +74,7 @@ class Domains:
 
 
 class NodeTable:
-    """Rows are in name order. Treat every array as read-only."""
+    """All nodes of a cluster, one row each, in name order. Treat every array as read-only."""
 
     def __init__(self, infos: Iterable[NodeInfo] = ()) -> None:
         self.infos = sorted(infos, key=lambda info: info.node.metadata.name)
@@ -82,8 +82,8 @@ class NodeTable:
         self.row_of = {name: row for row, name in enumerate(self.names)}
         self.size = len(self.names)
         self.memo = Memo(cache_capacity(self.size))
-        self.lasting = Memo(cache_capacity(self.size))
-        """For what no taint, cordon or condition affects. It outlives changes to those."""
+        self.stable_memo = Memo(cache_capacity(self.size))
+        """For values that do not depend on taints, cordons or conditions. It is kept when those change."""
 
     def edited(self, edits: Mapping[str, Node | None]) -> "NodeTable":
         """A new table with these nodes put in, or taken out where the value is None."""
@@ -103,19 +103,22 @@ class NodeTable:
         return self.infos[row].node
 
     def allocatable(self, resource: str) -> Ints:
-        return self.lasting.get(
+        return self.stable_memo.get(
             ("allocatable", resource),
             lambda: np.array([info.allocatable.get(resource, 0) for info in self.infos], np.int64),
         )
 
-    def domains(self, label: str) -> Domains:
-        return self.lasting.get(
-            ("domains", label), lambda: Domains(info.node.metadata.labels.get(label) for info in self.infos)
+    def domains(self, label: str) -> LabelDomains:
+        return self.stable_memo.get(
+            ("domains", label),
+            lambda: LabelDomains(info.node.metadata.labels.get(label) for info in self.infos),
         )
 
     @cached_property
-    def lots(self) -> Column:
-        return self.lasting.get("lots", lambda: np.array([info.lot for info in self.infos], np.uint32))
+    def name_hashes(self) -> Column:
+        return self.stable_memo.get(
+            "name hashes", lambda: np.array([info.name_hash for info in self.infos], np.uint32)
+        )
 
     @cached_property
     def all_rows(self) -> Ints:
@@ -190,7 +193,7 @@ class NodeTable:
             mask |= self.matching_term(term, with_fields)
         return mask
 
-    def allowed_for(self, shape: Shape) -> Mask:
+    def allowed_for(self, shape: PodShape) -> Mask:
         """The nodes that pass a pod's nodeSelector and required node affinity."""
 
         def match() -> Mask:
@@ -198,7 +201,7 @@ class NodeTable:
             required = shape.spec.affinity.node_affinity.required
             return mask if required is None else mask & self.matching(required)
 
-        return self.lasting.get(("allowed", shape.node_rules), match)
+        return self.stable_memo.get(("allowed", shape.node_rules), match)
 
     def _with_field(self, requirement: NodeSelectorRequirement) -> Mask:
         if len(requirement.values) != 1 or requirement.operator not in ("In", "NotIn"):

@@ -14,6 +14,8 @@ Classify = Callable[[Pod], K | None]
 
 
 class PodCounts:
+    """Counts of pods by class, kept up to date once they have been asked for."""
+
     def __init__(self) -> None:
         self._expected: Mapping[str, Pod] = {}
         self._counts: dict[Classify[Any], Counter[Any]] = {}
@@ -29,9 +31,7 @@ class PodCounts:
 
     def counts(self, catalog: Catalog, classify: Classify[K]) -> Mapping[K, int]:
         if classify not in self._counts:
-            held = catalog.derived(
-                ("pod counts", classify), (Pod,), lambda: _count(catalog.all(Pod), classify)
-            )
+            held = catalog.derived(classify, (Pod,), lambda: _count(catalog.all(Pod), classify))
             absent = [pod for key, pod in self._expected.items() if catalog.get(Pod, key) is None]
             self._counts[classify] = held + _count(absent, classify) if absent else held
         return self._counts[classify]

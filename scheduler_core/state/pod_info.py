@@ -1,4 +1,4 @@
-"""A pod compiled for scheduling. Replicas share one Shape and one Identity, so they compile once."""
+"""A pod compiled for scheduling. Replicas share one PodShape and one PodIdentity, so they compile once."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -20,9 +20,9 @@ from scheduler_core.state.index_entries import (
     AffinityTerm,
     ClaimUse,
     HostPort,
-    Identity,
     IndexEntry,
     InlineDisk,
+    PodIdentity,
 )
 from scheduler_core.state.network_terms import network_terms
 
@@ -35,8 +35,8 @@ _decode_spec = msgspec.json.Decoder(PodSpec).decode
 _decode_status = msgspec.json.Decoder(PodStatus).decode
 
 
-class Shape:
-    """What follows from a pod's spec, apart from its node and its volumes."""
+class PodShape:
+    """What scheduling needs from a pod's spec, apart from its node and volumes. Replicas share one."""
 
     __slots__ = (
         "host_ports",
@@ -82,6 +82,8 @@ class Shape:
 
 
 class PodInfo:
+    """A pod with everything that scheduling derives from it."""
+
     __slots__ = ("identity", "index_entries", "key", "network_terms", "pod", "priority", "shape")
 
     def __init__(self, pod: Pod) -> None:
@@ -105,14 +107,14 @@ class PodInfo:
 
 
 @lru_cache(maxsize=32768)
-def _identity(namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool) -> Identity:
-    return Identity(namespace, tuple(sorted(labels)), terminating)
+def _identity(namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool) -> PodIdentity:
+    return PodIdentity(namespace, tuple(sorted(labels)), terminating)
 
 
-_latest: list[tuple[tuple[str, PodSpec, bytes | None], Shape]] = []
+_latest: list[tuple[tuple[str, PodSpec, bytes | None], PodShape]] = []
 
 
-def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> Shape:
+def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> PodShape:
     """A pod is compiled to be decided, and again once placed. Comparing is quicker than encoding."""
     source = namespace, spec, status
     for known, shape in _latest:
@@ -124,8 +126,8 @@ def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> Shape:
 
 
 @lru_cache(maxsize=32768)
-def _shape(namespace: str, spec: bytes, status: bytes | None) -> Shape:
-    return Shape(namespace, _decode_spec(spec), _decode_status(status) if status else None)
+def _shape(namespace: str, spec: bytes, status: bytes | None) -> PodShape:
+    return PodShape(namespace, _decode_spec(spec), _decode_status(status) if status else None)
 
 
 def _resize_status(pod: Pod) -> bytes | None:

@@ -14,11 +14,11 @@ from scheduler_core.objects.node import Node
 from scheduler_core.state.arrays import Ints, Rows
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import ALL_ROWS
-from scheduler_core.state.index_entries import IndexEntry, Query
+from scheduler_core.state.index_entries import IndexEntry, IndexQuery
 from scheduler_core.state.pod_info import PodInfo
 
 Scalar = TypeVar("Scalar", bound=np.generic)
-Measure = str | Query
+Measure = str | IndexQuery
 """A resource name, or a query over index entries."""
 
 
@@ -69,7 +69,7 @@ class PodOverlay:
 
 
 class NodeView:
-    """Every method gives one value per node of the view. Do not write to the arrays."""
+    """Some nodes as a plugin sees them. Each method gives one value per node. Do not write to the arrays."""
 
     __slots__ = ("_overlays", "rows", "state", "table")
 
@@ -118,7 +118,7 @@ class NodeView:
         domains = self.table.domains(key)
         return np.array(domains.values, object)[domains.of_node[self.rows]]
 
-    def count(self, query: Query) -> Ints:
+    def count(self, query: IndexQuery) -> Ints:
         actual = self.state.columns.count(query)[self.rows]
         return actual + self.shift(query) if self._overlays else actual
 
@@ -126,7 +126,7 @@ class NodeView:
         """By how much the overlays change a measure on each node."""
         return sum((each.shift(measure)[self.rows] for each in self._overlays), start=0)
 
-    def evictable(self, query: Query) -> Ints | int:
+    def evictable(self, query: IndexQuery) -> Ints | int:
         """The count over the pods that preemption is considering on each node."""
         return sum((each.total(query)[self.rows] for each in self._overlays if not each.adds), start=0)
 
@@ -137,13 +137,8 @@ class NodeView:
                 yield each.rows.item(index), each.pods[index], 1 if each.adds else -1
 
     def added_entries(self) -> set[IndexEntry]:
-        return {
-            entry
-            for each in self._overlays
-            if each.adds
-            for info in each.pods
-            for entry in info.index_entries
-        }
+        added = (info for each in self._overlays if each.adds for info in each.pods)
+        return {entry for info in added for entry in info.index_entries}
 
     def nodes(self) -> list[Node]:
         return [self.table.node(row) for row in self.row_numbers.tolist()]

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from scheduler_core.manifests import Bundle
-from scheduler_core.manifests.served import read_served
+from scheduler_core.manifests.building import read_served
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref

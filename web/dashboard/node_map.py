@@ -63,7 +63,7 @@ class MapDataView(ClusterView):
 
 def label_keys(state: ClusterState) -> list[str]:
     table = state.nodes
-    return table.lasting.get(
+    return table.stable_memo.get(
         "label keys", lambda: sorted({key for info in table.infos for key in info.node.metadata.labels})
     )
 

@@ -6,7 +6,6 @@ from scheduler_core.manifests.report import Report
 from scheduler_core.manifests.source import Path
 from scheduler_core.manifests.validation import basics, network, pods
 from scheduler_core.manifests.validation.batch import check_batch_object
-from scheduler_core.manifests.validation.strategies import check_strategy
 from scheduler_core.objects import policy, storage, workloads
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import KubeObject
@@ -14,9 +13,11 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.objects.selectors import LabelSelector
+from scheduler_core.objects.workloads import DaemonSet, Deployment, StatefulSet
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _PERCENTAGE = re.compile(r"(?:100|0?\d?\d)%", re.ASCII)
+_ANY_PERCENTAGE = re.compile(r"\d{1,9}%", re.ASCII)
 
 
 def check_object(obj: KubeObject, report: Report) -> None:
@@ -197,3 +198,18 @@ def _check_stateful_set(workload: workloads.StatefulSet, report: Report) -> None
         basics.check_length(template.metadata.name, (*at, "metadata", "name"), report, 63)
         basics.check_labels(template.metadata.labels, (*at, "metadata", "labels"), report)
         pods.check_claim_spec(template.spec, (*at, "spec"), report)
+
+
+def check_strategy(workload: Deployment | StatefulSet | DaemonSet, report: Report) -> None:
+    if isinstance(workload, Deployment):
+        at, limits = ("spec", "strategy", "rollingUpdate"), workload.spec.strategy.rolling_update
+    else:
+        at, limits = ("spec", "updateStrategy", "rollingUpdate"), workload.spec.update_strategy.rolling_update
+    basics.check_range(limits.partition, (*at, "partition"), report)
+    for field, value in (("maxSurge", limits.max_surge), ("maxUnavailable", limits.max_unavailable)):
+        if not isinstance(value, str):
+            basics.check_range(value, (*at, field), report)
+        elif not _ANY_PERCENTAGE.fullmatch(value):
+            report.refuse((*at, field), "must be a whole number without quotes, or a percentage")
+    if limits.max_surge in (0, "0%") and limits.max_unavailable in (0, "0%"):
+        report.refuse_manifest((*at, "maxUnavailable"), "may not be 0 when maxSurge is 0")

@@ -48,7 +48,7 @@ def _check_policy(policy: pod_groups.GroupPolicy, path: Path, report: Report) ->
         basics.check_range(policy.gang.min_count, (*path, "gang", "minCount"), report, 1)
 
 
-def _check_tier_bound(bound: volcano.TierBound | None, report: Report) -> None:
+def _check_tier_bound(bound: volcano.VolcanoNetworkTopology | None, report: Report) -> None:
     if bound and bound.highest_tier_name and bound.highest_tier_allowed is not None:
         report.refuse(
             ("spec", "networkTopology"), "highestTierAllowed and highestTierName exclude each other"
@@ -118,7 +118,7 @@ def _check_quota(obj: kueue.ClusterQueue | kueue.Cohort, report: Report) -> None
             )
 
 
-def _check_allotment(allotment: kueue.Allotment, path: Path, report: Report) -> None:
+def _check_allotment(allotment: kueue.FlavorResourceQuota, path: Path, report: Report) -> None:
     figures = {
         "nominalQuota": allotment.nominal_quota,
         "borrowingLimit": allotment.borrowing_limit,

@@ -10,7 +10,7 @@ from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import LinkSpec, TopologyLink, bits_per_second
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, network_rules
 from scheduler_core.objects.node import HOSTNAME
-from scheduler_core.objects.topologies import HyperNode, KueueTopology, Member, name_matcher
+from scheduler_core.objects.topologies import HyperNode, HyperNodeMember, KueueTopology, name_matcher
 
 NetworkObject = TopologyLink | KueueTopology | HyperNode | AppGroup | CostTopology
 
@@ -98,7 +98,7 @@ def _check_levels(labels: list[str], report: Report) -> None:
             report.refuse(at, f"{HOSTNAME} can only be the last level")
 
 
-def _check_member(member: Member, path: Path, report: Report) -> None:
+def _check_member(member: HyperNodeMember, path: Path, report: Report) -> None:
     selector = member.selector
     if (
         sum(each is not None for each in (selector.exact_match, selector.regex_match, selector.label_match))

@@ -34,7 +34,7 @@ _NO_STATUS = Pod().status
 
 
 @lru_cache(maxsize=16384)
-def _remark_on(name: str, quantity: str) -> str | None:
+def _resource_warning(name: str, quantity: str) -> str | None:
     """What is odd about a resource that is valid as far as its syntax goes."""
     if name in NATIVE or name == "pods":
         in_bytes = name in ("memory", "ephemeral-storage")
@@ -61,7 +61,7 @@ def check_resource_list(resources: ResourceList, path: Path, report: Report) -> 
     basics.check_quantities(resources, path, report)
     if report.refusals == before and not report.stored:
         for name, quantity in resources.items():
-            if remark := _remark_on(name, quantity):
+            if remark := _resource_warning(name, quantity):
                 report.warn((*path, name), remark)
 
 

@@ -12,7 +12,7 @@ from scheduler_core.planning.fixes.node_rules import REQUIRED
 from scheduler_core.planning.obstacles import Obstacles
 from scheduler_core.planning.question import Manifest
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
-from scheduler_core.state.index_entries import Clashing
+from scheduler_core.state.index_entries import ConflictsWith
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FULL_WEIGHT = 100
@@ -75,7 +75,7 @@ def preferred_nearness(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterat
 
 def no_host_port(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
     shape = obstacles.cycle.info.shape
-    taken = {each.port for each in shape.host_ports if obstacles.nodes.count(Clashing((each,)))[row]}
+    taken = {each.port for each in shape.host_ports if obstacles.nodes.count(ConflictsWith((each,)))[row]}
     if not shape.spec.host_network:
         yield tuple(
             Edit(Kind.PORT, f"give up host port {port}", partial(_drop_port, port), drastic=True)

@@ -22,8 +22,8 @@ from scheduler_core.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     PersistentVolumeSpec,
-    Phase,
     StorageClass,
+    StorageStatus,
     VolumeNodeAffinity,
 )
 from scheduler_core.planning.fixes.model import Edit, Edits, Kind
@@ -135,9 +135,11 @@ def _volume_for(claim: PersistentVolumeClaim, node: Node | None = None) -> Persi
 
 def _bound(claim: PersistentVolumeClaim) -> tuple[Step, ...]:
     """A volume and the claim, as they are once the volume controller has joined them."""
-    volume = replace(_volume_for(claim), status=Phase("Bound"))
+    volume = replace(_volume_for(claim), status=StorageStatus("Bound"))
     metadata = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
     if naming.made_here(claim):
         metadata = replace(metadata, uid="", creation_timestamp=None)
-    bound = PersistentVolumeClaim(metadata, replace(claim.spec, volume_name=volume.name), Phase("Bound"))
+    bound = PersistentVolumeClaim(
+        metadata, replace(claim.spec, volume_name=volume.name), StorageStatus("Bound")
+    )
     return Step(apply=to_manifest(volume)), Step(apply=to_manifest(bound))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.selectors import EVERYTHING, Selector
-from scheduler_core.state.index_entries import Identity
+from scheduler_core.state.index_entries import PodIdentity
 from scheduler_core.state.pod_info import PodInfo
 
 _UNSEEN = BudgetStatus()
@@ -18,7 +18,7 @@ def allowance(budget: PodDisruptionBudget) -> int:
 class Budgets:
     def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
         self._by_namespace: dict[str, list[tuple[Selector, PodDisruptionBudget]]] = {}
-        self._covering: dict[Identity, list[PodDisruptionBudget]] = {}
+        self._covering: dict[PodIdentity, list[PodDisruptionBudget]] = {}
         for budget in budgets:
             # Preemption takes an empty selector to match nothing, though eviction takes it to match all.
             if (selector := Selector.of(budget.spec.selector)) != EVERYTHING:

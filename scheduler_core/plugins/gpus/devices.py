@@ -191,11 +191,11 @@ def _against_nodes(table: NodeTable, request: GpuRequest) -> tuple[Ints, Ints]:
         return list(examples.values()), np.array([numbers[key] for key in keys], np.int64)
 
     def build() -> tuple[Ints, Ints]:
-        examples, kind_of = table.lasting.get("gpu node kinds", kinds)
+        examples, kind_of = table.stable_memo.get("gpu node kinds", kinds)
         needed = np.array([amount_of(request, device_memory(each.node)) for each in examples], np.int64)
         return needed[kind_of], np.array([_obstacle(each, request) for each in examples], np.int64)[kind_of]
 
-    return table.lasting.get(("gpu request", request), build)
+    return table.stable_memo.get(("gpu request", request), build)
 
 
 def _room(nodes: NodeView, count: int, wanted: Column) -> Ints:

@@ -185,7 +185,7 @@ def layout_at(state: ClusterState, row: int) -> Layout:
     """Kept with the node table, so forks share the layouts of the nodes that they have not changed."""
     table = state.nodes
     node_pods = state.node_pods(table.names[row])
-    known: dict[int, tuple[NodePods, Layout]] = table.lasting.get("gpu layouts", dict)
+    known: dict[int, tuple[NodePods, Layout]] = table.stable_memo.get("gpu layouts", dict)
     entry = known.get(row)
     if entry is None or entry[0] is not node_pods:
         entry = known[row] = node_pods, Layout(table.infos[row], node_pods.pods)

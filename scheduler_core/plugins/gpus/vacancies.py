@@ -31,7 +31,7 @@ def scale_of(table: NodeTable) -> Scale:
         memory = max([1, *(each.allocatable.get("memory", 0) for each in nodes)])
         return Scale(cpu, memory, max(map(device_count, nodes), default=1))
 
-    return table.lasting.get("gpu scale", measure)
+    return table.stable_memo.get("gpu scale", measure)
 
 
 def vacancy(node: NodeInfo, requested: Mapping[str, int], layout: Layout, width: int) -> list[int]:

@@ -67,7 +67,7 @@ class Waste:
 def waste_in(state: ClusterState) -> Waste:
     """Learnt from every unfinished pod that asks for a GPU, placed or waiting."""
     pod_counts, table = state.pod_counts(gpu_demand), state.nodes
-    last: list[tuple[object, Waste]] = table.lasting.get("gpu waste", list)
+    last: list[tuple[object, Waste]] = table.stable_memo.get("gpu waste", list)
     for known, waste in last[:]:
         if known is pod_counts:
             return waste

@@ -28,7 +28,7 @@ class Costs:
         self._table = table = rules.state.nodes
         self._role = role
         self._entries: Mapping[tuple[str, str, str], Cost] = cost_entries(rules.state.catalog, assumptions)
-        self._places, self._place_of = table.lasting.get("network places", lambda: _places(table))
+        self._places, self._place_of = table.stable_memo.get("network places", lambda: _places(table))
         self.needed = [(peer, each.max_cost) for each in role.dependencies for peer in placed(each.on)]
         # Upstream's order places a workload before its dependencies, and then scores these as if alone.
         self._dependants = [] if self.needed else [peer for each in role.dependants for peer in placed(each)]

@@ -6,7 +6,7 @@ from scheduler_core.planning.rebalancing.strategies.base import Strategy
 from scheduler_core.plugins.inter_pod_affinity import targets_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.index_entries import AffinityTerm, Exactly, Query
+from scheduler_core.state.index_entries import AffinityTerm, Exactly, IndexQuery
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -31,7 +31,7 @@ class InterPodAntiAffinity(Strategy):
             if self._has_company(info, row, term, Exactly(term)):
                 yield term
 
-    def _has_company(self, info: PodInfo, row: int, term: AffinityTerm, query: Query) -> bool:
+    def _has_company(self, info: PodInfo, row: int, term: AffinityTerm, query: IndexQuery) -> bool:
         near = self.state.nodes.domains(term.topology_key).around(self.state.columns.count(query))[row]
         return bool(near > sum(map(query.accepts, info.index_entries)))
 

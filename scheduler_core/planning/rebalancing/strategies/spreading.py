@@ -11,7 +11,7 @@ from scheduler_core.planning.rebalancing.policy import DuplicatesArgs, SpreadArg
 from scheduler_core.planning.rebalancing.strategies.base import Strategy, open_to, placed
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.index_entries import Identity
+from scheduler_core.state.index_entries import PodIdentity
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -80,7 +80,7 @@ class TopologySpread(Strategy):
         for each in self.rules:
             for anchor in each.rule.selector.anchors or (None,):
                 self._by_key.setdefault((each.holder.identity.namespace, anchor), []).append(each)
-        self._counting: dict[Identity, list[StatedConstraint]] = {}
+        self._counting: dict[PodIdentity, list[StatedConstraint]] = {}
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
         for each in self._rules_counting(info):

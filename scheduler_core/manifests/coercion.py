@@ -1,4 +1,4 @@
-"""Scalars of a plain document, made the type that their field has."""
+"""Converts the scalars of a plain document to the types of their fields."""
 
 from typing import Any
 
@@ -30,8 +30,6 @@ def coerced(data: Any, shape: inspect.Type) -> Any:
             return str(data).lower()
         case inspect.IntType() | inspect.FloatType() if isinstance(data, str | float):
             return _number(data)
-        case inspect.BoolType() if isinstance(data, str):
-            return BOOLEANS.get(data.lower(), data)
     return data
 
 
