@@ -1,20 +1,35 @@
-"""What the Stowage in the current folder offers to programs, found without naming a module that may move.
+"""The names that the working tree offers to programs, found without naming a module that may move."""
 
-capture.py runs this against a release, and the tests run it against the working tree.
-"""
-
+import hashlib
+import inspect
+import re
 import tomllib
+from enum import Enum
 from importlib import import_module
-from pathlib import Path
 from pkgutil import resolve_name
 
 import click
+import msgspec
+
+from scheduler_core import sdk
+from tests.support.service import ROOT
+
+PACKAGES = ("scheduler_core", "tasks", "api", "web")
+_CALLED_BY_PLUGINS = [
+    "Declined",
+    "Nomination",
+    "Refused",
+    "Rejection",
+    "Wait",
+    "node_filter",
+    "node_score",
+    "scale_to_max",
+]
 
 
 def programs():
     """The installed programs, each with the Python object that it calls."""
-    root = Path(import_module("scheduler_core").__file__).parents[1]
-    scripts = tomllib.loads((root / "pyproject.toml").read_text())["project"]["scripts"]
+    scripts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
     return {name: resolve_name(target) for name, target in scripts.items()}
 
 
@@ -56,8 +71,55 @@ def _facts(parameter):
 
 
 def sdk_names():
-    sdk = import_module("scheduler_core.sdk")
-    return {name for name in sdk.__all__ if hasattr(sdk, name)}
+    """The sdk's names, their members, and the arguments of each in order."""
+    facts = {*_struct_fields("Pod", msgspec.inspect.type_info(sdk.Pod))}
+    facts |= {*_struct_fields("Node", msgspec.inspect.type_info(sdk.Node))}
+    for name in sdk.__all__:
+        exported = getattr(sdk, name)
+        facts.add(name)
+        if isinstance(exported, type) and issubclass(exported, Enum):
+            facts |= {f"{name}.{member} is a constant" for member in exported.__members__}
+        elif isinstance(exported, type):
+            for member in {*dir(exported), *inspect.get_annotations(exported)}:
+                if not member.startswith("_"):
+                    facts |= {
+                        f"{name}.{member}",
+                        *_arguments(f"{name}.{member}", getattr(exported, member, None)),
+                    }
+        if name in _CALLED_BY_PLUGINS:
+            facts |= {*_arguments(name, exported)}
+    return facts
+
+
+def _arguments(name, function):
+    if not (inspect.isfunction(function) or inspect.isclass(function)):
+        return
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name == "self":
+            continue
+        place = "by name" if parameter.kind is parameter.KEYWORD_ONLY else f"at {position}"
+        yield f"{name} takes {parameter.name} {place}"
+        if parameter.default is parameter.empty:
+            yield f"{name} <{parameter.name}> is required"
+
+
+def _struct_fields(path, info):
+    if isinstance(info, msgspec.inspect.StructType):
+        for field in info.fields:
+            yield f"{path}.{field.name} is a field"
+            yield from _struct_fields(f"{path}.{field.name}", field.type)
+    for attribute in ("type", "item_type", "value_type"):
+        if inner := getattr(info, attribute, None):
+            yield from _struct_fields(path, inner)
+    for inner in getattr(info, "types", ()):
+        yield from _struct_fields(path, inner)
+
+
+def is_documented(sdk_fact):
+    """Whether docs/plugins.md makes it a promise. Members that it does not name may change."""
+    code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs" / "plugins.md").read_text()))
+    member = sdk_fact.split()[0].partition(".")[2]
+    return not member or sdk_fact.endswith(("a constant", "a field")) or member in re.findall(r"\w+", code)
 
 
 def celery_tasks():
@@ -66,5 +128,26 @@ def celery_tasks():
     return {name for name in app.tasks if not name.startswith("celery.")}
 
 
-LISTS = {"commands.txt": commands, "sdk.txt": sdk_names, "celery-tasks.txt": celery_tasks}
+def settings():
+    """The environment variables that the source reads."""
+    source = "".join(path.read_text() for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
+    return set(re.findall(r'"(STOWAGE_[A-Z_]+|DATABASE_URL|REDIS_URL)"', source))
+
+
+def migrations():
+    """Each migration under its app's label, with a digest of its text."""
+    return {
+        f"{path.parents[1].name}.{path.stem} {hashlib.sha256(path.read_text().encode()).hexdigest()}"
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("migrations/0*.py")
+    }
+
+
+LISTS = {
+    "celery-tasks.txt": celery_tasks,
+    "commands.txt": commands,
+    "migrations.txt": migrations,
+    "sdk.txt": sdk_names,
+    "settings.txt": settings,
+}
 """The file that holds each list in a release's folder."""

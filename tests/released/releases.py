@@ -4,16 +4,32 @@ import gzip
 import json
 from pathlib import Path
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/openapi.json.gz"))
+RELEASES = sorted(path for path in Path(__file__).parent.glob("[!_]*") if path.is_dir())
 REQUIRED = " is required"
 
 
+def text(path):
+    return gzip.decompress(path.read_bytes()).decode() if path.suffix == ".gz" else path.read_text()
+
+
 def lines(path):
-    return set(path.read_text().splitlines())
+    return set(text(path).splitlines())
 
 
 def unpacked(path):
-    return json.loads(gzip.decompress(path.read_bytes()))
+    return json.loads(text(path))
+
+
+def differences(released, current, path="$"):
+    """Where the current JSON does not hold the released JSON. It may have more keys."""
+    if isinstance(released, dict) and isinstance(current, dict):
+        for key, value in released.items():
+            yield from differences(value, current.get(key, "<gone>"), f"{path}.{key}")
+    elif isinstance(released, list) and isinstance(current, list) and len(released) == len(current):
+        for index, pair in enumerate(zip(released, current, strict=True)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif released != current:
+        yield f"{path} was {released!r:.300} and is {current!r:.300}"
 
 
 def broken(released, current, owner=lambda fact: None):

@@ -1,4 +1,4 @@
-"""Every name that a release offered is still offered. New names are fine."""
+"""Every name that a release offered is still offered, and its migrations are unedited. New names are fine."""
 
 import re
 
@@ -6,13 +6,12 @@ import pytest
 from graphql import build_schema, find_breaking_changes
 
 from tests.released import offered, openapi
-from tests.released.releases import RELEASES, broken, lines, unpacked
+from tests.released.releases import broken, lines, unpacked
 from tests.support.callers import with_token
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
-
-def command_of(fact):
+def caller_of(fact):
+    """The command or function that takes a required flag or argument."""
     return re.split(" [-<]", fact)[0]
 
 
@@ -25,7 +24,7 @@ def parent_of(fact):
 
 @pytest.mark.parametrize("file", offered.LISTS)
 def test_no_listed_name_is_gone(release, file):
-    problems = broken(lines(release / file), offered.LISTS[file](), command_of)
+    problems = broken(lines(release / file), offered.LISTS[file](), caller_of)
     assert not problems, "\n".join(problems)
 
 
