@@ -58,7 +58,7 @@ class Obstacles:
     def count(self) -> Ints:
         return sum((codes != 0 for codes in self.codes.values()), np.zeros(len(self.nodes), np.int64))
 
-    def stable_memo(self) -> Ints:
+    def lasting(self) -> Ints:
         """Per node, the number of lasting objections."""
         total = np.zeros(len(self.nodes), np.int64)
         for plugin, codes in self.codes.items():

@@ -108,9 +108,9 @@ class Search:
         for more in _answers(obstacles, plugins, row):
             if fresh := tuple(each for each in more if each not in edits):
                 self._push(edits + fresh, target, None, rounds)
-        stable_memo = [each for each in plugins if obstacles.is_lasting(each, row)]
-        if len(stable_memo) < len(plugins) and Kind.NODES not in kinds_of(edits):
-            for more in islice(_answers(obstacles, stable_memo, row), 1):
+        lasting = [each for each in plugins if obstacles.is_lasting(each, row)]
+        if len(lasting) < len(plugins) and Kind.NODES not in kinds_of(edits):
+            for more in islice(_answers(obstacles, lasting, row), 1):
                 for finisher in _FINISHERS:
                     self._push(tuple(dict.fromkeys(edits + more)), target, finisher, rounds)
 
@@ -178,5 +178,5 @@ def _shapes(obstacles: Obstacles) -> list[int]:
     """The nodes whose empty copies are most promising, smallest first."""
     nodes = obstacles.nodes
     return _unlike(
-        obstacles, _SHAPES, obstacles.stable_memo(), nodes.allocatable("cpu"), nodes.allocatable("memory")
+        obstacles, _SHAPES, obstacles.lasting(), nodes.allocatable("cpu"), nodes.allocatable("memory")
     )

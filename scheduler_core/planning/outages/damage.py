@@ -56,9 +56,9 @@ class Outage(Result):
 
     @property
     def severity(self) -> tuple[int, ...]:
-        stable_memo = (self.stranded, len(self.budgets_broken), len(self.workloads_down), self.rules_broken)
+        lasting = (self.stranded, len(self.budgets_broken), len(self.workloads_down), self.rules_broken)
         passing = (len(self.workloads_interrupted), len(self.budgets_dipped), self.preempted, self.displaced)
-        return stable_memo + passing
+        return lasting + passing
 
 
 class Assessor:

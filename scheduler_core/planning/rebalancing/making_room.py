@@ -57,7 +57,7 @@ class _Clearing:
             obstacles = Obstacles(self._mover.state, self._pod, self._mover.scheduler)
         except PluginError:
             return []
-        rows = np.flatnonzero((obstacles.stable_memo() == 0) & (obstacles.count() > 0))
+        rows = np.flatnonzero((obstacles.lasting() == 0) & (obstacles.count() > 0))
         rows = rows[np.lexsort((obstacles.lack()[rows], obstacles.count()[rows]))]
         names = (obstacles.nodes.table.names[row] for row in rows.tolist())
         return list(islice(filter(self._movable, names), _NODES_TRIED))
