@@ -22,8 +22,8 @@ from api.cli.progress import Activity
 from api.cli.sources import Source
 from benchmarks import peer, workloads
 from scheduler_core.manifests import read_paths
-from scheduler_core.planning.whatif import ask
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
+from tests.support.asking import what_if
 from tests.support.builders import listing
 
 # Preemption takes kube-scheduler so long that it gets this share of the pods.
@@ -78,7 +78,7 @@ def _time_whatif(cluster: Path, pending: Path, answer: Path) -> float:
         state = source.load(activity).state
     started = time.perf_counter()
     with source.scheduler(None) as scheduler, answer.open("wb") as out:
-        out.writelines(ask(state, read_paths([str(pending)]), scheduler, now=source.now).json_chunks())
+        out.writelines(what_if(state, read_paths([str(pending)]), scheduler, now=source.now).json_chunks())
     return time.perf_counter() - started
 
 

@@ -20,7 +20,7 @@ from api.cli.progress import Activity
 from api.cli.sources import Source
 from benchmarks import dumps, workloads
 from scheduler_core.manifests import read_manifests
-from scheduler_core.planning.whatif import ask
+from tests.support.asking import what_if
 
 R = TypeVar("R")
 
@@ -78,7 +78,7 @@ def _load(path: Path) -> Loaded:
         bundle = read_manifests(workloads.build(name, 0, _PODS_DECIDED).pending, name)
         with source.scheduler(None) as scheduler:
             started = time.process_time()
-            answer = ask(state, bundle, scheduler, now=source.now)
+            answer = what_if(state, bundle, scheduler, now=source.now)
             micros[name] = (time.process_time() - started) / len(answer.placements) * 1e6
     gc.collect()
     resident = next(

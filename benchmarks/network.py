@@ -18,8 +18,9 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.whatif import admit
+from scheduler_core.planning.what_if.placing import admit
 from scheduler_core.state import ClusterState
 
 Manifest = dict[str, Any]
@@ -95,7 +96,7 @@ def place(
     pods = admit(state, read_manifests(manifests, "workloads"), NOW)[0]
     with make_scheduler(config) as scheduler, collector_paused():
         start = time.process_time()
-        placements = Simulation(state, scheduler, NOW, diagnose=False).place_all(pods)
+        placements = Simulation(QuestionContext(state, scheduler, NOW), diagnose=False).place_all(pods)
         seconds = time.process_time() - start
     return seconds / len(pods), sum(each.outcome != "scheduled" for each in placements)
 

@@ -22,9 +22,10 @@ from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.planning.outages import OutageRequest, sweep_outages
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.outages.question import QUESTION, OutagesRequest
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.whatif import place_pending
+from scheduler_core.planning.what_if.placing import place_pending
 from scheduler_core.state import ClusterState
 from tests.support.builders import HOSTNAME, ZONE, deployment, listing, node, pod_affinity, resource, spread
 
@@ -73,7 +74,7 @@ def running_cluster(node_count: int, pod_count: int) -> list[Json]:
     now = datetime.now(UTC)
     state = ClusterState(controllers.load(read_manifests(objects, "cluster"), now=now)[0])
     with make_scheduler() as scheduler:
-        simulation = Simulation(state, scheduler, now, diagnose=False)
+        simulation = Simulation(QuestionContext(state, scheduler, now), diagnose=False)
         place_pending(simulation)
     return [to_manifest(each) for each in state.catalog]
 
@@ -94,7 +95,7 @@ def _time_sweep(dump: Path) -> tuple[float, float, int]:
     state = source.load(Activity()).state
     loaded = time.process_time()
     with source.scheduler(None) as scheduler:
-        result = sweep_outages(state, scheduler, OutageRequest(), now=source.now)
+        result = QUESTION.ask(QuestionContext(state, scheduler, source.now), OutagesRequest())
     return loaded - started, time.process_time() - loaded, sum(each.displaced for each in result.outages)
 
 

@@ -20,7 +20,7 @@ from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.whatif import pending_pods
+from scheduler_core.planning.what_if.placing import pending_pods
 from scheduler_core.store import log, past, warm, writing
 from scheduler_core.store.models import Cluster, Connection, Lease
 from scheduler_core.store.warm import Snapshot, snapshot
@@ -159,7 +159,7 @@ def edit(
 
 def scheduler_for(cluster: Cluster, config: Mapping[str, Any] | None = None) -> Scheduler:
     """A scheduler with the given config, or else the cluster's. Close it after use."""
-    return schedulers.for_questions(cluster, cluster.config if config is None else config)
+    return schedulers.build(cluster.config if config is None else config, cluster.seed)
 
 
 def _insert(cluster: Cluster) -> Cluster:

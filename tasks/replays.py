@@ -11,6 +11,7 @@ from scheduler_core.framework.sampling import nodes_to_find
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import main_cause
+from scheduler_core.planning.question import to_json
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log, past
 from scheduler_core.store.models import Attempt, LogEntry
@@ -57,7 +58,7 @@ def _described(decision: Decision) -> dict[str, Any]:
         "summary": decision.summary(),
         "preemption": msgspec.to_builtins(decision.preemption),
         "nodes": explanation.nodes() if explanation else {},
-        **main_cause(decision),
+        **to_json(main_cause(decision)),
     }
 
 

@@ -7,19 +7,11 @@ from django.conf import settings
 
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.objects.errors import InputError
-from scheduler_core.store.models import Cluster
 from tasks.extenders import HttpExtenders
 
 
 def build(config: Mapping[str, Any] | None, seed: int) -> Scheduler:
     return make_scheduler(config, seed=seed, extenders=HttpExtenders(settings.ALLOWED_EXTENDERS))
-
-
-def for_questions(cluster: Cluster, config: Mapping[str, Any] | None) -> Scheduler:
-    """Its answers say when a real cluster's data is stale or has gaps."""
-    scheduler = build(config, cluster.seed)
-    scheduler.cautions = cluster.cautions
-    return scheduler
 
 
 def from_stored(config: Mapping[str, Any] | None, seed: int) -> tuple[Scheduler, str]:

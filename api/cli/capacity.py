@@ -8,14 +8,14 @@ import click
 import msgspec
 
 from api.cli.progress import Activity
-from api.cli.questions import answered, conclude, engine_call, manifests_of, percent, read_given
+from api.cli.questions import answered, conclude, manifests_of, percent, read_given
 from api.cli.render import Json, brief
 from api.cli.sources import Source, document_in, output_option, scenario_in, scenario_option, source_options
 from api.cli.text import columns, counted
 from scheduler_core.objects.quantity import readable
-from scheduler_core.planning.capacity import HeadroomRequest, NodePlanRequest, measure_headroom, plan_nodes
-from scheduler_core.planning.capacity.headroom import DEFAULT_LIMIT
-from scheduler_core.planning.question import Request, convert
+from scheduler_core.planning.capacity.question import DEFAULT_LIMIT, CapacityRequest
+from scheduler_core.planning.node_plan.question import NodePlanRequest
+from scheduler_core.planning.question import QuestionRequest, convert
 
 _KINDS = {
     **dict.fromkeys(("deployment", "deploy"), "Deployment"),
@@ -79,19 +79,17 @@ def capacity(
         raise click.UsageError("Give a MANIFEST or a --workload to count, or --add-nodes.")
     types = [*map(_like, likes), *(each for file in other_files for each in _types_in(file))]
     members = [_member(each) for each in workloads]
-    request: Request
+    request: QuestionRequest
     with Activity() as activity:
         bundle = read_given(manifests, activity)
         common = {"manifests": manifests_of(bundle), "scenario": scenario_in(scenario_file)}
         if planning:
             request = convert(common | {"nodeTypes": types}, NodePlanRequest)
-            here = engine_call(source, plan_nodes, request, activity, "Trying nodes")
         else:
             request = convert(
-                common | {"workloads": members, "atLeast": at_least, "limit": limit}, HeadroomRequest
+                common | {"workloads": members, "atLeast": at_least, "limit": limit}, CapacityRequest
             )
-            here = engine_call(source, measure_headroom, request, activity, "Placing replicas")
-        result = answered(source, "node-plan" if planning else "capacity", request, bundle, activity, here)
+        result = answered(source, "node-plan" if planning else "capacity", request, activity)
     conclude(result, output, plan_lines if planning else headroom_lines)
 
 

@@ -9,7 +9,6 @@ from api.cli.progress import Activity
 from api.cli.questions import answered, conclude, manifests_of, percent, read_given
 from api.cli.render import Json
 from api.cli.sources import (
-    LoadedCluster,
     Source,
     document_in,
     output_option,
@@ -19,7 +18,7 @@ from api.cli.sources import (
 )
 from api.cli.text import columns, counted
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.planning import comparison
+from scheduler_core.planning.compare import question as comparison
 from scheduler_core.planning.question import convert, within
 
 _DIFFERENCES_SHOWN = 10
@@ -62,20 +61,9 @@ def compare(
     """
     if not (other_files or profiles):
         raise click.UsageError("Give --with FILE or --profile NAME to compare with.")
-    contenders = [] if len(profiles) > 1 else [comparison.Contender(source.config_file or "current")]
-    contenders += [comparison.Contender(name, profile=name) for name in profiles]
-    contenders += [comparison.Contender(file, _config_in(file, source)) for file in other_files]
-
-    def here(cluster: LoadedCluster) -> comparison.Comparison:
-        activity.begin("Placing pods")
-        own = cluster.config if source.config_file is None else _config_in(source.config_file, source)
-        return comparison.compare(
-            cluster.state,
-            lambda config: source.configured(own if config is None else config),
-            request,
-            now=source.now,
-            progress=activity.advance,
-        )
+    contenders = [] if len(profiles) > 1 else [comparison.ComparedConfig(source.config_file or "current")]
+    contenders += [comparison.ComparedConfig(name, profile=name) for name in profiles]
+    contenders += [comparison.ComparedConfig(file, _config_in(file, source)) for file in other_files]
 
     with Activity() as activity:
         bundle = read_given(manifests, activity)
@@ -86,7 +74,7 @@ def compare(
             "scenario": scenario_in(scenario_file),
         }
         request = convert(fields, comparison.CompareRequest)
-        result = answered(source, "compare", request, bundle, activity, here)
+        result = answered(source, "compare", request, activity)
     conclude(result, output, comparison_lines)
 
 

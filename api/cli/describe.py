@@ -18,6 +18,7 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored, to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
+from scheduler_core.planning.question import to_json
 
 
 @click.group()
@@ -71,9 +72,8 @@ def _from_files(source: Source, key: str) -> Json:
         )
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
         raise InputError(Problem(f"is not in the cluster{hint}", object=f"Pod {key}"))
-    with source.scheduler(cluster.config) as scheduler:
-        diagnosis = diagnose(cluster.state, found, scheduler)
-    diagnosis["warnings"] = [*cluster.warnings, *diagnosis["warnings"]]
+    with source.context_for(cluster) as context:
+        diagnosis = to_json(diagnose(context, found))
     state = "finished" if found.finished else "bound" if found.spec.node_name else "pending"
     return {
         "manifest": to_manifest(found),

@@ -6,12 +6,11 @@ from functools import partial
 import click
 
 from api.cli.progress import Activity
-from api.cli.questions import answered, conclude, engine_call
+from api.cli.questions import answered, conclude
 from api.cli.render import Json, brief
 from api.cli.sources import Source, output_option, scenario_in, scenario_option, source_options
 from api.cli.text import columns, counted
-from scheduler_core.manifests import Bundle
-from scheduler_core.planning.outages import OutageRequest, sweep_outages
+from scheduler_core.planning.outages.question import OutagesRequest
 from scheduler_core.planning.question import some
 
 _DETAILED = 3
@@ -37,9 +36,8 @@ def outages(
     or leaves a workload without a replica, and 2 on bad input.
     """
     with Activity() as activity:
-        request = OutageRequest(by, only, scenario_in(scenario_file))
-        here = engine_call(source, sweep_outages, request, activity, "Trying outages")
-        result = answered(source, "outages", request, Bundle(), activity, here)
+        request = OutagesRequest(by, only, scenario_in(scenario_file))
+        result = answered(source, "outages", request, activity)
     conclude(result, output, partial(sweep_lines, top=top))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from api.cli.text import columns, counted
 from scheduler_core.inspection.spread import plain_skew
 from scheduler_core.planning.question import some
-from scheduler_core.planning.rebalancing.plan import NodeLoad, RebalanceResult
+from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult
 
 _ROWS_SHOWN = 20
 
@@ -27,8 +27,8 @@ def plan_lines(plan: RebalanceResult) -> Iterator[str]:
     yield _conclusion(plan)
 
 
-def _load_lines(loads: list[NodeLoad]) -> Iterator[str]:
-    def change(load: NodeLoad, name: str) -> str:
+def _load_lines(loads: list[NodeLoadChange]) -> Iterator[str]:
+    def change(load: NodeLoadChange, name: str) -> str:
         if name == "pods":
             return f"{load.before[name]} -> {load.after[name]}"
         whole = max(load.allocatable[name], 1)

@@ -9,11 +9,11 @@ import msgspec
 
 from api.cli.progress import Activity
 from api.cli.render import Json
-from api.cli.sources import LoadedCluster, Source
+from api.cli.sources import Source
 from api.cli.text import show, warn
 from scheduler_core.manifests import Bundle, read_paths
-from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.planning.question import Manifest, Request, Result, distinct, skipped_note
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import Manifests, QuestionRequest, to_json
 
 
 def read_given(manifests: Sequence[str], activity: Activity) -> Bundle:
@@ -24,43 +24,22 @@ def read_given(manifests: Sequence[str], activity: Activity) -> Bundle:
     return bundle
 
 
-def manifests_of(bundle: Bundle) -> tuple[Manifest, ...]:
-    """As read, which leaves their secrets out."""
-    return tuple(map(to_manifest, bundle.objects))
+def manifests_of(bundle: Bundle) -> Manifests | None:
+    return Manifests(bundle) if bundle.objects else None
 
 
-def answered(
-    source: Source,
-    question: str,
-    request: Request,
-    bundle: Bundle,
-    activity: Activity,
-    here: Callable[[LoadedCluster], Result],
-) -> Json:
-    """From the server, or else by `here`. A configuration among the manifests stands in for the cluster's."""
-    warnings = [*bundle.warnings, *skipped_note(bundle)]
+def answered(source: Source, name: str, request: QuestionRequest, activity: Activity) -> Json:
+    """From the server, or else from the files."""
     if source.server:
         from api.cli.remote_analysis import analyse
 
-        config = source.config() if source.config_file else bundle.config
-        body = msgspec.to_builtins(request) | {"config": config}
-        document = analyse(source.server, question, body, source.revision, activity)
-    else:
-        cluster = source.load(activity)
-        cluster.config = bundle.config or cluster.config
-        document, warnings = msgspec.to_builtins(here(cluster)), [*cluster.warnings, *warnings]
-    return {**document, "warnings": distinct(warnings, document["warnings"])}
-
-
-def engine_call(
-    source: Source, ask: Callable[..., Result], request: Request, activity: Activity, doing: str
-) -> Callable[[LoadedCluster], Result]:
-    def here(cluster: LoadedCluster) -> Result:
-        activity.begin(doing)
-        with source.scheduler(cluster.config) as scheduler:
-            return ask(cluster.state, scheduler, request, now=source.now, progress=activity.advance)
-
-    return here
+        body = to_json(request.normalized()) | ({"config": source.config()} if source.config_file else {})
+        return analyse(source.server, name, body, source.revision, activity)
+    question, cluster = registry.get(name), source.load(activity)
+    activity.begin(question.activity)
+    with source.context_for(cluster, request, progress=activity.advance) as context:
+        document: Json = to_json(question.ask(context, request))
+    return document
 
 
 def conclude(document: Json, output: str, lines: Callable[[Json], Iterable[str]]) -> NoReturn:

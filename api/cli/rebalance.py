@@ -8,16 +8,16 @@ import msgspec
 from api.cli.plan_text import plan_lines
 from api.cli.progress import Activity
 from api.cli.questions import answered, conclude
-from api.cli.sources import LoadedCluster, Source, document_in, output_option, source_options
-from scheduler_core.manifests import Bundle, read_paths
+from api.cli.sources import Source, document_in, output_option, source_options
+from scheduler_core.manifests import read_paths
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.planning import rebalancing
-from scheduler_core.planning.question import within
-from scheduler_core.planning.rebalancing import RebalanceRequest, RebalanceResult
-from scheduler_core.planning.rebalancing.plan import Goal
-from scheduler_core.planning.rebalancing.reading import plain_policy
+from scheduler_core.planning.question import Manifests, to_json, within
+from scheduler_core.planning.rebalance.applying import plan_changes
+from scheduler_core.planning.rebalance.plan import Goal, RebalanceResult
+from scheduler_core.planning.rebalance.question import QUESTION, RebalanceRequest
+from scheduler_core.planning.rebalance.reading import plain_policy
 
 
 @click.command()
@@ -59,23 +59,17 @@ def rebalance(
     with within("", policy_file or ""):
         policy = plain_policy(document_in(policy_file)) if policy_file else None
     goal: Goal = "empty" if empty or nodes else "fit" if bundle or pod else "balance"
-    manifests = tuple(map(to_manifest, bundle.objects)) if bundle else ()
+    manifests = Manifests(bundle) if bundle else None
     request = RebalanceRequest(goal, policy, nodes, pod or "", manifests)
 
-    def here(cluster: LoadedCluster) -> RebalanceResult:
-        activity.begin("Trying moves")
-        with source.scheduler(cluster.config) as scheduler:
-            plan = rebalancing.rebalance(
-                cluster.state, scheduler, request, now=source.now, progress=activity.advance
-            )
-            if target:
-                catalog = cluster.state.catalog.fork()
-                catalog.apply(rebalancing.plan_changes(catalog, plan, scheduler, now=source.now).changes)
-                _write(catalog, target, source)
-        return plan
-
     with Activity() as activity:
-        result = answered(source, "rebalance", request, bundle or Bundle(), activity, here)
+        if target:
+            cluster = source.load(activity)
+            with source.context_for(cluster, request, progress=activity.advance) as context:
+                made, catalog = QUESTION.ask(context, request), cluster.state.catalog.fork()
+                catalog.apply(plan_changes(catalog, made, context.scheduler, now=source.now).changes)
+            _write(catalog, target, source)
+        result = to_json(made) if target else answered(source, "rebalance", request, activity)
     if apply and source.server:
         from api.cli.remote import call
 

@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import wraps
@@ -18,10 +19,11 @@ from scheduler_core.engine import ExtenderAccess, Scheduler, make_scheduler
 from scheduler_core.manifests import read_document, read_paths
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.planning.question import skipped_note
+from scheduler_core.planning.context import QuestionContext, open_context
+from scheduler_core.planning.question import QuestionRequest, skipped_note
 from scheduler_core.planning.scenarios import Scenario, parse_scenario
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.whatif import place_pending
+from scheduler_core.planning.what_if.placing import place_pending
 from scheduler_core.state import ClusterState
 
 
@@ -44,6 +46,7 @@ class Source:
     revision: int | None = None
     kubeconfig: str | None = None
     context: str | None = None
+    _config: Any = None
 
     def load(self, activity: Activity) -> LoadedCluster:
         activity.begin("Reading the cluster")
@@ -54,14 +57,28 @@ class Source:
             if self.place_pending:
                 activity.begin("Placing the cluster's pending pods")
                 with self.scheduler(bundle.config) as scheduler:
-                    simulation = Simulation(
-                        state, scheduler, self.now, diagnose=False, progress=activity.advance
-                    )
+                    context = QuestionContext(state, scheduler, self.now, activity.advance)
+                    simulation = Simulation(context, diagnose=False)
                     place_pending(simulation)
             return LoadedCluster(state, bundle.config, [*warnings, *skipped_note(bundle)])
 
+    @contextmanager
+    def context_for(
+        self, cluster: LoadedCluster, request: QuestionRequest | None = None, **fields: Any
+    ) -> Iterator[QuestionContext]:
+        if self.config_file is not None:
+            self.scheduler(None).close()  # A problem found here names the file.
+            request, cluster.config = None, self.config()
+        warnings = tuple(cluster.warnings)
+        with open_context(
+            cluster.state, cluster.config, request, self.configured, now=self.now, warnings=warnings, **fields
+        ) as context:
+            yield context
+
     def config(self) -> Any:
-        return None if self.config_file is None else document_in(self.config_file)
+        if self.config_file is not None and self._config is None:
+            self._config = document_in(self.config_file)
+        return self._config
 
     def configured(self, config: Any) -> Scheduler:
         return make_scheduler(config, seed=self.seed, extenders=_extender_access(config))

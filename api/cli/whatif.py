@@ -14,10 +14,10 @@ from api.cli.text import show, warn
 from scheduler_core.manifests import Bundle, read_paths
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.planning.answer import Answer
-from scheduler_core.planning.question import distinct, skipped_note
+from scheduler_core.planning.question import Manifests, distinct, skipped_note, to_json
 from scheduler_core.planning.scenarios import Scenario
-from scheduler_core.planning.whatif import ask
+from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
+from scheduler_core.planning.what_if.result import WhatIfResult
 
 
 @click.command()
@@ -53,7 +53,7 @@ def whatif(
     Exits 0 when every pod is scheduled; 1 when one is not, needs preemption, is lost or may not be evicted,
     or a rollout would hang; and 2 on bad input.
     """
-    answer: Answer | Json
+    answer: WhatIfResult | Json
     with Activity() as activity:
         activity.begin("Reading the manifests")
         bundle = read_paths(manifests, namespace=namespace) if manifests else None
@@ -63,9 +63,15 @@ def whatif(
             answer = _ask_server(source, source.server, bundle, scenario, flags)
         else:
             answer = _ask_here(source, bundle, scenario, flags, activity)
-    head = answer.head() if isinstance(answer, Answer) else answer
+    head = (
+        to_json(msgspec.structs.replace(answer, placements=[]))
+        if isinstance(answer, WhatIfResult)
+        else answer
+    )
     if output == "json":
-        _write(answer.json_chunks() if isinstance(answer, Answer) else (msgspec.json.encode(answer), b"\n"))
+        _write(
+            answer.json_chunks() if isinstance(answer, WhatIfResult) else (msgspec.json.encode(answer), b"\n")
+        )
     elif output == "table":
         show(answer_lines(head, _placements(answer), all_nodes))
         warn(head["warnings"])
@@ -74,10 +80,8 @@ def whatif(
     sys.exit(0 if head["ok"] else 1)
 
 
-def _placements(answer: Answer | Json) -> Iterable[Json]:
-    return (
-        (one.as_dict() for one in answer.placements) if isinstance(answer, Answer) else answer["placements"]
-    )
+def _placements(answer: WhatIfResult | Json) -> Iterable[Json]:
+    return map(to_json, answer.placements) if isinstance(answer, WhatIfResult) else answer["placements"]
 
 
 def _write(chunks: Iterable[bytes]) -> None:
@@ -91,21 +95,12 @@ def _ask_here(
     scenario: Scenario | None,
     flags: dict[str, bool],
     activity: Activity,
-) -> Answer:
+) -> WhatIfResult:
     cluster = source.load(activity)
     activity.begin("Placing pods")
-    with source.scheduler((bundle and bundle.config) or cluster.config) as scheduler:
-        answer = ask(
-            cluster.state,
-            bundle,
-            scheduler,
-            now=source.now,
-            scenario=scenario,
-            progress=activity.advance,
-            **flags,
-        )
-    answer.warnings = distinct(cluster.warnings, skipped_note(bundle) if bundle else (), answer.warnings)
-    return answer
+    request = WhatIfRequest(Manifests(bundle) if bundle else None, scenario, **flags)  # type: ignore[arg-type]
+    with source.context_for(cluster, request, progress=activity.advance) as context:
+        return QUESTION.ask(context, request)
 
 
 def _ask_server(
@@ -119,7 +114,7 @@ def _ask_server(
                 "give a manifest or a scenario; `stowage describe pod` explains a pod that the server has"
             )
         )
-    question: dict[str, object] = {"scenario": scenario} if scenario else {}
+    question: dict[str, object] = {"scenario": to_json(scenario)} if scenario else {}
     if bundle:
         # Sending the objects as read keeps the manifests' secrets on this machine.
         question["manifests"] = [to_manifest(obj) for obj in bundle.objects]

@@ -7,7 +7,7 @@ from django.db import DataError, InterfaceError, OperationalError
 from django.http import Http404
 from graphql import GraphQLError
 
-from api.asking import TooManyError
+from api.allowance import TooManyError
 from scheduler_core.objects.errors import InputError
 from scheduler_core.store.models import Cluster
 

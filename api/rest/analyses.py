@@ -14,36 +14,23 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api import asking
+from api import questions
 from api.changes import SOURCE
 from api.permissions import Action
+from api.problems import invalid
 from api.rest.base import AtRevision, ClusterResource, Strict
 from api.rest.bodies import read_body, read_bundle
 from api.rest.struct_schemas import schema_of
-from scheduler_core.manifests import read_document
+from scheduler_core.manifests import Bundle, read_document
 from scheduler_core.objects.errors import InputError
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import Json
+from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs
-from tasks.analyses.questions import QUESTIONS, Json, about
 
 _MAX_WAIT_SECONDS = 60
 _POLL_SECONDS = 0.05
-_POLICIES = ("DeschedulerPolicy", "ConfigMap")
-_WEB = {"kind": "Deployment", "namespace": "shop", "name": "web"}
-_SUMMARIES: dict[str, tuple[str, Json]] = {
-    "what-if": ("A what-if as a job, for one that takes long or is to be shared.", {"fixes": True}),
-    "capacity": ("How many more replicas of a workload, or sets of a mix, fit?", {"workloads": [_WEB]}),
-    "node-plan": (
-        "Which are the fewest, or the cheapest, nodes to add so that everything fits?",
-        {"scenario": {"changes": [{"scale": {**_WEB, "replicas": 60}}]}},
-    ),
-    "outages": ("What breaks when each node, rack, zone, switch or link fails in turn?", {"by": "zone"}),
-    "rebalance": ("Which moves even the cluster out, empty nodes, or let a pod fit?", {"goal": "empty"}),
-    "compare": (
-        "How do the same pods fare under several configurations?",
-        {"configs": [{"name": "current"}, {"name": "default", "config": {}}], "fromScratch": True},
-    ),
-}
 
 # Waiting takes one of a web process's threads, and the rest must stay free for other requests.
 _waiters = threading.Semaphore(3)
@@ -84,14 +71,11 @@ class AnalysisDetailSerializer(AnalysisSerializer):
         {
             "description": "Once it is done: what the command prints with `-o json`, and `revision`.",
             "nullable": True,
-            "anyOf": [
-                schema_of(each.result) if each.result else {"$ref": "#/components/schemas/Answer"}
-                for each in QUESTIONS.values()
-            ],
+            "anyOf": [schema_of(each.result) for each in registry.questions()],
         }
     )
     def get_result(self, job: Analysis) -> Json | None:
-        return jobs.result_of(job)
+        return jobs.result_json(job)
 
     def get_note(self, job: Analysis) -> str:
         return jobs.note_on(job)
@@ -107,7 +91,7 @@ class PlanAppliedSerializer(serializers.Serializer[Any]):
 
 
 class AnalysisFilter(filters.FilterSet):  # type: ignore[misc]
-    question = filters.ChoiceFilter(choices=[(name, name) for name in QUESTIONS])
+    question = filters.ChoiceFilter(choices=[(name, name) for name in registry.names()])
     state = filters.ChoiceFilter(choices=Analysis.State.choices)
     asked_by = filters.CharFilter()
 
@@ -161,45 +145,51 @@ class Cancelling(Jobs):
     @extend_schema(request=None)
     def cancel(self, request: Request, cluster: str, id: int) -> Response:
         """Stop an analysis: your own, or as an operator anyone's."""
-        asking.cancel(request.user, self.get_object())
+        questions.cancel(request.user, self.get_object())
         return Response(AnalysisDetailSerializer(self.get_object()).data)
 
 
-def read_question(request: HttpRequest, cluster: Cluster, question: str) -> Json:
-    """The body is the request itself, a DeschedulerPolicy, or manifests. No body asks with the defaults."""
+def read_question(request: HttpRequest, cluster: Cluster, question: Question[RequestT, Any]) -> RequestT:
+    """The body is the request itself, one of its documents, or manifests. No body asks with the defaults."""
     if not (body := read_body(request)).strip():
-        return {}
-    # What is not one plain document is left to the manifest reader, to read or to refuse.
+        return questions.read(cluster, question, {})
+    document = one_mapping(body)
+    if document is None or "kind" in document:
+        kind = document and document["kind"]
+        fields = [each.json_name for each in question.fields if any(kind in way.kinds for way in each.inputs)]
+        given = {fields[0]: document} if fields else {"manifests": _manifests(request, body, cluster)}
+        document = question.request.with_implied(given)
+    return questions.read(cluster, question, document)
+
+
+def one_mapping(body: bytes) -> Json | None:
+    """None if the body is anything else. The manifest reader then reads it, or refuses it."""
     with suppress(InputError):
-        document = read_document(body, SOURCE)
-        if isinstance(document, dict) and "kind" not in document:
+        if isinstance(document := read_document(body, SOURCE), dict):
             return document
-        if question == "rebalance" and isinstance(document, dict) and document["kind"] in _POLICIES:
-            return {"policy": document}
-    return about(read_bundle(request, body, cluster), question)
+    return None
 
 
-def _asking_view(question: str) -> type[Jobs]:
-    summary, example = _SUMMARIES[question]
-    body = schema_of(QUESTIONS[question].request)
-    body["properties"]["config"] = {
-        "type": "object",
-        "description": "In place of the cluster's scheduler config.",
-    }
+def _manifests(request: HttpRequest, body: bytes, cluster: Cluster) -> Bundle:
+    if not (bundle := read_bundle(request, body, cluster)).objects:
+        raise invalid("", "the manifests hold nothing that scheduling reads")
+    return bundle
 
+
+def _asking_view(question: Question[Any, Any]) -> type[Jobs]:
     class Ask(Jobs):
         needs = Action.READ
         parameters = {"ask": AskQuery}
 
         @extend_schema(
-            description=f"{summary} The reply is 202, or 200 if it ends within `wait`.",
-            request={"application/json": body},
+            description=f"{question.help}\n\nThe reply is 202, or 200 if it ends within `wait`.",
+            request={"application/json": schema_of(question.request)},
             responses=dict.fromkeys((200, 202), AnalysisDetailSerializer),
-            examples=[OpenApiExample("For the demo", example, request_only=True)],
+            examples=[OpenApiExample("For the demo", question.example, request_only=True)],
         )
         def ask(self, request: Request, cluster: str) -> Response:
-            document = read_question(request._request, self.cluster, question)
-            job = asking.submit(request.user, self.cluster, question, document, self.query["revision"])
+            asked = read_question(request._request, self.cluster, question)
+            job = questions.submit(request.user, self.cluster, question, asked, self.query["revision"])
             job = self._after_wait(job)
             headers = {"Location": reverse("analysis", args=[cluster, job.pk])}
             return Response(AnalysisDetailSerializer(job).data, 200 if job.finished else 202, headers=headers)
@@ -207,4 +197,4 @@ def _asking_view(question: str) -> type[Jobs]:
     return Ask
 
 
-ASK = {question: _asking_view(question) for question in QUESTIONS}
+ASK = {question.name: _asking_view(question) for question in registry.questions()}

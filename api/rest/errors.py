@@ -9,10 +9,10 @@ from django.http import Http404, HttpResponse
 from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.settings import api_settings
 
-from api.asking import TooManyError
+from api.allowance import TooManyError
 from api.problems import ConflictError, problem
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.planning.rebalancing import StalePlanError
+from scheduler_core.planning.rebalance.applying import StalePlanError
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import CompactedError
 from tasks.analyses.jobs import NotApplicableError

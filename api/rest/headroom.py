@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from api.rest.analyses import read_question
 from api.rest.base import ClusterResource
 from api.rest.struct_schemas import schema_of
-from scheduler_core.planning.capacity import HeadroomRequest
+from scheduler_core.planning.capacity.question import QUESTION
 from scheduler_core.store.models import SavedHeadroom
 from tasks.analyses import headroom
 
@@ -27,12 +27,12 @@ class Headroom(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyM
     lookup_field = "name"
 
     @extend_schema(
-        request={"application/json": schema_of(HeadroomRequest)},
+        request={"application/json": schema_of(QUESTION.request)},
         responses=dict.fromkeys((200, 201), SavedHeadroomSerializer),
     )
     def update(self, request: Request, cluster: str, name: str) -> Response:
         """Save a capacity question under this name. Its figures are null until it has been measured."""
         saved, new = headroom.save(
-            self.cluster, name, read_question(request._request, self.cluster, "capacity")
+            self.cluster, name, read_question(request._request, self.cluster, QUESTION)
         )
         return Response(SavedHeadroomSerializer(saved).data, 201 if new else 200)

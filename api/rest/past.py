@@ -6,7 +6,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api import asking
+from api import allowance
 from api.filters import HistoryFilter
 from api.rest.base import ClusterResource
 from api.rest.history import AttemptSerializer
@@ -55,5 +55,5 @@ class ReplayView(ClusterResource):
     def replay(self, request: Request, cluster: str, id: int) -> Response:
         """Make a stored decision again, on the state that it saw. 410 if that is no longer kept."""
         attempt = self.get_object()
-        asking.charge(request.user, heavy=True)
+        allowance.charge(request.user, heavy=True)
         return Response(ReplaySerializer({"attempt": attempt, **replay(attempt)}).data)

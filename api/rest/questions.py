@@ -1,6 +1,5 @@
 """Questions for the engine: what if, and why. They run on a private fork and change nothing."""
 
-from contextlib import suppress
 from typing import Any
 
 from django.db.models import Q
@@ -10,22 +9,21 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api import asking, queries, what_if
-from api.changes import SOURCE
+from api import allowance, queries, questions
 from api.permissions import Action
+from api.rest.analyses import one_mapping
 from api.rest.base import AtRevision, ClusterResource
 from api.rest.bodies import read_body, read_bundle
 from api.rest.history import AttemptSerializer, PreemptionSerializer
 from api.rest.listing import refuse_unknown
 from api.rest.rows import texts
 from api.rest.schema import MANIFEST_BODY
-from scheduler_core.manifests import read_document
-from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import diagnose
-from tasks import schedulers
+from scheduler_core.planning.question import to_json
+from scheduler_core.planning.what_if.question import QUESTION
 
 _ENVELOPE = ("manifests", "scenario", "config")
 _HISTORY_SHOWN = 50
@@ -102,28 +100,17 @@ class WhatIf(ClusterResource):
     )
     def ask(self, request: Request, cluster: str) -> StreamingHttpResponse:
         """Where would these pods go? The body is a manifest, or has `manifests`, `scenario` and `config`."""
-        snapshot = asking.snapshot_at(
-            request.user, self.cluster, self.query.pop("revision"), heavy=self.query["fixes"]
-        )
-        question = self._question(read_body(request._request))
-        answer = what_if.answer(self.cluster, snapshot, question, **self.query)
-        return StreamingHttpResponse(answer.json_chunks(), content_type="application/json")
+        revision = self.query.pop("revision")
+        asked = questions.read(self.cluster, QUESTION, self._given(read_body(request._request)) | self.query)
+        result = questions.ask(request.user, self.cluster, QUESTION, asked, revision)
+        return StreamingHttpResponse(result.json_chunks(), content_type="application/json")
 
-    def _question(self, body: bytes) -> what_if.Question:
-        envelope = _as_envelope(body)
-        if envelope is None:
-            return what_if.Question(read_bundle(self.request._request, body, self.cluster))
+    def _given(self, body: bytes) -> dict[str, Any]:
+        envelope = one_mapping(body) or {}
+        if "kind" in envelope or not envelope.keys() & _ENVELOPE:
+            return {"manifests": read_bundle(self.request._request, body, self.cluster)}
         refuse_unknown(envelope, _ENVELOPE, "field")
-        return what_if.read_question(self.cluster, *map(envelope.get, _ENVELOPE))
-
-
-def _as_envelope(body: bytes) -> dict[str, Any] | None:
-    # What is not one plain document is left to the manifest reader, to read or to refuse.
-    with suppress(InputError):
-        document = read_document(body, SOURCE)
-        if isinstance(document, dict) and "kind" not in document and document.keys() & _ENVELOPE:
-            return document
-    return None
+        return questions.with_subject(envelope)
 
 
 class DescribeQuery(AtRevision):
@@ -164,15 +151,15 @@ class Describe(ClusterResource):
         """Why a pod is where it is, or nowhere, with the last 50 of each kind of history, oldest first."""
         ref = Ref(Pod.kind_id, f"{namespace}/{name}")
         earlier, fixes = self.query.pop("revision"), self.query.pop("fixes")
-        state, revision, config, _ = snapshot = asking.snapshot_at(
-            request.user, self.cluster, earlier, heavy=fixes
-        )
+        snapshot = allowance.snapshot_at(request.user, self.cluster, earlier, heavy=fixes)
+        state, revision = snapshot.state, snapshot.revision
         if (pod := state.get(Pod, ref.key)) is None:
             raise Http404(f"There is no {ref}{'' if earlier is None else f' at revision {earlier}'}.")
-        with schedulers.for_questions(self.cluster, config) as scheduler:
-            diagnosis = diagnose(state, pod, scheduler, **self.query)
+        with questions.context_for(self.cluster, snapshot) as context:
+            found = diagnose(context, pod, **self.query)
         if fixes and pod.pending:
-            diagnosis["fixes"] = what_if.fixes_for(self.cluster, snapshot, pod)
+            found.fixes = questions.fixes_for(self.cluster, snapshot, pod)
+        diagnosis = to_json(found)
         if earlier is not None:
             return Response(DescriptionSerializer(self._as_it_was(pod, revision, diagnosis)).data)
         row = queries.row_of(self.cluster, ref)

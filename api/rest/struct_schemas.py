@@ -4,12 +4,20 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.planning.question import JsonValue
+
 _NULL = {"type": "null"}
 
 
 def schema_of(kind: type) -> dict[str, Any]:
-    (root,), definitions = msgspec.json.schema_components([kind], ref_template="{name}")
+    (root,), definitions = msgspec.json.schema_components(
+        [kind], schema_hook=_of_value, ref_template="{name}"
+    )
     return _translated(root, definitions)
+
+
+def _of_value(kind: type[JsonValue]) -> dict[str, Any]:
+    return schema_of(kind.json_type)
 
 
 def _translated(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
@@ -21,6 +29,8 @@ def _translated(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str
         others = [_translated(each, definitions) for each in choices if each != _NULL]
         schema |= others[0] if len(others) == 1 else {"anyOf": others}
         return schema | {"nullable": _NULL in choices}
+    if "enum" in schema:
+        schema["type"] = "string"
     if not schema.get("required"):
         schema.pop("required", None)
     for key in ("items", "additionalProperties"):

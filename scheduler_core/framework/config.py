@@ -161,7 +161,9 @@ def convert(document: object, kind: type[T], path: str = "") -> T:
         message, _, place = str(error).partition(" - at ")
         inner = place.rpartition("`$")[2].strip("`")
         if unknown := re.match(r"(?:Object contains unknown field `|Invalid enum value ')(.*)['`]$", message):
-            nearest = get_close_matches(unknown[1], _words(msgspec.json.schema(kind)), 1)
+            nearest = get_close_matches(
+                unknown[1], _words(msgspec.json.schema(kind, schema_hook=lambda _: {"type": "object"})), 1
+            )
             message += f"; did you mean {nearest[0]}?" if nearest else ""
         raise refusal((path + inner).lstrip("."), message[:1].lower() + message[1:]) from None
 

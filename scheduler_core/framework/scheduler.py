@@ -35,8 +35,6 @@ class Scheduler:
         """When set, questions use it for every pod."""
         self.notes = notes
         """What the author of the configuration should know."""
-        self.cautions: list[str] = []
-        """What every answer must admit about the cluster that it is asked of."""
         self.heeds_every_gate = False
         """A real API server binds no gated pod, not even where Stowage would stand in for Kueue."""
         self.seed = seed

@@ -63,7 +63,9 @@ class WorkloadIndex:
         own = (namespace, workload.kind.partition(".")[0], name)
         controllers = {own, *self._named_after.get((namespace, name), ())}
         for kind in PARENT_KINDS:
-            controllers |= {(namespace, kind, each.name) for each in catalog.naming_controller(KINDS[kind], own)}
+            controllers |= {
+                (namespace, kind, each.name) for each in catalog.naming_controller(KINDS[kind], own)
+            }
         pods = (pod for each in controllers for pod in catalog.naming_controller(Pod, each))
         found = (pod for pod in pods if self.name_of(pod) == wanted or controller_of(pod) == workload)
         return sorted(found, key=lambda pod: pod.key)

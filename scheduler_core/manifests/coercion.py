@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import msgspec
-from msgspec import Struct, inspect
+from msgspec import inspect
 
 from scheduler_core.manifests.schema import BOOLEANS
 
@@ -11,8 +10,8 @@ from scheduler_core.manifests.schema import BOOLEANS
 def coerced(data: Any, shape: inspect.Type) -> Any:
     """YAML reads `cpu: 8` as a number, templates write `count: "3"`, and kubectl takes `deployment`."""
     match shape:
-        case _ if isinstance(data, Struct):
-            return msgspec.to_builtins(data)
+        case inspect.Metadata():
+            return coerced(data, shape.type)
         case inspect.UnionType():
             return coerced(data, shape.types[0])
         case inspect.StructType() if isinstance(data, dict):

@@ -38,4 +38,6 @@ def workload_of(catalog: Catalog, pod: Pod) -> Ref | None:
     key, _, suffix = owner.key.rpartition("-")
     parent = catalog.get(kind, key)
     is_revision = kind is Deployment and labels.get(POD_TEMPLATE_HASH) == suffix
-    return Ref(kind.kind_id, key) if is_revision or (parent and parent.pod_selector.matches(labels)) else owner
+    return (
+        Ref(kind.kind_id, key) if is_revision or (parent and parent.pod_selector.matches(labels)) else owner
+    )

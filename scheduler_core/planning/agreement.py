@@ -13,6 +13,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.scoring import total
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import main_cause
+from scheduler_core.planning.question import to_json
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.state import ClusterState
 
@@ -128,7 +129,12 @@ def _brief(decision: Decision) -> dict[str, Any]:
 
 def _full(decision: Decision) -> dict[str, Any]:
     victims = [each.key for each in decision.victims]
-    found = {"message": decision.message, "victims": victims, **decision.summary(), **main_cause(decision)}
+    found = {
+        "message": decision.message,
+        "victims": victims,
+        **decision.summary(),
+        **to_json(main_cause(decision)),
+    }
     return _brief(decision) | found
 
 

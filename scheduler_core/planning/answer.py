@@ -1,22 +1,28 @@
-"""The answer to a what-if, and its JSON form."""
+"""What answers say about single pods: where each goes, why, and what would help it."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, cast
 
 import msgspec
+from msgspec import Meta
 
-from scheduler_core.framework.explanation import Explanation
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.question import Json, JsonValue, Result
 
 Outcome = Literal["scheduled", "preempts", "unschedulable", "gated"]
+Patch = list[Json]
 
-_CHUNK_BYTES = 256 * 1024
+
+class AffectedPod(Result):
+    """A pod that is lost with its node, or stuck to it."""
+
+    pod: str
+    node: str
+    reason: str
 
 
-class Blocked(msgspec.Struct):
+class BlockedEviction(Result):
     """A pod that a drain may not evict."""
 
     pod: str
@@ -25,18 +31,16 @@ class Blocked(msgspec.Struct):
     reason: str
 
 
-class Casualty(msgspec.Struct):
-    """A pod that is lost with its node, or stuck to it."""
+class RolloutReport(Result):
+    """How the update of one workload ends."""
 
-    pod: str
-    node: str
-    reason: str
-
-
-class RolloutReport(msgspec.Struct):
     workload: str
-    outcome: Literal["completes", "held", "hangs"]
-    """`held`: it stops where its own settings say, such as at a partition."""
+    outcome: Annotated[
+        Literal["completes", "held", "hangs"],
+        Meta(
+            description="completes, held or hangs. It is held where its own settings say, as at a partition."
+        ),
+    ]
     strategy: str
     replicas: int
     updated: int
@@ -45,91 +49,105 @@ class RolloutReport(msgspec.Struct):
     message: str
 
 
-@dataclass(slots=True)
-class Placement:
-    pod: str
-    outcome: Outcome
+class RuleFailure(Result):
+    """One rule that keeps a pod off a node."""
+
+    plugin: str
+    detail: str
+
+
+class NearestNode(Result):
+    """A node on which a pod nearly fits, with every rule that fails there."""
+
+    node: str
+    failures: list[RuleFailure]
+
+
+class MainCause(Result):
+    """Why a pod fits or does not, in one sentence, and the nodes that are nearest to fitting."""
+
+    cause: str
+    nearest: list[NearestNode]
+
+
+class NodeVerdict(Result, omit_defaults=True):
+    """One node's scores for a pod, or why it was rejected."""
+
+    feasible: bool
+    total: int | None = None
+    scores: Annotated[dict[str, int] | None, Meta(description="By plugin, normalised and weighted.")] = None
+    plugin: Annotated[str | None, Meta(description="The one that rejected it.")] = None
+    reasons: list[str] | None = None
+    codes: list[str] | None = None
+
+
+class NodeVerdicts(JsonValue):
+    """Every node's verdict on one pod. The table is built each time it is read, as it can be large."""
+
+    json_type = dict[str, NodeVerdict]
+
+    def __init__(self, table: Callable[[], dict[str, Json]]) -> None:
+        """`table` is usually an `Explanation`'s `nodes` method."""
+        self._table = table
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NodeVerdicts) and self._table() == other._table()
+
+    def by_node(self) -> dict[str, NodeVerdict]:
+        return msgspec.convert(self._table(), dict[str, NodeVerdict])
+
+    def to_json(self) -> object:
+        return self._table()
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        return cls(lambda: data)
+
+
+class TemplatePatch(Result):
+    """A JSON Patch for a workload's manifest."""
+
+    workload: str
+    patch: Patch
+
+
+class Fix(Result, omit_defaults=True):
+    """A change that was tried and lets a pod fit: a patch to its manifest, a scenario, or both."""
+
+    summary: str
+    kinds: list[str]
+    outcome: str
     node: str | None = None
-    message: str = ""
+    """Where the pod then goes. A workload's replicas go to several, so they have none."""
     victims: tuple[str, ...] = ()
+    patch: Patch | None = None
+    scenario: Json | None = None
+    template: TemplatePatch | None = None
+
+
+class PlacementReport(Result, omit_defaults=True, dict=True):
+    """What would become of one pod."""
+
+    pod: str
+    outcome: Annotated[Outcome, Meta(description="scheduled, preempts, unschedulable or gated.")]
+    node: str | None
+    message: str
+    victims: tuple[str, ...]
+    devices: Annotated[tuple[int, ...], Meta(description="The indexes of the GPUs that it is given.")] = ()
+    evicted_from: Annotated[str | None, Meta(description="The node that the scenario took it from.")] = None
+    replacement: Annotated[str | None, Meta(description="The name that it comes back under.")] = None
+    fixes: Annotated[list[Fix] | None, Meta(description="With `fixes`.")] = None
     preemption: PreemptionReport | None = None
-    diagnosis: dict[str, Any] | None = None
-    explanation: Explanation | None = None
-    evicted_from: str | None = None
-    replacement: str | None = None
-    """The name that an evicted pod comes back under, if that is another."""
-    fixes: list[Any] | None = None
-    rejected_by: frozenset[str] = frozenset()
-    subject: Pod | None = None
+    diagnosis: MainCause | None = None
+    nodes: Annotated[NodeVerdicts | None, Meta(description="With `explain`.")] = None
+
+    # These have no annotation, so they are not fields and stay out of the JSON.
+    subject = cast("Pod | None", None)
     """The pod as it was tried."""
-    devices: tuple[int, ...] = ()
-    """The indexes of the GPUs that it is given."""
+    rejected_by = frozenset[str]()
 
-    def as_dict(self) -> dict[str, Any]:
-        result: dict[str, Any] = {
-            "pod": self.pod,
-            "outcome": self.outcome,
-            "node": self.node,
-            "message": self.message,
-            "victims": list(self.victims),
-        }
-        if self.devices:
-            result["devices"] = list(self.devices)
-        if self.evicted_from:
-            result["evicted_from"] = self.evicted_from
-        if self.replacement:
-            result["replacement"] = self.replacement
-        if self.fixes is not None:
-            result["fixes"] = msgspec.to_builtins(self.fixes)
-        if self.preemption:
-            result["preemption"] = msgspec.to_builtins(self.preemption)
-        if self.diagnosis:
-            result["diagnosis"] = self.diagnosis
-        if self.explanation:
-            result["nodes"] = self.explanation.nodes()
-        return result
-
-
-@dataclass
-class Answer:
-    revision: int = 0
-    warnings: list[str] = field(default_factory=list)
-    placements: list[Placement] = field(default_factory=list)
-    blocked: list[Blocked] = field(default_factory=list)
-    lost: list[Casualty] = field(default_factory=list)
-    stuck: list[Casualty] = field(default_factory=list)
-    rollouts: list[RolloutReport] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        """Whether every pod runs where it should, with no other evicted for it."""
-        scheduled = all(each.outcome == "scheduled" for each in self.placements)
-        hangs = any(each.outcome == "hangs" for each in self.rollouts)
-        return scheduled and not (hangs or self.blocked or self.lost or self.stuck)
-
-    @property
-    def summary(self) -> dict[str, int]:
-        """Gated pods appear only when there are some."""
-        counts: Counter[str] = Counter(each.outcome for each in self.placements)
-        return {"scheduled": 0, "preempts": 0, "unschedulable": 0, **counts}
-
-    def head(self) -> dict[str, Any]:
-        """Everything but the placements."""
-        lists = {"blocked": self.blocked, "lost": self.lost, "stuck": self.stuck, "rollouts": self.rollouts}
-        head = {"revision": self.revision, "ok": self.ok, "warnings": self.warnings, "summary": self.summary}
-        return head | {name: msgspec.to_builtins(each) for name, each in lists.items()}
-
-    def as_dict(self) -> dict[str, Any]:
-        return {**self.head(), "placements": [each.as_dict() for each in self.placements]}
-
-    def json_chunks(self) -> Iterator[bytes]:
-        """In pieces, because with explanations it grows with pods times nodes."""
-        encoder = msgspec.json.Encoder()
-        buffer = bytearray(encoder.encode(self.head())[:-1] + b',"placements":[')
-        for index, placement in enumerate(self.placements):
-            buffer += b",\n" if index else b"\n"
-            encoder.encode_into(placement.as_dict(), buffer, -1)
-            if len(buffer) >= _CHUNK_BYTES:
-                yield bytes(buffer)
-                buffer.clear()
-        yield bytes(buffer + b"]}\n")
+    @classmethod
+    def of(cls, pod: Pod, outcome: Outcome, node: str | None = None, message: str = "") -> Self:
+        report = cls(pod.key, outcome, node, message, ())
+        report.subject = pod
+        return report

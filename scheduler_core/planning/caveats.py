@@ -9,7 +9,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Deployment
-from scheduler_core.planning.answer import Placement
+from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.job_caveats import job_caveats
 from scheduler_core.planning.question import some
 from scheduler_core.plugins.default_preemption import DefaultPreemption
@@ -28,11 +28,10 @@ def caveats(
     state: ClusterState,
     scheduler: Scheduler,
     pods: Sequence[Pod],
-    placements: Sequence[Placement],
+    placements: Sequence[PlacementReport],
     sampling: bool = True,
 ) -> list[str]:
     warnings = [
-        *scheduler.cautions,
         *_about_pods(scheduler, pods),
         *job_caveats(state, pods),
         *(_about_sampling(state, scheduler, pods, placements) if sampling else ()),
@@ -75,7 +74,7 @@ def _share_goes_uncounted(scheduler: Scheduler, pod: Pod) -> bool:
 
 
 def _about_sampling(
-    state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod], placements: Sequence[Placement]
+    state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod], placements: Sequence[PlacementReport]
 ) -> Iterator[str]:
     size = state.nodes.size
     profiles = [scheduler.profile_named(name) for name in sorted({pod.spec.scheduler_name for pod in pods})]

@@ -10,7 +10,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import Placement
+from scheduler_core.planning.answer import NodeVerdicts, PlacementReport
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.state import ClusterState
 
@@ -40,7 +40,7 @@ def play_round(
     explain: bool = False,
     preempt: bool = True,
     evictions: list[Change] | None = None,
-) -> Iterator[Placement]:
+) -> Iterator[PlacementReport]:
     """What evicting changes is added to `evictions`. Without `preempt`, pods that need victims stay out."""
     for pod in pods:
         if state.get(Pod, pod.key) != pod:
@@ -63,11 +63,11 @@ def play_round(
         yield from (_placement(state, ruling, seat) for seat in ruling.seats)
 
 
-def _placement(state: ClusterState, ruling: batch.Ruling, seat: batch.Seat) -> Placement:
-    placement = Placement(seat.pod.key, ruling.outcome(seat), seat.node or None, seat.message)
+def _placement(state: ClusterState, ruling: batch.Ruling, seat: batch.Seat) -> PlacementReport:
+    placement = PlacementReport.of(seat.pod, ruling.outcome(seat), seat.node or None, seat.message)
     placement.victims = tuple(victim.key for victim in seat.victims)
-    placement.preemption, placement.explanation = seat.preemption, seat.explanation
-    placement.subject = seat.pod
+    placement.preemption = seat.preemption
+    placement.nodes = NodeVerdicts(seat.explanation.nodes) if seat.explanation else None
     if not seat.node:
         placement.rejected_by = seat.rejected_by
     elif placed := state.get(Pod, seat.pod.key):

@@ -1,46 +1,273 @@
-"""What all questions have in common: a request from JSON, a progress callback, and a result for JSON."""
+"""What the requests and results of all questions have in common, and their JSON form."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, dataclass_transform
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct, inspect
+from msgspec.structs import astuple, replace
 
 from scheduler_core.framework import config
 from scheduler_core.manifests import Bundle, dispatch, read_manifests
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
+from scheduler_core.objects.meta import KubeObject
 
+Json = dict[str, Any]
 Manifest = dict[str, Any]
 Progress = Callable[[int, int], None]
 """Called with the steps done and the steps in all, or 0 when that is unknown. It may raise, to cancel."""
 
+T = TypeVar("T")
+
 _NAMED = 3
+
+
+@dataclass(frozen=True)
+class Input:
+    """One way for people to give a request's field: as an option, or in a form.
+
+    It goes in the field's `Annotated`, more than once if there are several ways. A field without one gets
+    an option and a form field from its name and type.
+    """
+
+    flags: tuple[str, ...] = ()
+    metavar: str = ""
+    label: str = ""
+    help: str = ""
+    """In place of the field's description."""
+    value: str = ""
+    """The option takes no argument, and gives the field this value."""
+    parse: Callable[[str], object] | None = None
+    """Turns one typed value, such as `deployment/shop/web=3`, into its JSON form. Raises ValueError."""
+    format: Callable[[Any], str | None] | None = None
+    """The inverse of `parse`. It gives None for a value that cannot be typed this way."""
+    document: bool = False
+    """Whether it is YAML or JSON: a file on the command line, and a text area in a form."""
+    items: Callable[[Any, str], list[Any]] | None = None
+    """For a field that is a list: the items that a document of this name adds. Raises InputError."""
+    kinds: tuple[str, ...] = ()
+    """A document with one of these as its `kind` may be sent in place of a whole request."""
+
+
+class JsonValue:
+    """A value that is not held the way that its JSON is written."""
+
+    json_type: ClassVar[Any]
+
+    def to_json(self) -> object:
+        raise NotImplementedError
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        """The inverse of `to_json`, for trusted data."""
+        raise NotImplementedError
+
+
+class Manifests(JsonValue):
+    """Kubernetes objects in a request: typed, validated and free of secrets. In JSON, a list of manifests."""
+
+    json_type: ClassVar[Any] = list[Manifest]
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Manifests) and self.bundle.objects == other.bundle.objects
+
+    @classmethod
+    def of(cls, *objects: KubeObject) -> Self:
+        return cls(Bundle(list(objects)))
+
+    @classmethod
+    def read(cls, data: object, hash_key: bytes) -> Self | None:
+        """From a user's JSON, or from a bundle that is read already. An empty list counts as not given."""
+        if isinstance(data, Bundle):
+            return cls(data)
+        if not isinstance(data, list | tuple):
+            raise refusal("", "expected a list of objects")
+        return cls(read_manifests(list(data), "", hash_key=hash_key)) if data else None
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        typed = ((each, dispatch.model_for(each["apiVersion"], each["kind"])) for each in data)
+        return cls(Bundle([msgspec.convert(each, model) for each, model in typed if model]))
+
+    def to_json(self) -> object:
+        return list(map(to_manifest, self.bundle.objects))
+
+
+class OneManifest(Manifests):
+    """Exactly one Kubernetes object in a request. In JSON, its manifest."""
+
+    json_type = Manifest
+
+    @classmethod
+    def read(cls, data: object, hash_key: bytes) -> Self:
+        bundle = read_manifests([data], "", hash_key=hash_key)
+        if len(bundle.objects) != 1:
+            raise refusal("", "expected one object of a kind that scheduling reads")
+        return cls(bundle)
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        return super().from_json([data])
+
+    def to_json(self) -> object:
+        return to_manifest(self.bundle.objects[0])
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Request(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, frozen=True):
-    """Raise ValueError in `__post_init__` to refuse it."""
+    """A struct that users write. Raise ValueError in `__post_init__` to refuse it."""
+
+    @classmethod
+    def in_full(cls, data: object) -> object:
+        """Writes out a short form that users may give in place of the struct's JSON."""
+        return data
+
+    def cleaned(self) -> Self:
+        """Checks the fields that hold free-form documents, and drops what must not be stored."""
+        return self
+
+
+class QuestionRequest(Request, kw_only=True):
+    """The base of every question's request."""
+
+    config: Annotated[
+        Json | None,
+        Meta(description="A KubeSchedulerConfiguration to use in place of the cluster's."),
+        Input(("--config",), "FILE", "Scheduler configuration", document=True),
+    ] = None
+    warnings: Annotated[
+        tuple[str, ...], Meta(description="Warnings from reading the manifests. The result repeats them.")
+    ] = ()
+
+    @classmethod
+    def with_implied(cls, given: Json, config_name: str = "current") -> Json:
+        """Adds the fields that people need not give, because their other inputs imply them."""
+        return given
+
+    @property
+    def bundle(self) -> Bundle | None:
+        """The request's manifests, if it has any."""
+        return next((each.bundle for each in astuple(self) if isinstance(each, Manifests)), None)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it costs much more than placing some pods once."""
+        return True
+
+    def in_words(self) -> str:
+        """What is asked, in one line. It leaves out the scenario."""
+        return (self.__doc__ or "").partition("\n")[0]
+
+    def other_configs(self) -> Iterator[tuple[str, Json]]:
+        """The scheduler configurations that it holds besides `config`, each with the path of its field."""
+        return iter(())
+
+    def normalized(self) -> Self:
+        """Moves the warnings and the configuration that came with the manifests to their own fields."""
+        bundle = self.bundle or Bundle()
+        warnings = tuple(distinct(self.warnings, bundle_warnings(bundle)))
+        return replace(self, warnings=warnings, config=bundle.config if self.config is None else self.config)
 
 
 class Result(Struct):
-    """`msgspec.to_builtins` gives its JSON form."""
+    """A struct that is part of an answer."""
+
+
+class QuestionResult(Result, kw_only=True):
+    """The base of every question's result."""
+
+    ok: Annotated[bool, Meta(description="Whether the command line would exit 0.")]
+    revision: Annotated[int, Meta(description="The revision that was asked about; 0 for files.")] = 0
+    warnings: list[str] = []
+
+    def json_chunks(self) -> Iterator[bytes]:
+        """The JSON form. A result that can be large gives it in pieces."""
+        yield encode(self) + b"\n"
 
 
 R = TypeVar("R", bound=Request)
 
 
-def unwatched(done: int, total: int) -> None:
-    """The progress callback of a question that no one follows."""
+def encode(value: object) -> bytes:
+    """A request, a result or a part of one, as JSON text."""
+    return msgspec.json.encode(value, enc_hook=_encode_value)
 
 
-def convert(document: object, kind: type[R], source: str = "") -> R:
-    """A user's JSON or YAML as a request, or an InputError that names the field."""
+def to_json(value: object) -> Any:
+    """A request, a result or a part of one, as plain dicts and lists."""
+    return msgspec.json.decode(encode(value))
+
+
+def from_json(kind: type[T], data: object) -> T:
+    """The inverse of `encode` and `to_json`, for trusted data. What users send goes to `read_request`."""
+    if isinstance(data, bytes):
+        return msgspec.json.decode(data, type=kind, dec_hook=_decode_value)
+    return msgspec.convert(data, kind, dec_hook=_decode_value)
+
+
+def _encode_value(value: JsonValue) -> object:
+    return value.to_json()
+
+
+def _decode_value(kind: type[JsonValue], data: object) -> JsonValue:
+    return kind.from_json(data)
+
+
+def read_request(kind: type[R], document: object, source: str = "", *, hash_key: bytes = b"") -> R:
+    """A user's JSON as a request, validated and free of secrets. Raises an InputError that names the field.
+
+    Parts that are typed already, such as a `Bundle` or a `Scenario`, are taken as they are.
+    """
+    warnings: list[str] = []
+
+    def with_objects(data: Any, shape: inspect.Type, path: str) -> Any:
+        match bare(shape):
+            case inspect.CustomType(cls) if data is not None and not isinstance(data, cls):
+                with within(path):
+                    found = cls.read(data, hash_key)  # type: ignore[attr-defined]
+                warnings.extend(bundle_warnings(found.bundle) if found else ())
+                return found
+            case inspect.StructType(cls, fields) if isinstance(data := cls.in_full(data), dict):  # type: ignore[attr-defined]
+                return data | {
+                    name: with_objects(data[name], each.type, f"{path}.{name}".lstrip("."))
+                    for each in fields
+                    if (name := each.encode_name) in data
+                }
+            case inspect.VarTupleType(item) if isinstance(data, list | tuple):
+                return [with_objects(each, item, f"{path}[{index}]") for index, each in enumerate(data)]
+        return data
+
+    with within("", source):
+        request = convert(with_objects(document, inspect.type_info(kind), ""), kind).cleaned()
+    if warnings:
+        return replace(request, warnings=tuple(distinct(getattr(request, "warnings", ()), warnings)))
+    return request
+
+
+def bare(shape: inspect.Type) -> inspect.Type:
+    """A type without its description, and without `| None`."""
+    match shape:
+        case inspect.Metadata(inner) | inspect.UnionType((inner, inspect.NoneType())):
+            return bare(inner)
+    return shape
+
+
+def convert(document: object, kind: type[T], source: str = "") -> T:
+    """A user's JSON as a struct that holds no manifests, or an InputError that names the field."""
     try:
         return config.convert(document, kind)
     except InputError as error:
         raise InputError(*(each._replace(source=source, object="") for each in error.problems)) from None
+
+
+def unwatched(done: int, total: int) -> None:
+    """The progress callback of a question that no one follows."""
 
 
 def refusal(field: str, message: str) -> InputError:
@@ -49,7 +276,7 @@ def refusal(field: str, message: str) -> InputError:
 
 @contextmanager
 def within(field: str, source: str = "") -> Iterator[None]:
-    """Says, of the problems found inside, which part of the request they are in."""
+    """Adds to each problem raised inside which part of the request it is in."""
     try:
         yield
     except InputError as error:
@@ -65,18 +292,8 @@ def _placed(problem: Problem, field: str, source: str) -> Problem:
     return problem._replace(source=source, field=f"{field}.{problem.field}".strip("."), line=None)
 
 
-def cleaned(manifests: Sequence[Manifest], hash_key: bytes = b"") -> tuple[tuple[Manifest, ...], list[str]]:
-    """Users' manifests validated and rid of secrets, so that a request can be stored; and the warnings."""
-    if not manifests:
-        return (), []
-    bundle = read_manifests(list(manifests), "", hash_key=hash_key)
-    return tuple(map(to_manifest, bundle.objects)), [*bundle.warnings, *skipped_note(bundle)]
-
-
-def bundle_of(manifests: Iterable[Manifest]) -> Bundle:
-    """For manifests that `cleaned` or `to_manifest` made."""
-    typed = ((each, dispatch.model_for(each["apiVersion"], each["kind"])) for each in manifests)
-    return Bundle([msgspec.convert(each, model) for each, model in typed if model])
+def bundle_warnings(bundle: Bundle) -> list[str]:
+    return [*bundle.warnings, *skipped_note(bundle)]
 
 
 def skipped_note(bundle: Bundle) -> list[str]:

@@ -4,17 +4,50 @@ A question is a folder of this package whose `question.py` defines `QUESTION`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from inspect import cleandoc
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
+
+from msgspec import NODEFAULT, inspect
 
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.question import Request, Result
+from scheduler_core.planning.question import Input, Json, QuestionRequest, QuestionResult, bare, distinct
 
-RequestT = TypeVar("RequestT", bound=Request)
-ResultT = TypeVar("ResultT", bound=Result)
+RequestT = TypeVar("RequestT", bound=QuestionRequest)
+ResultT = TypeVar("ResultT", bound=QuestionResult)
+
+FieldKind = Literal["flag", "integer", "number", "text", "choice", "manifests", "document"]
+
+_KINDS: dict[type, FieldKind] = {
+    inspect.BoolType: "flag",
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+    inspect.StrType: "text",
+    inspect.LiteralType: "choice",
+    inspect.CustomType: "manifests",
+}
+
+
+@dataclass(frozen=True)
+class RequestField:
+    """One field of a request, as an option or a form field needs to know it."""
+
+    name: str
+    json_name: str
+    kind: FieldKind
+    """Of one item, if the field is a list. A struct or a mapping is a "document"."""
+    many: bool
+    required: bool
+    default: Any
+    choices: tuple[str, ...]
+    minimum: float | None
+    maximum: float | None
+    help: str
+    inputs: tuple[Input, ...]
+    """At least one. Each has a label and help, and has flags unless it is the positional manifests."""
 
 
 @dataclass(frozen=True)
@@ -28,24 +61,68 @@ class Question(Generic[RequestT, ResultT]):
     """Its docstring is the question's help text."""
     result: type[ResultT]
     answer: Callable[[QuestionContext, RequestT], ResultT]
+    """Callers use `ask`."""
+    ok_when: str = "the answer is yes"
+    """Ends the sentence "It exits 0 when ..."."""
+    activity: str = "Answering"
+    """Shown while it runs."""
+    example: Json = field(default_factory=dict)
+    """A request that the demo cluster can answer."""
+
+    def ask(self, context: QuestionContext, request: RequestT) -> ResultT:
+        """The answer, with its revision and the warnings about the cluster, the manifests and the config."""
+        result = self.answer(context, request)
+        result.revision = context.revision
+        result.warnings = distinct(
+            context.warnings, request.normalized().warnings, result.warnings, context.scheduler.notes
+        )
+        return result
+
+    @property
+    def help(self) -> str:
+        return cleandoc(self.request.__doc__ or "")
+
+    @property
+    def fields(self) -> list[RequestField]:
+        """The request's fields that people give. `config` is the last."""
+        shape, hints = inspect.type_info(self.request), get_type_hints(self.request, include_extras=True)
+        assert isinstance(shape, inspect.StructType)
+        return [_described(each, hints[each.name]) for each in shape.fields if each.name != "warnings"]
 
 
-@dataclass(frozen=True)
-class Input:
-    """How people give a request's field, as an option or in a form. It goes in the field's `Annotated`.
+def _described(field: inspect.Field, hint: Any) -> RequestField:
+    shape, help_ = bare(field.type), description_of(field.type)
+    item = bare(shape.item_type) if isinstance(shape, inspect.VarTupleType) else shape
+    kind = _KINDS.get(type(item), "document")
+    usual: Json = {
+        "flags": () if kind == "manifests" else (f"--{field.name.replace('_', '-')}",),
+        "label": field.name.replace("_", " ").capitalize(),
+        "help": help_,
+    }
+    given = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, Input)]
+    inputs = [
+        replace(each, **{name: value for name, value in usual.items() if not getattr(each, name)})
+        for each in given or [Input(document=kind == "document")]
+    ]
+    return RequestField(
+        field.name,
+        field.encode_name,
+        kind,
+        many=item is not shape,
+        required=field.required,
+        default=None if field.default is NODEFAULT else field.default,
+        choices=getattr(item, "values", ()),
+        minimum=getattr(item, "ge", None),
+        maximum=getattr(item, "le", None),
+        help=help_,
+        inputs=tuple(inputs),
+    )
 
-    A field without one gets an option and a form field from its name and type.
-    """
 
-    flags: tuple[str, ...] = ()
-    metavar: str = ""
-    label: str = ""
-    parse: Callable[[str], object] | None = None
-    """Turns one typed value, such as `deployment/shop/web=3`, into its JSON form. Raises ValueError."""
-    format: Callable[[Any], str] | None = None
-    """The inverse of `parse`."""
-    document: bool = False
-    """Whether it is YAML or JSON: a file on the command line, and a text area in a form."""
+def description_of(shape: inspect.Type) -> str:
+    """What the type's `Meta(description=...)` says."""
+    schema = shape.extra_json_schema if isinstance(shape, inspect.Metadata) else None
+    return str((schema or {}).get("description", ""))
 
 
 @cache
@@ -57,3 +134,7 @@ def names() -> list[str]:
 def get(name: str) -> Question[Any, Any]:
     question: Question[Any, Any] = import_module(f"{__package__}.{name.replace('-', '_')}.question").QUESTION
     return question
+
+
+def questions() -> list[Question[Any, Any]]:
+    return [get(name) for name in names()]

@@ -1,20 +1,18 @@
 """Placing pods on a private state, through the same cycles as a real placement."""
 
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
 
 from scheduler_core import controllers
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.plugin import Refused
 from scheduler_core.framework.recording import RecordingCluster
-from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import Placement
+from scheduler_core.planning.answer import NodeVerdicts, PlacementReport
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import main_cause
 from scheduler_core.planning.job_turns import play_round, turns
-from scheduler_core.planning.question import Progress, unwatched
 from scheduler_core.state import ClusterState
 
 # Diagnosing costs more than deciding, and like pods fail alike.
@@ -23,28 +21,26 @@ _PROGRESS_EVERY = 64
 
 
 class Simulation:
-    """The one place where questions place pods. It changes the state that it is given."""
+    """The one place where questions place pods. It changes the context's state."""
 
     def __init__(
         self,
-        state: ClusterState,
-        scheduler: Scheduler,
-        now: datetime,
+        context: QuestionContext,
         explain: bool = False,
         *,
         diagnose: bool = True,
         preempt: bool = True,
-        progress: Progress = unwatched,
         on_misfit: Callable[[ClusterState, Pod], None] | None = None,
     ) -> None:
         """Without `preempt`, a pod that needs victims is unschedulable."""
-        self.state = state
-        self.scheduler = scheduler
-        self.now = now
+        self.context = context
+        self.state = context.state
+        self.scheduler = context.scheduler
+        self.now = context.now
         self._explain = explain
         self._diagnose = diagnose
         self._preempt = preempt
-        self.progress = progress
+        self.progress = context.progress
         self._on_misfit = on_misfit
         self._diagnosed: set[object] = set()
         self._evictions: list[Change] = []
@@ -55,9 +51,9 @@ class Simulation:
         waiting.sort(key=lambda each: self.scheduler.sort_key(each[0], moved.get(each[0].key, each[1])))
         return [pod for pod, _ in waiting]
 
-    def place_all(self, pods: Iterable[Pod], keep: bool = True) -> list[Placement]:
+    def place_all(self, pods: Iterable[Pod], keep: bool = True) -> list[PlacementReport]:
         """In queue order, each seeing those before it. Without `keep`, each alone."""
-        queue, placements = self.in_queue_order(pods), list[Placement]()
+        queue, placements = self.in_queue_order(pods), list[PlacementReport]()
         if keep:
             self.state.expect(queue)
         for done, turn in enumerate(turns(self.scheduler, queue, alone=not keep)):
@@ -66,7 +62,7 @@ class Simulation:
             placements += [self.place(turn, keep)] if isinstance(turn, Pod) else self._place_jobs(turn, keep)
         return placements
 
-    def _place_jobs(self, pods: list[Pod], keep: bool) -> Iterator[Placement]:
+    def _place_jobs(self, pods: list[Pod], keep: bool) -> Iterator[PlacementReport]:
         state, evictions = (self.state, self._evictions) if keep else (self.state.fork(), [])
         for placement in play_round(
             state,
@@ -95,10 +91,10 @@ class Simulation:
         taken, self._evictions = self._evictions, []
         return taken
 
-    def place(self, pod: Pod, keep: bool = True) -> Placement:
+    def place(self, pod: Pod, keep: bool = True) -> PlacementReport:
         """Victims leave at once. Without `keep`, the state stays as it was."""
         if (gate := self.scheduler.gate(pod)) is not None:
-            return Placement(pod.key, "gated", message=gate, subject=pod)
+            return PlacementReport.of(pod, "gated", message=gate)
         decision = self.scheduler.decide(
             self.state, pod, self.scheduler.profile_named(pod.spec.scheduler_name)
         )
@@ -109,27 +105,21 @@ class Simulation:
             try:
                 self._carry_out(self.state if keep else self.state.fork(), decision, placement)
             except Refused as refusal:
-                return Placement(
-                    pod.key,
-                    "unschedulable",
-                    None,
-                    refusal.message,
-                    explanation=placement.explanation,
-                    subject=pod,
-                )
+                refused = PlacementReport.of(pod, "unschedulable", message=refusal.message)
+                refused.nodes = placement.nodes
+                return refused
         elif keep and decision.nomination == "" and pod.key in self.state.nominees:
             self.state.put(pod.nominated_to(""))
         return placement
 
-    def _placement(self, decision: Decision) -> Placement:
+    def _placement(self, decision: Decision) -> PlacementReport:
         outcome = "unschedulable" if decision.outcome == "error" else decision.outcome
-        placement = Placement(decision.pod.key, outcome, decision.node or None, decision.message)
-        placement.subject = decision.pod
+        placement = PlacementReport.of(decision.pod, outcome, decision.node or None, decision.message)
         if outcome == "preempts" and not self._preempt:
             outcome = placement.outcome = "unschedulable"
             placement.node = None
-        if self._explain:
-            placement.explanation = decision.explanation()
+        if self._explain and (explanation := decision.explanation()):
+            placement.nodes = NodeVerdicts(explanation.nodes)
         if outcome == "preempts":
             placement.victims = tuple(victim.key for victim in decision.victims)
             if decision.report and self._diagnose:
@@ -149,7 +139,7 @@ class Simulation:
         self._diagnosed.add(likeness)
         return True
 
-    def _carry_out(self, state: ClusterState, decision: Decision, placement: Placement) -> None:
+    def _carry_out(self, state: ClusterState, decision: Decision, placement: PlacementReport) -> None:
         if decision.victims:
             plan = controllers.plan_evict(state.catalog, decision.victims, now=self.now, grace_seconds=0)
             state.apply(plan.changes)

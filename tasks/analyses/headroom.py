@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from scheduler_core.planning.question import refusal
+from scheduler_core.planning.capacity.question import QUESTION, CapacityRequest, CapacityResult
+from scheduler_core.planning.question import from_json, refusal
 from scheduler_core.store import past
 from scheduler_core.store.models import Cluster, SavedHeadroom
 from tasks.analyses import questions
@@ -23,16 +24,18 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NO_ANSWER = {"count": None, "exact": None, "ok": None, "bottleneck": "", "error": ""}
 
 
-def save(cluster: Cluster, name: str, document: questions.Json) -> tuple[SavedHeadroom, bool]:
+def save(cluster: Cluster, name: str, request: CapacityRequest) -> tuple[SavedHeadroom, bool]:
     """Makes or replaces the question of this name, and says whether it is new. Raises InputError."""
     if not _NAME.fullmatch(name):
         raise refusal(
             "name", "use up to 63 lower-case letters, digits and hyphens, with no hyphen at either end"
         )
-    request, now = questions.checked(cluster, "capacity", document), timezone.now()
+    (stored, config), now = questions.storable(request), timezone.now()
+    if config is not None:
+        raise refusal("config", "a saved question is measured under the cluster's own configuration")
     if cluster.saved_headroom.exclude(name=name).count() >= MAX_PER_CLUSTER:
         raise refusal("", f"a cluster keeps at most {MAX_PER_CLUSTER} saved questions")
-    fresh = {"request": request, "saved_at": now, "due_at": now, "revision": None, "measured_at": None}
+    fresh = {"request": stored, "saved_at": now, "due_at": now, "revision": None, "measured_at": None}
     saved = cluster.saved_headroom.update_or_create(name=name, defaults=fresh | _NO_ANSWER)
     transaction.on_commit(wake_analyst)
     return saved
@@ -56,15 +59,16 @@ def refresh_next() -> bool:
 
 def _measure(saved: SavedHeadroom) -> dict[str, Any]:
     snapshot = past.snapshot_at(saved.cluster)
-    result = explained(
-        lambda: questions.answer(
-            "capacity", saved.request, snapshot, saved.cluster.seed, None, Watch(), saved.cluster.cautions
-        )
-    )
+
+    def ask() -> CapacityResult:
+        with questions.context_for(saved.cluster, snapshot, progress=Watch()) as context:
+            return QUESTION.ask(context, from_json(CapacityRequest, saved.request))
+
+    result = explained(ask)
     if isinstance(result, str):
         return {**_NO_ANSWER, "revision": snapshot.revision, "error": result}
-    figures = {field: result[field] for field in ("revision", "count", "exact", "ok")}
-    return {**_NO_ANSWER, **figures, "bottleneck": (result["bottleneck"] or {}).get("summary", "")}
+    figures = {field: getattr(result, field) for field in ("revision", "count", "exact", "ok")}
+    return {**_NO_ANSWER, **figures, "bottleneck": result.bottleneck.summary if result.bottleneck else ""}
 
 
 def _next_time() -> datetime:

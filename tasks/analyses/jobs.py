@@ -3,20 +3,23 @@
 import zlib
 from contextlib import nullcontext
 from datetime import timedelta
+from typing import Any
 
-import msgspec
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.planning.rebalancing import parse_plan, plan_changes
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import Json, QuestionResult, encode, from_json
+from scheduler_core.planning.rebalance.applying import plan_changes
+from scheduler_core.planning.rebalance.plan import RebalanceResult
+from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store import past
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import questions
-from tasks.analyses.questions import Json
 from tasks.app import ANALYSIS
 from tasks.waking import wake_analyst
 
@@ -32,17 +35,21 @@ class NotApplicableError(InputError):
     """The analysis holds no plan that this cluster can take."""
 
 
-def submit(cluster: Cluster, question: str, document: Json, asked_by: str, revision: int | None) -> Analysis:
-    """`document` is the question's request, and may also have a `config`. Raises InputError."""
-    config = document.get("config")
-    questions.check_config(config, "config")
-    request = questions.checked(cluster, question, {k: v for k, v in document.items() if k != "config"})
+def submit(
+    cluster: Cluster,
+    question: Question[RequestT, Any],
+    request: RequestT,
+    asked_by: str,
+    revision: int | None,
+) -> Analysis:
+    """Raises InputError or BacklogError."""
+    stored, config = questions.storable(request)
     if revision is not None:
         past.check(cluster, revision)
     _check_backlog(asked_by)
     trim(cluster)
     job = cluster.analyses.create(
-        question=question, request=request, config=config, revision=revision, asked_by=asked_by
+        question=question.name, request=stored, config=config, revision=revision, asked_by=asked_by
     )
     transaction.on_commit(wake_analyst)
     return job
@@ -58,8 +65,23 @@ def _check_backlog(asked_by: str) -> None:
         raise BacklogError("Too many analyses are waiting (STOWAGE_WAITING_ANALYSES).")
 
 
-def result_of(job: Analysis) -> Json | None:
-    return None if job.result is None else msgspec.json.decode(zlib.decompress(job.result), type=Json)
+def packed(result: QuestionResult) -> bytes:
+    return zlib.compress(encode(result), 1)
+
+
+def request_of(job: Analysis) -> Any:
+    """The question's request struct, with the job's configuration."""
+    return from_json(registry.get(job.question).request, job.request | {"config": job.config})
+
+
+def result_of(job: Analysis) -> Any:
+    """The question's result struct, or None if the job has no result."""
+    kind = registry.get(job.question).result
+    return None if job.result is None else from_json(kind, zlib.decompress(job.result))
+
+
+def result_json(job: Analysis) -> Json | None:
+    return None if job.result is None else from_json(Json, zlib.decompress(job.result))
 
 
 def note_on(job: Analysis) -> str:
@@ -79,11 +101,10 @@ def cancel(job: Analysis) -> None:
 
 def apply_plan(job: Analysis, fork: str = "") -> tuple[Cluster, clusters.Applied]:
     """Carries a rebalancing plan out, whole or not at all: in its cluster, or in a new fork of that."""
-    if job.question != "rebalance" or job.state != Analysis.State.DONE:
+    if not isinstance(plan := result_of(job), RebalanceResult):
         raise NotApplicableError(Problem("only a finished rebalancing plan can be applied"))
     if not fork and job.cluster.kind != Cluster.Kind.SANDBOX:
         raise NotApplicableError(Problem(f"{job.cluster.name} is not a sandbox; apply the plan to a fork"))
-    plan = parse_plan({key: each for key, each in (result_of(job) or {}).items() if key != "revision"})
     # In one transaction, so that the fork's pending pods cannot take the room first.
     with transaction.atomic() if fork else nullcontext():
         target = clusters.fork(job.cluster, fork, job.revision) if fork else job.cluster

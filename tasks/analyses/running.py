@@ -3,20 +3,21 @@
 import logging
 import threading
 import time
-import zlib
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from django import db
 from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import QuestionResult
+from scheduler_core.planning.registry import ResultT
 from scheduler_core.store import leases, past
 from scheduler_core.store.models import Analysis, Cluster
-from tasks.analyses import questions
+from tasks.analyses import jobs, questions
 from tasks.chores import repeating
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 State = Analysis.State
 MAX_TRIES = 3
 REPORT_SECONDS = 0.25
+MAX_VERDICTS = 500_000
+"""Pods times nodes that a job may explain. Its result is read back whole, so it is kept small."""
 
 stopping = threading.Event()
 """Set when the worker is told to stop."""
@@ -47,7 +50,7 @@ class Watch:
             raise Interrupted
 
 
-def explained(ask: Callable[[], questions.Json]) -> questions.Json | str:
+def explained(ask: Callable[[], ResultT]) -> ResultT | str:
     """The result, or why there is none. Only a stop, or the database's failure, is raised."""
     try:
         return ask()
@@ -99,11 +102,13 @@ def _claim() -> Analysis | None:
 def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
     watch = Watch()
 
-    def ask() -> questions.Json:
-        snapshot = past.snapshot_at(job.cluster, job.revision)
-        return questions.answer(
-            job.question, job.request, snapshot, job.cluster.seed, job.config, watch, job.cluster.cautions
-        )
+    def ask() -> QuestionResult:
+        request, snapshot = jobs.request_of(job), past.snapshot_at(job.cluster, job.revision)
+        with questions.context_for(
+            job.cluster, snapshot, request, progress=watch, max_verdicts=MAX_VERDICTS
+        ) as context:
+            result: QuestionResult = registry.get(job.question).ask(context, request)
+        return result
 
     def report() -> None:
         done, total = watch.steps
@@ -122,13 +127,13 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
         return {"state": State.WAITING, "tries": job.tries - 1, "done": 0, "total": 0, "started_at": None}
 
 
-def _ending(result: questions.Json | str) -> dict[str, Any]:
+def _ending(result: QuestionResult | str) -> dict[str, Any]:
     if isinstance(result, str):
         return {"state": State.FAILED, "error": result, "finished_at": timezone.now()}
     return {
         "state": State.DONE,
-        "ok": result["ok"],
-        "revision": result["revision"],
-        "result": zlib.compress(msgspec.json.encode(result), 1),
+        "ok": result.ok,
+        "revision": result.revision,
+        "result": jobs.packed(result),
         "finished_at": timezone.now(),
     }

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from api import asking
+from api import allowance
 from scheduler_core.store.models import Analysis, SavedHeadroom
 from tasks.analyses import headroom, running
 from tests.support.builders import deployment, node, pod
@@ -182,8 +182,8 @@ def test_a_stored_decision_is_replayed_until_its_revision_is_gone(prod, viewer):
 
 def test_a_caller_who_asks_too_fast_waits_and_others_do_not(prod, viewer, settings, monkeypatch):
     settings.QUESTIONS_PER_MINUTE, clock = 30, [0]
-    monkeypatch.setattr(asking, "_repaid_at", {})
-    monkeypatch.setattr(asking, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(allowance, "_repaid_at", {})
+    monkeypatch.setattr(allowance, "monotonic", lambda: clock[0])
     viewer.post("analyses/outages/", "", 202)
     for _ in range(10):
         viewer.post("what-if/", pod("p"))

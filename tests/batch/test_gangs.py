@@ -6,7 +6,9 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Job
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
+from scheduler_core.planning.question import to_json
 from tests.support.asking import NOW, answer, disabled, enabled, profile, state_of
 from tests.support.builders import node, pod, pod_spec, priority_class, resource
 from tests.support.jobs import Story, cluster_queue, flavor, gang, kueue_job, volcano_job
@@ -158,7 +160,7 @@ def test_scheduler_plugins_own_configuration_works():
 
 def test_describing_a_member_that_would_fit_alone_blames_its_gang():
     story = Story(*NODES).submit(*gang("g", 9))
-    result = diagnose(story.state, story.pods()[0], story.scheduler)
+    result = to_json(diagnose(QuestionContext(story.state, story.scheduler, NOW), story.pods()[0]))
     assert result["outcome"] == "unschedulable"
     assert result["cause"].startswith("PodGroup default/g needs 9 pods at once and only 8 fit")
 

@@ -13,9 +13,11 @@ from pathlib import Path
 
 from scheduler_core.manifests import read_bytes, read_document, read_paths
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.capacity import HeadroomRequest, NodePlanRequest
-from scheduler_core.planning.comparison import CompareRequest
-from scheduler_core.planning.scenarios import parse_request, parse_scenario
+from scheduler_core.planning.capacity.question import CapacityRequest
+from scheduler_core.planning.compare.question import CompareRequest
+from scheduler_core.planning.node_plan.question import NodePlanRequest
+from scheduler_core.planning.question import read_request
+from scheduler_core.planning.scenarios import parse_scenario
 from tests.controllers.sandbox import workload
 from tests.support.asking import answer, profile
 from tests.support.builders import deployment, node, pod, pod_spec, resource, spread
@@ -104,12 +106,12 @@ def bombs():
             partial(parse_scenario, [{"addNodes": {"like": "n1", "count": 9000}}] * 2),
         ),
         "changes": ("length <= 10000", partial(parse_scenario, [{"fail": {"node": "n1"}}] * 10_001)),
-        "headroom": ("<= 200000", partial(parse_request, {"limit": 10**9}, HeadroomRequest)),
+        "headroom": ("<= 200000", partial(read_request, CapacityRequest, {"limit": 10**9})),
         "node types": (
             "length <= 48",
-            partial(parse_request, {"nodeTypes": [{"like": "n1"}] * 49}, NodePlanRequest),
+            partial(read_request, NodePlanRequest, {"nodeTypes": [{"like": "n1"}] * 49}),
         ),
-        "configs": ("length <= 8", partial(parse_request, {"configs": [{"name": "a"}] * 9}, CompareRequest)),
+        "configs": ("length <= 8", partial(read_request, CompareRequest, {"configs": [{"name": "a"}] * 9})),
     }
 
 

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from api import asking
+from api import allowance
 from scheduler_core.manifests import read_bytes, reader
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.scenarios import applying, parse_scenario
@@ -79,15 +79,15 @@ def test_only_an_import_may_unpack_to_more_than_a_body_may_hold(db):
 
 def test_a_what_if_over_http_is_stopped_when_its_time_is_up(db, monkeypatch):
     cluster = new_cluster("prod", node("n1"))
-    monkeypatch.setattr(asking, "monotonic", count(0, 200).__next__)
-    monkeypatch.setattr(asking, "charge", lambda *_, **__: None)
+    monkeypatch.setattr("api.questions.monotonic", count(0, 200).__next__)
+    monkeypatch.setattr(allowance, "charge", lambda *_, **__: None)
     assert cluster.post("what-if/", pod("p"))["ok"]
     assert "stopped after 300 seconds" in cluster.post("what-if/", deployment("web", 200), 400)["detail"]
 
 
 def test_a_what_if_over_http_explains_only_so_many_verdicts(db, monkeypatch):
     cluster = new_cluster("prod", node("n1"), node("n2"))
-    monkeypatch.setattr(asking, "MAX_EXPLAINED", 4)
+    monkeypatch.setattr("api.questions.MAX_VERDICTS", 4)
     assert cluster.post("what-if/?explain=true", deployment("web", 2))["ok"]
     assert cluster.post("what-if/", deployment("web", 3))["ok"]
     assert "3 pods on 2 nodes" in cluster.post("what-if/?explain=true", deployment("web", 3), 400)["detail"]

@@ -17,7 +17,8 @@ from scheduler_core.inspection.batch import overview
 from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.question import unwatched
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import from_json, to_json
 from scheduler_core.state import ClusterState
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import HistoricalSnapshot
@@ -81,10 +82,12 @@ def parts(name):
 
 def asked(world):
     state = ClusterState(controllers.load(bundle(world["cluster"]), now=NOW)[0])
-    request = questions.checked(Cluster(pk=1), world["question"], document(world["request"]))
+    cluster, question = Cluster(pk=1), registry.get(world["question"])
+    stored, config = questions.storable(questions.read(cluster, question, document(world["request"])))
+    request = from_json(question.request, stored | {"config": config})
     snapshot = HistoricalSnapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
-    with no_logged_fault():
-        result = questions.answer(world["question"], request, snapshot, 0, None, unwatched)
+    with no_logged_fault(), questions.context_for(cluster, snapshot, request) as context:
+        result = to_json(question.ask(context, request))
     msgspec.json.encode([result, gpu_usage(state), overview(state, make_scheduler(), NOW)])
     return result
 

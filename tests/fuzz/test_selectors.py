@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler_core.planning.rebalancing.policy import parse_selector
+from scheduler_core.planning.rebalance.policy import parse_selector
 from tests.fuzz.mutating import damaged, seeded
 from tests.support.asking import feasible, placement, state_of
 from tests.support.builders import HOSTNAME, node, pod

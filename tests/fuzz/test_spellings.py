@@ -5,7 +5,7 @@ from scheduler_core.framework.config import parse
 from scheduler_core.manifests import read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.question import convert
-from scheduler_core.planning.rebalancing.policy import EvictorArgs
+from scheduler_core.planning.rebalance.policy import EvictorArgs
 
 
 @pytest.mark.parametrize(

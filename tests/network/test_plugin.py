@@ -5,8 +5,20 @@ import pytest
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, NETWORK_PATHS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
-from tests.support.asking import admitted, answer, disabled, enabled, feasible, placement, profile, scores
+from scheduler_core.planning.question import to_json
+from tests.support.asking import (
+    NOW,
+    admitted,
+    answer,
+    disabled,
+    enabled,
+    feasible,
+    placement,
+    profile,
+    scores,
+)
 from tests.support.builders import node, pod, priority_class
 from tests.support.networks import Site, app, link, pinned, term, two_racks
 from tests.support.sandbox import Stored
@@ -28,7 +40,7 @@ def test_a_latency_limit_names_the_peer_and_the_slowest_link():
     ]
     site, web = Site(*two_racks(), DB), app("web", term("db", maxLatency="100us"), **pinned("n3"))
     assert "default/db on n1 is 120us away" in json.dumps(
-        diagnose(site.state, admitted(site.state, web), site.scheduler)
+        to_json(diagnose(QuestionContext(site.state, site.scheduler, NOW), admitted(site.state, web)))
     )
 
 

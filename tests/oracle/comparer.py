@@ -11,12 +11,12 @@ from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from tasks.extenders import HttpExtenders
 from tests.oracle import extender
 from tests.oracle.cases import key_of
 from tests.oracle.differences import difference
+from tests.support.asking import what_if
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -43,7 +43,7 @@ def admitted(probes):
 def answers(state, scheduler, probes, each):
     try:
         bundle = read_manifests([probe["pod"] for probe in probes], "pods")
-        answer = ask(state, bundle, scheduler, now=NOW, each=each, explain=True)
+        answer = what_if(state, bundle, scheduler, now=NOW, each=each, explain=True)
     except InputError as error:
         return [(probe, {"outcome": "invalid", "message": str(error)}) for probe in probes]
     placements = {each["pod"]: each for each in json.loads(b"".join(answer.json_chunks()))["placements"]}

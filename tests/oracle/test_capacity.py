@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from scheduler_core.planning.capacity import HeadroomRequest, measure_headroom
+from scheduler_core.planning import registry
 from tests.oracle.controlplane import ControlPlane
 from tests.oracle.recorder import populated
 from tests.planning.clusters import asked
@@ -73,7 +73,7 @@ def bound_once_settled(api):
 def test_as_many_replicas_fit_as_kube_scheduler_binds(plane, name):
     objects = cluster(name)
     manifest = pod("more", labels=APP, **SPECS[name])
-    ours = asked(measure_headroom, HeadroomRequest, state_of(objects), manifests=[manifest])
+    ours = asked(registry.get("capacity"), state_of(objects), manifests=[manifest])
     replicas = [pod(f"more-{index}", labels=APP, **SPECS[name]) for index in range(ours.count + SURPLUS)]
     api, quick = plane.client(), {"podMaxBackoffSeconds": 1}
     with populated(api, objects + replicas), plane.scheduler(quick, "--secure-port=0"):

@@ -4,9 +4,10 @@ import random
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.scenarios import parse_request
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.question import read_request
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.whatif import place_pending
+from scheduler_core.planning.what_if.placing import place_pending
 from tests.support.asking import NOW, state_of
 from tests.support.builders import (
     HOSTNAME,
@@ -25,14 +26,14 @@ def running(*objects):
     """The cluster once its pods are scheduled and ready."""
     state = state_of(objects)
     with make_scheduler() as scheduler:
-        simulation = Simulation(state, scheduler, NOW)
+        simulation = Simulation(QuestionContext(state, scheduler, NOW))
         place_pending(simulation)
     return state
 
 
-def asked(question, kind, state, config=None, **request):
+def asked(question, state, config=None, **request):
     with make_scheduler(config) as scheduler:
-        return question(state, scheduler, parse_request(request, kind), now=NOW)
+        return question.ask(QuestionContext(state, scheduler, NOW), read_request(question.request, request))
 
 
 def pods_on(state, name):

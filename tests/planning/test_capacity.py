@@ -4,13 +4,7 @@ from itertools import product
 import pytest
 
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.capacity import (
-    HeadroomRequest,
-    NodePlanRequest,
-    headroom,
-    measure_headroom,
-    plan_nodes,
-)
+from scheduler_core.planning import registry
 from scheduler_core.planning.scenarios import parse_scenario
 from tests.planning.clusters import asked, daemon_set, random_cluster, running, workload
 from tests.support.asking import answer, disabled, profile
@@ -31,11 +25,11 @@ SPREAD = {"topologySpreadConstraints": [spread(ZONE, {"app": "web"})]}
 
 
 def room(state, *manifests, **request):
-    return asked(measure_headroom, HeadroomRequest, state, manifests=list(manifests), **request)
+    return asked(registry.get("capacity"), state, manifests=list(manifests), **request)
 
 
 def plan(state, *manifests, **request):
-    return asked(plan_nodes, NodePlanRequest, state, manifests=list(manifests), **request)
+    return asked(registry.get("node-plan"), state, manifests=list(manifests), **request)
 
 
 def sized(name, cpu, price=None, **rest):
@@ -112,13 +106,13 @@ def test_filling_all_nodes_at_once_equals_placing_pods_one_by_one(seed, monkeypa
     if not seed % 3:
         more["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 1, "hostPort": 1}]
     at_once = room(state, more, limit=1)
-    monkeypatch.setattr(headroom, "fill", lambda *_: None)
+    monkeypatch.setattr("scheduler_core.planning.capacity.question.fill", lambda *_: None)
     assert at_once == room(state, more)
 
 
 @pytest.mark.parametrize(
     ("manifests", "error"),
-    [([], "give a workload"), ([deployment("web", 1, nodeName="a")], "names its node")],
+    [([], "give `manifests` or `workloads`"), ([deployment("web", 1, nodeName="a")], "names its node")],
 )
 def test_what_has_no_replicas_to_count_is_refused(manifests, error):
     with pytest.raises(InputError, match=error):

@@ -1,11 +1,9 @@
 import pytest
 
-from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.comparison import CompareRequest, compare
-from scheduler_core.planning.scenarios import parse_request
-from tests.planning.clusters import running
-from tests.support.asking import NOW, disabled, profile
+from scheduler_core.planning.compare.question import QUESTION
+from tests.planning.clusters import asked, running
+from tests.support.asking import disabled, profile
 from tests.support.builders import deployment, node, pod, priority_class
 
 PACKING = profile(
@@ -16,9 +14,7 @@ BOTH = [{"name": "default"}, {"name": "packing", "config": PACKING}]
 
 
 def compared(state, configs=BOTH, **request):
-    return compare(
-        state, make_scheduler, parse_request({"configs": configs, **request}, CompareRequest), now=NOW
-    )
+    return asked(QUESTION, state, configs=configs, **request)
 
 
 def two_zones(*objects):

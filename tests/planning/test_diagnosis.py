@@ -2,8 +2,10 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
-from tests.support.asking import state_of
+from scheduler_core.planning.question import to_json
+from tests.support.asking import NOW, state_of
 from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
 WEB = {"app": "web"}
@@ -12,7 +14,7 @@ TAINT = {"key": "team", "value": "ml", "effect": "NoSchedule"}
 
 def diagnosis(cluster, subject):
     state = state_of([*cluster, subject])
-    return diagnose(state, state.get(Pod, "default/p"), make_scheduler())
+    return to_json(diagnose(QuestionContext(state, make_scheduler(), NOW), state.get(Pod, "default/p")))
 
 
 def failures(near):

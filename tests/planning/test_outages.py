@@ -6,7 +6,9 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.policy import PodDisruptionBudget
-from scheduler_core.planning.outages import OutageRequest, sweep_outages
+from scheduler_core.planning import registry
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.outages.question import QUESTION, OutagesRequest
 from scheduler_core.planning.scenarios import apply_scenario, recover
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
@@ -16,7 +18,7 @@ from tests.support.builders import ZONE, deployment, node, pod
 
 
 def swept(state, **request):
-    return asked(sweep_outages, OutageRequest, state, **request)
+    return asked(registry.get("outages"), state, **request)
 
 
 def test_outages_are_ranked_by_their_damage():
@@ -96,7 +98,7 @@ def test_progress_can_cancel_the_sweep():
             raise KeyboardInterrupt((done, total))
 
     with make_scheduler() as scheduler, pytest.raises(KeyboardInterrupt, match="1, 2"):
-        sweep_outages(running(node("a"), node("b")), scheduler, OutageRequest(), now=NOW, progress=cancel)
+        QUESTION.ask(QuestionContext(running(node("a"), node("b")), scheduler, NOW, cancel), OutagesRequest())
 
 
 def recounted(state):
@@ -114,7 +116,7 @@ def test_the_sweep_equals_each_scenario_played_on_a_state_built_afresh(seed):
         upheaval = apply_scenario(failed, outage.scenario, now=NOW)
         fresh = ClusterState(failed.catalog)
         with make_scheduler() as scheduler:
-            recover(Simulation(fresh, scheduler, NOW), upheaval)
+            recover(Simulation(QuestionContext(fresh, scheduler, NOW)), upheaval)
         unplaced = {each.pod: each.message for each in upheaval.placements if not each.node}
         unplaced |= {each.pod: each.reason for each in upheaval.lost + upheaval.stuck}
         assert {each.pod: each.reason for each in outage.stranded_pods} == unplaced

@@ -6,8 +6,8 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
-from scheduler_core.planning.whatif import ask
-from tests.support.asking import NOW, answer, state_of
+from scheduler_core.planning.question import to_json
+from tests.support.asking import NOW, answer, state_of, what_if
 from tests.support.builders import ZONE, deployment, node, pod, priority_class, resource, spread
 
 
@@ -75,10 +75,12 @@ def test_placements_depend_on_the_seed_and_on_neither_node_order_nor_explaining(
 
 def test_the_streamed_answer_is_the_answer():
     bundle = read_manifests([pod(f"p{i}", cpu="3") for i in range(70)], "question")
-    result = ask(state_of(node(f"n{i}") for i in range(60)), bundle, make_scheduler(), now=NOW, explain=True)
+    result = what_if(
+        state_of(node(f"n{i}") for i in range(60)), bundle, make_scheduler(), now=NOW, explain=True
+    )
     chunks = list(result.json_chunks())
     assert len(chunks) > 1
-    assert json.loads(b"".join(chunks)) == json.loads(json.dumps(result.as_dict()))
+    assert json.loads(b"".join(chunks)) == to_json(result)
 
 
 def at_version(version):

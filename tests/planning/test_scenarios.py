@@ -5,6 +5,7 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.storage import CSINode
+from scheduler_core.planning.question import encode
 from scheduler_core.planning.scenarios import apply_scenario, parse_scenario
 from tests.planning.clusters import budget, daemon_set, link, running, workload
 from tests.support.asking import NOW, answer
@@ -230,6 +231,6 @@ def test_a_parsed_scenario_holds_no_secret_and_reads_back_the_same():
     secretive = deployment("web", 1)
     secretive["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "A", "value": "hunter2"}]
     scenario = parse_scenario([{"apply": secretive}, {"addNodes": {"like": "a", "count": "3"}}])
-    stored = msgspec.json.encode(scenario)
+    stored = encode(scenario)
     assert b"hunter2" not in stored
-    assert msgspec.json.encode(parse_scenario(msgspec.json.decode(stored))) == stored
+    assert encode(parse_scenario(msgspec.json.decode(stored))) == stored

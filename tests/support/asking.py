@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
-from scheduler_core.planning.whatif import ask
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.question import Manifests, to_json
+from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
 from scheduler_core.state import ClusterState
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
@@ -21,11 +23,16 @@ def admitted(state, manifest):
     return next(change.new for change in plan.changes if change.new and change.new.kind == manifest["kind"])
 
 
+def what_if(state, bundle, scheduler, now=NOW, **options):
+    request = WhatIfRequest(bundle and Manifests(bundle), **options)
+    return QUESTION.ask(QuestionContext(state, scheduler, now), request)
+
+
 def answer(cluster, manifests, config=None, plugins=(), extenders=None, seed=0, **options):
     state = cluster if isinstance(cluster, ClusterState) else state_of(cluster)
     bundle = None if manifests is None else read_manifests(list(manifests), "question")
     with make_scheduler(config, plugins=plugins, extenders=extenders, seed=seed) as scheduler:
-        return ask(state, bundle, scheduler, now=NOW, **options).as_dict()
+        return to_json(what_if(state, bundle, scheduler, **options))
 
 
 def placement(cluster, manifest, **options):

@@ -6,8 +6,9 @@ from scheduler_core.controllers import plan_finish
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.whatif import admit
+from scheduler_core.planning.what_if.placing import admit
 from tests.support.asking import NOW, state_of
 from tests.support.builders import deployment, pod, pod_spec, resource
 
@@ -109,7 +110,7 @@ class Story:
         for _ in range(20):
             pending = [each for each in self.state.catalog.all(Pod) if each.pending]
             pending.sort(key=lambda each: self._arrivals.setdefault(each.key, len(self._arrivals)))
-            placements = Simulation(self.state, self.scheduler, NOW).place_all(pending)
+            placements = Simulation(QuestionContext(self.state, self.scheduler, NOW)).place_all(pending)
             assert sorted(each.pod for each in placements) == sorted(each.key for each in pending)
             self.messages = {each.pod: each.message for each in placements}
             self.evicted += [victim for each in placements for victim in each.victims]

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from scheduler_core.planning.outages.question import QUESTION, OutagesRequest
 from scheduler_core.store.models import Analysis
 from tasks.analyses import jobs, questions, running
 from tests.support.builders import deployment, node
@@ -27,7 +28,7 @@ def cluster(db):
 
 
 def ask(cluster, by="ann"):
-    return jobs.submit(cluster, "outages", {}, by, None)
+    return jobs.submit(cluster, QUESTION, OutagesRequest(), by, None)
 
 
 def after_a_run(job):
@@ -73,7 +74,7 @@ def test_a_job_that_takes_too_long_fails_and_names_the_setting(cluster, settings
 
 def test_a_fault_fails_one_job_and_shows_no_traceback(cluster, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(questions, "answer", lambda *_: 1 / 0)
+        patch.setattr(questions, "context_for", lambda *_, **__: 1 / 0)
         assert after_a_run(ask(cluster)).error == "The analysis failed. The worker's log has the cause."
     assert after_a_run(ask(cluster)).state == "done"
 

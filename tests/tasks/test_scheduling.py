@@ -13,11 +13,11 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import RUN_FOR
-from scheduler_core.planning.whatif import ask
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log
 from tasks import clusters, health
 from tasks.scheduling import driver
+from tests.support.asking import what_if
 from tests.support.builders import deployment, node, pod, priority_class
 
 CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -49,7 +49,7 @@ def test_pods_go_where_whatif_puts_them(box, drain, monkeypatch, batch_size):
     now = timezone.now()
     state = ClusterState(controllers.load(read_manifests(base, "base"), now=now)[0])
     answer = json.loads(
-        b"".join(ask(state, read_manifests(work, "work"), make_scheduler(), now=now).json_chunks())
+        b"".join(what_if(state, read_manifests(work, "work"), make_scheduler(), now=now).json_chunks())
     )
     box.apply(*base)
     box.apply(*work)

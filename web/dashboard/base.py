@@ -13,7 +13,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views import View
 
-from api import asking, queries
+from api import allowance, queries
 from api.permissions import Action, allows, require
 from api.problems import ConflictError
 from scheduler_core.engine import Scheduler
@@ -43,7 +43,7 @@ class ClusterView(View):
                 return super().dispatch(request)
             except Cluster.DoesNotExist:
                 raise Http404("The cluster was deleted meanwhile.") from None
-            except asking.TooManyError as refusal:
+            except allowance.TooManyError as refusal:
                 return error_page(request, 429, str(refusal), refusal.headers)
 
     @cached_property

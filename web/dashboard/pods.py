@@ -10,7 +10,9 @@ from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
+from scheduler_core.planning.question import to_json
 from scheduler_core.store.models import Attempt
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.scores import stacked
@@ -31,7 +33,10 @@ class PodPage(ClusterPage):
         if (pod := state.get(Pod, key)) is None:
             raise Http404(f"There is no Pod {key}.")
         self.section = "placements" if row.node else "queues"
-        now = diagnose(state, pod, self.scheduler)
+        context = QuestionContext(
+            state, self.scheduler, timezone.now(), warnings=tuple(self.cluster.cautions)
+        )
+        now = to_json(diagnose(context, pod))
         attempts = list(queries.attempts_of(row)[: _ATTEMPTS_SHOWN + 1])
         placing = next((each for each in attempts if each.outcome == Attempt.Outcome.SCHEDULED), None)
         placing = placing if placing and placing.node == row.node else None

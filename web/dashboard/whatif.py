@@ -10,13 +10,13 @@ from django.http import Http404, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils import timezone
 
-from api import asking
+from api import questions
 from api.permissions import Action
 from api.problems import invalid
 from scheduler_core.manifests import Bundle, read_bytes, read_manifests
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.planning.question import bundle_of, skipped_note, some
-from scheduler_core.planning.whatif import ask
+from scheduler_core.planning.question import Manifests, some
+from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
 from scheduler_core.store import saved
 from scheduler_core.store.models import SavedWhatIf
 from tasks import clusters
@@ -54,15 +54,9 @@ class WhatIf(ClusterPage):
             raise invalid(
                 "", "a saved what-if holds up to 1 MiB of objects; ask this one with `stowage whatif`"
             )
-        asking.charge(self.request.user, heavy=bool(self.posted("fixes")))
-        state, revision, config = self.snapshot
-        with (
-            clusters.scheduler_for(self.cluster, bundle.config or config) as scheduler,
-            asking.bounded() as progress,
-        ):
-            fixes = bool(self.posted("fixes"))
-            answer = ask(state, bundle, scheduler, now=now, revision=revision, fixes=fixes, progress=progress)
-        answer.warnings += [*skipped_note(bundle), *[_OWN_CONFIG] * bool(bundle.config)]
+        request = WhatIfRequest(Manifests(bundle), fixes=bool(self.posted("fixes")))
+        answer = questions.ask(self.request.user, self.cluster, QUESTION, request)
+        answer.warnings += [_OWN_CONFIG] * bool(bundle.config)
         result = result_of(answer) | {"subject": some([str(each.ref) for each in bundle.objects])}
         row = self.cluster.saved_what_ifs.create(
             asker=self.request.user.get_username(), manifests=manifests.decode(), result=result
@@ -102,7 +96,7 @@ class WhatIfResult(ClusterPage):
         }
 
     def act(self) -> HttpResponse:
-        bundle = bundle_of(_manifests(self.row))
+        bundle = Manifests.from_json(_manifests(self.row)).bundle
         with transaction.atomic():
             is_copy = self.posted("into") == "copy"
             target = clusters.fork(self.cluster, self.posted("name")) if is_copy else self.cluster

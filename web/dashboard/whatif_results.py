@@ -6,7 +6,9 @@ from typing import Any
 import msgspec
 
 from scheduler_core.objects.requests import pod_requests
-from scheduler_core.planning.answer import Answer, Placement
+from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.planning.question import to_json
+from scheduler_core.planning.what_if.result import WhatIfResult
 
 Json = dict[str, Any]
 
@@ -14,12 +16,13 @@ MAX_PLACEMENTS = 1000
 _NAMES_KEPT = 20
 
 
-def result_of(answer: Answer) -> Json:
+def result_of(answer: WhatIfResult) -> Json:
     """Trouble first, so that the cut drops only good news while there is any."""
     kept = sorted(answer.placements, key=lambda each: each.outcome == "scheduled")[:MAX_PLACEMENTS]
     # Only the first of several pods that fail alike is diagnosed.
-    causes = {each.message: each.diagnosis["cause"] for each in reversed(kept) if each.diagnosis}
-    return answer.head() | {
+    causes = {each.message: each.diagnosis.cause for each in reversed(kept) if each.diagnosis}
+    head: Json = to_json(msgspec.structs.replace(answer, placements=[]))
+    return head | {
         "total": len(answer.placements),
         "victim_count": sum(len(each.victims) for each in answer.placements),
         "placements": [_row(each, causes.get(each.message, "")) for each in kept],
@@ -27,14 +30,14 @@ def result_of(answer: Answer) -> Json:
     }
 
 
-def _row(placement: Placement, cause: str) -> Json:
+def _row(placement: PlacementReport, cause: str) -> Json:
     report = placement.preemption
     return {
         "pod": placement.pod,
         "outcome": placement.outcome,
         "node": placement.node,
         "message": placement.message,
-        "cause": placement.diagnosis["cause"] if placement.diagnosis else cause,
+        "cause": placement.diagnosis.cause if placement.diagnosis else cause,
         "victims": list(placement.victims),
         "evicted_from": placement.evicted_from,
         "rule": report.rule.message if report else "",
@@ -43,7 +46,7 @@ def _row(placement: Placement, cause: str) -> Json:
     }
 
 
-def _overlay(placements: list[Placement], kept: list[Placement]) -> Json:
+def _overlay(placements: list[PlacementReport], kept: list[PlacementReport]) -> Json:
     arrivals = Counter(each.node for each in placements if each.node)
     evictions = Counter(each.node for each in placements for _ in each.victims)
     marks = {

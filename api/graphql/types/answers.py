@@ -10,6 +10,8 @@ from api.graphql.paging import PAGE_SIZE, After, First, Page, Position, SortOrde
 from api.graphql.scalars import Long, as_is
 from api.problems import invalid
 from scheduler_core.planning import answer as planning
+from scheduler_core.planning.question import to_json
+from scheduler_core.planning.what_if.result import WhatIfResult
 
 _PLACEMENTS = SortOrder("placements", itemgetter(0), Position)
 _VERDICTS = SortOrder("node verdicts", itemgetter(0))
@@ -37,31 +39,33 @@ class Placement:
     devices: list[int] = strawberry.field(description="The indexes of the GPUs that it is given.")
     evicted_from: str | None = strawberry.field(description="The node that the scenario took it from.")
     replacement: str | None = strawberry.field(description="The name that it comes back under.")
-    diagnosis: JSON | None
 
     @strawberry.field
     @staticmethod
-    def preemption(subject: strawberry.Parent[planning.Placement]) -> JSON | None:
+    def diagnosis(subject: strawberry.Parent[planning.PlacementReport]) -> JSON | None:
+        return JSON(to_json(subject.diagnosis))
+
+    @strawberry.field
+    @staticmethod
+    def preemption(subject: strawberry.Parent[planning.PlacementReport]) -> JSON | None:
         return JSON(msgspec.to_builtins(subject.preemption))
 
     @strawberry.field(description="With `fixes`.")
     @staticmethod
-    def fixes(subject: strawberry.Parent[planning.Placement]) -> JSON | None:
+    def fixes(subject: strawberry.Parent[planning.PlacementReport]) -> JSON | None:
         return JSON(msgspec.to_builtins(subject.fixes))
 
     @strawberry.field(description="With `explain`: each node's scores, or why it was rejected.")
     @staticmethod
     def nodes(
-        subject: strawberry.Parent[planning.Placement],
+        subject: strawberry.Parent[planning.PlacementReport],
         feasible: bool | None = None,
         first: First = PAGE_SIZE,
         after: After = None,
     ) -> Page[NodeVerdict] | None:
-        if subject.explanation is None:
+        if subject.nodes is None:
             return None
-        found = [
-            each for each in subject.explanation.nodes().items() if feasible in (None, each[1]["feasible"])
-        ]
+        found = [each for each in to_json(subject.nodes).items() if feasible in (None, each[1]["feasible"])]
         return page(found, _VERDICTS, lambda each: NodeVerdict(node=each[0], **each[1]), first, after)
 
 
@@ -111,13 +115,13 @@ class Answer:
 
     @strawberry.field
     @staticmethod
-    def summary(subject: strawberry.Parent[planning.Answer]) -> Summary:
+    def summary(subject: strawberry.Parent[WhatIfResult]) -> Summary:
         return Summary(**subject.summary)
 
     @strawberry.field(description="In the order in which they were tried.")
     @staticmethod
     def placements(
-        subject: strawberry.Parent[planning.Answer],
+        subject: strawberry.Parent[WhatIfResult],
         outcome: str | None = None,
         first: First = PAGE_SIZE,
         after: After = None,

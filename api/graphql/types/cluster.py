@@ -10,7 +10,7 @@ import strawberry_django
 from django.http import Http404
 from strawberry.scalars import JSON
 
-from api import asking, what_if
+from api import allowance, questions
 from api import filters as rest_filters
 from api.graphql import filters
 from api.graphql.context import Info
@@ -31,6 +31,7 @@ from api.graphql.types.batch_fields import BatchFields
 from scheduler_core import network as graph
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects import policy
+from scheduler_core.planning.what_if.question import QUESTION
 from scheduler_core.store import models
 from tasks.clusters import hash_key
 
@@ -337,16 +338,20 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
         explain: bool = False,
         fixes: bool = False,
     ) -> answers.Answer | None:
-        asking.charge(info.context.user, heavy=fixes)
+        allowance.charge(info.context.user, heavy=fixes)
         objects: object = manifests
         if isinstance(objects, str):
             objects = read_bytes(objects.encode(), "manifests", hash_key=hash_key(row))
         elif isinstance(objects, dict):
             objects = [objects]
-        question = what_if.read_question(row, objects, _plain(scenario, "scenario"), _plain(config, "config"))
+        given = {
+            "manifests": objects,
+            "scenario": _plain(scenario, "scenario"),
+            "config": _plain(config, "config"),
+        }
+        flags = {"each": each, "explain": explain, "fixes": fixes}
+        request = questions.read(row, QUESTION, questions.with_subject(given) | flags)
         snapshot = info.context.read_model(row).snapshot
         with info.context.budget.untimed():
-            found: answers.Answer = as_is(
-                what_if.answer(row, snapshot, question, each=each, explain=explain, fixes=fixes)
-            )
+            found: answers.Answer = as_is(questions.answer(row, snapshot, QUESTION, request))
         return found

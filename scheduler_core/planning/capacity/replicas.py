@@ -21,7 +21,7 @@ from scheduler_core.state import ClusterState
 _LARGEST_BATCH = 4096
 
 
-class Replicas:
+class ReplicaSource:
     """Place each pod before taking the next. The workload's present pods stay as they are."""
 
     def __init__(self, state: ClusterState, subject: Pod | Workload, now: datetime) -> None:

@@ -2,6 +2,5 @@
 
 from scheduler_core.planning.fixes.advising import advice
 from scheduler_core.planning.fixes.fixer import Fixer
-from scheduler_core.planning.fixes.model import Fix
 
-__all__ = ["Fix", "Fixer", "advice"]
+__all__ = ["Fixer", "advice"]

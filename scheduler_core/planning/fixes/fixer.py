@@ -2,22 +2,21 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import datetime
 
 from scheduler_core.controllers.transaction import CatalogTransaction
-from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload
-from scheduler_core.planning.answer import Placement
+from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.fixes.model import Edits, Kind, disruption, steps_of
 from scheduler_core.planning.fixes.proof import Proven, Prover, Question, Replay
 from scheduler_core.planning.fixes.room import counterparts, more_nodes
 from scheduler_core.planning.fixes.search import Search
 from scheduler_core.planning.fixes.subjects import Subject, Subjects
 from scheduler_core.planning.fixes.trials import Trials
-from scheduler_core.planning.question import Progress, some, unwatched
+from scheduler_core.planning.question import some
 from scheduler_core.planning.scenarios import Scenario
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
@@ -48,33 +47,30 @@ class Fixer:
 
     def __init__(
         self,
-        state: ClusterState,
+        context: QuestionContext,
         bundle: Bundle | None,
         scenario: Scenario | None,
-        scheduler: Scheduler,
         *,
-        now: datetime,
         each: bool,
         replay: Replay,
     ) -> None:
-        self._state = state
-        self._scheduler = scheduler
-        self._now = now
+        self._context = context
+        self._state = context.state
         self._question = Question(bundle, scenario, each, replay)
         self._subjects = Subjects(bundle.objects if bundle else [])
         self._turns: dict[Hashable, _Turn] = {}
         self._misfits: dict[str, _Misfit] = {}
 
     def note(self, state: ClusterState, pod: Pod) -> None:
-        subject = self._subjects.asked(CatalogTransaction(state.catalog, self._now), pod)
+        subject = self._subjects.asked(CatalogTransaction(state.catalog, self._context.now), pod)
         likeness = _likeness(pod, subject)
         if likeness not in self._turns and len(self._turns) < _MAX_SEARCHES:
             self._turns[likeness] = _Turn(state.fork(), pod)
         self._misfits[pod.key] = _Misfit(pod, subject, self._turns.get(likeness))
 
-    def attach(self, placements: list[Placement], progress: Progress | None = None) -> list[str]:
+    def attach(self, placements: list[PlacementReport]) -> list[str]:
         """Sets the placements' `fixes`, and returns warnings."""
-        groups: dict[Hashable, list[Placement]] = {}
+        groups: dict[Hashable, list[PlacementReport]] = {}
         for placement in placements:
             if placement.outcome in ("unschedulable", "preempts"):
                 placement.fixes = []
@@ -85,7 +81,7 @@ class Fixer:
                     ).append(placement)
         skipped: list[str] = []
         for done, group in enumerate(groups.values()):
-            (progress or unwatched)(done, len(groups))
+            self._context.progress(done, len(groups))
             misfit = self._misfit(group[0])
             if misfit and misfit.turn and self._question.effort < _MAX_EFFORT:
                 self._fix(misfit, misfit.turn, group, placements)
@@ -93,15 +89,15 @@ class Fixer:
                 skipped += (each.pod for each in group)
         return [f"no fixes were sought for {some(skipped)}; ask about fewer pods at once"] if skipped else []
 
-    def _misfit(self, placement: Placement) -> _Misfit | None:
+    def _misfit(self, placement: PlacementReport) -> _Misfit | None:
         return self._misfits.get(placement.replacement or placement.pod)
 
-    def _fix(self, misfit: _Misfit, turn: _Turn, group: list[Placement], placements: list[Placement]) -> None:
+    def _fix(
+        self, misfit: _Misfit, turn: _Turn, group: list[PlacementReport], placements: list[PlacementReport]
+    ) -> None:
         subject = misfit.subject or Subject(self._state.get(Pod, group[0].pod))
         if turn.edits is None:
-            trials = Trials(
-                self._state, turn.state, turn.pod, subject.given(turn.pod), self._scheduler, self._now
-            )
+            trials = Trials(self._context, turn.state, turn.pod, subject.given(turn.pod))
             turn.edits = Search(trials).run()
         prover = Prover(self._question, subject, subject.given(misfit.pod), group, placements)
         proven = [each for edits in turn.edits if (each := prover.prove(edits))]

@@ -1,15 +1,12 @@
-"""A fix as it is shown, and the edits that it is made of."""
+"""The edits that a fix is made of."""
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
 
-from scheduler_core.planning.question import Manifest, Result, refusal
+from scheduler_core.planning.question import Manifest, refusal
 from scheduler_core.planning.scenarios import Step
-
-Patch = list[dict[str, Any]]
 
 
 class Kind(IntEnum):
@@ -27,23 +24,6 @@ class Kind(IntEnum):
     STORAGE = 10
     NODES = 11
     PRIORITY = 12
-
-
-class TemplatePatch(Result):
-    workload: str
-    patch: Patch
-
-
-class Fix(Result, omit_defaults=True):
-    summary: str
-    kinds: list[str]
-    outcome: str
-    node: str | None = None
-    """Where the pod then goes. A workload's replicas go to several, so they have none."""
-    victims: tuple[str, ...] = ()
-    patch: Patch | None = None
-    scenario: dict[str, Any] | None = None
-    template: TemplatePatch | None = None
 
 
 @dataclass(frozen=True)

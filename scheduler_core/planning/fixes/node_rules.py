@@ -6,13 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.selectors import NodeSelectorRequirement, NodeSelectorTerm, Requirement
 from scheduler_core.planning.fixes.model import Edit, Edits, Kind
 from scheduler_core.planning.fixes.patches import dig
 from scheduler_core.planning.obstacles import Obstacles
-from scheduler_core.planning.question import Manifest
+from scheduler_core.planning.question import Manifest, OneManifest
 from scheduler_core.planning.scenarios import Step
 from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.plugins.taint_toleration import blocking_taints
@@ -84,7 +83,7 @@ def _tolerate(taint: Taint) -> Edit:
 def _uncordon(node: Node) -> Edit:
     taints = tuple(each for each in node.spec.taints if each != CORDON)
     opened = replace(node, spec=replace(node.spec, unschedulable=False, taints=taints))
-    return Edit(Kind.UNCORDON, f"uncordon {node.name}", steps=(Step(apply=to_manifest(opened)),))
+    return Edit(Kind.UNCORDON, f"uncordon {node.name}", steps=(Step(apply=OneManifest.of(opened)),))
 
 
 def _drop_selector(key: str, manifest: Manifest) -> None:

@@ -12,7 +12,7 @@ from jsonpointer import JsonPointer
 
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.planning.fixes.model import Patch
+from scheduler_core.planning.answer import Patch
 from scheduler_core.planning.question import Manifest
 
 _Path = tuple[str | int, ...]

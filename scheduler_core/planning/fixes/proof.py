@@ -6,32 +6,27 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-import msgspec
 from jsonpatch import JsonPatchException
 from jsonpointer import JsonPointerException
 
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Workload
-from scheduler_core.planning.answer import Answer, Placement
+from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
 from scheduler_core.planning.fixes.model import (
     Edits,
-    Fix,
     Kind,
-    Patch,
-    TemplatePatch,
     kinds_of,
     rewritten,
     steps_of,
 )
 from scheduler_core.planning.fixes.patches import difference
 from scheduler_core.planning.fixes.subjects import Subject
-from scheduler_core.planning.question import Manifest, some
+from scheduler_core.planning.question import Manifest, OneManifest, some, to_json
 from scheduler_core.planning.scenarios import Scenario, Step
 
-Replay = Callable[[Bundle | None, Scenario | None], Answer]
+Replay = Callable[[Bundle | None, Scenario | None], list[PlacementReport]]
 """Asks the question again, on the untouched cluster, with these manifests and this scenario."""
 
 _KEPT_OF_NAME = 52
@@ -47,19 +42,17 @@ class Question:
     effort: int = 0
     """How many placements the replays have made."""
 
-    def again(self, subject: Subject, patch: Patch, steps: tuple[Step, ...]) -> list[Placement]:
+    def again(self, subject: Subject, patch: Patch, steps: tuple[Step, ...]) -> list[PlacementReport]:
         source, position = subject.source, subject.position
         objects = list(self.bundle.objects) if self.bundle else []
         steps = self.steps + steps
         if patch and source and position is None:
-            steps = (Step(apply=to_manifest(subject.patched(source, patch))), *steps)
+            steps = (Step(apply=OneManifest.of(subject.patched(source, patch))), *steps)
         elif patch and source and position is not None:
             objects[position] = subject.patched(source, patch)
         if self.each:
             objects = [each for at, each in enumerate(objects) if at == position or not _is_only_tried(each)]
-        placements = self.replay(
-            self.bundle and Bundle(objects), Scenario(steps) if steps else None
-        ).placements
+        placements = self.replay(self.bundle and Bundle(objects), Scenario(steps) if steps else None)
         self.effort += len(placements)
         return placements
 
@@ -85,8 +78,8 @@ class Prover:
         question: Question,
         subject: Subject,
         given: Manifest,
-        misfits: list[Placement],
-        first: list[Placement],
+        misfits: list[PlacementReport],
+        first: list[PlacementReport],
     ) -> None:
         """`first` is the whole of the first answer."""
         self._question = question
@@ -164,14 +157,14 @@ class Prover:
             own[0].node if len(own) == 1 else None,
             victims,
             patch or None,
-            msgspec.to_builtins(Scenario(self._question.steps + steps)) if steps else None,
+            to_json(Scenario(self._question.steps + steps)) if steps else None,
             TemplatePatch(str(source.ref), self._subject.own_patch(patch))
             if patch and isinstance(source, Workload)
             else None,
         )
         return Proven(fix, edits, helped, [each.node for each in own if each.node])
 
-    def _is_own(self, placement: Placement) -> bool:
+    def _is_own(self, placement: PlacementReport) -> bool:
         source = self._subject.source
         if isinstance(source, Workload):
             # A new template gives the replicas new names.

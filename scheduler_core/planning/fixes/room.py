@@ -5,7 +5,6 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
-from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import Pod
@@ -13,10 +12,10 @@ from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import readable
 from scheduler_core.planning.fixes.model import Edit, Edits, Kind
 from scheduler_core.planning.fixes.trials import Trials
-from scheduler_core.planning.question import Manifest, some
-from scheduler_core.planning.rebalancing.making_room import moves_for
-from scheduler_core.planning.rebalancing.mover import Mover
-from scheduler_core.planning.rebalancing.protections import Protections
+from scheduler_core.planning.question import Manifest, OneManifest, some
+from scheduler_core.planning.rebalance.making_room import moves_for
+from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.planning.rebalance.protections import Protections
 from scheduler_core.planning.scenarios import AddNodes, Step
 from scheduler_core.plugins.spread_rules import HARD, own_rules
 from scheduler_core.state.nodes import NodeInfo, NodeTable
@@ -68,7 +67,7 @@ def moved_pods(trials: Trials, edits: Edits) -> Edit | None:
     if not relocations or not all(trials.is_running(each.pod) for each in relocations):
         return None
     words = some([f"{each.pod.key} to {each.node}" for each in relocations])
-    steps = tuple(Step(apply=to_manifest(each.pod.on_node(each.node))) for each in relocations)
+    steps = tuple(Step(apply=OneManifest.of(each.pod.on_node(each.node))) for each in relocations)
     return Edit(Kind.MOVE, f"move {words}, off {relocations[0].pod.spec.node_name}", steps=steps)
 
 
@@ -130,4 +129,4 @@ def _with_class(chosen: PriorityClass, is_new: bool) -> Edit:
             spec["preemptionPolicy"] = chosen.preemption_policy
 
     summary = f"use {'a new ' if is_new else ''}PriorityClass {chosen.name} ({chosen.value})"
-    return Edit(Kind.PRIORITY, summary, rewrite, (Step(apply=to_manifest(chosen)),) if is_new else ())
+    return Edit(Kind.PRIORITY, summary, rewrite, (Step(apply=OneManifest.of(chosen)),) if is_new else ())

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from scheduler_core.controllers import naming, volumes
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import Pod
@@ -28,7 +27,7 @@ from scheduler_core.objects.storage import (
 )
 from scheduler_core.planning.fixes.model import Edit, Edits, Kind
 from scheduler_core.planning.obstacles import Obstacles
-from scheduler_core.planning.question import Manifest
+from scheduler_core.planning.question import Manifest, OneManifest
 from scheduler_core.planning.scenarios import Step
 from scheduler_core.plugins.claims import claims_of, waits_for_consumer
 
@@ -61,7 +60,7 @@ def other_storage(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Ed
         Edit(
             Kind.STORAGE,
             f"provide {_a_volume(claim)} on {node.name} for claim {claim.name}",
-            steps=(Step(apply=to_manifest(_volume_for(claim, node))),),
+            steps=(Step(apply=OneManifest.of(_volume_for(claim, node))),),
         )
         for claim in claims
         if not claim.spec.volume_name and waits_for_consumer(catalog, claim)
@@ -114,7 +113,7 @@ def _new_claim(catalog: Catalog, namespace: str, name: str, spec: ClaimSpec) -> 
         return f"with {_a_volume(claim)}", _bound(claim)
     chosen = min(classes, key=lambda each: (not volumes.is_default(each), bool(each.allowed_topologies)))
     claim = replace(claim, spec=replace(spec, storage_class_name=chosen.name))
-    return f"for {_a_volume(claim)}", (Step(apply=to_manifest(claim)),)
+    return f"for {_a_volume(claim)}", (Step(apply=OneManifest.of(claim)),)
 
 
 def _volume_for(claim: PersistentVolumeClaim, node: Node | None = None) -> PersistentVolume:
@@ -142,4 +141,4 @@ def _bound(claim: PersistentVolumeClaim) -> tuple[Step, ...]:
     bound = PersistentVolumeClaim(
         metadata, replace(claim.spec, volume_name=volume.name), StorageStatus("Bound")
     )
-    return Step(apply=to_manifest(volume)), Step(apply=to_manifest(bound))
+    return Step(apply=OneManifest.of(volume)), Step(apply=OneManifest.of(bound))

@@ -11,7 +11,7 @@ from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, StatefulSet, Workload
-from scheduler_core.planning.fixes.model import Patch
+from scheduler_core.planning.answer import Patch
 from scheduler_core.planning.fixes.patches import editable
 from scheduler_core.planning.question import Manifest
 

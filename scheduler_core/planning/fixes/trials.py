@@ -1,7 +1,6 @@
 """Trying edits on one pod, in the cluster as it was when the pod's turn came."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.fixes.model import Edits, rewritten, steps_of
 from scheduler_core.planning.obstacles import Obstacles
 from scheduler_core.planning.question import Manifest
@@ -39,22 +39,14 @@ class Trial:
 
 
 class Trials:
-    def __init__(
-        self,
-        cluster: ClusterState,
-        state: ClusterState,
-        pod: Pod,
-        given: Manifest,
-        scheduler: Scheduler,
-        now: datetime,
-    ) -> None:
-        """`cluster` is the one asked about, and `state` what the question has made of it so far."""
-        self._asked = cluster
+    def __init__(self, context: QuestionContext, state: ClusterState, pod: Pod, given: Manifest) -> None:
+        """`state` is what the question has made of the context's cluster so far."""
+        self._asked = context.state
         self._state = state
         self._pod = pod
         self._given = given
-        self._scheduler = scheduler
-        self.now = now
+        self._scheduler = context.scheduler
+        self.now = context.now
         self._known: dict[Edits, Trial | None] = {}
         self._clusters: dict[Edits, tuple[ClusterState, list[str]]] = {(): (state, [])}
 
@@ -87,7 +79,7 @@ class Trials:
         if edits not in self._clusters:
             state = self._state.fork()
             upheaval = apply_scenario(state, Scenario(steps_of(edits)), now=self.now)
-            simulation = Simulation(state, self._scheduler, self.now)
+            simulation = Simulation(QuestionContext(state, self._scheduler, self.now))
             for daemon in upheaval.waiting(state):
                 simulation.place(daemon)
             self._clusters[edits] = state, upheaval.added_nodes

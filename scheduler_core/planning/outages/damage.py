@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
 from functools import cached_property
 
 from scheduler_core.controllers.budgets import covering
-from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
-from scheduler_core.planning.answer import Casualty
-from scheduler_core.planning.outages.domains import Domain
+from scheduler_core.planning.answer import AffectedPod
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.outages.domains import FailureDomain
 from scheduler_core.planning.question import Progress, Result
 from scheduler_core.planning.scenarios import Scenario, Upheaval, apply_scenario, recover
 from scheduler_core.planning.scenarios.upheaval import follows_node
@@ -22,13 +21,17 @@ from scheduler_core.state import ClusterState
 _PODS_NAMED = 20
 
 
-class Shortfall(Result):
+class BudgetShortfall(Result):
+    """A disruption budget with fewer healthy pods than it requires."""
+
     budget: str
     healthy: int
     required: int
 
 
 class Outage(Result):
+    """The damage that one failure does."""
+
     name: str
     nodes: list[str]
     displaced: int
@@ -36,9 +39,9 @@ class Outage(Result):
     preempted: int
     stranded: int
     """Those of them that run nowhere afterwards."""
-    stranded_pods: list[Casualty]
+    stranded_pods: list[AffectedPod]
     """The first few."""
-    budgets_broken: list[Shortfall]
+    budgets_broken: list[BudgetShortfall]
     workloads_down: list[str]
     rules_broken: int
     """Network rules of placed pods that held before and no longer do."""
@@ -61,22 +64,25 @@ class Outage(Result):
         return lasting + passing
 
 
-class Assessor:
-    def __init__(self, state: ClusterState, scheduler: Scheduler, now: datetime) -> None:
-        self._state = state
-        self._scheduler = scheduler
-        self._now = now
-        self._workload_of = WorkloadIndex(state.catalog).name_of
-        self._replicas = self._workloads(state.catalog.all(Pod))
+class OutageAssessor:
+    """Plays failures one at a time, each on a fresh fork of the cluster."""
+
+    def __init__(self, context: QuestionContext) -> None:
+        self._context = context
+        self._state = context.state
+        self._scheduler = context.scheduler
+        self._workload_of = WorkloadIndex(self._state.catalog).name_of
+        self._replicas = self._workloads(self._state.catalog.all(Pod))
         self.warnings: dict[str, None] = {}
 
-    def assess(self, domain: Domain, progress: Progress) -> Outage:
-        fork = self._state.fork()
-        upheaval = apply_scenario(fork, domain.scenario, now=self._now)
+    def assess(self, domain: FailureDomain, progress: Progress) -> Outage:
+        context = self._context.fork(progress=progress)
+        fork = context.state
+        upheaval = apply_scenario(fork, domain.scenario, now=context.now)
         struck = [info.pod for name in domain.nodes for info in self._state.node_pods(name).pods]
         dipped = self._short_budgets(fork, struck)
         self._scheduler.rewind()
-        recover(Simulation(fork, self._scheduler, self._now, diagnose=False, progress=progress), upheaval)
+        recover(Simulation(context, diagnose=False), upheaval)
         self.warnings |= dict.fromkeys(upheaval.warnings)
         stranded = _stranded(upheaval)
         displaced = {each.pod for each in upheaval.placements if each.evicted_from} | stranded.keys()
@@ -122,7 +128,7 @@ class Assessor:
     def _without_replicas(self, gone: list[Pod]) -> list[str]:
         return sorted(name for name, count in self._workloads(gone).items() if count >= self._replicas[name])
 
-    def _short_budgets(self, fork: ClusterState, pods: list[Pod]) -> dict[str, Shortfall]:
+    def _short_budgets(self, fork: ClusterState, pods: list[Pod]) -> dict[str, BudgetShortfall]:
         """Those over these pods that have fewer healthy pods than they require, and fewer than before."""
         budgets = {each.key: each for pod in pods for each in covering(self._state.catalog, pod)}
         short = {}
@@ -130,13 +136,13 @@ class Assessor:
             after = (fork.get(PodDisruptionBudget, key) or before).status
             had = before.status.current_healthy if before.status else 0
             if after and after.current_healthy < min(after.desired_healthy, had):
-                short[key] = Shortfall(key, after.current_healthy, after.desired_healthy)
+                short[key] = BudgetShortfall(key, after.current_healthy, after.desired_healthy)
         return short
 
 
-def _stranded(upheaval: Upheaval) -> dict[str, Casualty]:
+def _stranded(upheaval: Upheaval) -> dict[str, AffectedPod]:
     unplaced = (
-        Casualty(each.pod, each.evicted_from, each.message)
+        AffectedPod(each.pod, each.evicted_from, each.message)
         for each in upheaval.placements
         if each.evicted_from and not each.node
     )

@@ -18,7 +18,7 @@ NETWORK_PARTS = ("switch", "link")
 _STANDARD_LABELS = {"zone": (ZONE, BETA_ZONE), "region": (REGION, BETA_REGION)}
 
 
-class Domain(NamedTuple):
+class FailureDomain(NamedTuple):
     name: str
     nodes: list[str]
     """Those that become unreachable."""
@@ -27,13 +27,13 @@ class Domain(NamedTuple):
 
 def failure_domains(
     state: ClusterState, scheduler: Scheduler, by: str, only: Sequence[str]
-) -> tuple[str | None, list[Domain], list[str]]:
+) -> tuple[str | None, list[FailureDomain], list[str]]:
     """The label that `by` stands for, if any; the domains in name order; and warnings."""
     if not state.nodes.size:
         raise refusal("", "the cluster has no nodes")
     label, warnings = None, []
     if by == "node":
-        domains = [Domain(name, [name], _failure(Nodes(node=name))) for name in state.nodes.names]
+        domains = [FailureDomain(name, [name], _failure(Nodes(node=name))) for name in state.nodes.names]
     elif by in NETWORK_PARTS:
         network = network_of(state, scheduler)
         domains = _by_network_part(network, by)
@@ -56,7 +56,7 @@ def _failure(nodes: Nodes) -> Scenario:
     return Scenario((Step(fail=nodes),))
 
 
-def _by_network_part(network: Network, by: str) -> list[Domain]:
+def _by_network_part(network: Network, by: str) -> list[FailureDomain]:
     parts: list[Link | Vertex] = [*network.links] if by == "link" else []
     parts += (each for each in network.vertices if each.kind == by)
     if not parts:
@@ -67,7 +67,7 @@ def _by_network_part(network: Network, by: str) -> list[Domain]:
         steps = [Step(delete=Delete(TopologyLink.kind, each.name)) for each in links if not each.assumed]
         nodes = network.cut_off([part]).nodes
         steps += [Step(fail=Nodes(nodes=tuple(nodes)))] if nodes else []
-        domains.append(Domain(part.name, nodes, Scenario(tuple(steps))))
+        domains.append(FailureDomain(part.name, nodes, Scenario(tuple(steps))))
     return domains
 
 
@@ -82,14 +82,14 @@ def _label_for(state: ClusterState, by: str) -> str:
     raise refusal("by", f"no node has a label for {by[:320]}{_hint(by, words | keys.keys())}")
 
 
-def _by_label(state: ClusterState, label: str) -> tuple[list[Domain], list[str]]:
+def _by_label(state: ClusterState, label: str) -> tuple[list[FailureDomain], list[str]]:
     members: defaultdict[str | None, list[str]] = defaultdict(list)
     for info in state.nodes.infos:
         members[info.node.metadata.labels.get(label)].append(info.node.name)
     values = sorted(value for value in members if value is not None)
-    return [Domain(each, members[each], _failure(Nodes(selector={label: each}))) for each in values], members[
-        None
-    ]
+    return [
+        FailureDomain(each, members[each], _failure(Nodes(selector={label: each}))) for each in values
+    ], members[None]
 
 
 def _hint(word: str, known: set[str]) -> str:

@@ -1,7 +1,7 @@
 """A changed template, rolled out as its controller would: some pods at a time, for as long as they fit."""
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import Placement
+from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.rollouts.finding import split_rollouts, unchanged
 from scheduler_core.planning.rollouts.strategies import Rollout
 from scheduler_core.planning.simulation import Simulation
@@ -9,9 +9,9 @@ from scheduler_core.planning.simulation import Simulation
 __all__ = ["Rollout", "roll_out", "split_rollouts", "unchanged"]
 
 
-def roll_out(simulation: Simulation, rollouts: list[Rollout], others: list[Pod]) -> list[Placement]:
+def roll_out(simulation: Simulation, rollouts: list[Rollout], others: list[Pod]) -> list[PlacementReport]:
     """All at once, as a sync starts them: they compete for room with each other and with the other pods."""
-    latest: dict[str, Placement] = {}
+    latest: dict[str, PlacementReport] = {}
     waiting = {pod.key: pod for pod in others}
     queue, last_try = list(others), False
     while True:

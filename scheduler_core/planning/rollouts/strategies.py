@@ -7,7 +7,7 @@ from scheduler_core.controllers.budgets import is_healthy
 from scheduler_core.controllers.daemons import node_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Deployment, StatefulSet, Workload
-from scheduler_core.planning.answer import Placement, RolloutReport
+from scheduler_core.planning.answer import PlacementReport, RolloutReport
 
 
 def _resolved(value: int | str | None, default: int | str, total: int, round_up: bool = True) -> int:
@@ -56,12 +56,12 @@ class Rollout:
         self._fewest_ready = min(self._fewest_ready, self.ready)
         return pods
 
-    def report(self, placements: Mapping[str, Placement]) -> RolloutReport:
+    def report(self, placements: Mapping[str, PlacementReport]) -> RolloutReport:
         updated, left = len(self.created) - len(self.unready), len(self.old) + self.kept
         message = f"{updated:,} of {self.replicas:,} pods updated"
         if self.unready:
             stuck = placements[self.unready[0]]
-            cause = (stuck.diagnosis or {}).get("cause") or stuck.message
+            cause = stuck.diagnosis.cause if stuck.diagnosis else stuck.message
             self.obstacle = f"{stuck.pod} gets no node{self._consequence() if self.old else ''}. {cause}"
         if not self.done:
             message += f", {self.ready:,} running; {self.obstacle}"

@@ -10,7 +10,6 @@ from scheduler_core.planning.scenarios.model import (
     Scale,
     Scenario,
     Step,
-    parse_request,
     parse_scenario,
 )
 from scheduler_core.planning.scenarios.playing import play, prepared, recover
@@ -27,7 +26,6 @@ __all__ = [
     "Step",
     "Upheaval",
     "apply_scenario",
-    "parse_request",
     "parse_scenario",
     "play",
     "prepared",

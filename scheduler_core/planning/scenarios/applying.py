@@ -17,8 +17,8 @@ from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import StatefulSet
-from scheduler_core.planning.answer import Casualty
-from scheduler_core.planning.question import Progress, bundle_of, refusal, some, unwatched, within
+from scheduler_core.planning.answer import AffectedPod
+from scheduler_core.planning.question import Progress, refusal, some, unwatched, within
 from scheduler_core.planning.scenarios.evictions import evictable
 from scheduler_core.planning.scenarios.lookup import chosen_nodes, existing
 from scheduler_core.planning.scenarios.model import AddNodes, Delete, Scale, Scenario, Step
@@ -69,7 +69,7 @@ class Changer:
         elif step.scale:
             self._scale(step.scale)
         elif step.apply:
-            self._apply(bundle_of([step.apply]).objects)
+            self._apply(step.apply.bundle.objects)
         elif step.delete:
             self._delete(step.delete)
 
@@ -115,7 +115,7 @@ class Changer:
             changes.append(self.state.put(replace(pod, status=status)))
             if not follows_node(pod):
                 reason = f"it tolerates {_UNREACHABLE} for ever, so it stays on the failed node"
-                self.upheaval.stuck.append(Casualty(pod.key, pod.spec.node_name, reason))
+                self.upheaval.stuck.append(AffectedPod(pod.key, pod.spec.node_name, reason))
         if changes:
             self._carry_out(controllers.settle(self.state.catalog, changes, now=self.now))
 

@@ -7,10 +7,10 @@ from scheduler_core.controllers.budgets import covering, is_healthy
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
-from scheduler_core.planning.answer import Blocked
+from scheduler_core.planning.answer import BlockedEviction
 
 
-def evictable(catalog: Catalog, pods: Iterable[Pod]) -> tuple[list[Pod], list[Blocked]]:
+def evictable(catalog: Catalog, pods: Iterable[Pod]) -> tuple[list[Pod], list[BlockedEviction]]:
     """The pods that may be evicted together now, and those that a budget holds back."""
     allowed, blocked = [], []
     spent: Counter[str] = Counter()
@@ -18,7 +18,7 @@ def evictable(catalog: Catalog, pods: Iterable[Pod]) -> tuple[list[Pod], list[Bl
         exempt = pod.terminating or pod.finished or pod.status.phase == "Pending"
         budgets = [] if exempt else covering(catalog, pod)
         if reason := _objection(pod, budgets, spent):
-            blocked.append(Blocked(pod.key, budgets[0].key, pod.spec.node_name, reason))
+            blocked.append(BlockedEviction(pod.key, budgets[0].key, pod.spec.node_name, reason))
         else:
             allowed.append(pod)
     return allowed, blocked

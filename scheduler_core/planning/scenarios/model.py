@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.manifests.validation.basics import is_label_key, is_label_value, is_name
@@ -11,7 +10,7 @@ from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.quantity import ResourceList, milli
-from scheduler_core.planning.question import Manifest, R, Request, cleaned, convert, refusal, within
+from scheduler_core.planning.question import OneManifest, Request, read_request
 
 MAX_NEW_NODES = 10_000
 MAX_CHANGES = 10_000
@@ -132,8 +131,7 @@ class Step(Request):
     fail: Nodes | None = None
     add_nodes: AddNodes | None = None
     scale: Scale | None = None
-    apply: Manifest | None = None
-    """As `to_manifest` writes it, once the scenario is parsed."""
+    apply: OneManifest | None = None
     delete: Delete | None = None
 
     def __post_init__(self) -> None:
@@ -158,41 +156,14 @@ class Scenario(Request):
         if sum(step.add_nodes.count for step in self.changes if step.add_nodes) > MAX_NEW_NODES:
             raise ValueError(f"adds more than the limit of {MAX_NEW_NODES:,} nodes")
 
-    def cleaned(self, hash_key: bytes = b"") -> "Scenario":
-        """With its objects validated and rid of secrets."""
-        steps, warnings = [], list(self.warnings)
-        for index, step in enumerate(self.changes):
-            if step.apply is not None:
-                with within(f"changes[{index}].apply"):
-                    manifests, found = cleaned([step.apply], hash_key)
-                    if len(manifests) != 1:
-                        raise refusal("", "expected one object of a kind that scheduling reads")
-                step = Step(apply=manifests[0])
-                warnings += found
-            steps.append(step)
-        return replace(self, changes=tuple(steps), warnings=tuple(warnings))
+    @classmethod
+    def in_full(cls, data: object) -> object:
+        return {"changes": data} if isinstance(data, list) else data
 
 
 def parse_scenario(document: object, source: str = "", *, hash_key: bytes = b"") -> Scenario:
     """A user's scenario, or an InputError that names the field. A bare list of changes will do."""
-    with within("", source):
-        scenario = convert({"changes": document} if isinstance(document, list) else document, Scenario)
-        return scenario.cleaned(hash_key)
-
-
-def parse_request(document: object, kind: type[R], source: str = "", *, hash_key: bytes = b"") -> R:
-    """A user's request for any question, with its `manifests` and `scenario` validated and rid of secrets."""
-    request = convert(document, kind, source)
-    if manifests := getattr(request, "manifests", ()):
-        with within("manifests", source):
-            manifests, warnings = cleaned(manifests, hash_key)
-        request = replace(
-            request, manifests=manifests, warnings=(*getattr(request, "warnings", ()), *warnings)
-        )
-    if scenario := getattr(request, "scenario", None):
-        with within("scenario", source):
-            request = replace(request, scenario=scenario.cleaned(hash_key))
-    return request
+    return read_request(Scenario, document, source, hash_key=hash_key)
 
 
 def _check_labels(field: str, labels: Labels) -> None:

@@ -1,16 +1,15 @@
 """A scenario to its end: the displaced pods are placed, and drains go on as replacements become ready."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 import numpy as np
 
-from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.planning.answer import Casualty, Placement
-from scheduler_core.planning.question import Progress, some
+from scheduler_core.planning.answer import AffectedPod, PlacementReport
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.question import some
 from scheduler_core.planning.scenarios.applying import Changer, apply_scenario
 from scheduler_core.planning.scenarios.model import Scenario
 from scheduler_core.planning.scenarios.upheaval import Upheaval, follows_node
@@ -24,14 +23,12 @@ def play(simulation: Simulation, scenario: Scenario) -> Upheaval:
     return recover(simulation, upheaval)
 
 
-def prepared(
-    state: ClusterState, scheduler: Scheduler, scenario: Scenario | None, now: datetime, progress: Progress
-) -> tuple[ClusterState, list[str]]:
-    """A private state with the scenario played, for a question that reports its pods only in warnings."""
-    fork = state.fork()
+def prepared(context: QuestionContext, scenario: Scenario | None) -> tuple[QuestionContext, list[str]]:
+    """A private context with the scenario played, for a question that reports its pods only in warnings."""
+    fork = context.fork()
     if scenario is None:
         return fork, []
-    upheaval = play(Simulation(fork, scheduler, now, diagnose=False, progress=progress), scenario)
+    upheaval = play(Simulation(fork, diagnose=False), scenario)
     troubles = {
         "without a node": [each.pod for each in upheaval.placements if not each.node],
         "lost": [each.pod for each in upheaval.lost],
@@ -44,7 +41,7 @@ def prepared(
 def recover(simulation: Simulation, upheaval: Upheaval) -> Upheaval:
     """The second half of `play`, after `apply_scenario`."""
     state = simulation.state
-    latest: dict[str, Placement] = {}
+    latest: dict[str, PlacementReport] = {}
     waited = {each.pod: each.budget for each in upheaval.blocked}
     if daemons := list(filter(follows_node, upheaval.waiting(state))):
         # A new node's daemon pods start before it is ready for any other.
@@ -73,7 +70,7 @@ def recover(simulation: Simulation, upheaval: Upheaval) -> Upheaval:
 
 
 def _place(
-    simulation: Simulation, upheaval: Upheaval, queue: list[Pod], latest: dict[str, Placement]
+    simulation: Simulation, upheaval: Upheaval, queue: list[Pod], latest: dict[str, PlacementReport]
 ) -> list[Change]:
     """Returns a sample of each kind of change made: a pod's arrival, a pod's departure."""
     placements = simulation.place_all(queue)
@@ -100,11 +97,13 @@ def _drain_further(simulation: Simulation, upheaval: Upheaval) -> list[Change]:
     return [Change(pod, None) for pod in held if not changer.still_held(pod.key)][:1]
 
 
-def _worth_retrying(simulation: Simulation, failure: Placement | None, news: list[Change]) -> bool:
+def _worth_retrying(simulation: Simulation, failure: PlacementReport | None, news: list[Change]) -> bool:
     return failure is None or any(simulation.scheduler.listens(failure.rejected_by, each) for each in news)
 
 
-def _named_as_original(state: ClusterState, upheaval: Upheaval, placement: Placement) -> Placement:
+def _named_as_original(
+    state: ClusterState, upheaval: Upheaval, placement: PlacementReport
+) -> PlacementReport:
     original = upheaval.originals.get(placement.pod)
     if original is not None:
         placement.evicted_from = original.spec.node_name
@@ -112,7 +111,7 @@ def _named_as_original(state: ClusterState, upheaval: Upheaval, placement: Place
             placement.pod, placement.replacement = original.key, placement.pod
         if placement.outcome == "unschedulable" and (volumes := list(_local_volumes(state, original))):
             reason = f"its volume {volumes[0]} can be reached from no other node"
-            upheaval.stuck.append(Casualty(original.key, original.spec.node_name, reason))
+            upheaval.stuck.append(AffectedPod(original.key, original.spec.node_name, reason))
     return placement
 
 

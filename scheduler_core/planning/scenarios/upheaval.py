@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import Blocked, Casualty, Placement
+from scheduler_core.planning.answer import AffectedPod, BlockedEviction, PlacementReport
 from scheduler_core.state import ClusterState
 
 _MIRROR = "kubernetes.io/config.mirror"
@@ -24,13 +24,13 @@ class Upheaval:
     """By key, the pods that came pending: replacements, new replicas and new nodes' daemon pods."""
     originals: dict[str, Pod] = field(default_factory=dict)
     """By a replacement's key, the pod that it stands for, as it was on its node."""
-    lost: list[Casualty] = field(default_factory=list)
+    lost: list[AffectedPod] = field(default_factory=list)
     """Pods that are gone and that nothing replaces."""
-    stuck: list[Casualty] = field(default_factory=list)
+    stuck: list[AffectedPod] = field(default_factory=list)
     """Pods that stay on a failed node, or whose volume ties them to a node that they cannot have."""
-    blocked: list[Blocked] = field(default_factory=list)
+    blocked: list[BlockedEviction] = field(default_factory=list)
     added_nodes: list[str] = field(default_factory=list)
-    placements: list[Placement] = field(default_factory=list)
+    placements: list[PlacementReport] = field(default_factory=list)
     """Filled by `play`. A replacement is listed under its original's name."""
     warnings: list[str] = field(default_factory=list)
 
@@ -62,7 +62,7 @@ class Upheaval:
                     if original.metadata.controller
                     else "it has no controller"
                 )
-                self.lost.append(Casualty(original.key, original.spec.node_name, f"{fate}, and {why}"))
+                self.lost.append(AffectedPod(original.key, original.spec.node_name, f"{fate}, and {why}"))
 
 
 def _paired(gone: list[Pod], come: list[Pod]) -> Iterator[tuple[Pod | None, Pod | None]]:

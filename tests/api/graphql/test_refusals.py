@@ -168,7 +168,7 @@ def test_a_database_outage_is_a_503(ask, monkeypatch):
 
 
 def test_what_ifs_count_against_the_allowance_of_questions(site, ask, monkeypatch, settings):
-    monkeypatch.setattr("api.asking._repaid_at", {})
+    monkeypatch.setattr("api.allowance._repaid_at", {})
     settings.QUESTIONS_PER_MINUTE = 1
     question = 'whatIf(scenario: {changes: [{fail: {node: "n4"}}]}) { ok }'
     assert ask(question) == {"whatIf": {"ok": True}}

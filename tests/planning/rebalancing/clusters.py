@@ -1,11 +1,12 @@
 """Small clusters and policies to rebalance."""
 
-import msgspec
-
 from scheduler_core.engine import make_scheduler
-from scheduler_core.planning.rebalancing import parse_plan, parse_rebalance, plan_changes, rebalance
-from scheduler_core.planning.rebalancing.strategies import STRATEGIES
+from scheduler_core.planning.question import from_json, to_json
+from scheduler_core.planning.rebalance.applying import plan_changes
+from scheduler_core.planning.rebalance.question import QUESTION
+from scheduler_core.planning.rebalance.strategies import STRATEGIES
 from scheduler_core.state import ClusterState
+from tests.planning.clusters import asked
 from tests.support.asking import NOW, state_of
 from tests.support.builders import pod, resource
 
@@ -45,13 +46,12 @@ def policy(top=None, evictor=None, **strategies):
 
 def planned(cluster, config=None, **request):
     state = cluster if isinstance(cluster, ClusterState) else state_of(cluster)
-    with make_scheduler(config) as scheduler:
-        return rebalance(state, scheduler, parse_rebalance(request), now=NOW)
+    return asked(QUESTION, state, config, **request)
 
 
 def applied(state, plan, config=None):
     """The state after the plan, which goes through its JSON form first."""
-    plan, state = parse_plan(msgspec.to_builtins(plan)), state.fork()
+    plan, state = from_json(QUESTION.result, to_json(plan)), state.fork()
     with make_scheduler(config) as scheduler:
         state.apply(plan_changes(state.catalog, plan, scheduler, now=NOW).changes)
     return state

@@ -3,7 +3,7 @@ import pytest
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
-from scheduler_core.planning.rebalancing import StalePlanError
+from scheduler_core.planning.rebalance.applying import StalePlanError
 from tests.planning.rebalancing.clusters import applied, budget, obstacles, planned, policy, replicas, routes
 from tests.support.asking import admitted, placement, state_of
 from tests.support.builders import node, pod

@@ -6,7 +6,8 @@ import yaml
 from click.testing import CliRunner
 
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.rebalancing import parse_rebalance
+from scheduler_core.planning.question import read_request
+from scheduler_core.planning.rebalance.question import RebalanceRequest
 from tests.planning.rebalancing.clusters import planned, policy, replicas
 from tests.support.builders import listing, node
 from web.main import main
@@ -43,7 +44,7 @@ LOW = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}
 )
 def test_a_bad_policy_is_refused_by_field(document, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        parse_rebalance({"policy": document})
+        read_request(RebalanceRequest, {"policy": document})
 
 
 def test_what_needs_missing_data_is_warned_of_and_the_rest_is_planned():
@@ -59,7 +60,7 @@ def test_a_policy_is_found_in_its_config_map_and_credentials_are_not_kept():
     )
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"policy.yaml": text}}
     assert len(planned(CROWDED, policy=config_map).moves) == 2
-    assert "secret" not in str(parse_rebalance({"policy": config_map}))
+    assert "secret" not in str(read_request(RebalanceRequest, {"policy": config_map}))
 
 
 def test_the_command_plans_writes_the_result_and_then_finds_nothing(tmp_path):

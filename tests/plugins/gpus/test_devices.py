@@ -6,6 +6,7 @@ from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import DEVICES, GPU, with_devices
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, places
@@ -107,7 +108,7 @@ def test_the_placeholder_that_kai_keeps_on_a_shared_device_takes_no_second_one()
 def test_imported_pods_stay_where_they_were_taken_to_be():
     state = state_of([gpu_node("n"), gpu_pod("a", 0.7, "n"), gpu_pod("b", 0.6, "n")])
     assert holders(state) == [["a"], ["b"]]
-    Simulation(state, make_scheduler(), NOW).place(admitted(state, gpu_pod("c", 0.3)))
+    Simulation(QuestionContext(state, make_scheduler(), NOW)).place(admitted(state, gpu_pod("c", 0.3)))
     assert holders(state) == [["a", "c"], ["b"]]
     state.delete(state.get(Pod, "default/a").ref)
     assert holders(state) == holders(ClusterState(state.catalog)) == [["c"], ["b"]]

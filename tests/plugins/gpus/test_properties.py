@@ -8,6 +8,7 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.inspection.gpus import gpu_usage
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.gpus.demand import gpu_demand
 from scheduler_core.state import ClusterState
@@ -48,7 +49,10 @@ def test_no_device_is_overcommitted_and_no_pod_that_fits_is_refused(seed):
     ledger = Ledger({f"n{n}": (dice.choice([1, 2, 4]), dice.choice([None, 16000, 24000])) for n in range(3)})
     classes = [priority_class(f"c{n}", n) for n in range(3)]
     state = state_of([*classes, *(gpu_node(name, *size) for name, size in ledger.nodes.items())])
-    simulation, refs = Simulation(state, make_scheduler(CONFIGS[seed % 3]), NOW, diagnose=False), {}
+    simulation, refs = (
+        Simulation(QuestionContext(state, make_scheduler(CONFIGS[seed % 3]), NOW), diagnose=False),
+        {},
+    )
     # Seen from the start, so that the typical requests are learnt once.
     requests = [(dice.choice(SIZES), dice.randrange(3), dice.choice([1, 1, 1, 2])) for _ in range(40)]
     pods = [
@@ -91,7 +95,7 @@ def test_placing_among_imported_pods_overcommits_nothing_and_moves_nobody(seed):
         cuts = [0, *sorted(dice.sample(range(1, 21), 3))]
         running += [gpu_pod(f"old-{device}-{n}", (cuts[n + 1] - cuts[n]) / 20, "n") for n in range(3)]
     state = state_of([gpu_node("n", 4), *running])
-    simulation = Simulation(state, make_scheduler(), NOW, diagnose=False)
+    simulation = Simulation(QuestionContext(state, make_scheduler(), NOW), diagnose=False)
     before = [{each.pod for each in device.holders} for device in gpu_usage(state).nodes[0].devices]
     for n in range(10):
         simulation.place(admitted(state, gpu_pod(f"new-{n}", dice.randint(1, 6) / 20)))

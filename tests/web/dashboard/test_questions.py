@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from api import asking
+from api import allowance
 from scheduler_core.store.models import Analysis, Attempt, SavedHeadroom
 from tasks.analyses import headroom, running
 from tests.planning.test_comparison import PACKING
@@ -158,7 +158,7 @@ def test_the_past_is_shown_forked_and_replayed_until_it_is_gone(prod):
 
 def test_the_pages_share_the_rate_limit(prod, settings, monkeypatch):
     settings.QUESTIONS_PER_MINUTE = 1
-    monkeypatch.setattr(asking, "_repaid_at", {})
+    monkeypatch.setattr(allowance, "_repaid_at", {})
     Visitor().post("outages/")
     for route in ("outages/", "what-if/"):
         refused = Visitor().post(route, 429)

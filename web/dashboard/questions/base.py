@@ -4,10 +4,11 @@ from functools import cached_property
 
 from django.http import HttpResponse, HttpResponseRedirect, QueryDict
 
-from api import asking
+from api import questions
 from api.permissions import Action
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import Json
 from scheduler_core.store.models import Analysis
-from tasks.analyses.questions import Json
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.questions import fields
 from web.dashboard.questions.scenario_form import read_scenario, scenario_fields
@@ -47,7 +48,14 @@ class QuestionPage(ClusterPage):
     def act(self) -> HttpResponse:
         request = self.read(self.form) | fields.filled(scenario=read_scenario(self.form, self.cluster))
         revision = fields.revision_in(self.posted("revision"))
-        job = asking.submit(self.request.user, self.cluster, self.question, request, revision)
+        question = registry.get(self.question)
+        job = questions.submit(
+            self.request.user,
+            self.cluster,
+            question,
+            questions.read(self.cluster, question, request),
+            revision,
+        )
         return HttpResponseRedirect(self.url("analysis", job.pk))
 
     def _earlier_fields(self) -> Fields:

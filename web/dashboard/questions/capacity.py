@@ -4,7 +4,7 @@ from django.http import HttpResponse, QueryDict
 
 from api.problems import invalid
 from scheduler_core.objects.gpus import GPU
-from tasks.analyses.questions import Json
+from scheduler_core.planning.question import Json
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.questions import fields
 from web.dashboard.questions.base import Fields, QuestionPage

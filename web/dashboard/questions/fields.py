@@ -10,9 +10,9 @@ from django.http import QueryDict
 
 from api.problems import invalid
 from scheduler_core.manifests import read_bytes, read_document
+from scheduler_core.planning.question import Json, Manifests, bundle_warnings
 from scheduler_core.store.models import Cluster
 from tasks import clusters
-from tasks.analyses.questions import Json, about
 
 Row = dict[str, str]
 
@@ -70,7 +70,12 @@ def manifests(form: QueryDict, cluster: Cluster, question: str) -> Json:
     if not text(form, "manifests"):
         return {}
     pasted = str(form["manifests"]).encode()
-    return about(read_bytes(pasted, "manifests", hash_key=clusters.hash_key(cluster)), question)
+    bundle = read_bytes(pasted, "manifests", hash_key=clusters.hash_key(cluster))
+    if not bundle.objects:
+        raise invalid("", "the manifests hold nothing that scheduling reads")
+    return filled(
+        manifests=Manifests(bundle).to_json(), warnings=bundle_warnings(bundle), config=bundle.config
+    )
 
 
 def as_yaml(documents: Iterable[object]) -> str:

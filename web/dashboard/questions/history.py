@@ -6,7 +6,7 @@ from functools import cached_property
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 
-from api import asking
+from api import allowance
 from api.problems import invalid, problem
 from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.errors import InputError
@@ -32,7 +32,7 @@ class PastMap(MapDataView):
 
     @cached_property
     def snapshot(self) -> clusters.Snapshot:
-        snapshot = asking.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
+        snapshot = allowance.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
         return clusters.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
 
 
@@ -94,7 +94,7 @@ class Replay(ClusterPage):
     def context(self) -> Context:
         if (attempt := self.cluster.attempts.filter(pk=self.kwargs["id"]).first()) is None:
             raise Http404(f"There is no attempt {self.kwargs['id']}. Old ones are dropped.")
-        asking.charge(self.request.user, heavy=True)
+        allowance.charge(self.request.user, heavy=True)
         try:
             replayed = replay(attempt)
         except InputError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.paginator import Page
 
-from tasks.analyses.questions import Json
+from scheduler_core.planning.question import Json
 
 Paged = Callable[..., Page[Any]]
 

@@ -3,8 +3,8 @@
 from django.http import QueryDict
 
 from api.problems import invalid
-from scheduler_core.planning.rebalancing.reading import DEFAULT_POLICY
-from tasks.analyses.questions import Json
+from scheduler_core.planning.question import Json
+from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY
 from web.dashboard.base import Context
 from web.dashboard.questions import fields
 from web.dashboard.questions.base import Fields, QuestionPage

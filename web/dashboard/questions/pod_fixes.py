@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from api import asking, what_if
+from api import allowance, questions
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from web.dashboard.base import ClusterView
@@ -17,10 +17,10 @@ class PodFixes(ClusterView):
 
     def _context(self) -> dict[str, object]:
         try:
-            snapshot = asking.snapshot_at(self.request.user, self.cluster, heavy=True)
+            snapshot = allowance.snapshot_at(self.request.user, self.cluster, heavy=True)
             pod = snapshot.state.get(Pod, self.kwargs["key"])
             if pod is None or not pod.pending:
                 return {"obstacle": "It is no longer pending."}
-            return {"fixes": what_if.fixes_for(self.cluster, snapshot, pod)}
-        except (InputError, asking.TooManyError) as error:
+            return {"fixes": questions.fixes_for(self.cluster, snapshot, pod)}
+        except (InputError, allowance.TooManyError) as error:
             return {"obstacle": str(error)}

@@ -4,9 +4,10 @@ from functools import cached_property
 
 from django.http import Http404, HttpResponse, HttpResponseRedirect
 
-from api import asking
+from api import questions
 from api.permissions import Action, allows, require
 from api.problems import invalid
+from scheduler_core.planning import registry
 from scheduler_core.store import past
 from scheduler_core.store.models import Analysis
 from tasks.analyses import headroom, jobs
@@ -47,7 +48,7 @@ class Result(ClusterPage):
             "asked": fields.as_yaml([job.request | fields.filled(config=job.config)]),
             "can_cancel": job.asked_by == str(self.request.user) or allows(self.request.user, Action.CHANGE),
         }
-        if (result := jobs.result_of(job)) is None:
+        if (result := jobs.result_json(job)) is None:
             return context
         return context | {
             "result": result,
@@ -69,12 +70,13 @@ class Result(ClusterPage):
         return action()
 
     def _cancel(self) -> HttpResponse:
-        asking.cancel(self.request.user, self.job)
+        questions.cancel(self.request.user, self.job)
         return HttpResponseRedirect(self.request.path)
 
     def _again(self) -> HttpResponse:
-        request = self.job.request | {"config": self.job.config}
-        job = asking.submit(self.request.user, self.cluster, self.job.question, request)
+        job = questions.submit(
+            self.request.user, self.cluster, registry.get(self.job.question), jobs.request_of(self.job)
+        )
         return HttpResponseRedirect(self.url("analysis", job.pk))
 
     def _apply(self) -> HttpResponse:
@@ -89,6 +91,6 @@ class Result(ClusterPage):
         require(self.request.user, Action.CHANGE)
         if self.job.question != "capacity" or self.job.config is not None:
             raise invalid("", "only a capacity question under the cluster's own config can be saved")
-        saved, new = headroom.save(self.cluster, self.posted("name"), self.job.request)
+        saved, new = headroom.save(self.cluster, self.posted("name"), jobs.request_of(self.job))
         message = f"{saved.name} is {'saved' if new else 'replaced'}, and will be shown at /metrics."
         return self.done(message, to=self.url("capacity"))

@@ -1,15 +1,13 @@
 """A scenario as rows of a form. What the rows cannot say goes in a YAML field, and comes after them."""
 
-import msgspec
 from django.http import QueryDict
 from django.template.defaultfilters import pluralize
 
 from api.problems import invalid
-from scheduler_core.planning.question import within
+from scheduler_core.planning.question import Json, to_json, within
 from scheduler_core.planning.scenarios import parse_scenario
 from scheduler_core.store.models import Cluster
 from tasks import clusters
-from tasks.analyses.questions import Json
 from web.dashboard.questions import fields
 from web.dashboard.questions.fields import Row
 
@@ -23,7 +21,7 @@ def read_scenario(form: QueryDict, cluster: Cluster) -> Json | None:
     scenario: Json = {"changes": []}
     if (written := fields.document(form, "scenario")) is not None:
         with within("scenario"):
-            scenario = msgspec.to_builtins(parse_scenario(written, hash_key=clusters.hash_key(cluster)))
+            scenario = to_json(parse_scenario(written, hash_key=clusters.hash_key(cluster)))
     changes = [*steps, *scenario["changes"]]
     return scenario | {"changes": changes} if changes else None
 

@@ -1,8 +1,7 @@
 """A stored question, in a line of words."""
 
-from scheduler_core.planning.question import some
+from scheduler_core.planning.question import Json, some
 from scheduler_core.store.models import Analysis
-from tasks.analyses.questions import Json
 from web.dashboard.questions.fields import object_name
 from web.dashboard.questions.scenario_form import described
 

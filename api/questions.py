@@ -1,0 +1,104 @@
+"""Where every front door asks its questions: at once, or as a job."""
+
+from time import monotonic
+from typing import Any
+
+from django.conf import settings
+
+from api import allowance
+from api.permissions import Action, require
+from api.problems import invalid
+from scheduler_core.manifests import Bundle
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.answer import Fix
+from scheduler_core.planning.question import Json, Manifests
+from scheduler_core.planning.registry import Question, RequestT, ResultT
+from scheduler_core.planning.what_if import question as what_if
+from scheduler_core.store import past
+from scheduler_core.store.models import Analysis, Cluster
+from tasks.analyses import jobs
+from tasks.analyses.questions import context_for, read
+
+__all__ = ["answer", "ask", "cancel", "context_for", "fixes_for", "read", "submit", "with_subject"]
+
+MAX_VERDICTS = 100_000_000
+"""Pods times nodes that an answer may explain. Each pair takes about ten bytes until it is sent."""
+
+_BACKLOG_RETRY_SECONDS = 5
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, which the engine would take for a plugin's fault and carry on."""
+
+
+def ask(
+    user: object,
+    cluster: Cluster,
+    question: Question[RequestT, ResultT],
+    request: RequestT,
+    revision: int | None = None,
+) -> ResultT:
+    """Answers in this thread, and charges the user's allowance. Raises InputError or TooManyError."""
+    return answer(
+        cluster, allowance.snapshot_at(user, cluster, revision, heavy=request.is_heavy), question, request
+    )
+
+
+def answer(
+    cluster: Cluster,
+    snapshot: past.HistoricalSnapshot,
+    question: Question[RequestT, ResultT],
+    request: RequestT,
+) -> ResultT:
+    """Like `ask`, for a caller that has charged the user and has the state already."""
+    deadline = monotonic() + settings.WHAT_IF_SECONDS
+
+    def progress(done: int, total: int) -> None:
+        if monotonic() > deadline:
+            raise _OutOfTime
+
+    try:
+        with context_for(cluster, snapshot, request, progress=progress, max_verdicts=MAX_VERDICTS) as context:
+            return question.ask(context, request)
+    except _OutOfTime:
+        raise invalid(
+            "",
+            f"the question was stopped after {settings.WHAT_IF_SECONDS:,} seconds "
+            f"(STOWAGE_WHAT_IF_SECONDS); ask it as a job, at analyses/{question.name}/",
+        ) from None
+
+
+def submit(
+    user: object,
+    cluster: Cluster,
+    question: Question[RequestT, Any],
+    request: RequestT,
+    revision: int | None = None,
+) -> Analysis:
+    """Starts a job, which a worker answers. Raises InputError or TooManyError."""
+    allowance.charge(user, heavy=True)
+    try:
+        return jobs.submit(cluster, question, request, allowance.name_of(user), revision)
+    except jobs.BacklogError as error:
+        raise allowance.TooManyError(str(error), _BACKLOG_RETRY_SECONDS) from None
+
+
+def cancel(user: object, job: Analysis) -> None:
+    """Anyone may cancel their own."""
+    require(user, Action.READ if job.asked_by == allowance.name_of(user) else Action.CHANGE)
+    jobs.cancel(job)
+
+
+def with_subject(given: Json) -> Json:
+    """For the released what-if route and field, which need manifests or a scenario. An empty list will do."""
+    manifests, scenario = given.get("manifests"), given.get("scenario")
+    scenario = None if scenario == {} else scenario
+    if manifests is None and scenario is None:
+        raise invalid("manifests", "expected a list of objects")
+    return given | {"manifests": Bundle() if manifests == [] else manifests, "scenario": scenario}
+
+
+def fixes_for(cluster: Cluster, snapshot: past.HistoricalSnapshot, pod: Pod) -> list[Fix]:
+    """The proven fixes for one of the cluster's pending pods."""
+    result = answer(cluster, snapshot, what_if.QUESTION, what_if.WhatIfRequest(Manifests.of(pod), fixes=True))
+    return [fix for each in result.placements if each.pod == pod.key for fix in each.fixes or ()]

@@ -1,0 +1,308 @@
+"""How many more replicas of one workload, or sets of a mix, fit without evicting anything."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count
+from math import gcd
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scheduler_core.controllers import quotas
+from scheduler_core.framework.verdicts import Verdicts
+from scheduler_core.inspection.load import loads
+from scheduler_core.manifests import Bundle
+from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.limits import MAX_REPLICAS
+from scheduler_core.objects.membership import job_of
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import DaemonSet, Workload
+from scheduler_core.planning.capacity.filling import fill
+from scheduler_core.planning.capacity.replicas import ReplicaSource
+from scheduler_core.planning.caveats import caveats, pending_note
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.inputs import ScenarioField, object_names
+from scheduler_core.planning.question import (
+    Input,
+    Json,
+    Manifests,
+    Progress,
+    QuestionRequest,
+    QuestionResult,
+    Request,
+    Result,
+    distinct,
+    refusal,
+    some,
+    unwatched,
+)
+from scheduler_core.planning.registry import Question
+from scheduler_core.planning.scenarios import prepared
+from scheduler_core.planning.scenarios.lookup import existing
+from scheduler_core.planning.simulation import Simulation
+from scheduler_core.planning.what_if.placing import admit
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PODS, PodInfo
+
+DEFAULT_LIMIT = 20_000
+_PROGRESS_EVERY = 64
+_KINDS = {
+    **dict.fromkeys(("deployment", "deploy"), "Deployment"),
+    **dict.fromkeys(("statefulset", "sts"), "StatefulSet"),
+    **dict.fromkeys(("replicaset", "rs"), "ReplicaSet"),
+    **dict.fromkeys(("replicationcontroller", "rc"), "ReplicationController"),
+    **{kind.lower(): kind for kind in ("Job", "CronJob", "Pod")},
+}
+_MEMBER = re.compile(r"(\w+)[ /](?:([^/= ]+)/)?([^/= ]+)(?:=(\d{1,9}))?", re.ASCII)
+
+
+class MixMember(Request):
+    """A workload or pod that the cluster has."""
+
+    kind: Literal["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob", "Pod"]
+    name: str
+    namespace: str = "default"
+    replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS)] | None = None
+    """Its part in a mix, if not its present size."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" + (f"={self.replicas}" if self.replicas else "")
+
+
+def _parse_member(text: str) -> Json:
+    match = _MEMBER.fullmatch(text)
+    kind = match and _KINDS.get(match[1].lower(), _KINDS.get(match[1].lower().removesuffix("s")))
+    if not (match and kind):
+        raise ValueError(f"{text!r} is not like deployment/shop/web")
+    return {"kind": kind, "namespace": match[2], "name": match[3], "replicas": match[4]}
+
+
+class CapacityRequest(QuestionRequest):
+    """Count how many more replicas of a workload fit.
+
+    Several workloads are a mix, in the ratio of their replicas. Nothing is evicted to make room.
+    """
+
+    manifests: Annotated[Manifests | None, Meta(description="The pods or workloads to count.")] = None
+    workloads: Annotated[
+        tuple[MixMember, ...],
+        Meta(description="Workloads that the cluster has, each with its part in a mix."),
+        Input(("--workload", "-w"), "KIND/[NAMESPACE/]NAME[=N]", "Workload", parse=_parse_member, format=str),
+    ] = ()
+    scenario: ScenarioField = None
+    limit: Annotated[
+        int,
+        Meta(ge=1, le=MAX_REPLICAS, description="The most pods to place one by one."),
+        Input(label="Most pods to try"),
+    ] = DEFAULT_LIMIT
+    at_least: Annotated[
+        int, Meta(ge=0, description="The answer is no if fewer fit."), Input(label="Enough is at least")
+    ] = 1
+
+    def __post_init__(self) -> None:
+        if not (self.workloads or (self.manifests and self.manifests.bundle.objects)):
+            raise ValueError("give `manifests` or `workloads` to count")
+
+    def in_words(self) -> str:
+        return f"How many more of {some([*map(str, self.workloads), *object_names(self.bundle)])}"
+
+
+class MixShare(Result):
+    """One workload's part in a set, and how many more of its replicas fit."""
+
+    workload: str
+    per_set: int
+    replicas: int
+
+
+class BottleneckCause(Result):
+    """One reason why nodes take no further replica."""
+
+    plugin: str
+    code: str
+    message: str
+    nodes: int
+
+
+class Bottleneck(Result):
+    """What stops the next replica."""
+
+    workload: str
+    summary: str
+    message: str
+    """What kube-scheduler would say of the first replica too many."""
+    causes: list[BottleneckCause]
+    """What ran out comes before what never suited."""
+
+
+class ResourceUsage(Result):
+    """One resource over all nodes, in millicores for cpu and whole units otherwise."""
+
+    resource: str
+    allocatable: int
+    requested: int
+    added: int
+
+
+class CapacityResult(QuestionResult):
+    """How many more replicas fit, where, and what runs out."""
+
+    count: int
+    """ReplicaSource of one workload, or whole sets of a mix."""
+    exact: bool
+    """False when the limit was reached first, so that more may fit."""
+    workloads: list[MixShare]
+    bottleneck: Bottleneck | None
+    resources: list[ResourceUsage]
+    nodes: dict[str, int]
+
+
+@dataclass
+class _FitCount:
+    """The whole sets that were placed, and what stopped the next."""
+
+    sets: int = 0
+    nodes: Counter[str] = field(default_factory=Counter)
+    bottleneck: Bottleneck | None = None
+
+
+def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult:
+    with collector_paused():
+        private, warnings = prepared(context, request.scenario)
+        state = private.state
+        simulation = Simulation(replace(private, progress=unwatched), diagnose=False, preempt=False)
+        mix = _mix(simulation, request, warnings)
+        warnings += pending_note(state)
+        samples = [source.take() for source, _ in mix]
+        before = state.fork()
+        tally = _filled(simulation, mix[0][0], samples[0]) if len(mix) == 1 else None
+        tally = tally or _one_by_one(simulation, mix, samples, request.limit, context.progress)
+    shares = [MixShare(source.name, share, share * tally.sets) for source, share in mix]
+    if tally.bottleneck is None:
+        warnings.append(f"stopped at the limit of {request.limit:,} pods; more may fit")
+    for share, pod in zip(shares, samples, strict=True):
+        if job_of(pod):
+            warnings.append(
+                f"{share.workload} is counted pod by pod, without its gang's size or queue's quota"
+            )
+        quota, room = quotas.tightest(before.catalog, pod) or ("", share.replicas)
+        if room < share.replicas:
+            warnings.append(f"{share.workload}: ResourceQuota {quota} admits only {room:,} more of its pods")
+    noticed = caveats(before, context.scheduler, samples, [], sampling=False)
+    return CapacityResult(
+        ok=tally.sets >= request.at_least,
+        count=tally.sets,
+        exact=tally.bottleneck is not None,
+        workloads=shares,
+        bottleneck=tally.bottleneck,
+        resources=_usage(before, samples, shares),
+        nodes=dict(sorted(tally.nodes.items())),
+        warnings=distinct(warnings, *(source.warnings for source, _ in mix), noticed),
+    )
+
+
+def _mix(
+    simulation: Simulation, request: CapacityRequest, warnings: list[str]
+) -> list[tuple[ReplicaSource, int]]:
+    """Applies the manifests that have no replicas, and gives each of the others its part in one set."""
+    state, now = simulation.state, simulation.now
+    given = request.bundle.objects if request.bundle else []
+    subjects = [
+        each for each in given if isinstance(each, Pod | Workload) and not isinstance(each, DaemonSet)
+    ]
+    setting = [each for each in given if isinstance(each, DaemonSet) or not isinstance(each, Pod | Workload)]
+    daemons, _, notes = admit(state, Bundle(setting), now)
+    warnings += notes
+    simulation.place_all(pod for pod in daemons if pod.pending)
+    mix = [(source := ReplicaSource(state, each, now), source.written) for each in subjects]
+    for index, member in enumerate(request.workloads):
+        found = existing(
+            state, KINDS[member.kind], f"{member.namespace}/{member.name}", f"workloads[{index}]"
+        )
+        assert isinstance(found, Pod | Workload)
+        mix.append((source := ReplicaSource(state, found, now), member.replicas or source.written))
+    if not mix:
+        raise refusal("", "give a workload or a pod whose replicas to count")
+    if twice := [name for name, times in Counter(source.name for source, _ in mix).items() if times > 1]:
+        raise refusal("workloads", f"{twice[0]} is given twice")
+    common = gcd(*(size for _, size in mix))
+    return [(source, size // common) for source, size in mix]
+
+
+def _filled(simulation: Simulation, source: ReplicaSource, pod: Pod) -> _FitCount | None:
+    found = fill(simulation.state, simulation.scheduler, pod)
+    if found is None:
+        return None
+    copies, verdicts = found
+    nodes = Counter(dict(zip(simulation.state.nodes.names, copies.tolist(), strict=True)))
+    return _FitCount(nodes.total(), +nodes, _bottleneck(source.name, verdicts.message(), verdicts))
+
+
+def _one_by_one(
+    simulation: Simulation,
+    mix: list[tuple[ReplicaSource, int]],
+    samples: list[Pod],
+    limit: int,
+    progress: Progress,
+) -> _FitCount:
+    tally, first, steps = _FitCount(), dict(enumerate(samples)), count()
+    while True:
+        used = []
+        for index, (source, share) in enumerate(mix):
+            for _ in range(share):
+                if (done := next(steps)) >= limit:
+                    return tally
+                if not done % _PROGRESS_EVERY:
+                    progress(done, 0)
+                pod = first.pop(index, None) or source.take()
+                placement = simulation.place(pod)
+                if placement.node is None:
+                    scheduler = simulation.scheduler
+                    profile = scheduler.profile_named(pod.spec.scheduler_name)
+                    verdicts = scheduler.decide(simulation.state, pod, profile).verdicts
+                    failed = verdicts is not None and not verdicts.passed().any()
+                    message = verdicts.message() if verdicts and failed else placement.message
+                    tally.bottleneck = _bottleneck(source.name, message, verdicts if failed else None)
+                    return tally
+                used.append(placement.node)
+        tally.sets += 1
+        tally.nodes.update(used)
+
+
+def _bottleneck(workload: str, message: str, verdicts: Verdicts | None) -> Bottleneck:
+    if verdicts is None:
+        return Bottleneck(workload, message, message, [])
+    # What more replicas used up comes first. Filters that never let them in are not the limit.
+    used_up: Counter[object] = Counter()
+    for (plugin, rejection), nodes in verdicts.counted():
+        if not rejection.unresolvable:
+            used_up.update({(plugin, reason): nodes for reason in rejection.reasons})
+    counts = sorted(verdicts.reason_counts().items(), key=lambda item: (-used_up[item[0]], -item[1], item[0]))
+    causes = [
+        BottleneckCause(plugin, reason.code, reason.message, nodes)
+        for (plugin, reason), nodes in counts
+        if nodes
+    ]
+    return Bottleneck(workload, causes[0].message if causes else message, message, causes)
+
+
+def _usage(state: ClusterState, samples: list[Pod], shares: list[MixShare]) -> list[ResourceUsage]:
+    added = Counter({"cpu": 0, "memory": 0})
+    for pod, share in zip(samples, shares, strict=True):
+        requests = PodInfo(pod).shape.requests | {PODS: 1}
+        added.update({name: amount * share.replicas for name, amount in requests.items() if amount})
+    return [ResourceUsage(name, total, taken, added[name]) for name, total, taken, *_ in loads(state, added)]
+
+
+QUESTION = Question(
+    "capacity",
+    "Capacity",
+    CapacityRequest,
+    CapacityResult,
+    answer,
+    ok_when="enough replicas fit",
+    activity="Placing replicas",
+    example={"workloads": [{"kind": "Deployment", "namespace": "shop", "name": "web"}]},
+)

@@ -1,0 +1,1 @@
+"""How do the same pods fare under several configurations?"""

@@ -1,0 +1,1 @@
+"""Which nodes must be added so that every pod fits?"""

@@ -1,0 +1,252 @@
+"""The fewest, or the cheapest, nodes to add so that every pod fits without evicting another."""
+
+from collections import Counter
+from math import ceil
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.node import ZONE
+from scheduler_core.objects.requests import Amounts
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.inputs import ScenarioField, pods_in_words
+from scheduler_core.planning.node_plan.node_types import MAX_TYPES, CandidateNodeType, hardware, present_types
+from scheduler_core.planning.node_plan.search import Counts, NodeCountSearch, NodeOption
+from scheduler_core.planning.node_plan.trials import NodeTrial, NodeTrials
+from scheduler_core.planning.question import (
+    Input,
+    Json,
+    Manifests,
+    QuestionRequest,
+    QuestionResult,
+    Result,
+    convert,
+    distinct,
+    refusal,
+    some,
+    unwatched,
+    within,
+)
+from scheduler_core.planning.registry import Question
+from scheduler_core.planning.scenarios import Scenario, Step, play
+from scheduler_core.planning.scenarios.model import MAX_NEW_NODES
+from scheduler_core.planning.scenarios.new_nodes import NodeFactory
+from scheduler_core.planning.simulation import Simulation
+from scheduler_core.state.nodes import NodeInfo
+
+_PROOF_WORK = 20_000
+_PROOF_RUNS = 400
+
+
+def _parse_like(text: str) -> Json:
+    node, priced, price = text.partition("=")
+    return {"like": node, "price": price if priced else None}
+
+
+def _format_like(node_type: CandidateNodeType) -> str | None:
+    if not node_type.like or node_type != CandidateNodeType(node_type.like, price=node_type.price):
+        return None
+    return node_type.like + (f"={node_type.price}" if node_type.price else "")
+
+
+def _types_in(document: object, source: str) -> list[CandidateNodeType]:
+    """The document is one type, a list of types, or has the list under `nodeTypes`."""
+    listed = document.get("nodeTypes", [document]) if isinstance(document, dict) else document
+    with within("", source):
+        if types := convert({"nodeTypes": listed}, NodePlanRequest).node_types:
+            return list(types)
+        raise refusal("", "lists no type of node")
+
+
+class NodePlanRequest(QuestionRequest):
+    """Find the fewest, or the cheapest, nodes to add so that every pod fits without evicting another."""
+
+    manifests: Annotated[
+        Manifests | None,
+        Meta(
+            description="The pods to fit. By default, those that the scenario displaces or the pending ones."
+        ),
+    ] = None
+    node_types: Annotated[
+        tuple[CandidateNodeType, ...],
+        Meta(max_length=MAX_TYPES, description="The types to choose from. Without any, the cluster's own."),
+        Input(
+            ("--like",),
+            "NODE[=PRICE]",
+            "Like this node",
+            "Add only nodes like this one.",
+            parse=_parse_like,
+            format=_format_like,
+        ),
+        Input(metavar="FILE", help="Add only these types of node.", document=True, items=_types_in),
+    ] = ()
+    scenario: ScenarioField = None
+
+    def __post_init__(self) -> None:
+        if len({each.price is None for each in self.node_types}) > 1:
+            raise ValueError("nodeTypes: give a price for every type, or for none")
+
+    def in_words(self) -> str:
+        return f"Nodes for {pods_in_words(self.bundle, self.scenario)}"
+
+
+class NodeAddition(Result):
+    """How many nodes of one type to add."""
+
+    name: str
+    like: str | None
+    zone: str | None
+    count: int
+    price: float | None
+    allocatable: Amounts
+    """Of one node, in millicores for cpu and whole units otherwise."""
+    daemons: Amounts
+    """What its daemon pods take of that."""
+
+
+class UnplacedPod(Result):
+    """A pod that no new node helps."""
+
+    pod: str
+    message: str
+
+
+class NodePlanResult(QuestionResult):
+    """The nodes to add, and the pods that would still not fit."""
+
+    pods: int
+    unplaced_before: int
+    nodes: int
+    price: float | None
+    minimal: bool
+    """Whether every cheaper choice of these types was ruled out."""
+    add: list[NodeAddition]
+    unplaced: list[UnplacedPod]
+    scenario: Scenario
+    """Given to a what-if with the same manifests, it repeats the proof."""
+    simulations: int
+
+
+def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult:
+    trials = NodeTrials(context, request.bundle, request.scenario)
+    warnings = list(request.scenario.warnings if request.scenario else ())
+    with collector_paused():
+        first = last = trials.run()
+        types = list(request.node_types) or _default_types(first, warnings)
+        offers = [_offer(first.simulation, each, index) for index, each in enumerate(types)]
+        counts, minimal = (0,) * len(types), True
+        if first.unplaced and types:
+            counts, minimal = _search(trials, first, types, offers)
+            last = trials.run(types, counts)
+    add = [replace(offer, count=count) for (offer, _), count in zip(offers, counts, strict=True) if count]
+    unplaced = [UnplacedPod(each.pod, each.message) for each in last.unplaced]
+    listed = {each.pod for each in unplaced}
+    if others := [each.pod for each in last.answer.placements if not each.node and each.pod not in listed]:
+        warnings.append(f"no further node helps gated pods and daemon pods: {some(others)}")
+    casualties = [each.pod for each in last.answer.lost + last.answer.stuck]
+    if left := [each.pod for each in last.answer.blocked] + casualties:
+        warnings.append(f"the scenario leaves pods blocked, lost or stuck: {some(left)}")
+    priced = bool(types) and types[0].price is not None
+    return NodePlanResult(
+        ok=not unplaced,
+        pods=len(first.answer.placements),
+        unplaced_before=len(first.unplaced),
+        nodes=sum(counts),
+        price=round(sum(each.count * (each.price or 0) for each in add), 9) if priced else None,
+        minimal=minimal,
+        add=add,
+        unplaced=unplaced,
+        scenario=trials.scenario(types, counts),
+        simulations=trials.runs,
+        warnings=distinct(warnings, last.answer.warnings),
+    )
+
+
+def _default_types(first: NodeTrial, warnings: list[str]) -> list[CandidateNodeType]:
+    pods = [each.subject for each in first.answer.placements if each.subject]
+    types = present_types(first.simulation.state, pods) if first.unplaced else []
+    if len(types) > MAX_TYPES:
+        warnings.append(f"only the {MAX_TYPES} commonest of {len(types):,} kinds of node were tried")
+    return types[:MAX_TYPES]
+
+
+def _offer(simulation: Simulation, node_type: CandidateNodeType, index: int) -> tuple[NodeAddition, object]:
+    """What one such node brings, found by adding it; and its family."""
+    context = simulation.context.fork(progress=unwatched)
+    state = context.state
+    with within(f"nodeTypes[{index}]"):
+        NodeFactory(state, node_type)
+    alone = Simulation(context, diagnose=False, preempt=False)
+    [name] = play(alone, Scenario((Step(add_nodes=node_type.times(1)),))).added_nodes
+    info: NodeInfo = state.nodes.infos[state.nodes.row_of[name]]
+    zone, daemons = info.node.metadata.labels.get(ZONE), state.requested_on(name)
+    addition = NodeAddition(
+        node_type.prefix, node_type.like or None, zone, 0, node_type.price, info.allocatable, daemons
+    )
+    return addition, hardware(info)
+
+
+def _search(
+    trials: NodeTrials,
+    first: NodeTrial,
+    types: list[CandidateNodeType],
+    offers: list[tuple[NodeAddition, object]],
+) -> tuple[Counts, bool]:
+    rooms = [Counter(each.allocatable) - Counter(each.daemons) for each, _ in offers]
+    largest = {name: max(room[name] for room in rooms) for room in rooms for name in room}
+    ceiling = max(len(first.answer.placements), 1)
+    options = [
+        NodeOption(
+            each.price or 1, sum(room[name] / largest[name] for name in room), min(each.max, ceiling), family
+        )
+        for each, room, (_, family) in zip(types, rooms, offers, strict=True)
+    ]
+    shortfall = first.shortfall()
+    guess = max(ceil(amount / largest[name]) if name in largest else 0 for name, amount in shortfall.items())
+    enough, hopeless = _enough(trials, types, options, max(ceil(guess / len(types)), 1))
+    if hopeless >= len(first.unplaced):
+        return (0,) * len(types), True
+
+    def test(counts: Counts) -> bool:
+        brought = {
+            name: sum(n * room[name] for n, room in zip(counts, rooms, strict=True)) for name in shortfall
+        }
+        if not hopeless and any(brought[name] < amount for name, amount in shortfall.items()):
+            return False
+        return 0 < sum(counts) <= MAX_NEW_NODES and len(trials.run(types, counts).unplaced) <= hopeless
+
+    search = NodeCountSearch(options, test, enough)
+    search.descend()
+    work, runs = trials.work + _PROOF_WORK, trials.runs + _PROOF_RUNS
+    minimal = search.prove(lambda: trials.work > work or trials.runs > runs)
+    return search.best, minimal
+
+
+def _enough(
+    trials: NodeTrials, types: list[CandidateNodeType], options: list[NodeOption], each: int
+) -> tuple[Counts, int]:
+    """So many nodes of every type that more would not help, and how many pods are left even then."""
+    limits = [min(option.most, MAX_NEW_NODES // len(types)) for option in options]
+    while True:
+        counts = tuple(min(each, limit) for limit in limits)
+        trial = trials.run(types, counts)
+        growable = [shape for shape, n, limit in zip(types, counts, limits, strict=True) if n < limit]
+        if not (trial.unplaced and growable and trial.helped_by(growable)):
+            return counts, len(trial.unplaced)
+        each *= 2
+
+
+_MORE_WEB = {"kind": "Deployment", "namespace": "shop", "name": "web", "replicas": 60}
+
+QUESTION = Question(
+    "node-plan",
+    "Nodes to add",
+    NodePlanRequest,
+    NodePlanResult,
+    answer,
+    ok_when="the nodes found hold every pod",
+    activity="Trying nodes",
+    example={"scenario": {"changes": [{"scale": _MORE_WEB}]}},
+)

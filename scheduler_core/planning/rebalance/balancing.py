@@ -1,0 +1,114 @@
+"""Moves pods until no strategy has a move left that helps.
+
+A move for a rule lowers that rule's strain and raises no rule's. A move for balance lowers a strain and
+raises none at all. So no state comes twice, and the last pass, which keeps nothing, is the next run's first.
+"""
+
+from collections.abc import Hashable
+
+from scheduler_core.controllers.budgets import is_healthy
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.question import Progress
+from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
+from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
+from scheduler_core.planning.rebalance.protections import Protections, eviction_order
+from scheduler_core.planning.rebalance.reading import Reading
+from scheduler_core.planning.rebalance.side_effects import SideEffects, rises
+from scheduler_core.planning.rebalance.strategies import STRATEGIES
+from scheduler_core.planning.rebalance.strategies.base import Strategy, placed
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.pod_info import PodInfo
+
+_PROGRESS_EVERY = 256
+
+
+class Balancer:
+    def __init__(self, mover: Mover, reading: Reading, processed: Mask, progress: Progress) -> None:
+        self._mover = mover
+        self._processed = processed
+        self._progress = progress
+        self._limits = Limits(reading.policy)
+        self._protections = {
+            STRATEGIES[each.name](mover, each.args, processed): Protections(mover, each.evictor)
+            for each in reading.strategies
+        }
+        self.strategies = list(self._protections)
+        self._judges = [*self.strategies, *SideEffects(mover).judges]
+        self.moves: list[Move] = []
+        self.unresolved: list[UnresolvedPod] = []
+
+    def run(self) -> None:
+        made = -1
+        while made < len(self.moves):
+            made, self.unresolved = len(self.moves), []
+            pods = sorted(placed(self._mover.state), key=eviction_order)
+            for strategy in self.strategies:
+                self._pass(strategy, pods)
+
+    def _pass(self, strategy: Strategy, pods: list[PodInfo]) -> None:
+        strategy.begin_pass()
+        state = self._mover.state
+        row_of = state.nodes.row_of
+        refusals: dict[Hashable, str] = {}
+        for done, info in enumerate(pods):
+            if not done % _PROGRESS_EVERY:
+                self._progress(len(self.moves), 0)
+            pod = info.pod
+            row = row_of[pod.spec.node_name]
+            if not self._processed[row] or info.identity.terminating or state.get(Pod, info.key) is not pod:
+                continue
+            if (reason := strategy.complaint(info, row)) and strategy.covers(info):
+                obstacle = self._protections[strategy].objection(pod) or strategy.restraint(info)
+                obstacle = (
+                    obstacle or self._limits.objection(pod) or self._try(strategy, info, reason, refusals)
+                )
+                if obstacle:
+                    self.unresolved.append(
+                        UnresolvedPod(info.key, pod.spec.node_name, strategy.name, reason, obstacle)
+                    )
+
+    def _try(
+        self, strategy: Strategy, info: PodInfo, reason: str, refusals: dict[Hashable, str]
+    ) -> str | None:
+        """Keeps the move, or says what is wrong with it. Like pods on a node are refused alike."""
+        pod, mover = info.pod, self._mover
+        likeness = (
+            pod.spec.node_name,
+            info.shape,
+            info.index_entries,
+            pod.metadata.controller,
+            is_healthy(pod),
+        )
+        if likeness not in refusals:
+            try:
+                relocation = self._helpful_move(strategy, info)
+            except ImmovableError as error:
+                refusals[likeness] = str(error)
+            else:
+                self.moves.append(mover.record(relocation, strategy.name, reason))
+                self._limits.spend(pod)
+                strategy.moved(info)
+                return None
+        return refusals[likeness]
+
+    def _helpful_move(self, strategy: Strategy, info: PodInfo) -> Relocation:
+        mover, mark = self._mover, len(self._mover.journal)
+        relocation = mover.relocate(info.pod)
+        row_of = mover.state.nodes.row_of
+        ends = row_of[info.pod.spec.node_name], row_of[relocation.node]
+        if ends[0] == ends[1]:
+            mover.undo(mark)
+            raise ImmovableError("the scheduler would put it back on the same node")
+        judges = [each for each in self._judges if each.is_rule or not strategy.is_rule]
+        successor = PodInfo(relocation.successor)
+        after = {each: each.strain(successor, ends[1], ends) for each in judges}
+        changes = mover.undo(mark)
+        before = {each: each.strain(info, ends[0], ends) for each in judges}
+        landing = f"the scheduler would put it on {relocation.node}"
+        if harmed := next((each for each in judges if rises(before[each], after[each])), None):
+            raise ImmovableError(f"{landing}, which is worse by {harmed.name}")
+        if not rises(after[strategy], before[strategy]):
+            raise ImmovableError(f"{landing}, which is no better")
+        mover.make(changes)
+        return relocation

@@ -1,0 +1,93 @@
+"""Which nodes can be emptied, all together."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler_core.inspection.load import requested_share
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.question import Progress
+from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
+from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
+from scheduler_core.planning.rebalance.policy import Policy
+from scheduler_core.planning.rebalance.protections import Protections, eviction_order
+from scheduler_core.planning.rebalance.side_effects import SideEffects
+from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.plugins.node_unschedulable import CORDON
+from scheduler_core.state import ClusterState
+
+_STRATEGY = "EmptyNodes"
+_REASON = "its node is to be emptied"
+
+
+def cordon(mover: Mover, names: list[str]) -> None:
+    for node in filter(None, (mover.state.get(Node, name) for name in names)):
+        taints = node.spec.taints if CORDON in node.spec.taints else (*node.spec.taints, CORDON)
+        mover.make([Change(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))])
+
+
+def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
+    fullness = np.maximum(requested_share(state, "cpu"), requested_share(state, "memory"))
+    return sorted(names, key=lambda name: fullness[state.nodes.row_of[name]])
+
+
+class Emptier:
+    def __init__(self, mover: Mover, protections: Protections, policy: Policy, progress: Progress) -> None:
+        self._mover = mover
+        self._protections = protections
+        self._policy = policy
+        self._progress = progress
+        self._side_effects = SideEffects(mover)
+        self.emptied: list[str] = []
+        self.moves: list[Move] = []
+        self.unresolved: list[UnresolvedPod] = []
+
+    def run(self, names: list[str]) -> None:
+        """One at a time finds the nodes. Cordoning them all first then spares pods a second move."""
+        self._round(names, Limits(Policy()))
+        while True:
+            self._mover.undo(0)
+            names = self.emptied
+            cordon(self._mover, names)
+            self._round(names, Limits(self._policy))
+            if self.emptied == names:
+                return
+
+    def _round(self, names: list[str], limits: Limits) -> None:
+        self.emptied, self.moves = [], []
+        for done, name in enumerate(names):
+            self._progress(done, len(names))
+            mark = len(self._mover.journal)
+            if failure := self._empty(name, limits):
+                self._mover.undo(mark)
+                self.unresolved.append(UnresolvedPod(failure[0].key, name, _STRATEGY, _REASON, failure[1]))
+            else:
+                self.emptied.append(name)
+
+    def _empty(self, name: str, limits: Limits) -> tuple[Pod, str] | None:
+        """Returns the pod that keeps the node in use, and why."""
+        mover, moves = self._mover, []
+        infos = sorted(mover.state.node_pods(name).pods, key=eviction_order)
+        pods = [info.pod for info in infos if not (follows_node(info.pod) or info.pod.terminating)]
+        for pod in pods:
+            if obstacle := self._protections.objection(pod) or mover.held_back([pod]):
+                return pod, obstacle
+        if obstacle := limits.objection(*pods):
+            return pods[0], obstacle
+        culprit = self._side_effects.watch(pods)
+        cordon(mover, [name])
+        for pod in pods:
+            try:
+                relocation = mover.relocate(pod)
+            except ImmovableError as error:
+                return pod, str(error)
+            if relocation.node in (name, *self.emptied):
+                return pod, f"it tolerates the cordon, and the scheduler would put it on {relocation.node}"
+            moves.append(mover.record(relocation, _STRATEGY, _REASON))
+        if spoiler := culprit():
+            return spoiler, "its leaving would break a spread, affinity or network rule"
+        limits.spend(*pods)
+        self.moves += moves
+        return None

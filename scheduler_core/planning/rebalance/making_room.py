@@ -1,0 +1,118 @@
+"""Which moves let a pod fit."""
+
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from scheduler_core.framework.plugin import PluginError
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
+from scheduler_core.planning.rebalance.policy import Policy
+from scheduler_core.planning.rebalance.protections import Protections, eviction_order
+from scheduler_core.planning.rebalance.side_effects import SideEffects
+from scheduler_core.state.pod_info import PodInfo
+
+_NODES_TRIED = 12
+_RETRIES = 3
+
+
+def moves_for(
+    mover: Mover, pod: Pod, protections: Protections, limits: Limits | None = None
+) -> list[Relocation]:
+    """The fewest moves found, all off one node; the mover is left with them made and the pod placed.
+
+    The pod waits in the queue, so it takes the room before the replacements come for theirs.
+    """
+    clearing = _Clearing(mover, pod, protections, limits or Limits(Policy()))
+    mark, best = len(mover.journal), None
+    for node in clearing.promising_nodes():
+        relocations = clearing.attempt(node)
+        changes = mover.undo(mark)
+        if relocations and (best is None or len(relocations) < len(best[0])):
+            best = relocations, changes
+            if len(relocations) == 1:
+                break
+    if best is None:
+        return []
+    mover.make(best[1])
+    return best[0]
+
+
+class _Clearing:
+    def __init__(self, mover: Mover, pod: Pod, protections: Protections, limits: Limits) -> None:
+        self._mover = mover
+        self._pod = pod
+        self._protections = protections
+        self._limits = limits
+
+    @cached_property
+    def _side_effects(self) -> SideEffects:
+        return SideEffects(self._mover)
+
+    def promising_nodes(self) -> list[str]:
+        try:
+            obstacles = Obstacles(self._mover.state, self._pod, self._mover.scheduler)
+        except PluginError:
+            return []
+        rows = np.flatnonzero((obstacles.lasting() == 0) & (obstacles.count() > 0))
+        rows = rows[np.lexsort((obstacles.lack()[rows], obstacles.count()[rows]))]
+        names = (obstacles.nodes.table.names[row] for row in rows.tolist())
+        return list(islice(filter(self._movable, names), _NODES_TRIED))
+
+    def attempt(self, node: str) -> list[Relocation]:
+        mover, movable = self._mover, self._movable(node)
+        mark = len(mover.journal)
+        for _ in range(_RETRIES):
+            leavers = self._in_the_way(node, movable)
+            if not leavers or self._limits.objection(*leavers):
+                break
+            relocations, stayer = self._carry_out(node, leavers)
+            if stayer is None:
+                return relocations
+            mover.undo(mark)
+            movable = [each for each in movable if each.shape is not PodInfo(stayer).shape]
+        return []
+
+    def _movable(self, node: str) -> list[PodInfo]:
+        return [
+            info
+            for info in sorted(self._mover.state.node_pods(node).pods, key=eviction_order)
+            if not (self._protections.objection(info.pod) or self._mover.held_back([info.pod]))
+        ]
+
+    def _in_the_way(self, node: str, movable: list[PodInfo]) -> list[Pod]:
+        """Lifts them all, and puts back each that leaves room, those dearest to keep first."""
+        state = self._mover.state
+        for info in movable:
+            state.delete(info.pod.ref)
+        hopeless, leavers = not self._fits(node), []
+        for info in () if hopeless else reversed(movable):
+            state.put(info.pod)
+            if not self._fits(node):
+                state.delete(info.pod.ref)
+                leavers.append(info.pod)
+        for pod in (info.pod for info in movable) if hopeless else leavers:
+            state.put(pod)
+        return leavers
+
+    def _fits(self, node: str) -> bool:
+        obstacles = Obstacles(self._mover.state, self._pod, self._mover.scheduler)
+        return not (obstacles.blanket or obstacles.at(obstacles.nodes.table.row_of[node]))
+
+    def _carry_out(self, node: str, leavers: list[Pod]) -> tuple[list[Relocation], Pod | None]:
+        """The moves, or the pod that spoils them."""
+        mover, relocations, current = self._mover, [], leavers[0]
+        culprit = self._side_effects.watch(leavers)
+        try:
+            if mover.held_back(leavers):
+                return [], current
+            replacements = [mover.evict(current := each) for each in leavers]
+            mover.land(self._pod, node)
+            for current, replacement in zip(leavers, replacements, strict=True):
+                relocations.append(Relocation(current, mover.land(replacement)))
+        except ImmovableError:
+            return [], current
+        return relocations, culprit()

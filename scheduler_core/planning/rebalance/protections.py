@@ -1,0 +1,101 @@
+"""The DefaultEvictor: which pods may not be evicted, and in what order the others go."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+
+from scheduler_core.controllers.budgets import covering
+from scheduler_core.objects.duration import nanoseconds
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.policy import SYSTEM_PRIORITIES, PriorityClass
+from scheduler_core.planning.question import refusal
+from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.planning.rebalance.policy import EvictorArgs, parse_selector
+from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.plugins.claims import claims_of
+from scheduler_core.state.pod_info import PodInfo
+
+_EVICT = "descheduler.alpha.kubernetes.io/evict"
+_PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+_CRITICAL = min(SYSTEM_PRIORITIES.values())
+
+
+def eviction_order(info: PodInfo) -> tuple[bool, int, int, int, str]:
+    """The least important first. Among equals the largest, which needs the fewest moves."""
+    usage, reluctant = info.shape.usage, _PREFER_NO_EVICTION in info.pod.metadata.annotations
+    return reluctant, info.priority, -usage.get("cpu", 0), -usage.get("memory", 0), info.key
+
+
+class Protections:
+    def __init__(self, mover: Mover, args: EvictorArgs | None = None) -> None:
+        self._mover = mover
+        self._args = args = args or EvictorArgs()
+        self._nodes = parse_selector(args.node_selector)
+        self._min_age = timedelta(microseconds=nanoseconds(args.min_pod_age) // 1000)
+        self._threshold = self._priority_threshold()
+
+    def objection(self, pod: Pod) -> str | None:
+        if pod.terminating:
+            return "it is terminating"
+        if follows_node(pod):
+            return "it belongs to its node"
+        if pod.metadata.controller is None:
+            return "it has no controller to make it anew"
+        return None if _EVICT in pod.metadata.annotations else next(self._by_policy(pod), None)
+
+    def _by_policy(self, pod: Pod) -> Iterator[str]:
+        args, state, metadata = self._args, self._mover.state, pod.metadata
+        lifted = args.pod_protections.default_disabled
+        if (
+            not (args.evict_system_critical_pods or "SystemCriticalPods" in lifted)
+            and pod.priority >= self._threshold
+        ):
+            yield f"its priority is not below {self._threshold}"
+        local = any(each.empty_dir is not None or each.host_path is not None for each in pod.spec.volumes)
+        if local and not (args.evict_local_storage_pods or "PodsWithLocalStorage" in lifted):
+            yield "it has local storage"
+        yield from self._by_extra_protections(pod)
+        if args.no_eviction_policy == "Mandatory" and _PREFER_NO_EVICTION in metadata.annotations:
+            yield "it asks not to be evicted"
+        if not args.label_selector.matches(metadata.labels):
+            yield "the evictor's labelSelector leaves it out"
+        if not args.namespace_label_selector.matches(state.namespace_labels(pod.namespace)):
+            yield "the evictor's namespaceLabelSelector leaves it out"
+        if not self._nodes.matches((state.get(Node, pod.spec.node_name) or Node()).metadata.labels):
+            yield "the evictor's nodeSelector leaves its node out"
+        if args.min_replicas > 1 and self._replicas[pod.namespace, metadata.controller] < args.min_replicas:
+            yield f"its controller has fewer than minReplicas {args.min_replicas}"
+        if self._min_age and self._mover.now - (pod.status.start_time or self._mover.now) < self._min_age:
+            yield f"it is younger than minPodAge {args.min_pod_age}"
+
+    def _by_extra_protections(self, pod: Pod) -> Iterator[str]:
+        args, catalog = self._args, self._mover.original
+        extra = args.pod_protections.extra_enabled
+        if args.ignore_pvc_pods or "PodsWithPVC" in extra:
+            classes = {
+                each.name for each in args.pod_protections.config.pods_with_pvc.protected_storage_classes
+            }
+            for volume, name, claim in claims_of(catalog, pod):
+                if volume.persistent_volume_claim and (
+                    not classes or not claim or claim.storage_class in classes
+                ):
+                    yield f"it uses claim {name}"
+        if (args.ignore_pods_without_pdb or "PodsWithoutPDB" in extra) and not covering(catalog, pod):
+            yield "no disruption budget covers it"
+        if "PodsWithResourceClaims" in extra and pod.spec.resource_claims:
+            yield "it has resource claims"
+
+    @cached_property
+    def _replicas(self) -> Counter[object]:
+        pods = self._mover.original.all(Pod)
+        return Counter((pod.namespace, pod.metadata.controller) for pod in pods if not pod.finished)
+
+    def _priority_threshold(self) -> int:
+        wanted = self._args.priority_threshold
+        if not wanted.name or wanted.name in SYSTEM_PRIORITIES:
+            return _CRITICAL if wanted.value is None else min(wanted.value, _CRITICAL)
+        if found := self._mover.original.get(PriorityClass, wanted.name):
+            return min(found.value, _CRITICAL)
+        raise refusal("priorityThreshold.name", f"the cluster has no PriorityClass {wanted.name[:253]}")

@@ -1,0 +1,241 @@
+"""The rebalance question. Each of its three goals ends in a plan of moves."""
+
+from itertools import islice
+from typing import Annotated, Self
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scheduler_core import controllers
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.spread import StatedConstraint, plain_skew
+from scheduler_core.manifests import Bundle
+from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.inputs import object_names
+from scheduler_core.planning.question import (
+    Input,
+    Json,
+    Manifests,
+    QuestionRequest,
+    distinct,
+    refusal,
+    some,
+    within,
+)
+from scheduler_core.planning.rebalance.applying import fingerprint
+from scheduler_core.planning.rebalance.balancing import Balancer
+from scheduler_core.planning.rebalance.emptying import Emptier, emptiest_first
+from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.making_room import moves_for
+from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
+from scheduler_core.planning.rebalance.plan import (
+    FittedPod,
+    Goal,
+    NodeLoadChange,
+    RebalanceResult,
+    SkewChange,
+    UnresolvedPod,
+)
+from scheduler_core.planning.rebalance.policy import parse_selector
+from scheduler_core.planning.rebalance.protections import Protections
+from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, Reading, plain_policy, read_policy
+from scheduler_core.planning.rebalance.strategies.spreading import TopologySpread
+from scheduler_core.planning.rebalance.strategies.utilization import Utilization
+from scheduler_core.planning.registry import Question
+from scheduler_core.planning.scenarios.lookup import existing
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.pod_info import PODS
+
+_MAX_UNRESOLVED = 1000
+_MAX_SKEWS = 200
+
+
+class RebalanceRequest(QuestionRequest):
+    """Plan evictions that repair broken rules and even out the load, empty nodes, or let a pod fit."""
+
+    goal: Annotated[
+        Goal,
+        Meta(description="Balance the cluster, empty nodes, or make room so that one pod fits."),
+        Input(("--empty",), help="Find the nodes that can be emptied.", value="empty"),
+    ] = "balance"
+    policy: Annotated[
+        Json | None,
+        Meta(description="A DeschedulerPolicy, or the ConfigMap with one. Every goal keeps to its limits."),
+        Input(metavar="FILE", document=True, kinds=("DeschedulerPolicy", "ConfigMap")),
+    ] = None
+    nodes: Annotated[
+        tuple[str, ...],
+        Meta(description="The only nodes to try to empty, in this order."),
+        Input(("--node",), "NAME", "Nodes to empty"),
+    ] = ()
+    pod: Annotated[
+        str,
+        Meta(description="A pending pod to make room for, as namespace/name."),
+        Input(("--fit-pod",), "NAMESPACE/NAME", "Pending pod"),
+    ] = ""
+    manifests: Annotated[
+        Manifests | None,
+        Meta(description="A pod to make room for, or a workload whose first new pod is meant."),
+        Input(("--fit",), "MANIFEST", "The pod to fit"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.nodes and self.goal != "empty":
+            raise ValueError('nodes: goes only with the goal "empty"')
+        if bool(self.pod) + bool(self.manifests) != (self.goal == "fit"):
+            raise ValueError('the goal "fit", and no other, takes either pod or manifests')
+
+    @classmethod
+    def with_implied(cls, given: Json, config_name: str = "current") -> Json:
+        if given.get("goal"):
+            return given
+        fits = given.get("pod") or given.get("manifests")
+        return given | {"goal": "fit" if fits else "empty" if given.get("nodes") else "balance"}
+
+    def cleaned(self) -> Self:
+        with within("policy"):
+            return self if self.policy is None else replace(self, policy=plain_policy(self.policy))
+
+    def in_words(self) -> str:
+        if self.goal == "empty":
+            return f"Empty {some(self.nodes) or 'as many nodes as possible'}"
+        if self.goal == "fit":
+            return f"Make room for {self.pod or some(object_names(self.bundle))}"
+        return "Repair broken rules and even out the load"
+
+
+def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResult:
+    state, scheduler, progress = context.state, context.scheduler, context.progress
+    reading = read_policy(DEFAULT_POLICY if request.policy is None else request.policy)
+    with collector_paused():
+        mover, before = Mover(state, scheduler, context.now), state.fork()
+        result = RebalanceResult(request.goal, fingerprint(before.catalog), [], ok=True)
+        processed = _processed(before, reading)
+        if request.goal == "balance":
+            _balance(result, before, Balancer(mover, reading, processed, progress), mover)
+            result.warnings += reading.warnings or (
+                [] if reading.strategies else ["the policy enables no strategy"]
+            )
+        elif request.goal == "empty":
+            emptier = Emptier(mover, Protections(mover, reading.evictor), reading.policy, progress)
+            _empty(result, before, emptier, request.nodes, processed)
+        else:
+            _fit(result, mover, _misfit(mover, request), reading)
+        result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
+    if (untold := len(result.unresolved) - _MAX_UNRESOLVED) > 0:
+        del result.unresolved[_MAX_UNRESOLVED:]
+        result.warnings.append(f"{untold:,} more pods that have to stay are not listed")
+    if before.nodes.size and not processed.any():
+        result.warnings.append("no ready node matches the policy's nodeSelector")
+    result.warnings = distinct(result.warnings, _about_strangers(before, scheduler, result))
+    return result
+
+
+def _processed(state: ClusterState, reading: Reading) -> Mask:
+    table = state.nodes
+    silent = (info.node.name for info in table.infos if not info.node.ready)
+    return table.selected(parse_selector(reading.policy.node_selector)) & ~table.named(silent)
+
+
+def _balance(result: RebalanceResult, before: ClusterState, balancer: Balancer, mover: Mover) -> None:
+    balancer.run()
+    result.moves, result.unresolved, result.ok = balancer.moves, balancer.unresolved, not balancer.unresolved
+    for strategy in balancer.strategies:
+        result.warnings += strategy.warnings
+        if isinstance(strategy, Utilization):
+            result.bands.append(strategy.band)
+        elif isinstance(strategy, TopologySpread):
+            skews = (_skew(rule, before, mover.state) for rule in strategy.rules)
+            result.skews += islice(filter(None, skews), _MAX_SKEWS)
+
+
+def _empty(
+    result: RebalanceResult, state: ClusterState, emptier: Emptier, named: tuple[str, ...], processed: Mask
+) -> None:
+    names = [existing(state, Node, name, "nodes").name for name in dict.fromkeys(named)]
+    emptier.run(names or emptiest_first(state, [state.nodes.names[row] for row in np.flatnonzero(processed)]))
+    result.moves, result.emptied, result.unresolved = emptier.moves, emptier.emptied, emptier.unresolved
+    result.ok = not emptier.unresolved if named else bool(emptier.emptied)
+
+
+def _misfit(mover: Mover, request: RebalanceRequest) -> Pod:
+    if request.pod:
+        key = request.pod if "/" in request.pod else f"default/{request.pod}"
+        if not (pod := existing(mover.state, Pod, key, "pod")).pending:
+            raise refusal("pod", f"{key} is not pending")
+        return pod
+    changes = controllers.plan_apply(mover.state.catalog, request.bundle or Bundle(), now=mover.now).changes
+    mover.make(changes)
+    for _, new in changes:
+        if isinstance(new, Pod) and new.pending:
+            return new
+    raise refusal("manifests", "they make no pending pod")
+
+
+def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: Reading) -> None:
+    reason = f"{pod.key} needs its place"
+    try:
+        mover.land(pod)
+    except ImmovableError:
+        relocations = moves_for(mover, pod, Protections(mover, reading.evictor), Limits(reading.policy))
+        result.moves = [mover.record(each, "MakeRoom", reason) for each in relocations]
+    if node := (mover.state.get(Pod, pod.key) or pod).spec.node_name:
+        result.fitted = FittedPod(pod.key, node)
+    else:
+        obstacle = "no node can be cleared for it by moving pods that may be evicted and fit elsewhere"
+        result.ok, result.unresolved = (
+            False,
+            [UnresolvedPod(pod.key, "", "MakeRoom", "it does not fit", obstacle)],
+        )
+
+
+def _skew(rule: StatedConstraint, before: ClusterState, after: ClusterState) -> SkewChange | None:
+    """None for a rule that held all along."""
+    counts, max_skew = rule.distribution(before).counts(), rule.rule.constraint.max_skew
+    if plain_skew(counts.values()) <= max_skew:
+        return None
+    return SkewChange(*rule.counted, max_skew, counts, rule.distribution(after).counts())
+
+
+def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[NodeLoadChange]:
+    resources = list(dict.fromkeys(("cpu", "memory", PODS, *more)))
+
+    def of(amounts: dict[str, int]) -> dict[str, int]:
+        return {name: amounts.get(name, 0) for name in resources}
+
+    return [
+        NodeLoadChange(
+            name,
+            info.node.zone,
+            of(info.allocatable),
+            of(before.node_pods(name).totals),
+            of(after.node_pods(name).totals),
+        )
+        for name, info in zip(before.nodes.names, before.nodes.infos, strict=True)
+    ]
+
+
+def _about_strangers(state: ClusterState, scheduler: Scheduler, result: RebalanceResult) -> list[str]:
+    names = {pod.spec.scheduler_name for move in result.moves if (pod := state.get(Pod, move.pod))}
+    used = scheduler.first_profile.name
+    return [
+        f'no profile has the schedulerName "{name}"; "{used}" chose where its pods land'
+        for name in sorted(names - scheduler.profiles.keys())
+    ]
+
+
+QUESTION = Question(
+    "rebalance",
+    "Rebalancing",
+    RebalanceRequest,
+    RebalanceResult,
+    answer,
+    ok_when="the plan reaches its goal",
+    activity="Trying moves",
+    example={"goal": "empty"},
+)

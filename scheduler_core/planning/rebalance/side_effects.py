@@ -1,0 +1,39 @@
+"""The rules that pods can break by leaving, which the scheduler does not check."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.planning.rebalance.policy import PodFilterArgs, SpreadArgs
+from scheduler_core.planning.rebalance.strategies.base import Strategy
+from scheduler_core.planning.rebalance.strategies.network import NetworkAffinity
+from scheduler_core.planning.rebalance.strategies.pod_rules import InterPodAffinity
+from scheduler_core.planning.rebalance.strategies.spreading import TopologySpread
+from scheduler_core.state.pod_info import PodInfo
+
+
+class SideEffects:
+    def __init__(self, mover: Mover) -> None:
+        everywhere = np.ones(mover.state.nodes.size, np.bool_)
+        self.judges: list[Strategy] = [
+            TopologySpread(mover, SpreadArgs(), everywhere),
+            InterPodAffinity(mover, PodFilterArgs(), everywhere),
+            NetworkAffinity(mover, PodFilterArgs(), everywhere),
+        ]
+
+    def watch(self, pods: list[Pod]) -> Callable[[], Pod | None]:
+        """Call it before the pods move. Its result, called after, gives one whose move broke a rule."""
+        before = list(map(self._strain, pods))
+        return lambda: next(
+            (pod for pod, old in zip(pods, before, strict=True) if rises(old, self._strain(pod))), None
+        )
+
+    def _strain(self, pod: Pod) -> list[float]:
+        # These measure the whole cluster, wherever the pod is.
+        return [each for judge in self.judges for each in judge.strain(PodInfo(pod), 0, (0, 0))]
+
+
+def rises(before: Sequence[float], after: Sequence[float]) -> bool:
+    return any(new > old for old, new in zip(before, after, strict=True))

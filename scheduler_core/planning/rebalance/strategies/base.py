@@ -1,0 +1,66 @@
+"""What the planner asks of a strategy."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+from scheduler_core.inspection.load import uncordoned
+from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.planning.rebalance.policy import PluginArgs, PodFilterArgs
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
+from scheduler_core.state.pod_info import PodInfo
+
+
+class Strategy:
+    name: ClassVar[str]
+    point: ClassVar[Literal["deschedule", "balance"]] = "deschedule"
+    args_type: ClassVar[type[PluginArgs]] = PodFilterArgs
+    is_rule: ClassVar[bool] = True
+    """A rule that a pod states outranks the cluster's balance."""
+
+    def __init__(self, mover: Mover, args: Any, processed: Mask) -> None:
+        """`processed` are the nodes that the policy looks at."""
+        self.state = mover.state
+        self.args = args
+        self.processed = processed
+        self.warnings: list[str] = []
+
+    def begin_pass(self) -> None:
+        """Called before each look at all the pods."""
+
+    def covers(self, info: PodInfo) -> bool:
+        """Whether the arguments let the strategy evict the pod."""
+        metadata = info.pod.metadata
+        return metadata.namespace in self.args.namespaces and self.args.label_selector.matches(
+            metadata.labels
+        )
+
+    def complaint(self, info: PodInfo, row: int) -> str | None:
+        """Why the pod should leave its node, if it should."""
+        raise NotImplementedError
+
+    def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> Sequence[float]:
+        """How far from the goal those things are that the pod's move between the `ends` can change.
+
+        Asked before the move and after it. The move helps if a number falls, and harms if one rises.
+        """
+        raise NotImplementedError
+
+    def restraint(self, info: PodInfo) -> str | None:
+        """Why the strategy may not evict the pod though it complains."""
+        return None
+
+    def moved(self, info: PodInfo) -> None:
+        """Told of each move that is kept for this strategy."""
+
+
+def placed(state: ClusterState) -> Iterator[PodInfo]:
+    return (info for name in state.nodes.names for info in state.node_pods(name).pods)
+
+
+def open_to(table: NodeTable, info: PodInfo) -> Mask:
+    """The nodes that the pod could have if they were empty of other pods."""
+    tolerated = table.untolerated(info.shape.spec.tolerations, BLOCKING_EFFECTS) == 0
+    allowed: Mask = table.allowed_for(info.shape) & tolerated & uncordoned(table)
+    return allowed

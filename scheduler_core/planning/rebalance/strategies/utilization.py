@@ -1,0 +1,126 @@
+"""Evening out nodes' requests, or packing them onto fewer nodes."""
+
+from collections import Counter
+
+import numpy as np
+
+from scheduler_core.inspection.load import loads, requested_share, uncordoned
+from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.planning.rebalance.plan import UtilizationBand
+from scheduler_core.planning.rebalance.policy import (
+    HighUtilizationArgs,
+    LowUtilizationArgs,
+    UtilizationArgs,
+)
+from scheduler_core.planning.rebalance.strategies.base import Strategy
+from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.state.arrays import Column, Mask, Rows
+from scheduler_core.state.columns import ALL_ROWS
+from scheduler_core.state.pod_info import PODS, PodInfo
+
+
+class Utilization(Strategy):
+    point = "balance"
+    args: UtilizationArgs
+    is_rule = False
+
+    def __init__(self, mover: Mover, args: UtilizationArgs, processed: Mask) -> None:
+        super().__init__(mover, args, processed)
+        self.band = UtilizationBand(self.name, dict(args.thresholds), {})
+        self._active = False
+        self._open = processed & uncordoned(self.state.nodes)
+        for name in args.thresholds:
+            if processed.any() and not self.state.nodes.allocatable(name).any():
+                self.warnings.append(f"{self.name}: no node has any {name}")
+
+    def covers(self, info: PodInfo) -> bool:
+        return info.identity.namespace in self.args.evictable_namespaces
+
+    def _per_cent(self, resource: str, rows: Rows = ALL_ROWS) -> Column:
+        return requested_share(self.state, resource, rows, full=100)
+
+    def _under_used(self, rows: Rows = ALL_ROWS) -> Mask:
+        low = [self._per_cent(name, rows) <= bound for name, bound in self.band.low.items()]
+        under: Mask = np.all(low, axis=0) & self._open[rows]
+        return under
+
+    def _activate(self, useful: bool) -> None:
+        """The descheduler classifies nodes once a run, so having begun it goes on."""
+        self._active |= useful and int(self._under_used().sum()) > self.args.number_of_nodes
+
+
+class LowUtilization(Utilization):
+    name = "LowNodeUtilization"
+    args_type = LowUtilizationArgs
+    args: LowUtilizationArgs
+
+    def __init__(self, mover: Mover, args: LowUtilizationArgs, processed: Mask) -> None:
+        super().__init__(mover, args, processed)
+        self._taken: Counter[str] = Counter()
+        self.band.high = dict(args.target_thresholds)
+        for name in args.thresholds if args.use_deviation_thresholds else ():
+            # The mean by size, which no move changes, so the goal cannot run away from the plan.
+            (total,) = loads(self.state, [name], np.flatnonzero(processed))
+            mean = 100 * total.requested / max(total.allocatable, 1)
+            self.band.low[name] = max(mean - args.thresholds[name], 0)
+            self.band.high[name] = min(mean + args.target_thresholds[name], 100)
+
+    def begin_pass(self) -> None:
+        self._activate(True)
+        self._over = np.any([self._per_cent(name) > bound for name, bound in self.band.high.items()], axis=0)
+
+    def complaint(self, info: PodInfo, row: int) -> str | None:
+        for name, bound in self.band.high.items() if self._over[row] else ():
+            if info.shape.usage.get(name) and (share := self._per_cent(name, slice(row, row + 1))[0]) > bound:
+                return f"its node has {share:.3g}% of its {name} requested, above {bound:.3g}%"
+        return None
+
+    def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[float]:
+        rows = np.array(ends)
+        excesses = (
+            np.maximum(self._per_cent(name, rows) - bound, 0) for name, bound in self.band.high.items()
+        )
+        return [each for excess in excesses for each in excess.tolist()]
+
+    def restraint(self, info: PodInfo) -> str | None:
+        if not self._active:
+            wanted = self.args.number_of_nodes
+            return (
+                f"no more than {wanted} nodes are under-used"
+                if wanted
+                else "no node is below all the thresholds"
+            )
+        cap = self.args.eviction_limits.node
+        capped = cap is not None and self._taken[info.pod.spec.node_name] >= cap
+        return f"evictionLimits.node allows only {cap}" if capped else None
+
+    def moved(self, info: PodInfo) -> None:
+        self._taken[info.pod.spec.node_name] += 1
+
+
+class HighUtilization(Utilization):
+    name = "HighNodeUtilization"
+    args_type = HighUtilizationArgs
+    args: HighUtilizationArgs
+
+    def __init__(self, mover: Mover, args: HighUtilizationArgs, processed: Mask) -> None:
+        super().__init__(mover, args, processed)
+        fits = [each.plugins.get("NodeResourcesFit") for each in mover.scheduler.profiles.values()]
+        if all(each and each.args.scoring_strategy.type == "LeastAllocated" for each in fits):
+            self.warnings.append(
+                f"{self.name} needs MostAllocated scoring; this scheduler favours the emptiest nodes"
+            )
+
+    def begin_pass(self) -> None:
+        self._activate(bool((self._open & ~self._under_used()).any()))
+
+    def covers(self, info: PodInfo) -> bool:
+        counts = not self.args.eviction_modes or any(info.shape.requests.get(name) for name in self.band.low)
+        return counts and super().covers(info) and not follows_node(info.pod)
+
+    def complaint(self, info: PodInfo, row: int) -> str | None:
+        return "its node is under-used" if self._active and self._under_used(slice(row, row + 1))[0] else None
+
+    def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
+        rows = np.array(ends)
+        return [int(self.state.columns.requested(PODS)[rows] @ self._under_used(rows))]

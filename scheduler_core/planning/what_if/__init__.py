@@ -1,0 +1,1 @@
+"""What would happen if these manifests were applied?"""
