@@ -7,7 +7,7 @@ import msgspec
 from scheduler_core.batch import round_of
 from scheduler_core.engine import ENGINE_VERSION, Scheduler
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.sampling import nodes_to_find
+from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import main_cause

@@ -12,7 +12,7 @@ from scheduler_core.batch.quota_preemption import QuotaPreemption
 from scheduler_core.batch.ruling import Ruling, refusal
 from scheduler_core.batch.tiers import UnknownLevelError
 from scheduler_core.batch.victims import add_victims, least_valued_first, pods_in
-from scheduler_core.framework.report import Rule
+from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
 from scheduler_core.objects.membership import JobId, admission_of, local_queue_of
 from scheduler_core.objects.selectors import Selector
@@ -218,9 +218,9 @@ class AdmissionRound:
                 job.pending, Quota.name, f"only by evicting jobs, and even then it finds no nodes: {why}"
             )
         if all(admissions.queue_of(unit.job).name == queue.name for unit in units):
-            rule = Rule("QueuePriority", f"it outranks other jobs in ClusterQueue {queue.name}")
+            rule = TieBreakRule("QueuePriority", f"it outranks other jobs in ClusterQueue {queue.name}")
         else:
-            rule = Rule(
+            rule = TieBreakRule(
                 "QuotaReclaim", f"ClusterQueue {queue.name} takes back quota that its cohort borrowed"
             )
         ruling = add_victims(placer.state, placer.ruling(job, trial), job, victims, rule)

@@ -56,8 +56,8 @@ def _copies(state: ClusterState, scheduler: Scheduler, pod: Pod, emptied: bool) 
         copies *= run_pre_filters(cycle).passed()
         # Only what reads no other node's pods is sure to stay true as the members arrive.
         for plugin in cycle.filters:
-            stable_memo = plugin.reads is Reads.NODES or (plugin.reads is not Reads.CLUSTER and not emptied)
-            if stable_memo and (codes := evaluate_filter(cycle, plugin, nodes)) is not None:
+            lasting = plugin.reads is Reads.NODES or (plugin.reads is not Reads.CLUSTER and not emptied)
+            if lasting and (codes := evaluate_filter(cycle, plugin, nodes)) is not None:
                 copies *= codes == 0
     except PluginError:
         return copies

@@ -13,7 +13,7 @@ from scheduler_core.batch.shares import Shares, dominant_share
 from scheduler_core.batch.tiers import UnknownLevelError
 from scheduler_core.batch.trial import Allowance, Trial, likeness
 from scheduler_core.batch.victims import Unit, add_victims, fewest, least_valued_first, pods_in
-from scheduler_core.framework.report import Rule
+from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.membership import JobId, is_protected, is_volcanos
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.batch import Coscheduling, FairShare
@@ -146,13 +146,13 @@ class FairShareRound:
         options = [
             (
                 list(self._borrowed(queue, others, wanted, wanted - own)) if entitled else [],
-                Rule(
+                TieBreakRule(
                     "FairShareReclaim", f"Queue {queue} takes back its share from queues that are over theirs"
                 ),
             ),
             (
                 [unit for each in lesser for unit in _units(each)],
-                Rule("QueuePriority", f"it outranks other jobs in Queue {queue}"),
+                TieBreakRule("QueuePriority", f"it outranks other jobs in Queue {queue}"),
             ),
         ]
         if self._leaving and (trial := self._try_without(queue, job, own, ())).succeeded:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scheduler_core.batch.job import Job
 from scheduler_core.batch.ruling import Ruling
-from scheduler_core.framework.report import Candidate, PreemptionReport, Rule
+from scheduler_core.framework.report import Candidate, PreemptionReport, TieBreakRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.default_preemption.consequences import broken_budgets, described
 from scheduler_core.state import ClusterState
@@ -48,7 +48,9 @@ def fewest(units: Sequence[Unit], suffices: Callable[[Sequence[Unit]], bool]) ->
     return chosen
 
 
-def add_victims(state: ClusterState, ruling: Ruling, job: Job, victims: list[Pod], rule: Rule) -> Ruling:
+def add_victims(
+    state: ClusterState, ruling: Ruling, job: Job, victims: list[Pod], rule: TieBreakRule
+) -> Ruling:
     """Records the victims on the ruling's first seat, with the diagnosis that every preemption has."""
     first, infos = ruling.seated[0], [PodInfo(pod) for pod in victims]
     listed = described(state.catalog, infos)

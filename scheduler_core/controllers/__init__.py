@@ -49,7 +49,7 @@ def plan_delete(catalog: Catalog, refs: Iterable[Ref], *, now: datetime) -> Plan
     """Deletes objects at once, with their dependants. One that is gone already is passed over."""
     txn = CatalogTransaction(catalog, now)
     deleting.delete(txn, [obj for ref in refs if (obj := catalog.find(ref))])
-    return reactions.conclude(txn)
+    return reactions.commit(txn)
 
 
 def plan_finish(catalog: Catalog, pod_key: str, *, now: datetime, succeeded: bool = True) -> Plan:
@@ -60,7 +60,7 @@ def plan_finish(catalog: Catalog, pod_key: str, *, now: datetime, succeeded: boo
         raise InputError(Problem("cannot finish, as it has not been placed on a node", object=str(pod.ref)))
     txn = CatalogTransaction(catalog, now)
     lifecycle.finish(txn, pod, succeeded)
-    return reactions.conclude(txn)
+    return reactions.commit(txn)
 
 
 def plan_evict(catalog: Catalog, pods: Iterable[Pod], *, now: datetime, grace_seconds: float | None) -> Plan:
@@ -70,7 +70,7 @@ def plan_evict(catalog: Catalog, pods: Iterable[Pod], *, now: datetime, grace_se
         pod = txn.get(Pod, victim.key)
         if pod is not None and pod.metadata.uid == victim.metadata.uid:
             lifecycle.evict(txn, pod, grace_seconds)
-    return reactions.conclude(txn)
+    return reactions.commit(txn)
 
 
 def plan_due(catalog: Catalog, pod_keys: Iterable[str], *, now: datetime) -> Plan:
@@ -83,7 +83,7 @@ def plan_due(catalog: Catalog, pod_keys: Iterable[str], *, now: datetime) -> Pla
                 lifecycle.remove(txn, pod)
             else:
                 lifecycle.finish(txn, pod, succeeded=True)
-    return reactions.conclude(txn)
+    return reactions.commit(txn)
 
 
 def settle(catalog: Catalog, changes: Iterable[Change], *, now: datetime) -> Plan:

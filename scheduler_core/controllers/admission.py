@@ -5,8 +5,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import limit_ranges
-from scheduler_core.controllers.limit_ranges import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.pod import (
@@ -24,11 +22,18 @@ from scheduler_core.objects.policy import (
     SYSTEM_PRIORITIES,
     LimitItem,
     LimitRange,
+    LimitRangeSpec,
     PriorityClass,
     RuntimeClass,
 )
-from scheduler_core.objects.quantity import from_milli
-from scheduler_core.objects.requests import container_limits, container_requests, is_pod_level, thousandths
+from scheduler_core.objects.quantity import from_milli, milli
+from scheduler_core.objects.requests import (
+    Amounts,
+    container_limits,
+    container_requests,
+    is_pod_level,
+    thousandths,
+)
 from scheduler_core.objects.selectors import LabelSelectorRequirement
 
 Term = TypeVar("Term", PodAffinityTerm, SpreadConstraint)
@@ -40,8 +45,11 @@ _DEFAULT_TOLERATIONS = tuple(
 _BLANK = PodSpec()
 
 
-class Admission:
-    """Admitting a spec twice changes nothing more. Replicas get the very same spec object."""
+class AdmissionController:
+    """Applies the API server's defaults and admission plugins to pod specs.
+
+    Admitting a spec twice changes nothing more. Replicas get the very same spec object.
+    """
 
     def __init__(self, txn: CatalogTransaction) -> None:
         self._txn = txn
@@ -51,11 +59,8 @@ class Admission:
         self._admitted: dict[tuple[int, str], tuple[PodSpec, PodSpec, bool]] = {}
 
     @staticmethod
-    def of(txn: CatalogTransaction) -> "Admission":
-        if Admission not in txn.memo:
-            txn.memo[Admission] = Admission(txn)
-        admission: Admission = txn.memo[Admission]
-        return admission
+    def of(txn: CatalogTransaction) -> "AdmissionController":
+        return txn.cached(AdmissionController, lambda: AdmissionController(txn))
 
     def admit(self, spec: PodSpec, namespace: str, labels: Labels) -> PodSpec:
         """Raises RejectedError."""
@@ -72,7 +77,7 @@ class Admission:
             ranges = self._txn.all(LimitRange, namespace)
             self._limits[namespace] = [item for each in ranges for item in each.spec.limits]
         if self._limits[namespace]:
-            spec = limit_ranges.enforce(spec, self._limits[namespace])
+            spec = _enforce_limits(spec, self._limits[namespace])
         class_name, priority, policy = self._priority(spec)
         spec = replace(
             spec,
@@ -236,3 +241,85 @@ def _with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
     )
     constraints = tuple(_narrowed(each, labels) for each in spec.topology_spread_constraints)
     return replace(spec, affinity=affinity, topology_spread_constraints=constraints)
+
+
+class RejectedError(Exception):
+    """An API server would not create the pod."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(f"{field}: {message}")
+        self.field = field
+        """Relative to the pod's spec."""
+        self.message = message
+
+
+def with_limit_defaults(limit_range: LimitRange) -> LimitRange:
+    items = (
+        replace(
+            each,
+            default=each.max | each.default,
+            default_request=each.min | each.max | each.default | each.default_request,
+        )
+        if each.type == "Container"
+        else each
+        for each in limit_range.spec.limits
+    )
+    return replace(limit_range, spec=LimitRangeSpec(tuple(items)))
+
+
+def _enforce_limits(spec: PodSpec, items: list[LimitItem]) -> PodSpec:
+    """The LimitRanger admission plugin."""
+    per_container = [each for each in items if each.type == "Container"]
+    spec = replace(
+        spec,
+        containers=tuple(_with_container_defaults(each, per_container) for each in spec.containers),
+        init_containers=tuple(_with_container_defaults(each, per_container) for each in spec.init_containers),
+    )
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            requests, limits = (
+                thousandths(container.resources.requests),
+                thousandths(container.resources.limits),
+            )
+            at = f"{field}[{index}].resources"
+            for name, limit in limits.items():
+                if requests.get(name, 0) > limit:
+                    default = container.resources.limits[name]
+                    raise RejectedError(
+                        at, f"the {name} request is above the LimitRange's default limit of {default}"
+                    )
+            for item in per_container:
+                _check_limit(item, requests, limits, at)
+    for item in items:
+        if item.type == "Pod":
+            requests = container_requests(spec) | thousandths(spec.resources.requests)
+            _check_limit(
+                item, requests, container_limits(spec) | thousandths(spec.resources.limits), "containers"
+            )
+    return spec
+
+
+def _with_container_defaults(container: Container, items: list[LimitItem]) -> Container:
+    requests, limits = container.resources.requests, container.resources.limits
+    for item in items:
+        requests, limits = item.default_request | requests, item.default | limits
+    return replace(container, resources=Resources(requests, limits))
+
+
+def _check_limit(item: LimitItem, requests: Amounts, limits: Amounts, field: str) -> None:
+    rule = f"a LimitRange says that for each {item.type.lower()}"
+    for name, least in item.min.items():
+        if name not in requests or min(requests[name], limits.get(name, requests[name])) < milli(least):
+            raise RejectedError(field, f"{rule} the {name} request must be at least {least}")
+    for name, most in item.max.items():
+        if name not in limits or max(limits[name], requests.get(name, 0)) > milli(most):
+            raise RejectedError(field, f"{rule} the {name} limit must be set, and be at most {most}")
+    for name, ratio in item.max_limit_request_ratio.items():
+        if (
+            not requests.get(name)
+            or not limits.get(name)
+            or limits[name] * 1000 > requests[name] * milli(ratio)
+        ):
+            raise RejectedError(
+                field, f"{rule} the {name} limit must be set, and at most {ratio} times the request"
+            )

@@ -1,16 +1,16 @@
-"""Applies a bundle. Manifests are acted on; what a cluster stored (it has a uid) is only recorded."""
+"""Applies a bundle. Controllers act on manifests; an object that has a uid is only recorded."""
 
 from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers import (
+    applying,
     budgets,
-    cautions,
     defaults,
     deleting,
     given_pods,
-    hierarchies,
+    input_warnings,
     links,
     naming,
     pods,
@@ -21,13 +21,13 @@ from scheduler_core.controllers import (
     volumes,
     workloads,
 )
-from scheduler_core.controllers.admission import Admission
-from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.admission import AdmissionController, RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.limits import MAX_NEW_PODS
+from scheduler_core.objects.kueue import Cohort
+from scheduler_core.objects.limits import MAX_ANCESTORS, MAX_NEW_PODS
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.membership import KUEUE_QUEUE
 from scheduler_core.objects.meta import KubeObject
@@ -35,20 +35,22 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.objects.volcano import VolcanoJob
+from scheduler_core.objects.volcano import VolcanoJob, VolcanoQueue
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
 
 
 def apply(txn: CatalogTransaction, bundle: Bundle, prune: bool) -> dict[str, int]:
-    """Returns, if workloads made pods, the place in the bundle that each new pod comes from."""
+    """Returns each new pod's position in the bundle, if any workload made pods."""
     if prune:
         deleting.prune(txn, bundle.objects)
-    return _Application(txn, bundle).run()
+    return _BundleApplier(txn, bundle).run()
 
 
-class _Application:
+class _BundleApplier:
+    """Writes one bundle's objects to a transaction, and then runs the controllers on them."""
+
     def __init__(self, txn: CatalogTransaction, bundle: Bundle) -> None:
         self._txn = txn
         self._bundle = bundle
@@ -69,7 +71,7 @@ class _Application:
             for position in positions if kind is not Pod else ():
                 self._put(position, self._objects[position])
         links.check_ends(txn, self._given_links())
-        hierarchies.check_depth(txn)
+        applying._check_queue_depth(txn)
         self._put_pods()
         self._label_queued_pods()
         order = self._reconcile()
@@ -78,7 +80,7 @@ class _Application:
         given = (self._objects[each] for each in self._positions[PodDisruptionBudget])
         budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])
         quotas.warn_of_refusals(txn, [pod for pod in self._new_pods if pod.pending] + txn.made_pods)
-        cautions.warn(txn, self._recorded, self._new_pods)
+        input_warnings.warn(txn, self._recorded, self._new_pods)
         return order
 
     def _generate_names(self) -> None:
@@ -125,7 +127,7 @@ class _Application:
         return sources[position] if len(sources) == len(self._objects) else ""
 
     def _is_edited_export(self, obj: KubeObject, old: Any) -> bool:
-        """An API server raises the generation with every change of spec. If none did, a person made it."""
+        """Whether a person edited an exported object: its spec changed, but its generation did not."""
         if self._is_dump or old is None or not isinstance(obj, Workload | PodDisruptionBudget):
             return False
         same = (old.metadata.uid, old.metadata.generation) == (obj.metadata.uid, obj.metadata.generation)
@@ -138,7 +140,7 @@ class _Application:
             return volumes.keeping_volume(obj, old) if old.bound and not obj.spec.volume_name else obj
         if same and isinstance(obj, PersistentVolume):
             return volumes.keeping_claim(obj, old)
-        # These defaults change nothing in a real dump, and mend one that was written by hand.
+        # These defaults change nothing in a real dump, and complete one that was written by hand.
         return defaults.with_defaults(self._txn, obj, None) if isinstance(obj, _ALWAYS_DEFAULTED) else obj
 
     def _keeps_status(self, given: Any) -> bool:
@@ -146,7 +148,7 @@ class _Application:
         return given.status is not None and budget is not None and budget.status is not None
 
     def _put_pods(self) -> None:
-        txn, admission = self._txn, Admission.of(self._txn)
+        txn, admission = self._txn, AdmissionController.of(self._txn)
         any_known = txn.base.count(Pod) > 0
         for position in self._positions[Pod]:
             pod: Any = self._objects[position]
@@ -233,3 +235,25 @@ def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:
     if isinstance(obj, PodDisruptionBudget) and obj.metadata.uid:
         return replace(obj, metadata=metadata, status=None)
     return replace(obj, metadata=metadata)
+
+
+def _check_queue_depth(txn: CatalogTransaction) -> None:
+    """Limits the depth of Kueue's cohorts and Volcano's queues, as every decision walks up them."""
+    if any(txn.edited(Cohort)):
+        _check_ancestors(txn, Cohort.kind, {each.name: each.parent for each in txn.all(Cohort)})
+    if any(txn.edited(VolcanoQueue)):
+        _check_ancestors(
+            txn, VolcanoQueue.kind, {each.name: each.spec.parent for each in txn.all(VolcanoQueue)}
+        )
+
+
+def _check_ancestors(txn: CatalogTransaction, kind: str, parents: dict[str, str]) -> None:
+    for name, parent in parents.items():
+        ancestors: set[str] = set()
+        while parent and parent not in ancestors:
+            ancestors.add(parent)
+            parent = parents.get(parent, "")
+            if len(ancestors) > MAX_ANCESTORS:
+                message = f"has more than the limit of {MAX_ANCESTORS} ancestors"
+                return txn.findings.refuse(Problem(message, object=f"{kind} {name}"))
+    return None

@@ -16,8 +16,8 @@ PodChange = tuple[Pod | None, Pod | None]
 _Budgets = list[tuple[str, Selector]]
 
 
-class _Index:
-    """Finds the budgets that cover a pod without trying them all."""
+class _BudgetIndex:
+    """An index that finds the budgets covering a pod without trying them all."""
 
     def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
         self.entries: dict[tuple[str, ...], _Budgets] = {}
@@ -49,7 +49,7 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
         return
     stale = {each.key for each in edited if each.status is None}
     exempt = set(as_given)
-    index = _index_of(txn, exempt) if edited or exempt else _standing_index(txn.base)
+    index = _index_of(txn, exempt) if edited or exempt else _cached_index(txn.base)
     gained: Counter[str] = Counter()
     joined: Counter[tuple[str, object]] = Counter()
     for old, new in txn.edited(Pod) if index.entries else ():
@@ -72,7 +72,7 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
 
 
 def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:
-    keys = sorted(_standing_index(catalog).covering(pod)) if catalog.count(PodDisruptionBudget) else []
+    keys = sorted(_cached_index(catalog).covering(pod)) if catalog.count(PodDisruptionBudget) else []
     return [budget for key in keys if (budget := catalog.get(PodDisruptionBudget, key))]
 
 
@@ -83,13 +83,16 @@ def _coming_or_going(txn: CatalogTransaction, old: Pod | None, new: Pod | None) 
     return new if old is None and new.pending and new.key not in txn.given_pods else None
 
 
-def _index_of(txn: CatalogTransaction, exempt: set[str]) -> _Index:
-    return _Index(each for each in txn.all(PodDisruptionBudget) if each.key not in exempt)
+def _index_of(txn: CatalogTransaction, exempt: set[str]) -> _BudgetIndex:
+    return _BudgetIndex(each for each in txn.all(PodDisruptionBudget) if each.key not in exempt)
 
 
-def _standing_index(catalog: Catalog) -> _Index:
+def _cached_index(catalog: Catalog) -> _BudgetIndex:
     return catalog.derived(
-        _Index, (PodDisruptionBudget,), lambda: _Index(catalog.all(PodDisruptionBudget)), reads_status=False
+        _BudgetIndex,
+        (PodDisruptionBudget,),
+        lambda: _BudgetIndex(catalog.all(PodDisruptionBudget)),
+        reads_status=False,
     )
 
 
@@ -106,7 +109,7 @@ def _status(healthy: int, desired: int, expected: int) -> BudgetStatus:
 
 
 def _adjust(txn: CatalogTransaction, key: str, gain: int) -> bool:
-    """Spares a recount on each placement, provided that the status adds up."""
+    """Updates a budget's status without counting its pods again. False if the status is inconsistent."""
     budget = txn.get(PodDisruptionBudget, key)
     if budget is None or (status := budget.status) is None:
         return False
@@ -118,7 +121,7 @@ def _adjust(txn: CatalogTransaction, key: str, gain: int) -> bool:
 
 
 def _recompute(txn: CatalogTransaction, budgets: list[PodDisruptionBudget]) -> None:
-    index = _Index(budgets)
+    index = _BudgetIndex(budgets)
     members: dict[str, list[Pod]] = {each.key: [] for each in budgets}
     for pods in txn.by_namespace(Pod, {each.namespace for each in budgets}).values():
         for pod in pods:

@@ -1,4 +1,4 @@
-"""DaemonSets: one pod for each node that suits, tied to it by node affinity."""
+"""The DaemonSet controller: one pod for each eligible node, tied to it by node affinity."""
 
 from collections.abc import Iterable
 
@@ -41,7 +41,7 @@ def daemon_spec(workload: DaemonSet) -> PodSpec:
     return replace(spec, tolerations=(*own, *(each for each in added if each not in own)))
 
 
-def suits(spec: PodSpec, node: Node | None) -> tuple[bool, bool]:
+def should_run(spec: PodSpec, node: Node | None) -> tuple[bool, bool]:
     """Whether a daemon pod may start on the node, and whether one that is there may stay."""
     required = spec.affinity.node_affinity.required
     if (
@@ -57,10 +57,10 @@ def suits(spec: PodSpec, node: Node | None) -> tuple[bool, bool]:
     return effects <= {"PreferNoSchedule"}, "NoExecute" not in effects
 
 
-def cover(
+def sync_nodes(
     txn: CatalogTransaction, workload: DaemonSet, existing: list[Pod], node_names: Iterable[str]
 ) -> None:
-    """Brings the set's pods on these nodes in line."""
+    """Creates and deletes the DaemonSet's pods on these nodes, so that each eligible one has one."""
     spec = daemon_spec(workload)
     by_node: dict[str, list[Pod]] = {}
     for pod in existing:
@@ -68,7 +68,7 @@ def cover(
             by_node.setdefault(node_of(pod), []).append(pod)
     bare = []
     for name in node_names:
-        may_start, may_stay = suits(spec, txn.get(Node, name))
+        may_start, may_stay = should_run(spec, txn.get(Node, name))
         if may_start and name not in by_node:
             bare.append(name)
         for pod in () if may_stay else by_node.get(name, ()):

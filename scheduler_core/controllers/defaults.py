@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import limit_ranges, volumes
+from scheduler_core.controllers import volumes
+from scheduler_core.controllers.admission import with_limit_defaults
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
@@ -31,7 +32,7 @@ def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObj
                 obj, metadata=replace(obj.metadata, labels=obj.metadata.labels | {NAMESPACE_NAME: obj.name})
             )
         case LimitRange():
-            return limit_ranges.with_defaults(obj)
+            return with_limit_defaults(obj)
         case PersistentVolume():
             obj = replace(obj, status=obj.status if obj.status.phase else StorageStatus("Available"))
             return volumes.keeping_claim(obj, old) if old else obj

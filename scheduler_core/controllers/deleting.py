@@ -12,7 +12,7 @@ from scheduler_core.controllers import (
     volumes,
     workloads,
 )
-from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
@@ -29,16 +29,16 @@ _KIND_ORDER = {kind: index for index, kind in enumerate(KINDS.values())}
 
 def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
     """Owners go first, so that nothing replaces the pods that go with them."""
-    bereft = []
+    owners = []
     for given in sorted(objects, key=lambda each: _KIND_ORDER[type(each)]):
         obj = txn.get(type(given), given.key)
         if isinstance(obj, Pod):
             lifecycle.remove(txn, obj)
         elif obj is not None:
-            bereft.append(txn.controller_of(obj))
+            owners.append(txn.controller_of(obj))
             _delete_with_dependants(txn, obj)
     clear_nodes(txn, {each.name for each in objects if isinstance(each, Node)})
-    for owner in bereft:
+    for owner in owners:
         if isinstance(owner, Deployment) and txn.get(Deployment, owner.key):
             try:
                 workloads.reconcile(txn, owner, owner)
@@ -106,7 +106,7 @@ def prune(txn: CatalogTransaction, given: list[KubeObject]) -> None:
             volumes.release(txn, each)
     nodes = {each.name for each in gone if isinstance(each, Node)}
     for pod in txn.all(Pod) if nodes else ():
-        # Those that are in the input, or whose workload is, are made anew as it is applied.
+        # Those that are in the input, or whose workload is, are made again as it is applied.
         if pod.spec.node_name in nodes:
             pods.discard(txn, pod)
     clear_nodes(txn, nodes)

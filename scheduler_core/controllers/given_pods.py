@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.controllers import pods, volumes
-from scheduler_core.controllers.admission import Admission
+from scheduler_core.controllers.admission import AdmissionController
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects import gpus
 from scheduler_core.objects.membership import keeping_admission
@@ -16,7 +16,7 @@ from scheduler_core.objects.storage import Volume
 _NO_STATUS = PodStatus()
 
 
-def put_stored(txn: CatalogTransaction, admission: Admission, pod: Pod, old: Pod | None) -> Pod:
+def put_stored(txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None) -> Pod:
     """A pod that is still pending in the dump keeps the node that Stowage gave it. Raises RejectedError."""
     if pod.spec.priority is None and pod.pending:
         # Admission sets every pod's priority, so this one was typed with its uid and never stored.
@@ -30,7 +30,7 @@ def put_stored(txn: CatalogTransaction, admission: Admission, pod: Pod, old: Pod
 
 
 def put_manifest(
-    txn: CatalogTransaction, admission: Admission, pod: Pod, old: Pod | None
+    txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None
 ) -> tuple[Pod, bool]:
     """The pod as stored, and whether it is new. Raises RejectedError."""
     metadata, status = pod.metadata, pod.status

@@ -1,4 +1,4 @@
-"""Jobs, and CronJobs, which run once."""
+"""The Job and CronJob controllers. A CronJob runs once."""
 
 from collections.abc import Iterator
 from itertools import count, islice
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.controllers import naming, ownership, pods, queued
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Condition, ObjectMeta
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, Job
 
@@ -26,7 +26,7 @@ def _wanted(job: Job, succeeded: int, active: int) -> int:
 
 
 def run(txn: CatalogTransaction, job: Job, existing: list[Pod], at_most: int | None = None) -> None:
-    active = [pod for pod in existing if pods.is_active(pod)]
+    active = [pod for pod in existing if is_active(pod)]
     succeeded = max(job.status.succeeded, sum(pod.status.phase == "Succeeded" for pod in existing))
     missing = _wanted(job, succeeded, len(active)) - len(active)
     if missing < 0:
@@ -44,19 +44,19 @@ def _start(txn: CatalogTransaction, job: Job, existing: list[Pod], number: int, 
         factory.make(number, len(existing))
         return
     txn.allow_pods(number, job.template)
-    holders = [pod for pod in existing if pods.is_active(pod) or pod.status.phase == "Succeeded"]
+    holders = [pod for pod in existing if is_active(pod) or pod.status.phase == "Succeeded"]
     held = {as_int64(pod.metadata.annotations.get(COMPLETION_INDEX)) for pod in holders}
     # Indexes are handed out in order, so the lowest are those whose pods have succeeded and gone.
     gone = succeeded - sum(pod.finished for pod in holders)
     for index in map(str, islice(_free_indexes(held, gone), number)):
-        mark, metadata = {COMPLETION_INDEX: index}, factory.metadata
+        indexed, metadata = {COMPLETION_INDEX: index}, factory.metadata
         prefix = f"{job.name[: 56 - len(index)]}-{index}-"
         metadata = replace(
             metadata,
             name=next(naming.free_names(prefix, factory.taken)),
             generate_name=prefix,
-            labels=metadata.labels | mark,
-            annotations=metadata.annotations | mark,
+            labels=metadata.labels | indexed,
+            annotations=metadata.annotations | indexed,
         )
         pods.add(txn, metadata, factory.spec(metadata.labels))
 
@@ -72,7 +72,7 @@ def record(txn: CatalogTransaction, job: Job, succeeded: bool) -> Job:
     """Counts a pod that has just finished, and ends the Job if that was the last, or one failure too many."""
     status, spec = job.status, job.spec
     status = replace(status, succeeded=status.succeeded + succeeded, failed=status.failed + (not succeeded))
-    active = [pod for pod in txn.controlled_by(Pod, job) if pods.is_active(pod)]
+    active = [pod for pod in txn.controlled_by(Pod, job) if is_active(pod)]
     if status.failed > spec.backoff_limit:
         status = replace(status, conditions=(Condition("Failed", "True", "BackoffLimitExceeded"),))
         for pod in active:

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core.controllers import daemons, jobs, naming, pods, queued, stateful, workloads
-from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.membership import keeping_admission, unadmitted
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import RUN_FOR, Pod
+from scheduler_core.objects.pod import RUN_FOR, Pod, is_active
 from scheduler_core.objects.workloads import DaemonSet, Job, StatefulSet, Workload
 
 _PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
@@ -22,7 +22,7 @@ _WAIT_UNTIL_GONE = ("StatefulSet", "DaemonSet")
 
 
 def due_at(pod: Pod) -> datetime | None:
-    """When a sandbox ends the pod of its own accord: its grace period is over, or its run duration."""
+    """When a sandbox ends the pod by itself: at the end of its grace period or of its run duration."""
     if pod.metadata.deletion_timestamp is not None:
         return pod.metadata.deletion_timestamp
     duration, start = pod.metadata.annotations.get(RUN_FOR), pod.status.start_time
@@ -59,7 +59,7 @@ def remove(txn: CatalogTransaction, pod: Pod) -> None:
 
 
 def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> None:
-    """One pod replaces one pod, so a dump with more or fewer than a workload asks for keeps its size."""
+    """Replaces a pod that has left, one for one. A dump with too few or too many replicas keeps its size."""
     link = old.metadata.controller
     if link is None or link.kind == "Node" or old.finished:
         return
@@ -67,7 +67,7 @@ def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> No
     if link.kind in _WAIT_UNTIL_GONE:
         if new is not None and not finished:
             return
-    elif old.terminating or (new is not None and pods.is_active(new)):
+    elif old.terminating or (new is not None and is_active(new)):
         return
     owner = txn.controller_of(old)
     succeeded = new is not None and new.status.phase == "Succeeded"
@@ -103,7 +103,7 @@ def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:
         case StatefulSet():
             return stateful.wants(owner, pod)
         case DaemonSet():
-            return daemons.suits(daemons.daemon_spec(owner), txn.get(Node, daemons.node_of(pod)))[0]
+            return daemons.should_run(daemons.daemon_spec(owner), txn.get(Node, daemons.node_of(pod)))[0]
     link = pod.metadata.controller
     return link is not None and (link.kind != "DaemonSet" or txn.get(Node, daemons.node_of(pod)) is not None)
 
@@ -136,7 +136,7 @@ def _recreate(txn: CatalogTransaction, pod: Pod, owner: object, keeps_name: bool
 
 
 def _forget_old_runs(txn: CatalogTransaction, owner: KubeObject) -> None:
-    """Pods with a run duration end and are replaced for ever, so their remains must not pile up."""
+    """Deletes the oldest finished pods. Pods with a run duration are replaced for ever, and would pile up."""
     finished = [pod for pod in txn.controlled_by(Pod, owner) if pod.finished]
     finished.sort(key=lambda pod: (pod != txn.base.get(Pod, pod.key), pod.status.start_time or txn.now))
     for pod in finished[:-_FINISHED_PODS_KEPT]:

@@ -33,32 +33,34 @@ def pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
 
 
 def _absent_owners(txn: CatalogTransaction) -> dict[tuple[str, str, str], list[str]]:
-    """Names such as web-7d4b9c, filed under the workload that they would be named after."""
-    if _absent_owners not in txn.memo:
+    """The names of pods' controllers, such as web-7d4b9c, by the workload that they are named after."""
+
+    def find() -> dict[tuple[str, str, str], list[str]]:
         found: dict[tuple[str, str, str], list[str]] = {}
         for namespace, kind, name in sorted(txn.controllers(Pod)):
             found.setdefault((namespace, kind, name.rpartition("-")[0]), []).append(name)
-        txn.memo[_absent_owners] = found
-    owners: dict[tuple[str, str, str], list[str]] = txn.memo[_absent_owners]
-    return owners
+        return found
+
+    return txn.cached(_absent_owners, find)
 
 
 def unowned_pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
     """The pods that came in the same input, match the workload's selector and name no controller."""
-    if unowned_pods_of not in txn.memo:
+
+    def build_index() -> dict[tuple[str, str, str], list[str]]:
         by_label: dict[tuple[str, str, str], list[str]] = {}
         for key, given in txn.given_pods.items():
             if given.metadata.controller is None:
                 for label in given.metadata.labels.items():
                     by_label.setdefault((given.metadata.namespace, *label), []).append(key)
-        txn.memo[unowned_pods_of] = by_label
-    selector = workload.pod_selector
+        return by_label
+
+    index, selector = txn.cached(unowned_pods_of, build_index), workload.pod_selector
     if isinstance(workload, Job):
         # A Job's template labels are not a selector: other pods may carry them too.
         selector = Selector.of_labels({"job-name": workload.name})
     elif isinstance(workload, CronJob):
         return []
-    index = txn.memo[unowned_pods_of]
     keys = [key for anchor in selector.anchors or () for key in index.get((workload.namespace, *anchor), ())]
     return [
         pod

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, queued, volumes
-from scheduler_core.controllers.admission import Admission
+from scheduler_core.controllers.admission import AdmissionController
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import Condition, Labels, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
@@ -15,10 +15,6 @@ from scheduler_core.objects.workloads import Workload
 PENDING = PodStatus(phase="Pending")
 _GATED = PodStatus(phase="Pending", conditions=(Condition("PodScheduled", "False", "SchedulingGated"),))
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-
-
-def is_active(pod: Pod) -> bool:
-    return not (pod.finished or pod.terminating)
 
 
 def first_status(txn: CatalogTransaction, spec: PodSpec) -> PodStatus:
@@ -64,7 +60,7 @@ def discard_surplus(txn: CatalogTransaction, pods: list[Pod], count: int) -> Non
 
 
 class PodFactory:
-    """Stamps out a workload's pods, which share their spec and labels."""
+    """Creates a workload's pods, which share their spec and labels."""
 
     def __init__(
         self,
@@ -87,7 +83,7 @@ class PodFactory:
         self.metadata = queued.with_queue_of(txn, owner, metadata)
 
     def spec(self, labels: Labels) -> PodSpec:
-        return Admission.of(self._txn).admit(self._written, self.metadata.namespace, labels)
+        return AdmissionController.of(self._txn).admit(self._written, self.metadata.namespace, labels)
 
     def taken(self, name: str) -> bool:
         return self._txn.used(Pod, f"{self.metadata.namespace}/{name}")

@@ -22,35 +22,37 @@ def warn_of_refusals(txn: CatalogTransaction, new_pods: list[Pod]) -> None:
     present = txn.by_namespace(Pod, {pod.namespace for pod in waiting})
     keys = {pod.key for pod in waiting}
     for namespace, pods in present.items():
-        ledgers = [_Ledger(each) for each in quotas if each.namespace == namespace]
+        tallies = [_QuotaUsage(each) for each in quotas if each.namespace == namespace]
         for pod in pods:
             if pod.key not in keys and not pod.finished:
-                _charge(ledgers, pod.spec)
+                _charge(tallies, pod.spec)
         for pod in (each for each in waiting if each.metadata.namespace == namespace):
-            refusals = [(each.quota, why) for each in ledgers if (why := each.refusal(pod.spec))]
+            refusals = [(each.quota, why) for each in tallies if (why := each.refusal(pod.spec))]
             for quota, why in refusals:
                 txn.findings.warn(f"{pod.ref}: ResourceQuota {quota.name} would refuse it: {why}", quota.ref)
             if not refusals:
-                _charge(ledgers, pod.spec)
+                _charge(tallies, pod.spec)
 
 
 def tightest(catalog: Catalog, pod: Pod) -> tuple[str, int] | None:
     """The quota that admits the fewest more pods like this one, and how many it admits."""
-    ledgers = [_Ledger(each) for each in catalog.all(ResourceQuota, pod.namespace)]
-    for each in catalog.all(Pod, pod.namespace) if ledgers else ():
+    tallies = [_QuotaUsage(each) for each in catalog.all(ResourceQuota, pod.namespace)]
+    for each in catalog.all(Pod, pod.namespace) if tallies else ():
         if not each.finished:
-            _charge(ledgers, each.spec)
+            _charge(tallies, each.spec)
     rooms = [
-        (ledger.quota.name, max(milli(hard) - ledger.used[name], 0) // amount)
-        for ledger in ledgers
-        if ledger.covers(pod.spec)
+        (tally.quota.name, max(milli(hard) - tally.used[name], 0) // amount)
+        for tally in tallies
+        if tally.covers(pod.spec)
         for name, amount in _usage(pod.spec).items()
-        if amount and (hard := ledger.quota.spec.hard.get(name))
+        if amount and (hard := tally.quota.spec.hard.get(name))
     ]
     return min(rooms, key=lambda room: room[1], default=None)
 
 
-class _Ledger:
+class _QuotaUsage:
+    """One ResourceQuota, and how much of it is in use."""
+
     def __init__(self, quota: ResourceQuota) -> None:
         self.quota = quota
         self.used: Counter[str] = Counter()
@@ -79,11 +81,11 @@ class _Ledger:
         return None
 
 
-def _charge(ledgers: list[_Ledger], spec: PodSpec) -> None:
+def _charge(tallies: list[_QuotaUsage], spec: PodSpec) -> None:
     usage = _usage(spec)
-    for ledger in ledgers:
-        if ledger.covers(spec):
-            ledger.used.update(usage)
+    for tally in tallies:
+        if tally.covers(spec):
+            tally.used.update(usage)
 
 
 def _usage(spec: PodSpec) -> Amounts:

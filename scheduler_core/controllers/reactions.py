@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from scheduler_core.controllers import budgets, daemons, deleting, lifecycle, pods, volumes, workloads
-from scheduler_core.controllers.limit_ranges import RejectedError
+from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction, Plan
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.pod import Pod, PodStatus, is_active
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.workloads import DaemonSet
@@ -16,7 +16,7 @@ from scheduler_core.objects.workloads import DaemonSet
 NodeChange = tuple[Node | None, Node | None]
 
 
-def conclude(txn: CatalogTransaction) -> Plan:
+def commit(txn: CatalogTransaction) -> Plan:
     budgets.update(txn)
     return Plan(txn.changes(), txn.findings.warnings)
 
@@ -70,9 +70,9 @@ def _react(txn: CatalogTransaction, changes: list[Change]) -> None:
 
 def _react_to_pod(txn: CatalogTransaction, old: Pod, new: Pod | None) -> None:
     current = txn.get(Pod, old.key)
-    if new is None or not pods.is_active(new):
+    if new is None or not is_active(new):
         lifecycle.react_to_departure(txn, old, new)
-    elif current is None or not pods.is_active(current):
+    elif current is None or not is_active(current):
         return
     elif not current.spec.node_name and current.status.phase == "Running":
         txn.put(Pod(current.metadata, current.spec, pods.PENDING))
@@ -85,17 +85,17 @@ def follow_nodes(
     changes: Iterable[NodeChange],
     concerns: Callable[[DaemonSet, Node], bool] = lambda *_: True,
 ) -> None:
-    """Daemon pods come and go where a change alters whether a node suits them."""
+    """Creates or deletes daemon pods on the nodes that a change made eligible or ineligible."""
     changed = [(old, new) for old, new in changes if new is not None]
     for workload in txn.all(DaemonSet) if changed else ():
         spec = daemons.daemon_spec(workload)
         names = [
             new.name
             for old, new in changed
-            if concerns(workload, new) and daemons.suits(spec, old) != daemons.suits(spec, new)
+            if concerns(workload, new) and daemons.should_run(spec, old) != daemons.should_run(spec, new)
         ]
         try:
             if names:
-                daemons.cover(txn, workload, txn.controlled_by(Pod, workload), names)
+                daemons.sync_nodes(txn, workload, txn.controlled_by(Pod, workload), names)
         except RejectedError as error:
             workloads.warn_of_rejection(txn, workload, error)

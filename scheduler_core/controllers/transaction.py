@@ -1,10 +1,10 @@
 """A catalog with edits laid over it. Writing here costs a dict entry, far less than a catalog's `put`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -18,16 +18,21 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodTemplate
 
 T = TypeVar("T", bound=KubeObject)
-_Owner = tuple[str, str, str]
+V = TypeVar("V")
+_OwnerKey = tuple[str, str, str]
 
 
 @dataclass
 class Plan:
+    """The changes to apply to a catalog, in order, with warnings about them."""
+
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 class CatalogTransaction:
+    """Uncommitted edits on top of a catalog. Reads see the edits; the catalog itself is not changed."""
+
     def __init__(self, base: Catalog, now: datetime) -> None:
         self.base = base
         self.now = now
@@ -36,19 +41,25 @@ class CatalogTransaction:
         """The pods that the input itself holds. No controller deletes or replaces them on arrival."""
         self.made_pods: list[Pod] = []
         """The pods that controllers made."""
-        self.memo: dict[Any, Any] = {}
+        self._memo: dict[Any, Any] = {}
         self._stamp = now.isoformat()
         self._edits: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
-        self._owned: dict[type[KubeObject], dict[_Owner, list[str]]] = {}
+        self._owned: dict[type[KubeObject], dict[_OwnerKey, list[str]]] = {}
         self._pods_allowed = MAX_NEW_PODS
         self._bytes_allowed = MAX_NEW_POD_BYTES
+
+    def cached(self, key: Hashable, build: Callable[[], V]) -> V:
+        """A value that is built once for the whole transaction. Later edits do not update it."""
+        if key not in self._memo:
+            self._memo[key] = build()
+        return cast(V, self._memo[key])
 
     def get(self, kind: type[T], key: str) -> T | None:
         edits = self._edits[kind]
         return edits[key] if key in edits else self.base.get(kind, key)
 
     def used(self, kind: type[KubeObject], key: str) -> bool:
-        """Whether the name is taken, or was until a moment ago."""
+        """Whether the name is taken, or was taken when the transaction began."""
         return key in self._edits[kind] or self.base.get(kind, key) is not None
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
@@ -84,7 +95,7 @@ class CatalogTransaction:
             and link.in_group_of(owner)
         ]
 
-    def controllers(self, kind: type[KubeObject]) -> set[_Owner]:
+    def controllers(self, kind: type[KubeObject]) -> set[_OwnerKey]:
         return {*self.base.controllers(kind), *self._owners(kind)}
 
     def controller_of(self, obj: KubeObject) -> KubeObject | None:
@@ -156,7 +167,7 @@ class CatalogTransaction:
                     changes.append(Change(old, new))
         return changes
 
-    def _owners(self, kind: type[KubeObject]) -> dict[_Owner, list[str]]:
+    def _owners(self, kind: type[KubeObject]) -> dict[_OwnerKey, list[str]]:
         if kind not in self._owned:
             self._owned[kind] = {}
             for key, each in self._edits[kind].items():
@@ -171,6 +182,6 @@ def too_many_pods() -> InputError:
     )
 
 
-def _index(owned: dict[_Owner, list[str]], key: str, obj: KubeObject) -> None:
+def _index(owned: dict[_OwnerKey, list[str]], key: str, obj: KubeObject) -> None:
     if link := obj.metadata.controller:
         owned.setdefault((obj.metadata.namespace, link.kind, link.name), []).append(key)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, pods
-from scheduler_core.controllers.admission import Admission
+from scheduler_core.controllers.admission import AdmissionController
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler_core.objects.meta import ObjectMeta
@@ -93,7 +93,7 @@ def _make(
         scheduler_name=template.spec.scheduler_name if own_scheduler else job.spec.scheduler_name,
         priority_class_name=template.spec.priority_class_name or job.spec.priority_class_name,
     )
-    spec = Admission.of(txn).admit(written, job.namespace, labels)
+    spec = AdmissionController.of(txn).admit(written, job.namespace, labels)
     for index in indexes:
         metadata = ObjectMeta(
             name=f"{job.name}-{name}-{index}",

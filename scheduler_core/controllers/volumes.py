@@ -44,9 +44,9 @@ def _annotated(obj: KubeObject, annotations: dict[str, str]) -> ObjectMeta:
     return replace(obj.metadata, annotations=obj.metadata.annotations | annotations)
 
 
-def _binding_marks(obj: KubeObject) -> dict[str, str]:
-    marks = (BIND_COMPLETED, BOUND_BY_CONTROLLER, SELECTED_NODE)
-    return {key: value for key, value in obj.metadata.annotations.items() if key in marks}
+def _binding_annotations(obj: KubeObject) -> dict[str, str]:
+    keys = (BIND_COMPLETED, BOUND_BY_CONTROLLER, SELECTED_NODE)
+    return {key: value for key, value in obj.metadata.annotations.items() if key in keys}
 
 
 def is_default(storage_class: StorageClass) -> bool:
@@ -71,14 +71,14 @@ def keeping_volume(claim: PersistentVolumeClaim, old: PersistentVolumeClaim) -> 
     if spec.volume_name not in ("", old.spec.volume_name) or claim.bound:
         return replace(claim, spec=spec)
     spec = replace(spec, volume_name=old.spec.volume_name)
-    return PersistentVolumeClaim(_annotated(claim, _binding_marks(old)), spec, old.status)
+    return PersistentVolumeClaim(_annotated(claim, _binding_annotations(old)), spec, old.status)
 
 
 def keeping_claim(volume: PersistentVolume, old: PersistentVolume) -> PersistentVolume:
-    if volume.spec.claim_ref or old.status.phase == "Released" or not _binding_marks(old):
+    if volume.spec.claim_ref or old.status.phase == "Released" or not _binding_annotations(old):
         return volume
     spec = replace(volume.spec, claim_ref=old.spec.claim_ref)
-    return PersistentVolume(_annotated(volume, _binding_marks(old)), spec, old.status)
+    return PersistentVolume(_annotated(volume, _binding_annotations(old)), spec, old.status)
 
 
 def create_claim(txn: CatalogTransaction, template: ClaimTemplate, metadata: ObjectMeta) -> None:
@@ -115,10 +115,11 @@ def create_ephemeral_claims(txn: CatalogTransaction, pod: Pod) -> None:
 
 
 def _smallest_free_volume(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-    if "free volumes" not in txn.memo:
+    def by_size() -> list[PersistentVolume]:
         free = (each for each in txn.all(PersistentVolume) if each.spec.claim_ref is None)
-        txn.memo["free volumes"] = sorted(free, key=lambda each: each.millibytes)
-    volumes: list[PersistentVolume] = txn.memo["free volumes"]
+        return sorted(free, key=lambda each: each.millibytes)
+
+    volumes = txn.cached("free volumes", by_size)
     for index, volume in enumerate(volumes):
         if (
             volume.suits(claim)

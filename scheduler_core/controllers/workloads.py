@@ -1,16 +1,26 @@
-"""Brings a workload's pods in line with it."""
+"""Creates and deletes a workload's pods to match its spec. The replica controllers are here too."""
 
-from scheduler_core.controllers import daemons, jobs, ownership, pods, queued, replicas, stateful
-from scheduler_core.controllers.limit_ranges import RejectedError
+from itertools import chain, count
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler_core.controllers import daemons, jobs, naming, ownership, pods, queued, stateful
+from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
+from scheduler_core.objects.selectors import LabelSelector
 from scheduler_core.objects.workloads import (
+    POD_TEMPLATE_HASH,
+    TEMPLATE_HASH,
     CronJob,
     DaemonSet,
     Deployment,
     Job,
     ReplicaSet,
+    ReplicaSetSpec,
     Replicated,
     ReplicationController,
     StatefulSet,
@@ -35,13 +45,13 @@ def reconcile(txn: CatalogTransaction, workload: Workload, old: Workload | None)
     existing += [ownership.adopt(txn, pod, workload) for pod in ownership.unowned_pods_of(txn, workload)]
     match workload:
         case Deployment():
-            replicas.scale_deployment(txn, workload, existing)
+            _scale_deployment(txn, workload, existing)
         case ReplicaSet() | ReplicationController():
-            replicas.scale(txn, workload, existing)
+            _scale_replica_set(txn, workload, existing)
         case StatefulSet():
             stateful.scale(txn, workload, existing)
         case DaemonSet():
-            daemons.cover(txn, workload, existing, [node.name for node in txn.all(Node)])
+            daemons.sync_nodes(txn, workload, existing, [node.name for node in txn.all(Node)])
         case Job():
             jobs.run(txn, workload, existing)
         case CronJob():
@@ -68,3 +78,63 @@ def _without_outdated(
         if child.template_hash != workload.template_hash and not txn.controlled_by(Pod, child):
             txn.delete(child)
     return current
+
+
+def _scale_replica_set(
+    txn: CatalogTransaction, workload: ReplicaSet | ReplicationController, existing: list[Pod]
+) -> None:
+    active = [pod for pod in existing if is_active(pod)]
+    missing = (workload.spec.replicas or 0) - len(active)
+    if missing > 0:
+        pods.PodFactory(txn, workload).make(missing, len(existing))
+    elif missing < 0:
+        pods.discard_surplus(txn, active, -missing)
+
+
+def _scale_deployment(txn: CatalogTransaction, deployment: Deployment, existing: list[Pod]) -> None:
+    active = [pod for pod in existing if is_active(pod)]
+    missing = (deployment.spec.replicas or 0) - len(active)
+    if missing > 0:
+        pods.PodFactory(txn, _current_set(txn, deployment, active)).make(missing, len(existing))
+    elif missing < 0:
+        pods.discard_surplus(txn, active, -missing)
+    for each in txn.controlled_by(ReplicaSet, deployment) if missing else ():
+        size = sum(map(is_active, txn.controlled_by(Pod, each)))
+        txn.put(replace(each, spec=replace(each.spec, replicas=size)))
+
+
+def _current_set(txn: CatalogTransaction, deployment: Deployment, active: list[Pod]) -> ReplicaSet:
+    for each in ownership.children_of(txn, deployment):
+        if isinstance(each, ReplicaSet) and each.template_hash == deployment.template_hash:
+            return each
+    revision = _revision(txn, deployment, active)
+    label = {POD_TEMPLATE_HASH: revision}
+    template, selector = deployment.template, deployment.spec.selector or LabelSelector()
+    template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | label))
+    metadata = ObjectMeta(
+        name=_set_name(deployment, revision),
+        namespace=deployment.namespace,
+        labels=template.metadata.labels,
+        annotations={TEMPLATE_HASH: deployment.template_hash},
+        owner_references=naming.owned_by(deployment),
+    )
+    selector = replace(selector, match_labels=selector.match_labels | label)
+    return txn.create(ReplicaSet(metadata, ReplicaSetSpec(deployment.spec.replicas, selector, template)))
+
+
+def _set_name(deployment: Deployment, revision: str) -> str:
+    return f"{deployment.name[: 252 - len(revision)]}-{revision}"
+
+
+def _revision(txn: CatalogTransaction, deployment: Deployment, active: list[Pod]) -> str:
+    """The pod-template-hash: its pods' own, if the dump lacks their ReplicaSet, or else a repeatable one."""
+    inherited = [
+        revision for pod in active[:1] if (revision := pod.metadata.labels.get(POD_TEMPLATE_HASH, ""))
+    ]
+    seed = msgspec.json.encode(deployment.template, order="sorted")
+    fresh = (naming.suffix(seed + str(attempt).encode(), 10) for attempt in count())
+    return next(
+        revision
+        for revision in chain(filter(str.isalnum, map(str.lower, inherited)), fresh)
+        if not txn.used(ReplicaSet, f"{deployment.namespace}/{_set_name(deployment, revision)}")
+    )

@@ -7,11 +7,17 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, Declined, Nomination
 from scheduler_core.framework.extender import extender_filters, extender_scores
-from scheduler_core.framework.filtering import rivals, run_filters, run_pre_filters
+from scheduler_core.framework.filtering import (
+    SamplingCursor,
+    nodes_to_find,
+    nominated_overlay,
+    run_filters,
+    run_pre_filters,
+    with_rejected,
+)
 from scheduler_core.framework.plugin import PluginError, Rejection
 from scheduler_core.framework.profile import fault
-from scheduler_core.framework.sampling import Cursor, nodes_to_find, overruled
-from scheduler_core.framework.scoring import draw, run_scores, total
+from scheduler_core.framework.scoring import break_tie, run_scores, total
 from scheduler_core.framework.verdicts import Verdicts
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.view import NodeView
@@ -21,7 +27,7 @@ logger = logging.getLogger("stowage.decisions")
 _OUTSIDE_DOMAIN = Rejection.of("OutsideDomain", "node(s) were outside the gang's domain", unresolvable=True)
 
 
-def attempt(cycle: Cycle, cursor: Cursor, within: Mask | None, preempt: bool) -> Decision:
+def attempt(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: bool) -> Decision:
     try:
         decision = _decide(cycle, cursor, within, preempt)
     except PluginError as error:
@@ -31,7 +37,7 @@ def attempt(cycle: Cycle, cursor: Cursor, within: Mask | None, preempt: bool) ->
     return decision
 
 
-def _decide(cycle: Cycle, cursor: Cursor, within: Mask | None, preempt: bool) -> Decision:
+def _decide(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: bool) -> Decision:
     state, profile = cycle.state, cycle.profile
     if not state.nodes.size:
         message = "no nodes available to schedule pods"
@@ -52,11 +58,11 @@ def _decide(cycle: Cycle, cursor: Cursor, within: Mask | None, preempt: bool) ->
         # Indexing by a mask is several times slower than by its positions.
         best = (totals == totals.item(totals.argmax())).nonzero()[0]
         rows = best if verdicts.rejected is None else rows[best]
-    node = state.nodes.names[draw(cycle, rows)]
+    node = state.nodes.names[break_tie(cycle, rows)]
     return Decision(cycle.pod, profile.name, "scheduled", node, cycle=cycle, verdicts=verdicts, scores=scores)
 
 
-def _find_feasible(cycle: Cycle, cursor: Cursor, within: Mask | None) -> Verdicts:
+def _find_feasible(cycle: Cycle, cursor: SamplingCursor, within: Mask | None) -> Verdicts:
     table, profile = cycle.state.nodes, cycle.profile
     verdicts = run_pre_filters(cycle)
     if verdicts.blanket:
@@ -66,10 +72,10 @@ def _find_feasible(cycle: Cycle, cursor: Cursor, within: Mask | None) -> Verdict
         verdicts.reject("Coscheduling", ~within, _OUTSIDE_DOMAIN)
     samples = profile.takes_first_fit or profile.percentage is not None
     eligible = verdicts.passed() if samples else None
-    run_filters(cycle, NodeView(cycle.state), rivals(cycle), verdicts)
+    run_filters(cycle, NodeView(cycle.state), nominated_overlay(cycle), verdicts)
     nominated = table.row_of.get(cycle.pod.status.nominated_node_name)
     if nominated is not None and verdicts.passed()[nominated]:
-        alone = extender_filters(cycle, overruled(verdicts, table.all_rows != nominated))
+        alone = extender_filters(cycle, with_rejected(verdicts, table.all_rows != nominated))
         if alone.passed()[nominated]:
             return alone
     if eligible is not None:

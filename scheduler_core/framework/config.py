@@ -37,11 +37,15 @@ def seconds(duration: str) -> float:
 
 
 class PluginEntry(Args):
+    """A plugin's name and weight, in a list of enabled or disabled plugins."""
+
     name: str
     weight: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = 0
 
 
 class PluginSet(Args):
+    """The plugins enabled and disabled at one extension point."""
+
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
@@ -53,11 +57,15 @@ Point = Literal[
 
 
 class PluginConfig(Args):
+    """An entry of a profile's `pluginConfig`: one plugin's arguments."""
+
     name: str
     args: dict[str, Any] = {}
 
 
 class ProfileConfig(Args):
+    """An entry of `profiles`."""
+
     scheduler_name: str | None = None
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: dict[Point, PluginSet] = {}
@@ -65,11 +73,15 @@ class ProfileConfig(Args):
 
 
 class ManagedResource(Args):
+    """An extended resource that an extender is responsible for."""
+
     name: str
     ignored_by_scheduler: bool = False
 
 
 class TlsConfig(Args):
+    """An extender's `tlsConfig`."""
+
     insecure: bool = False
     server_name: str = ""
     cert_file: str = ""
@@ -81,6 +93,8 @@ class TlsConfig(Args):
 
 
 class ExtenderConfig(Args):
+    """An entry of `extenders`."""
+
     url_prefix: str = ""
     filter_verb: str = ""
     preempt_verb: str = ""
@@ -101,6 +115,8 @@ class ExtenderConfig(Args):
 
 
 class LeaderElection(Args):
+    """The `leaderElection` section. It is validated and not used."""
+
     leader_elect: bool = True
     lease_duration: str = "15s"
     renew_deadline: str = "10s"
@@ -119,7 +135,7 @@ class LeaderElection(Args):
 
 
 class ClientConnection(Args):
-    """Accepted and unused: credentials never come from a configuration."""
+    """The `clientConnection` section. It is not used: credentials never come from a configuration."""
 
     kubeconfig: str = ""
     accept_content_types: str = ""
@@ -129,6 +145,8 @@ class ClientConnection(Args):
 
 
 class Configuration(Args):
+    """A whole KubeSchedulerConfiguration."""
+
     api_version: str = f"{GROUP}/v1"
     kind: str = KIND
     parallelism: Positive = 16

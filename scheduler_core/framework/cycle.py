@@ -23,6 +23,8 @@ Evaluate = Callable[["Cycle", NodeView], Column | int | None]
 
 
 class Cycle:
+    """The state of one attempt to place one pod, shared by its stages. Upstream calls it CycleState."""
+
     __slots__ = (
         "bare_nodes",
         "filters",
@@ -57,9 +59,9 @@ class Cycle:
         return self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)
 
     def reuse(self, plugin: Plugin, stage: str, evaluate: Evaluate) -> Column | int:
-        """A stage's result over all nodes, taken from an earlier like pod as far as it still holds.
+        """A stage's result for all nodes, reusing what still holds from a pod of the same signature.
 
-        It is an int where all nodes get the same.
+        It is an int if all nodes get the same value.
         """
         key = self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)
         if plugin.reads is not Reads.NODES:
@@ -76,11 +78,16 @@ class Cycle:
             return state.columns.per_row(key, compute)
         usage = self.info.shape.usage
         return state.columns.per_total(
-            key, compute, usage, lambda rows: _as_column(evaluate, self, _WithOneMore(state, rows, usage))
+            key,
+            compute,
+            usage,
+            lambda rows: _as_column(evaluate, self, _ViewWithOneMorePod(state, rows, usage)),
         )
 
 
-class _WithOneMore(NodeView):
+class _ViewWithOneMorePod(NodeView):
+    """A view in which every node has one more pod of a given usage."""
+
     __slots__ = ("_usage",)
 
     def __init__(self, state: ClusterState, rows: Rows, usage: Amounts) -> None:

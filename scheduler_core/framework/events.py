@@ -1,4 +1,4 @@
-"""Changes sorted into the few kinds that can matter to a rejected pod."""
+"""Sorts changes into the kinds of event that can help a rejected pod."""
 
 from enum import Flag, auto
 
@@ -10,6 +10,8 @@ from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeCla
 
 
 class Event(Flag):
+    """The kinds of cluster event. A plugin lists in `wakes_on` those that can help a pod that it rejected."""
+
     NONE = 0
     NODE_ADDED = auto()
     NODE_UPDATED = auto()

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 
 class Explanation:
-    """Takes a few bytes a node until it is rendered."""
+    """Each node's verdict or scores in one decision. It takes a few bytes a node until it is rendered."""
 
     def __init__(self, names: list[str], verdicts: Verdicts, scores: list[PluginScores]) -> None:
         self._names = names

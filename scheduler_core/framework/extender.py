@@ -10,7 +10,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import Cluster, PluginError, Refused, Rejection, Reservation
 from scheduler_core.framework.profile import logger
 from scheduler_core.framework.scoring import PluginScores
-from scheduler_core.framework.verdicts import Stage, Verdicts
+from scheduler_core.framework.verdicts import FilterResult, Verdicts
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.arrays import Ints
@@ -24,7 +24,7 @@ _MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 class ExtenderAccess(Protocol):
-    """The network, which the engine does not touch itself."""
+    """The way to call extenders over the network, which the engine does not do itself."""
 
     def objection(self, config: ExtenderConfig) -> str | None:
         """Why this extender may not be used, if it may not."""
@@ -34,6 +34,8 @@ class ExtenderAccess(Protocol):
 
 
 class Extender:
+    """A client for one scheduler extender."""
+
     def __init__(self, config: ExtenderConfig, access: ExtenderAccess) -> None:
         self.config = config
         self.name = config.url_prefix
@@ -47,7 +49,7 @@ class Extender:
             for each in (*pod.spec.containers, *pod.spec.init_containers)
         )
 
-    def filter(self, cycle: Cycle, rows: Ints) -> Stage:
+    def filter(self, cycle: Cycle, rows: Ints) -> FilterResult:
         table = cycle.state.nodes
         reply = self._call(self.config.filter_verb, self._about_nodes(cycle, rows))
         if reply.get("error"):
@@ -55,33 +57,38 @@ class Extender:
         if self.config.node_cache_capable and reply.get("nodenames") is not None:
             survivors = reply["nodenames"]
         else:
-            survivors = [each["metadata"]["name"] for each in _folded(reply.get("nodes")).get("items") or ()]
+            survivors = [
+                each["metadata"]["name"] for each in _lower_keys(reply.get("nodes")).get("items") or ()
+            ]
             cycle.bare_nodes = True
         asked = {table.names[row] for row in rows.tolist()}
-        if strangers := set(survivors) - asked:
+        if unknown := set(survivors) - asked:
             raise PluginError(
-                f'extender "{self.name}" claims a filtered node "{min(strangers)}" '
+                f'extender "{self.name}" claims a filtered node "{min(unknown)}" '
                 "which is not in the input node list"
             )
-        curable, hopeless = reply.get("failednodes") or {}, reply.get("failedandunresolvablenodes") or {}
+        resolvable, unresolvable = (
+            reply.get("failednodes") or {},
+            reply.get("failedandunresolvablenodes") or {},
+        )
         numbers: dict[Rejection, int] = {}
         codes = np.zeros(table.size, np.int64)
         for name in sorted(asked - set(survivors)):
-            message = hopeless.get(name, curable.get(name))
-            # A node dropped without a word has no reason, and preemption does not try it.
+            message = unresolvable.get(name, resolvable.get(name))
+            # A node dropped with no message has no reason, and preemption does not try it.
             rejection = (
                 Rejection((), unresolvable=True)
                 if message is None
-                else Rejection.of("Extender", str(message), unresolvable=name in hopeless)
+                else Rejection.of("Extender", str(message), unresolvable=name in unresolvable)
             )
             codes[table.row_of[name]] = numbers.setdefault(rejection, len(numbers) + 1)
         meanings = list(numbers)
-        return Stage(self.name, codes, lambda code: meanings[code - 1])
+        return FilterResult(self.name, codes, lambda code: meanings[code - 1])
 
     def prioritize(self, cycle: Cycle, rows: Ints) -> PluginScores:
         reply = self._access.post(self.config, self.config.prioritize_verb, self._about_nodes(cycle, rows))
         scores = np.zeros(cycle.state.nodes.size, np.int64)
-        for entry in map(_folded, reply or ()):
+        for entry in map(_lower_keys, reply or ()):
             if (row := cycle.state.nodes.row_of.get(entry.get("host", ""))) is not None:
                 scores[row] += int(entry.get("score", 0))
         return PluginScores(self.name, self.config.weight * _SCORE_SCALE, scores[rows])
@@ -103,9 +110,9 @@ class Extender:
         result = {}
         for node, entry in (reply.get("nodenametometavictims") or {}).items():
             by_uid = {info.pod.metadata.uid: info.pod for info in cycle.state.node_pods(node).pods}
-            pods = [by_uid[_folded(each)["uid"]] for each in _folded(entry).get("pods") or ()]
+            pods = [by_uid[_lower_keys(each)["uid"]] for each in _lower_keys(entry).get("pods") or ()]
             if pods:
-                result[node] = pods, int(_folded(entry).get("numpdbviolations") or 0)
+                result[node] = pods, int(_lower_keys(entry).get("numpdbviolations") or 0)
         return result
 
     def bind(self, reservation: Reservation, cluster: Cluster) -> bool:
@@ -122,25 +129,24 @@ class Extender:
         try:
             failure = self._call(self.config.bind_verb, body).get("error")
         except (PluginError, *_MALFORMED) as error:
-            failure = self.described(error)
+            failure = self.as_plugin_error(error)
         if failure:
             raise Refused(str(failure), self.name, retriable=True)
         cluster.bind(pod)
         return True
 
-    def described(self, error: Exception) -> PluginError:
+    def as_plugin_error(self, error: Exception) -> PluginError:
         if isinstance(error, PluginError):
             return error
         return PluginError(f'extender "{self.name}" sent a reply that cannot be read: {error!r}')
 
-    def excuse(self, error: Exception) -> None:
-        """Raise the error unless the extender is ignorable."""
+    def raise_unless_ignorable(self, error: Exception) -> None:
         if not self.config.ignorable:
-            raise self.described(error) from error
-        logger.warning("skipping an ignorable extender: %s", self.described(error))
+            raise self.as_plugin_error(error) from error
+        logger.warning("skipping an ignorable extender: %s", self.as_plugin_error(error))
 
     def _call(self, verb: str, body: Json) -> Json:
-        return _folded(self._access.post(self.config, verb, body))
+        return _lower_keys(self._access.post(self.config, verb, body))
 
     def _about_nodes(self, cycle: Cycle, rows: Ints) -> Json:
         nodes = [cycle.state.nodes.node(row) for row in rows.tolist()]
@@ -150,7 +156,7 @@ class Extender:
         return {"Pod": to_manifest(cycle.pod), "Nodes": listing, "NodeNames": None}
 
 
-def _folded(reply: Any) -> Json:
+def _lower_keys(reply: Any) -> Json:
     """Go reads JSON keys without regard to case, so extenders spell them either way."""
     return {key.lower(): value for key, value in (reply or {}).items()}
 
@@ -168,7 +174,7 @@ def extender_filters(cycle: Cycle, verdicts: Verdicts) -> Verdicts:
             if len(rows):
                 verdicts.add(extender.filter(cycle, rows))
         except (PluginError, *_MALFORMED) as error:
-            extender.excuse(error)
+            extender.raise_unless_ignorable(error)
     return verdicts
 
 
@@ -178,7 +184,7 @@ def extender_scores(cycle: Cycle, rows: Ints) -> list[PluginScores]:
         try:
             results.append(extender.prioritize(cycle, rows))
         except (PluginError, *_MALFORMED) as error:
-            logger.warning("scoring without an extender: %s", extender.described(error))
+            logger.warning("scoring without an extender: %s", extender.as_plugin_error(error))
     return results
 
 
@@ -191,5 +197,5 @@ def extender_preemptions(cycle: Cycle, candidates: Mapping[str, Victims]) -> Map
         try:
             candidates = extender.preempt(cycle, candidates) if candidates else candidates
         except (PluginError, *_MALFORMED) as error:
-            extender.excuse(error)
+            extender.raise_unless_ignorable(error)
     return candidates

@@ -1,4 +1,4 @@
-"""PreFilter and Filter."""
+"""PreFilter and Filter, and stopping early as percentageOfNodesToScore asks."""
 
 from functools import partial
 
@@ -7,10 +7,14 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import SKIP, Plugin, PluginError, Reads, Rejection
 from scheduler_core.framework.profile import fault
-from scheduler_core.framework.verdicts import Stage, Verdicts
-from scheduler_core.state.arrays import Column, Ints
+from scheduler_core.framework.verdicts import NOT_EXAMINED, FilterResult, Verdicts
+from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.columns import ALL_ROWS
+from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.view import NodeView, PodOverlay
+
+_MIN_NODES = 100
+_MIN_PERCENTAGE = 5
 
 
 def run_pre_filters(cycle: Cycle) -> Verdicts:
@@ -42,7 +46,7 @@ def run_pre_filters(cycle: Cycle) -> Verdicts:
     if allowed is not None:
         # The nominated node is filtered before the narrowing applies, so it keeps its own verdict,
         # and upstream names the plugin that rejected it among those that narrowed.
-        blamed = sorted({*narrowing, *_objector_to_nomination(cycle)})
+        blamed = sorted({*narrowing, *_plugin_rejecting_nomination(cycle)})
         message = f"node(s) didn't satisfy plugin(s) [{' '.join(blamed)}]"
         outside = ~table.named([*allowed, cycle.pod.status.nominated_node_name])
         verdicts.reject(narrowing[0], outside, Rejection.of("NodeNotNamed", message, unresolvable=True))
@@ -50,13 +54,13 @@ def run_pre_filters(cycle: Cycle) -> Verdicts:
     return verdicts
 
 
-def _objector_to_nomination(cycle: Cycle) -> list[str]:
+def _plugin_rejecting_nomination(cycle: Cycle) -> list[str]:
     row = cycle.state.nodes.row_of.get(cycle.pod.status.nominated_node_name)
     if row is None:
         return []
-    verdict = run_filters(cycle, NodeView(cycle.state, np.array([row])), rivals(cycle), Verdicts(1)).of_node(
-        0
-    )
+    verdict = run_filters(
+        cycle, NodeView(cycle.state, np.array([row])), nominated_overlay(cycle), Verdicts(1)
+    ).of_node(0)
     return [verdict.plugin] if verdict else []
 
 
@@ -67,8 +71,8 @@ def _no_common_node(plugins: list[str]) -> Rejection:
     return Rejection.of("NodeNotNamed", f"node(s) didn't satisfy {subject}", unresolvable=True)
 
 
-def rivals(cycle: Cycle) -> PodOverlay | None:
-    """The nominated pods whose room this pod must respect: the others of at least its priority."""
+def nominated_overlay(cycle: Cycle) -> PodOverlay | None:
+    """The nominated pods that this pod must leave room for: the others of at least its priority."""
     state, pod = cycle.state, cycle.info
     if not state.nominees:
         return None
@@ -87,7 +91,7 @@ def rivals(cycle: Cycle) -> PodOverlay | None:
 
 
 def run_filters(cycle: Cycle, nodes: NodeView, nominated: PodOverlay | None, verdicts: Verdicts) -> Verdicts:
-    """Add the filters' verdicts on the view's nodes. A node with rivals must pass with and without them."""
+    """Adds the filters' verdicts. A node with nominated pods must pass both with and without them."""
     if nominated is not None:
         contested = np.flatnonzero(np.isin(nodes.row_numbers, nominated.rows))
         if contested.size:
@@ -111,7 +115,7 @@ def _run(cycle: Cycle, nodes: NodeView, verdicts: Verdicts) -> Verdicts:
             if codes is not None:
                 if codes.shape != (verdicts.size,):
                     raise PluginError(f"returned {codes.size} codes for {verdicts.size} nodes")
-                verdicts.add(Stage(plugin.name, codes, partial(plugin.rejection, cycle)))
+                verdicts.add(FilterResult(plugin.name, codes, partial(plugin.rejection, cycle)))
         except Exception as error:
             # Upstream would not have reached this plugin if every node was already rejected.
             if verdicts.passed().any():
@@ -135,3 +139,38 @@ def _scattered(codes: Column, positions: Ints, size: int) -> Column:
     full = np.zeros(size, codes.dtype)
     full[positions] = codes
     return full
+
+
+def nodes_to_find(node_count: int, percentage: int) -> int:
+    """A percentage of 0 is upstream's default, which shrinks as the cluster grows."""
+    if node_count < _MIN_NODES:
+        return node_count
+    percentage = percentage or max(_MIN_PERCENTAGE, 50 - node_count // 125)
+    return max(_MIN_NODES, node_count * percentage // 100)
+
+
+class SamplingCursor:
+    """The node at which the next search starts. All profiles of a scheduler share one."""
+
+    def __init__(self) -> None:
+        self._start = 0
+
+    def sample(self, table: NodeTable, eligible: Mask, verdicts: Verdicts, wanted: int) -> Verdicts:
+        """The verdicts of a search through the eligible nodes that stops at feasible node `wanted` + 1."""
+        order = table.scan_order[eligible[table.scan_order]]
+        order = np.roll(order, -self._start)
+        feasible_at = np.flatnonzero(verdicts.passed()[order])
+        examined = int(feasible_at[wanted]) if len(feasible_at) > wanted else len(order)
+        self._start = (self._start + examined) % table.size
+        unexamined = np.zeros(table.size, np.bool_)
+        unexamined[order[examined:]] = True
+        return with_rejected(verdicts, unexamined)
+
+
+def with_rejected(verdicts: Verdicts, nodes: Mask, rejection: Rejection = NOT_EXAMINED) -> Verdicts:
+    """A copy of the verdicts in which `nodes` are rejected before any filter."""
+    result = Verdicts(verdicts.size)
+    result.reject("", nodes, rejection)
+    for stage in verdicts.stages:
+        result.add(stage)
+    return result

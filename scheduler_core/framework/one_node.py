@@ -14,7 +14,7 @@ from scheduler_core.state.view import NodeView
 
 
 class OneNode(NamedTuple):
-    """A node, and the way to its pods."""
+    """One node and its pods, as a `node_filter` or `node_score` function sees it."""
 
     node: Node
     view: NodeView

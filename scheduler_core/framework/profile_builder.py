@@ -22,6 +22,8 @@ _NOTHING = PluginSet()
 
 
 class ProfileBuilder:
+    """Checks one profile's configuration, merges it with the default plugins, and builds the Profile."""
+
     def __init__(
         self,
         config: ProfileConfig,

@@ -1,4 +1,4 @@
-"""The diagnosis of a preemption. It is stored as JSON and names pods only by key, so it outlives them."""
+"""The report of a preemption. It is stored as JSON, and names pods by key, so it can outlive them."""
 
 from typing import Literal
 
@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Victim(Struct):
+    """A pod that a preemption evicts, or would have evicted."""
+
     pod: str
     priority: int
     workload: str = ""
@@ -15,13 +17,17 @@ class Victim(Struct):
 
 
 class Candidate(Struct):
+    """A node on which preemption would work, with its victims."""
+
     node: str
     victims: list[Victim]
     lost_by: str = ""
     """The code of the rule at which it fell behind the winner. Empty for the winner."""
 
 
-class Rule(Struct):
+class TieBreakRule(Struct):
+    """One of the rules by which preemption chooses among candidate nodes."""
+
     code: str
     message: str
 
@@ -37,7 +43,7 @@ class UnhelpfulNodes(Struct):
     nodes: list[str]
 
 
-class Breakage(Struct):
+class BrokenWorkloadRule(Struct):
     """A rule of a victim's own workload that the eviction breaks."""
 
     kind: Literal["budget", "spread"]
@@ -46,14 +52,16 @@ class Breakage(Struct):
 
 
 class PreemptionReport(Struct):
+    """Why a preemption chose its node and victims, and why the other nodes lost."""
+
     preemptor: str
     priority: int
     node: str
     victims: list[Victim]
-    rule: Rule
-    """What set the winner apart from the last of its rivals."""
+    rule: TieBreakRule
+    """The rule that decided between the winner and the runner-up."""
     candidate_count: int
     candidates: list[Candidate]
     """The best ones, winner first."""
     unhelpful: list[UnhelpfulNodes]
-    breaks: list[Breakage]
+    breaks: list[BrokenWorkloadRule]

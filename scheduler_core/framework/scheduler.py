@@ -8,9 +8,9 @@ from scheduler_core.framework.config import Configuration
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.events import Event, classify
+from scheduler_core.framework.filtering import SamplingCursor
 from scheduler_core.framework.plugin import SKIP, Cluster, Plugin, Refused, Reservation, Wait
 from scheduler_core.framework.profile import Profile, fault, logger
-from scheduler_core.framework.sampling import Cursor
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
@@ -44,7 +44,7 @@ class Scheduler:
         self.bind_timeout_seconds: int = max(
             (each.args.bind_timeout_seconds for each in binders), default=_DEFAULT_BIND_TIMEOUT_SECONDS
         )
-        self._cursor = Cursor()
+        self._cursor = SamplingCursor()
         self._wakes_on = {name: plugin.wakes_on for each in profiles for name, plugin in each.plugins.items()}
 
     def __enter__(self) -> Self:
@@ -59,7 +59,7 @@ class Scheduler:
 
     def rewind(self) -> None:
         """Start the next sampled search where a new scheduler would."""
-        self._cursor = Cursor()
+        self._cursor = SamplingCursor()
 
     def profile_named(self, name: str) -> Profile:
         """The first profile stands in for one that does not exist, or no longer does."""

@@ -15,6 +15,8 @@ _SCRAMBLE = np.uint32(0x9E3779B1)
 
 
 class PluginScores(NamedTuple):
+    """One plugin's scores for the feasible nodes."""
+
     plugin: str
     weight: int
     scores: Ints | int
@@ -22,6 +24,8 @@ class PluginScores(NamedTuple):
 
 
 class _BareNodes(NodeView):
+    """A view of nodes with no pods, which is how upstream scores the nodes that an extender sends back."""
+
     def requested(self, resource: str) -> Ints:
         return np.zeros(len(self), np.int64)
 
@@ -92,12 +96,12 @@ def total(results: list[PluginScores], size: int) -> Ints:
     return np.zeros(size, np.int64) if totals is None else totals
 
 
-def draw(cycle: Cycle, rows: Ints) -> int:
-    """One of some equally good rows. Upstream picks at random; here the seed and the names decide."""
-    return rows.item(0 if len(rows) == 1 else lots(cycle, rows).argmax())
+def break_tie(cycle: Cycle, rows: Ints) -> int:
+    """Picks one of some equally good rows. Upstream picks at random; here the seed and the names decide."""
+    return rows.item(0 if len(rows) == 1 else tie_breakers(cycle, rows).argmax())
 
 
-def lots(cycle: Cycle, rows: Ints) -> Column:
+def tie_breakers(cycle: Cycle, rows: Ints) -> Column:
     drawn = cycle.state.nodes.name_hashes[rows]
     drawn ^= crc32(f"{cycle.seed}/{cycle.info.key}".encode())
     drawn *= _SCRAMBLE

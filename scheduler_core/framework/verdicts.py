@@ -15,7 +15,9 @@ FEASIBLE = -1
 NOT_EXAMINED = Rejection.of("NotExamined", "node(s) were not examined", unresolvable=True)
 
 
-class Stage(NamedTuple):
+class FilterResult(NamedTuple):
+    """What one filter said of every node."""
+
     plugin: str
     codes: Column
     """Per node; 0 where this stage has no objection."""
@@ -23,22 +25,24 @@ class Stage(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The plugin that rejected a node, and why."""
+
     plugin: str
     rejection: Rejection
 
 
 class Verdicts:
-    """The first stage that objects to a node gives its verdict."""
+    """The verdicts on all nodes in one attempt. The first filter that rejects a node gives its verdict."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.stages: list[Stage] = []
+        self.stages: list[FilterResult] = []
         self.rejected: Mask | None = None
         """None for as long as nothing is rejected."""
         self.blanket: Verdict | None = None
         """A PreFilter's rejection of every node."""
 
-    def add(self, stage: Stage) -> None:
+    def add(self, stage: FilterResult) -> None:
         if np.count_nonzero(stage.codes):
             self.stages.append(stage)
             objections = stage.codes.astype(np.bool_)
@@ -46,7 +50,7 @@ class Verdicts:
             vars(self).pop("grouped", None)
 
     def reject(self, plugin: str, nodes: Mask, rejection: Rejection) -> None:
-        self.add(Stage(plugin, nodes, lambda _: rejection))
+        self.add(FilterResult(plugin, nodes, lambda _: rejection))
 
     def reject_all(self, plugin: str, rejection: Rejection) -> None:
         self.blanket = Verdict(plugin, rejection)

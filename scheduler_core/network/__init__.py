@@ -1,20 +1,19 @@
 """The topology graph: paths, latency, bandwidth and domains. `Network` answers questions about it."""
 
-from scheduler_core.network.assumptions import Assumptions
-from scheduler_core.network.audit import BrokenRule
-from scheduler_core.network.elements import Domain, Link, Path, Tier, Vertex
-from scheduler_core.network.queries import Cut, Hold, Network, Usage
+from scheduler_core.network.demand import BrokenRule
+from scheduler_core.network.elements import Link, NetworkAssumptions, NetworkDomain, NetworkPath, Tier, Vertex
+from scheduler_core.network.queries import CutOff, HeldBandwidth, LinkUsage, Network
 
 __all__ = [
-    "Assumptions",
     "BrokenRule",
-    "Cut",
-    "Domain",
-    "Hold",
+    "CutOff",
+    "HeldBandwidth",
     "Link",
+    "LinkUsage",
     "Network",
-    "Path",
+    "NetworkAssumptions",
+    "NetworkDomain",
+    "NetworkPath",
     "Tier",
-    "Usage",
     "Vertex",
 ]

@@ -1,12 +1,13 @@
-"""What hard network terms demand of one pod's node, and whether one given node meets it."""
+"""What a pod's hard network terms require of its node, and whether a node meets them."""
 
 from collections.abc import Iterator, Sequence, Set
 from math import inf
 from typing import Literal, NamedTuple
 
+from scheduler_core.network.elements import Link
 from scheduler_core.network.graph import Graph
-from scheduler_core.network.ledger import Ledger
-from scheduler_core.network.rules import Bond, Placed, Rules
+from scheduler_core.network.ledger import BandwidthLedger
+from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
 from scheduler_core.network.trees import NO_LINK, Floats, Route
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.state.network_terms import NetworkTerm
@@ -17,19 +18,23 @@ ANY_LATENCY = 2.0**64
 _SEARCH_STEPS = 2000
 
 
-class Need(NamedTuple):
-    peer: Placed
+class PeerNeed(NamedTuple):
+    """The highest latency and the least bandwidth that a pod needs to one peer."""
+
+    peer: PlacedPod
     limit: float
     bandwidth: int
 
     @staticmethod
-    def of(term: NetworkTerm, peer: Placed) -> "Need":
-        return Need(peer, limit_of(term), term.min_bandwidth_bps)
+    def of(term: NetworkTerm, peer: PlacedPod) -> "PeerNeed":
+        return PeerNeed(peer, limit_of(term), term.min_bandwidth_bps)
 
 
-class Obstacle(NamedTuple):
+class UnmetNeed(NamedTuple):
+    """Why a need cannot be met from some node."""
+
     kind: Literal["NoPath", "Latency", "Bandwidth"]
-    need: Need
+    need: PeerNeed
     link: int = NO_LINK
     """The slowest link, or the one with least room."""
     found: float = 0
@@ -48,11 +53,11 @@ class Obstacle(NamedTuple):
         return f"needs {wanted} to {peer}, and {link} has {left} of its {whole} left for it"
 
 
-Paths = list[tuple[Need, Route]]
+Paths = list[tuple[PeerNeed, Route]]
 
 
-class Room(dict[int, float]):
-    """Free bandwidth by link, to scribble on."""
+class FreeBandwidth(dict[int, float]):
+    """A scratch copy of each link's free bandwidth."""
 
     def __init__(self, free: Floats) -> None:
         self._free = free
@@ -64,8 +69,8 @@ class Room(dict[int, float]):
         for link in route:
             self[link] += bandwidth
 
-    def fork(self) -> "Room":
-        fork = Room(self._free)
+    def fork(self) -> "FreeBandwidth":
+        fork = FreeBandwidth(self._free)
         fork.update(self)
         return fork
 
@@ -74,53 +79,66 @@ def limit_of(term: NetworkTerm) -> float:
     return ANY_LATENCY if term.max_latency_ns is None else term.max_latency_ns
 
 
-def too_far(graph: Graph, row: int, need: Need) -> Obstacle | None:
+def too_far(graph: Graph, row: int, need: PeerNeed) -> UnmetNeed | None:
     latency = graph.latency_between(row, need.peer.row)
     if latency <= need.limit:
         return None
     if latency == inf:
-        return Obstacle("NoPath", need)
+        return UnmetNeed("NoPath", need)
     route = graph.route(row, need.peer.row, graph.capacity) or ()
-    return Obstacle("Latency", need, max(reversed(route), key=graph.latency.item), latency)
+    return UnmetNeed("Latency", need, max(reversed(route), key=graph.latency.item), latency)
 
 
 def unserved(
-    graph: Graph, ledger: Ledger | None, room: Room, owner: Placed, term: NetworkTerm, peers: Sequence[Placed]
-) -> Obstacle | None:
+    graph: Graph,
+    ledger: BandwidthLedger | None,
+    room: FreeBandwidth,
+    owner: PlacedPod,
+    term: NetworkTerm,
+    peers: Sequence[PlacedPod],
+) -> UnmetNeed | None:
     """Why none of the peers meets a placed pod's `Any` term, if there are peers and none does."""
     flows = ledger.flows_of(owner.key) if ledger else {}
     first = None
     for peer in _by_nearness(graph, owner.row, peers):
         flow = flows.get(peer.key)
-        need = Need(
+        need = PeerNeed(
             peer, limit_of(term), max(term.min_bandwidth_bps - (flow.bandwidth_bps if flow else 0), 0)
         )
-        obstacle = too_far(graph, owner.row, need) or _Search(graph, owner.row, room).blocked(need)
+        obstacle = too_far(graph, owner.row, need) or _PathSearch(graph, owner.row, room).blocked(need)
         if obstacle is None:
             return None
         first = first or obstacle
     return first
 
 
-def _by_nearness(graph: Graph, row: int, peers: Sequence[Placed]) -> list[Placed]:
+def _by_nearness(graph: Graph, row: int, peers: Sequence[PlacedPod]) -> list[PlacedPod]:
     return sorted(peers, key=lambda each: (graph.latency_between(row, each.row), each.row != row))
 
 
-class Demand:
-    """`ledger` may be None when no term asks for bandwidth. Pods in `absent` are taken as gone."""
+class NetworkDemand:
+    """All that one pod's hard terms require.
+
+    `ledger` may be None when no term asks for bandwidth. Pods in `absent` are treated as gone.
+    """
 
     def __init__(
-        self, rules: Rules, graph: Graph, ledger: Ledger | None, bonds: Sequence[Bond], absent: Set[str]
+        self,
+        rules: TermFinder,
+        graph: Graph,
+        ledger: BandwidthLedger | None,
+        term_matches: Sequence[TermMatch],
+        absent: Set[str],
     ) -> None:
         self.graph = graph
-        self.room = Room(ledger.free if ledger else graph.capacity)
-        self.every: dict[str, Need] = {}
+        self.room = FreeBandwidth(ledger.free if ledger else graph.capacity)
+        self.every: dict[str, PeerNeed] = {}
         """By peer. Several terms about one pair are one need, so the pair reserves once."""
-        self.choices: list[tuple[NetworkTerm, list[Placed]]] = []
+        self.choices: list[tuple[NetworkTerm, list[PlacedPod]]] = []
         """The pod's `Any` terms that have peers."""
         for flow in {flow for key in absent for flow in ledger.flows_of(key).values()} if ledger else ():
             self.room.add(flow.route, flow.bandwidth_bps)
-        for term, others, own in bonds:
+        for term, others, own in term_matches:
             if not term.hard:
                 continue
             others = [each for each in others if each.key not in absent]
@@ -131,16 +149,16 @@ class Demand:
                 peers = [each for each in rules.matching(term.peers) if each.key not in absent]
                 others = [each for each in others if self._is_waiting(ledger, each, term, peers)]
             for other in others:
-                _merge(self.every, Need.of(term, other))
+                _merge(self.every, PeerNeed.of(term, other))
 
     def _is_waiting(
-        self, ledger: Ledger | None, owner: Placed, term: NetworkTerm, peers: list[Placed]
+        self, ledger: BandwidthLedger | None, owner: PlacedPod, term: NetworkTerm, peers: list[PlacedPod]
     ) -> bool:
         """An `Any` term binds an arriving peer only while no other meets it."""
         peers = [each for each in peers if each.key != owner.key]
         return not peers or unserved(self.graph, ledger, self.room, owner, term, peers) is not None
 
-    def solve(self, row: int) -> Paths | Obstacle:
+    def solve(self, row: int) -> Paths | UnmetNeed:
         """The paths that the pod would hold from a node, or what stands in the way."""
         graph = self.graph
         for need in self.every.values():
@@ -148,7 +166,7 @@ class Demand:
                 return obstacle
         options = []
         for term, peers in self.choices:
-            needs = [Need.of(term, each) for each in _by_nearness(graph, row, peers)]
+            needs = [PeerNeed.of(term, each) for each in _by_nearness(graph, row, peers)]
             if obstacle := too_far(graph, row, needs[0]):
                 return obstacle
             if term.min_bandwidth_bps:
@@ -156,66 +174,66 @@ class Demand:
                     [each for each in needs if graph.latency_between(row, each.peer.row) <= each.limit]
                 )
         wanted = {key: need for key, need in self.every.items() if need.bandwidth}
-        return _Search(graph, row, self.room).run(wanted, options)
+        return _PathSearch(graph, row, self.room).run(wanted, options)
 
 
-def _merge(needs: dict[str, Need], need: Need) -> None:
+def _merge(needs: dict[str, PeerNeed], need: PeerNeed) -> None:
     if other := needs.get(need.peer.key):
-        need = Need(need.peer, min(need.limit, other.limit), max(need.bandwidth, other.bandwidth))
+        need = PeerNeed(need.peer, min(need.limit, other.limit), max(need.bandwidth, other.bandwidth))
     needs[need.peer.key] = need
 
 
-class _Search:
+class _PathSearch:
     """Finds paths that fit together. Each need takes the widest, and if that fails the ties are tried.
 
     Packing flows onto equal paths is NP-hard, so the search among ties gives up after a number of steps.
     """
 
-    def __init__(self, graph: Graph, row: int, room: Room) -> None:
+    def __init__(self, graph: Graph, row: int, room: FreeBandwidth) -> None:
         self._graph, self._row, self._room = graph, row, room
         self._steps_left = _SEARCH_STEPS
 
-    def blocked(self, need: Need) -> Obstacle | None:
+    def blocked(self, need: PeerNeed) -> UnmetNeed | None:
         """What keeps a need out even when it is alone."""
         found = self._greedily([need]) if need.bandwidth else []
-        return found if isinstance(found, Obstacle) else None
+        return found if isinstance(found, UnmetNeed) else None
 
-    def run(self, wanted: dict[str, Need], options: Sequence[Sequence[Need]]) -> Paths | Obstacle:
+    def run(self, wanted: dict[str, PeerNeed], options: Sequence[Sequence[PeerNeed]]) -> Paths | UnmetNeed:
         """With one need from each of the options, the earlier the better."""
         found = self._fit(wanted)
-        if isinstance(found, Obstacle) or not options:
+        if isinstance(found, UnmetNeed) or not options:
             return found
         first = None
         for option in options[0]:
             _merge(merged := dict(wanted), option)
             found = self.run(merged, options[1:])
-            if not isinstance(found, Obstacle):
+            if not isinstance(found, UnmetNeed):
                 return found
             first = first or found
             if len(options) > 1 and not self._step():
                 break
         return first or found
 
-    def _fit(self, wanted: dict[str, Need]) -> Paths | Obstacle:
+    def _fit(self, wanted: dict[str, PeerNeed]) -> Paths | UnmetNeed:
         needs = sorted(wanted.values(), key=lambda need: (-need.bandwidth, need.peer.key))
         found = self._greedily(needs)
-        if isinstance(found, Obstacle) and len(needs) > 1 and not self.blocked(found.need):
+        if isinstance(found, UnmetNeed) and len(needs) > 1 and not self.blocked(found.need):
             return self._among_ties(needs) or found
         return found
 
-    def _greedily(self, needs: Sequence[Need]) -> Paths | Obstacle:
+    def _greedily(self, needs: Sequence[PeerNeed]) -> Paths | UnmetNeed:
         room, paths = self._room.fork(), []
         for need in needs:
             route = self._graph.route(self._row, need.peer.row, room) or ()
             for link in route:
                 if room[link] < need.bandwidth:
                     narrowest = min(route, key=room.__getitem__)
-                    return Obstacle("Bandwidth", need, narrowest, room[narrowest])
+                    return UnmetNeed("Bandwidth", need, narrowest, room[narrowest])
             room.add(route, -need.bandwidth)
             paths.append((need, route))
         return paths
 
-    def _among_ties(self, needs: Sequence[Need]) -> Paths | None:
+    def _among_ties(self, needs: Sequence[PeerNeed]) -> Paths | None:
         graph, row, room = self._graph, self._row, self._room.fork()
         site, paths, open_ = graph.site_of.item(row), [], []
         # What has no choice is taken first, which settles most hopeless cases without a search.
@@ -238,7 +256,7 @@ class _Search:
             for need, each in zip(open_, inner, strict=True)
         ]
 
-    def _backtrack(self, needs: Sequence[Need], room: Room) -> list[Route] | None:
+    def _backtrack(self, needs: Sequence[PeerNeed], room: FreeBandwidth) -> list[Route] | None:
         chosen: list[Route] = []
         untried: list[Iterator[Route]] = []
         while len(chosen) < len(needs):
@@ -256,7 +274,7 @@ class _Search:
                 return None
         return chosen
 
-    def _routes(self, need: Need, room: Room) -> Iterator[Route]:
+    def _routes(self, need: PeerNeed, room: FreeBandwidth) -> Iterator[Route]:
         site = self._graph.site_of.item(self._row)
         return self._graph.tree(need.peer.row).routes(
             site, lambda link: room[link] >= need.bandwidth and self._step()
@@ -265,3 +283,55 @@ class _Search:
     def _step(self) -> bool:
         self._steps_left -= 1
         return self._steps_left > 0
+
+
+class BrokenRule(NamedTuple):
+    """A hard network term of a placed pod that is not met."""
+
+    pod: str
+    """The pod that has the term."""
+    peer: str
+    """For `match: Any`, the nearest."""
+    kind: Literal["NoPath", "Latency", "Bandwidth"]
+    link: Link | None
+    """The slowest link of the path, or the most oversubscribed."""
+    rule: str
+    message: str
+
+
+def broken_rules(rules: TermFinder, ledger: BandwidthLedger, pods: list[PlacedPod]) -> Iterator[BrokenRule]:
+    graph = ledger.graph
+    for pod in pods:
+        for term in rules.terms_of(pod.info):
+            for obstacle in _obstacles(rules, ledger, pod, term) if term.hard else ():
+                link = None if obstacle.link == NO_LINK else graph.links[obstacle.link]
+                peer = obstacle.need.peer.key
+                yield BrokenRule(pod.key, peer, obstacle.kind, link, str(term), obstacle.explain(graph))
+
+
+def _obstacles(
+    rules: TermFinder, ledger: BandwidthLedger, pod: PlacedPod, term: NetworkTerm
+) -> list[UnmetNeed]:
+    graph, room = ledger.graph, FreeBandwidth(ledger.free)
+    peers = [each for each in rules.matching(term.peers) if each.key != pod.key]
+    found = [
+        too_far(graph, pod.row, need) or _oversubscribed(ledger, pod, need)
+        for need in (PeerNeed.of(term, each) for each in peers)
+    ]
+    obstacles = [each for each in found if each]
+    if not term.any_peer:
+        return obstacles
+    others = [peer for peer, obstacle in zip(peers, found, strict=True) if not obstacle]
+    if others and (short := unserved(graph, ledger, room, pod, term, others)) is None:
+        return []
+    obstacles += [short] if others and short else []
+    return sorted(obstacles, key=lambda each: graph.latency_between(pod.row, each.need.peer.row))[:1]
+
+
+def _oversubscribed(ledger: BandwidthLedger, pod: PlacedPod, need: PeerNeed) -> UnmetNeed | None:
+    flow = ledger.flows_of(pod.key).get(need.peer.key)
+    if not (need.bandwidth and flow and flow.route):
+        return None
+    link = min(flow.route, key=ledger.free.item)
+    free = ledger.free.item(link)
+    return UnmetNeed("Bandwidth", need, link, free + flow.bandwidth_bps) if free < 0 else None

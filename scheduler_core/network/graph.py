@@ -1,19 +1,19 @@
-"""The network compiled for searching. It never changes, so forks share it and its cached trees.
+"""The network prepared for searching. It never changes, so forks share it and its cached trees.
 
-Most nodes hang by one link, their uplink, and no path passes through them. They are left out of the *core*
-that is searched. Nodes that enter the core by the same *doors* form a *site* and share one shortest-path
-tree, so a fabric of 5,000 nodes in 250 racks is searched as 250 sites.
+Most nodes have one link, their uplink, and no path passes through them. They are left out of the *core* that
+is searched. Nodes that enter the core at the same vertices, their *gateways*, form a *site* and share one
+shortest-path tree, so a fabric of 5,000 nodes in 250 racks is searched as 250 sites.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from scheduler_core.network.assumptions import Assumptions
-from scheduler_core.network.elements import Vertex
-from scheduler_core.network.trees import NO_LINK, Core, Floats, Route, Tree, components
+from scheduler_core.network.elements import NetworkAssumptions, NetworkDomain, Tier, Vertex
+from scheduler_core.network.trees import NO_LINK, CoreGraph, Floats, PathTree, Route, components
 from scheduler_core.network.wiring import SOURCE_KINDS, Wiring, wire
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Memo, cache_capacity
@@ -22,11 +22,13 @@ _GRAPHS_KEPT = 4
 _TREE_CELLS = 1_000_000
 
 
-class Widths(Protocol):
+class LinkWidths(Protocol):
+    """Anything that gives a bandwidth for a link's number."""
+
     def __getitem__(self, link: int, /) -> float: ...
 
 
-def graph_of(state: ClusterState, assumptions: Assumptions) -> "Graph":
+def graph_of(state: ClusterState, assumptions: NetworkAssumptions) -> "Graph":
     table, catalog = state.nodes, state.catalog
     graphs = table.stable_memo.get("network graphs", lambda: Memo(_GRAPHS_KEPT))
     key = (assumptions, *catalog.version(*SOURCE_KINDS))
@@ -34,7 +36,7 @@ def graph_of(state: ClusterState, assumptions: Assumptions) -> "Graph":
 
 
 class Graph:
-    """Nodes go by their rows, links by their numbers. Arrays over links end with an entry for NO_LINK."""
+    """The network as arrays. Nodes go by row, links by number; arrays over links end with NO_LINK's entry."""
 
     def __init__(self, nodes: Sequence[str], wiring: Wiring) -> None:
         self.wiring = wiring
@@ -49,7 +51,7 @@ class Graph:
         self.latency: Floats = np.array([*(each.latency_ns for each in self.links), 0], np.float64)
         self.capacity: Floats = np.array([*(each.bandwidth_bps for each in self.links), np.inf], np.float64)
         self.memo = Memo(cache_capacity(self.size) // 4)
-        self.doors = self._find_doors()
+        self.gateways = self._find_gateways()
         """Per node, the vertices at which its paths may begin."""
         self.uplink = self._find_uplinks()
         self.uplink_latency: Floats = self.latency[self.uplink]
@@ -66,10 +68,10 @@ class Graph:
         speeds = np.unique(self.uplink_latency, return_inverse=True)[1]
         return np.unique(self.site_of * self.size + speeds, return_inverse=True)[1]
 
-    def tree(self, row: int) -> Tree:
+    def tree(self, row: int) -> PathTree:
         """The shortest paths from a node's site."""
         site = self.site_of.item(row)
-        return self._trees.get(site, lambda: Tree(self.core, site))
+        return self._trees.get(site, lambda: PathTree(self.core, site))
 
     def latencies(self, row: int) -> Floats:
         """From one node to each; infinite where there is no path."""
@@ -83,7 +85,7 @@ class Graph:
         inner = self.tree(peer).latency.item(self.site_of.item(row))
         return inner + self.uplink_latency.item(row) + self.uplink_latency.item(peer)
 
-    def route(self, row: int, peer: int, widths: Widths) -> Route | None:
+    def route(self, row: int, peer: int, widths: LinkWidths) -> Route | None:
         """Of the paths of least latency, the one whose narrowest link is widest."""
         if row == peer:
             return ()
@@ -105,23 +107,23 @@ class Graph:
             self.site_of.item(row), inner
         )
 
-    def _find_doors(self) -> list[list[int]]:
-        """In each part that links hold together, a node enters at itself or else at its tightest domain."""
+    def _find_gateways(self) -> list[list[int]]:
+        """In each connected part, a node enters at itself, or else at its smallest domain."""
         if not self.wiring.members:
             return [[row] for row in range(self.size)]
         part = components(len(self.vertices), self.ends).tolist()
         linked = set(self.ends.ravel().tolist())
-        doors = [{part[row]: row} if row in linked else {} for row in range(self.size)]
+        gateways = [{part[row]: row} if row in linked else {} for row in range(self.size)]
         for domain, rows in sorted(self.wiring.members.items(), key=lambda each: (len(each[1]), each[0])):
             vertex = self.number_of[domain]
             for row in rows.tolist():
-                doors[row].setdefault(part[vertex], vertex)
-        return [list(each.values()) or [row] for row, each in enumerate(doors)]
+                gateways[row].setdefault(part[vertex], vertex)
+        return [list(each.values()) or [row] for row, each in enumerate(gateways)]
 
     def _find_uplinks(self) -> Ints:
         degree = np.bincount(self.ends.ravel(), minlength=len(self.vertices))
         hanging = np.zeros(len(self.vertices), np.bool_)
-        hanging[: self.size] = [len(each) == 1 for each in self.doors]
+        hanging[: self.size] = [len(each) == 1 for each in self.gateways]
         hanging &= degree == 1
         uplink = np.full(self.size, NO_LINK)
         for own, other in (self.ends.T, self.ends.T[::-1]):
@@ -132,11 +134,67 @@ class Graph:
     def _build_core(self) -> None:
         hanging = np.flatnonzero(self.uplink != NO_LINK)
         inner = np.setdiff1d(np.arange(len(self.links)), self.uplink[hanging])
-        doors = [tuple(each) for each in self.doors]
+        gateways = [tuple(each) for each in self.gateways]
         switches = self.ends[self.uplink[hanging]].sum(axis=1) - hanging
         for row, switch in zip(hanging.tolist(), switches.tolist(), strict=True):
-            doors[row] = (switch,)
+            gateways[row] = (switch,)
         sites: dict[tuple[int, ...], int] = {}
-        self.site_of: Ints = np.array([sites.setdefault(each, len(sites)) for each in doors], np.int64)
-        self.core = Core(list(sites), inner, self.ends[inner], self.latency)
+        self.site_of: Ints = np.array([sites.setdefault(each, len(sites)) for each in gateways], np.int64)
+        self.core = CoreGraph(list(sites), inner, self.ends[inner], self.latency)
         self._trees = Memo(max(_TREE_CELLS // (self.core.size + len(inner) + len(sites) + 1), 32))
+
+
+def switch_tiers(graph: Graph) -> list[Tier]:
+    """A switch's tier is its distance from the nearest node, and its domain is the nodes below it."""
+    neighbours: defaultdict[int, list[int]] = defaultdict(list)
+    for one, other in _joins(graph):
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    below = {row: {row} for row in range(graph.size)}
+    seen, tiers = set(below), list[Tier]()
+    while True:
+        above: defaultdict[int, set[int]] = defaultdict(set)
+        for vertex, rows in below.items():
+            for other in neighbours[vertex]:
+                if other not in seen:
+                    above[other] |= rows
+        if not above:
+            return tiers
+        # The spines of one fabric have the same nodes below them, and are one domain.
+        names: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
+        for vertex in sorted(above, key=graph.vertices.__getitem__):
+            names[tuple(sorted(above[vertex]))].append(graph.vertices[vertex].name)
+        domains = [NetworkDomain("+".join(each), np.array(rows)) for rows, each in names.items()]
+        tiers.append(Tier(f"tier-{len(tiers) + 1}", len(tiers) + 1, domains))
+        seen.update(above)
+        below = above
+
+
+def _joins(graph: Graph) -> Iterator[tuple[int, int]]:
+    """The ends of each link in order, then each node with the domains that it enters by."""
+    yield from graph.ends.tolist()
+    yield from (
+        (row, gateway)
+        for row, gateways in enumerate(graph.gateways)
+        for gateway in gateways
+        if gateway != row
+    )
+
+
+def cut_off_rows(graph: Graph, links: list[int], vertices: list[int]) -> Ints:
+    """The rows that lose their way to the largest remainder of the part that they were in."""
+    size = len(graph.vertices)
+    joins = graph.memo.get("joins", lambda: np.array(list(_joins(graph)), np.int64).reshape(-1, 2))
+    before = graph.memo.get("parts", lambda: components(size, joins)[: graph.size])
+    working = np.isin(joins, vertices).sum(axis=1) == 0
+    working[links] = False
+    after = components(size, joins[working])[: graph.size]
+    failed = np.isin(np.arange(graph.size), vertices)
+    remainder = np.bincount(after, ~failed)[after]
+    # Per former part, the row whose remainder is largest comes first.
+    order = np.lexsort((-remainder, before))
+    parts, firsts = np.unique(before[order], return_index=True)
+    leaders = order[firsts][np.searchsorted(parts, before)]
+    # When nothing is left but single nodes, none of them is the network.
+    alone = (remainder[leaders] <= 1) & (np.bincount(before)[before] > 1)
+    return np.flatnonzero((after != after[leaders]) | alone | failed)

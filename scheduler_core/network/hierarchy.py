@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from scheduler_core.network.elements import Domain, Tier
+from scheduler_core.network.elements import NetworkDomain, Tier
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE, Node
 from scheduler_core.objects.selectors import Selector
@@ -91,7 +91,11 @@ def address_tiers(addresses: Sequence[Address]) -> list[Tier]:
             depth[key] = max(depth.get(key, 0), end)
     keys = sorted(depth, key=lambda key: (key == REGION, -depth[key], key == ZONE, key))
     return [
-        Tier(key, level, [Domain(names[each], np.array(rows[each])) for each in names if each[-1][0] == key])
+        Tier(
+            key,
+            level,
+            [NetworkDomain(names[each], np.array(rows[each])) for each in names if each[-1][0] == key],
+        )
         for level, key in enumerate(keys, 1)
     ]
 
@@ -108,7 +112,7 @@ def label_tiers(table: NodeTable, levels: Sequence[str]) -> list[Tier]:
 
 
 class HyperNodes:
-    """A member that is missing, or whose tier is not below its parent's, is passed over."""
+    """The tree of Volcano's HyperNodes. A member is skipped if it is missing or its tier is not lower."""
 
     def __init__(self, table: NodeTable, objects: Sequence[HyperNode]) -> None:
         self.objects = {each.name: each for each in sorted(objects, key=lambda each: each.spec.tier)}
@@ -133,7 +137,7 @@ class HyperNodes:
         for name, each in self.objects.items():
             if self.rows[name]:
                 tier = tiers.setdefault(each.spec.tier, Tier(tier_name(each), each.spec.tier, []))
-                tier.domains.append(Domain(name, np.array(sorted(self.rows[name]))))
+                tier.domains.append(NetworkDomain(name, np.array(sorted(self.rows[name]))))
         return list(tiers.values())
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from rpds import HashTrieMap
 
 from scheduler_core.network.app_groups import AppGroups
-from scheduler_core.network.assumptions import Assumptions
+from scheduler_core.network.elements import NetworkAssumptions
 from scheduler_core.network.graph import Graph, graph_of
-from scheduler_core.network.rules import Placed, Rules
+from scheduler_core.network.rules import PlacedPod, TermFinder
 from scheduler_core.network.trees import Floats, Route
 from scheduler_core.objects.network_annotations import HeldPath, path_record
 from scheduler_core.objects.pod import Pod
@@ -28,7 +28,7 @@ _MAX_UNSETTLED = 20_000
 
 
 class Flow(NamedTuple):
-    """What one pair holds, in both directions of each link."""
+    """The bandwidth that one pair of pods holds, in both directions of each link on its route."""
 
     source: str
     target: str
@@ -41,21 +41,23 @@ class Flow(NamedTuple):
 _NO_FLOWS: "HashTrieMap[str, Flow]" = HashTrieMap()
 
 
-def ledger_of(state: ClusterState, assumptions: Assumptions, without: str = "") -> "Ledger":
+def ledger_of(state: ClusterState, assumptions: NetworkAssumptions, without: str = "") -> "BandwidthLedger":
     """Up to date until the state changes, with the pod `without` taken as not placed."""
-    ledger = state.derived_index(Ledger, assumptions)
+    ledger = state.derived_index(BandwidthLedger, assumptions)
     ledger.settle(state, without)
     return ledger
 
 
-class Ledger:
+class BandwidthLedger:
+    """An index of the bandwidth that placed pods hold, by link and by pair. `settle` brings it up to date."""
+
     graph: Graph
     free: Floats
     """Per link. Less than nothing where a link has been narrowed or must carry another's paths."""
     used: Floats
     """Per link, the share that is held, up to 1."""
 
-    def __init__(self, assumptions: Assumptions) -> None:
+    def __init__(self, assumptions: NetworkAssumptions) -> None:
         self.setting = assumptions
         self._basis: tuple[Graph, AppGroups] | None = None
         self._flows: HashTrieMap[str, HashTrieMap[str, Flow]] = HashTrieMap()
@@ -92,7 +94,7 @@ class Ledger:
         return self._basis is not None and self._unsettled <= {key}
 
     def settle(self, state: ClusterState, without: str = "") -> None:
-        rules, graph = Rules(state), graph_of(state, self.setting)
+        rules, graph = TermFinder(state), graph_of(state, self.setting)
         if self._basis != (graph, rules.groups):
             self._basis, self.graph = (graph, rules.groups), graph
             self._flows, self.free, self.used = (
@@ -107,7 +109,7 @@ class Ledger:
             self._unsettled.add(without)
         self.version = object() if keys - {without} else self.version
         if keys:
-            self._revise(_Accounts(rules, graph, without), keys)
+            self._revise(_FlowCalculator(rules, graph, without), keys)
 
     def take_record(self, key: str, flows: Iterable[Flow]) -> None:
         """Saves reading back the record that Reserve has just written for a pod that held nothing."""
@@ -116,17 +118,17 @@ class Ledger:
         for flow in flows:
             self._enter(flow, 1)
 
-    def _revise(self, accounts: "_Accounts", keys: set[str]) -> None:
-        pods = [pod for key in keys if (pod := accounts.find(key))] if accounts.rules.in_use else []
+    def _revise(self, calculator: "_FlowCalculator", keys: set[str]) -> None:
+        pods = [pod for key in keys if (pod := calculator.find(key))] if calculator.rules.in_use else []
         # A pod without a record holds bandwidth to its nearest peer, which may now be another.
         choosers = {other for key in keys for other, flow in self.flows_of(key).items() if not flow.recorded}
-        choosers.update(each.key for pod in pods for each in accounts.who_might_choose(pod))
-        pods += [pod for key in choosers - keys if (pod := accounts.find(key)) and accounts.choices(pod)]
+        choosers.update(each.key for pod in pods for each in calculator.who_might_choose(pod))
+        pods += [pod for key in choosers - keys if (pod := calculator.find(key)) and calculator.choices(pod)]
         for key in keys.union(pod.key for pod in pods):
             for flow in self.flows_of(key).values():
                 self._enter(flow, -1)
         for pod in pods:
-            for flow in accounts.flows(pod, self.flows_of(pod.key)):
+            for flow in calculator.flows(pod, self.flows_of(pod.key)):
                 self._enter(flow, 1)
 
     def _enter(self, flow: Flow, sign: int) -> None:
@@ -139,35 +141,39 @@ class Ledger:
             self._flows = self._flows.insert(key, own) if own else self._flows.discard(key)
 
 
-class _Accounts:
-    """Works out pairs' flows from the objects."""
+class _FlowCalculator:
+    """Works out each pair's flow from the pods' terms and path records."""
 
-    def __init__(self, rules: Rules, graph: Graph, without: str) -> None:
+    def __init__(self, rules: TermFinder, graph: Graph, without: str) -> None:
         self.rules = rules
         self._graph = graph
         self._without = without
         self._choices: dict[str, dict[str, int]] = {}
 
-    def find(self, key: str) -> Placed | None:
+    def find(self, key: str) -> PlacedPod | None:
         pod = self.rules.state.get(Pod, key) if key != self._without else None
         return self.rules.placed(key, pod.spec.node_name) if pod else None
 
-    def flows(self, pod: Placed, known: "HashTrieMap[str, Flow]") -> list[Flow]:
-        pairs: dict[str, tuple[Placed, list[NetworkTerm]]] = {}
-        for term, others, _ in self.rules.bonds(pod.info):
+    def flows(self, pod: PlacedPod, known: "HashTrieMap[str, Flow]") -> list[Flow]:
+        pairs: dict[str, tuple[PlacedPod, list[NetworkTerm]]] = {}
+        for term, others, _ in self.rules.term_matches(pod.info):
             for other in others if term.min_bandwidth_bps else ():
                 if other.key not in (pod.key, self._without) and other.key not in known:
                     pairs.setdefault(other.key, (other, []))[1].append(term)
         flows = (self._flow(min(pod, other), max(pod, other), terms) for other, terms in pairs.values())
         return [each for each in flows if each]
 
-    def who_might_choose(self, pod: Placed) -> list[Placed]:
+    def who_might_choose(self, pod: PlacedPod) -> list[PlacedPod]:
         if path_record(pod.info.pod):
             return []
-        bonds = (each for each in self.rules.bonds(pod.info) if not each.own and each.term.any_peer)
-        return [other for bond in bonds if bond.term.min_bandwidth_bps for other in bond.others]
+        term_matches = (
+            each for each in self.rules.term_matches(pod.info) if not each.own and each.term.any_peer
+        )
+        return [
+            other for matched in term_matches if matched.term.min_bandwidth_bps for other in matched.others
+        ]
 
-    def choices(self, pod: Placed) -> dict[str, int]:
+    def choices(self, pod: PlacedPod) -> dict[str, int]:
         """For a pod without a record, the bandwidth of its `Any` terms, by the nearest peer without one."""
         if pod.key not in self._choices:
             chosen = self._choices[pod.key] = {}
@@ -176,7 +182,7 @@ class _Accounts:
                     chosen[peer] = max(chosen.get(peer, 0), term.min_bandwidth_bps)
         return self._choices[pod.key]
 
-    def _nearest(self, pod: Placed, term: NetworkTerm) -> str | None:
+    def _nearest(self, pod: PlacedPod, term: NetworkTerm) -> str | None:
         peers = [
             (self._graph.latency_between(pod.row, each.row), each.row != pod.row, each.key)
             for each in self.rules.matching(term.peers)
@@ -184,7 +190,7 @@ class _Accounts:
         ]
         return min(peers)[2] if peers else None
 
-    def _flow(self, one: Placed, other: Placed, terms: list[NetworkTerm]) -> Flow | None:
+    def _flow(self, one: PlacedPod, other: PlacedPod, terms: list[NetworkTerm]) -> Flow | None:
         if (held := _held(one, other)) is None and (held := _held(other, one)):
             one, other = other, one
         amount = max((term.min_bandwidth_bps for term in terms if not term.any_peer), default=0)
@@ -203,14 +209,14 @@ class _Accounts:
         return Flow(one.key, other.key, amount, hashed or (), False)
 
 
-def _held(pod: Placed, peer: Placed) -> HeldPath | None:
+def _held(pod: PlacedPod, peer: PlacedPod) -> HeldPath | None:
     record, other = path_record(pod.info.pod), peer.info.pod
     held = record.peers.get(peer.key) if record else None
     return held if held and held.uid == other.metadata.uid and held.node == other.spec.node_name else None
 
 
 class _HashedCapacity:
-    """Spreads pairs over equal paths by a hash, as switches do."""
+    """Link widths with a small hashed offset, which spreads pairs over equal paths as switches do."""
 
     def __init__(self, graph: Graph, pair: str) -> None:
         self._links = graph.links

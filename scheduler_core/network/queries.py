@@ -6,13 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.network import hierarchy, switches
-from scheduler_core.network.assumptions import DEFAULT_ASSUMPTIONS, Assumptions
-from scheduler_core.network.audit import BrokenRule, broken_rules
-from scheduler_core.network.elements import Link, Path, Tier, Vertex
-from scheduler_core.network.graph import graph_of
-from scheduler_core.network.ledger import Ledger, ledger_of
-from scheduler_core.network.rules import Rules
+from scheduler_core.network import hierarchy
+from scheduler_core.network.demand import BrokenRule, broken_rules
+from scheduler_core.network.elements import (
+    DEFAULT_ASSUMPTIONS,
+    Link,
+    NetworkAssumptions,
+    NetworkPath,
+    Tier,
+    Vertex,
+)
+from scheduler_core.network.graph import cut_off_rows, graph_of, switch_tiers
+from scheduler_core.network.ledger import BandwidthLedger, ledger_of
+from scheduler_core.network.rules import TermFinder
 from scheduler_core.network.trees import Floats, Route
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod
@@ -20,7 +26,7 @@ from scheduler_core.objects.topologies import HyperNode, KueueTopology
 from scheduler_core.state import ClusterState
 
 
-class Hold(NamedTuple):
+class HeldBandwidth(NamedTuple):
     """The bandwidth that one pair of pods holds along its path."""
 
     source: str
@@ -31,7 +37,9 @@ class Hold(NamedTuple):
     """False for a path that was not reserved here, or was worked out again after a link changed."""
 
 
-class Usage(NamedTuple):
+class LinkUsage(NamedTuple):
+    """A link, and how much of its bandwidth is held."""
+
     link: Link
     held_bps: int
 
@@ -45,19 +53,24 @@ class Usage(NamedTuple):
         return self.held_bps / max(self.link.bandwidth_bps, 1)
 
 
-class Cut(NamedTuple):
+class CutOff(NamedTuple):
+    """What a failure of some links or vertices cuts off."""
+
     nodes: list[str]
     """Those that failed, or can no longer reach the largest part of what they could reach."""
     pods: list[str]
     """The pods on them."""
-    holds: list[Hold]
+    holds: list[HeldBandwidth]
     """The pairs whose path uses what failed, whether or not they have another."""
 
 
 class Network:
-    """A state's network: make another after the state changes. An unknown name is an InputError."""
+    """Answers questions about one state's network. Make another after the state changes.
 
-    def __init__(self, state: ClusterState, assumptions: Assumptions = DEFAULT_ASSUMPTIONS) -> None:
+    An unknown name is an InputError.
+    """
+
+    def __init__(self, state: ClusterState, assumptions: NetworkAssumptions = DEFAULT_ASSUMPTIONS) -> None:
         self._state, self._assumptions = state, assumptions
         self._graph = graph = graph_of(state, assumptions)
         self.vertices: Sequence[Vertex] = graph.vertices
@@ -84,7 +97,7 @@ class Network:
             rows = next((each.rows for each in derived if each.name == domain.name), None)
         return [] if rows is None else self._names(rows)
 
-    def path(self, source: str, target: str) -> Path | None:
+    def path(self, source: str, target: str) -> NetworkPath | None:
         """Between two nodes: of least latency, and among equals with most free bandwidth. None if none."""
         graph, free = self._graph, self._ledger.free
         row, peer = self._row(source), self._row(target)
@@ -92,7 +105,7 @@ class Network:
         if route is None:
             return None
         links = [self.links[each] for each in route]
-        return Path(
+        return NetworkPath(
             [self.vertices[each] for each in self._vertices_along(row, route, peer)],
             links,
             sum(each.latency_ns for each in links),
@@ -111,29 +124,31 @@ class Network:
         rows = rows[np.argsort(latencies[rows], kind="stable")]
         return [(names[row], int(latencies[row])) for row in rows.tolist() if names[row] != node]
 
-    def usage(self, link: str) -> Usage:
+    def usage(self, link: str) -> LinkUsage:
         number = self._link_number(link)
-        return Usage(self.links[number], self.links[number].bandwidth_bps - int(self._ledger.free[number]))
+        return LinkUsage(
+            self.links[number], self.links[number].bandwidth_bps - int(self._ledger.free[number])
+        )
 
-    def holds(self, *, link: str | None = None, pod: str | None = None) -> list[Hold]:
+    def holds(self, *, link: str | None = None, pod: str | None = None) -> list[HeldBandwidth]:
         """All of them, or those over one link, or those of one pod."""
         holds = self._holds if link is None else self._holds_by_link.get(self.link(link).name, [])
         return [each for each in holds if pod is None or pod in (each.source, each.target)]
 
-    def cut_off(self, failed: Iterable[Vertex | Link]) -> Cut:
+    def cut_off(self, failed: Iterable[Vertex | Link]) -> CutOff:
         parts = list(failed)
         links = [each for each in parts if isinstance(each, Link)]
         vertices = [each for each in parts if isinstance(each, Vertex)]
         numbers = [self._link_number(each.name) for each in links]
-        nodes = self._names(switches.cut_off(self._graph, numbers, list(map(self._vertex_number, vertices))))
+        nodes = self._names(cut_off_rows(self._graph, numbers, list(map(self._vertex_number, vertices))))
         pods = sorted(info.key for node in nodes for info in self._state.node_pods(node).pods)
         lost = links + [link for vertex in vertices for link in self.links_at(vertex)]
         holds = {hold[:2]: hold for link in lost for hold in self.holds(link=link.name)}
-        return Cut(nodes, pods, [holds[pair] for pair in sorted(holds)])
+        return CutOff(nodes, pods, [holds[pair] for pair in sorted(holds)])
 
     def broken_rules(self, pod: str | None = None) -> list[BrokenRule]:
         """Of all placed pods, or of the one with this key."""
-        rules = Rules(self._state)
+        rules = TermFinder(self._state)
         if pod is None:
             return list(broken_rules(rules, self._ledger, rules.with_terms()))
         found = self._state.get(Pod, pod)
@@ -145,7 +160,7 @@ class Network:
         graph = self._graph
         if self.source != "links":
             return graph.wiring.tiers
-        return graph.memo.get("tiers", lambda: switches.switch_tiers(graph))
+        return graph.memo.get("tiers", lambda: switch_tiers(graph))
 
     def label_tiers(self, levels: Sequence[str] = ()) -> list[Tier]:
         """Tightest first: of these labels, given widest first, or else of all that are recognised."""
@@ -171,13 +186,13 @@ class Network:
         )
 
     @cached_property
-    def _ledger(self) -> Ledger:
+    def _ledger(self) -> BandwidthLedger:
         return ledger_of(self._state, self._assumptions)
 
     @cached_property
-    def _holds(self) -> list[Hold]:
+    def _holds(self) -> list[HeldBandwidth]:
         return [
-            Hold(
+            HeldBandwidth(
                 flow.source,
                 flow.target,
                 flow.bandwidth_bps,
@@ -188,8 +203,8 @@ class Network:
         ]
 
     @cached_property
-    def _holds_by_link(self) -> dict[str, list[Hold]]:
-        found: dict[str, list[Hold]] = {}
+    def _holds_by_link(self) -> dict[str, list[HeldBandwidth]]:
+        found: dict[str, list[HeldBandwidth]] = {}
         for hold in self._holds:
             for link in hold.links:
                 found.setdefault(link.name, []).append(hold)
@@ -207,8 +222,8 @@ class Network:
         graph = self._graph
         if row == peer:
             return [row]
-        first = graph.ends[route[0]].tolist() if route else graph.doors[peer]
-        walk = [row, next(door for door in graph.doors[row] if door in first)]
+        first = graph.ends[route[0]].tolist() if route else graph.gateways[peer]
+        walk = [row, next(gateway for gateway in graph.gateways[row] if gateway in first)]
         for link in route:
             walk.append(int(graph.ends[link].sum()) - walk[-1])
         return list(dict.fromkeys([*walk, peer]))

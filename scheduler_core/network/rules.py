@@ -2,30 +2,32 @@
 
 from typing import NamedTuple
 
-from scheduler_core.network.app_groups import AppGroups, Role
+from scheduler_core.network.app_groups import AppGroupRole, AppGroups
 from scheduler_core.state import ClusterState
 from scheduler_core.state.index_entries import IndexEntry, IndexQuery
 from scheduler_core.state.network_terms import ALL_NETWORK_TERMS, NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
 
-class Placed(NamedTuple):
+class PlacedPod(NamedTuple):
+    """A pod with the row of its node."""
+
     key: str
     row: int
     info: PodInfo
 
 
-class Bond(NamedTuple):
-    """One term as it bears on a pod."""
+class TermMatch(NamedTuple):
+    """One network term that involves a pod, with the other pods that it involves."""
 
     term: NetworkTerm
-    others: list[Placed]
+    others: list[PlacedPod]
     """The term's peers if it is the pod's own, and otherwise the pods that have it. In key order."""
     own: bool
 
 
-class Rules:
-    """A passing view of a state. A pod on a node that the cluster lacks is nobody's peer."""
+class TermFinder:
+    """Finds network terms and their pods in a state. A pod on a node that the cluster lacks is ignored."""
 
     __slots__ = ("groups", "state")
 
@@ -38,7 +40,7 @@ class Rules:
         """Whether any placed pod can have a term."""
         return bool(self.state.pod_index.entries_at(ALL_NETWORK_TERMS) or self.groups)
 
-    def role(self, pod: PodInfo) -> Role | None:
+    def role(self, pod: PodInfo) -> AppGroupRole | None:
         return self.groups.role(pod.identity.namespace, pod.identity.labels)
 
     def terms_of(self, pod: PodInfo) -> tuple[NetworkTerm, ...]:
@@ -50,8 +52,8 @@ class Rules:
         pod_index, identity = self.state.pod_index, pod.identity
         found: list[tuple[NetworkTerm, IndexQuery | None]] = [
             (entry, None)
-            for index_key in NetworkTerm.keys_concerning(identity)
-            for entry in pod_index.entries_at(index_key)
+            for key in NetworkTerm.keys_concerning(identity)
+            for entry in pod_index.entries_at(key)
             if isinstance(entry, NetworkTerm) and entry.matches(identity)
         ]
         if len(found) > 1:
@@ -60,14 +62,14 @@ class Rules:
             found += [(term, owner.pods) for term, owner in role.terms_of_others]
         return found
 
-    def bonds(self, pod: PodInfo) -> list[Bond]:
-        bonds = [Bond(term, self.matching(term.peers), True) for term in self.terms_of(pod)]
+    def term_matches(self, pod: PodInfo) -> list[TermMatch]:
+        term_matches = [TermMatch(term, self.matching(term.peers), True) for term in self.terms_of(pod)]
         for term, owners in self.terms_about(pod):
             if others := self.matching(owners) if owners else self.carrying(term):
-                bonds.append(Bond(term, others, False))
-        return bonds
+                term_matches.append(TermMatch(term, others, False))
+        return term_matches
 
-    def with_terms(self) -> list[Placed]:
+    def with_terms(self) -> list[PlacedPod]:
         """Every placed pod that has a term."""
         found = [
             each
@@ -77,32 +79,32 @@ class Rules:
         found += [each for role in self.groups.roles() if role.terms for each in self.matching(role.pods)]
         return sorted({each.key: each for each in found}.values())
 
-    def placed(self, key: str, node: str) -> Placed | None:
+    def placed(self, key: str, node: str) -> PlacedPod | None:
         row = self.state.nodes.row_of.get(node)
         info = next((each for each in self.state.node_pods(node).pods if each.key == key), None)
-        return None if row is None or info is None else Placed(key, row, info)
+        return None if row is None or info is None else PlacedPod(key, row, info)
 
-    def matching(self, query: IndexQuery) -> list[Placed]:
+    def matching(self, query: IndexQuery) -> list[PlacedPod]:
         pod_index = self.state.pod_index
         lists = [
             self.carrying(entry)
-            for index_key in query.index_keys
-            for entry in pod_index.entries_at(index_key)
+            for key in query.index_keys
+            for entry in pod_index.entries_at(key)
             if query.accepts(entry)
         ]
         return lists[0] if len(lists) == 1 else sorted(each for found in lists for each in found)
 
-    def carrying(self, entry: IndexEntry) -> list[Placed]:
+    def carrying(self, entry: IndexEntry) -> list[PlacedPod]:
         """The placed pods that have this entry. The list is cached, so do not change it."""
         state, table = self.state, self.state.nodes
         nodes = state.pod_index.nodes_with(entry)
-        kept: list[tuple[object, list[Placed]]] = table.stable_memo.get(
+        kept: list[tuple[object, list[PlacedPod]]] = table.stable_memo.get(
             ("carriers", entry), lambda: [(None, [])]
         )
         version, found = kept[0]
         if version is not nodes:
             found = sorted(
-                Placed(info.key, table.row_of[node], info)
+                PlacedPod(info.key, table.row_of[node], info)
                 for node in nodes
                 if node in table.row_of
                 for info in state.node_pods(node).pods

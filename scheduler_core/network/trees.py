@@ -30,19 +30,19 @@ def components(size: int, pairs: Ints) -> Ints:
     return connected_components(matrix.tocsr(), directed=False)[1].astype(np.int64)
 
 
-class Core:
-    """Each link is two arcs, one each way, and the arcs are ordered by where they lead."""
+class CoreGraph:
+    """The part of a graph that is searched. Each link is two arcs, one each way, sorted by their heads."""
 
     def __init__(self, sites: Sequence[tuple[int, ...]], links: Ints, ends: Ints, latency: Floats) -> None:
         width = max(map(len, sites), default=1)
-        doors = np.array([each + each[:1] * (width - len(each)) for each in sites], np.int64).reshape(
+        gateways = np.array([each + each[:1] * (width - len(each)) for each in sites], np.int64).reshape(
             -1, width
         )
-        used = np.union1d(doors, ends)
+        used = np.union1d(gateways, ends)
         self.size = len(used)
         self.site_count = len(sites)
-        self.doors = np.searchsorted(used, doors)
-        """A row per site, padded by repeating its first door."""
+        self.gateways = np.searchsorted(used, gateways)
+        """A row per site, padded by repeating its first gateway."""
         self.links = links
         self.link_latency = latency
         one, other = np.searchsorted(used, ends).T
@@ -61,36 +61,36 @@ class Core:
         return csr_array((self.arc_latency[first], places), (self.size, self.size))
 
 
-class Tree:
-    """The paths between one site and all the others. Routes run towards this site."""
+class PathTree:
+    """The shortest paths between one site and all the others. Routes run towards this site."""
 
-    def __init__(self, core: Core, site: int) -> None:
+    def __init__(self, core: CoreGraph, site: int) -> None:
         from scipy.sparse.csgraph import dijkstra
 
         self._core = core
-        self._roots = set(core.doors[site].tolist())
+        self._roots = set(core.gateways[site].tolist())
         reach, parents, _ = dijkstra(
             core.matrix, indices=sorted(self._roots), min_only=True, return_predecessors=True
         )
         self._parents = np.where(parents < 0, np.arange(core.size), parents)
         on_time = (reach[core.tails] + core.arc_latency == reach[core.heads]) & (reach[core.heads] < inf)
         self._arcs = np.flatnonzero(on_time)
-        options = reach[core.doors]
-        shared = (core.doors[:, :, None] == core.doors[site]).any(axis=2)
+        options = reach[core.gateways]
+        shared = (core.gateways[:, :, None] == core.gateways[site]).any(axis=2)
         # Being in one domain joins two nodes only where no link does.
         by_link = (~shared & (options < inf)).any(axis=1)
         options[shared & by_link[:, None]] = inf
         self.latency: Floats = options.min(axis=1)
         """Per site."""
         self._exits = np.where(
-            options == self.latency[:, None], core.doors, self._best_doors(options)[:, None]
+            options == self.latency[:, None], core.gateways, self._best_gateways(options)[:, None]
         )
         self._steps: dict[int, list[tuple[int, int]]] = {}
         self._sole_routes: dict[int, Route | None] = {}
 
-    def _best_doors(self, options: Floats) -> Ints:
-        doors: Ints = self._core.doors[np.arange(len(options)), options.argmin(axis=1)]
-        return doors
+    def _best_gateways(self, options: Floats) -> Ints:
+        gateways: Ints = self._core.gateways[np.arange(len(options)), options.argmin(axis=1)]
+        return gateways
 
     # Measures for all sites at once. Where paths tie, all but `narrower` follow one of them.
 
@@ -202,7 +202,7 @@ class Tree:
         return sorted(set(self._exits[site].tolist())) if self.latency.item(site) < inf else []
 
     def _steps_from(self, vertex: int) -> list[tuple[int, int]]:
-        """The links that lead on without loss of time, each with its other end."""
+        """The links that continue a shortest path, each with its other end."""
         if (steps := self._steps.get(vertex)) is None:
             core = self._core
             arcs = self._arcs[

@@ -8,8 +8,7 @@ import numpy as np
 
 from scheduler_core.network import hierarchy
 from scheduler_core.network.app_groups import cost_entries
-from scheduler_core.network.assumptions import Assumptions, Figures
-from scheduler_core.network.elements import Link, Tier, Vertex
+from scheduler_core.network.elements import Link, LinkSpeed, NetworkAssumptions, Tier, Vertex
 from scheduler_core.network.hierarchy import Address, HyperNodes
 from scheduler_core.objects.app_groups import CostTopology
 from scheduler_core.objects.catalog import Catalog
@@ -29,6 +28,8 @@ _SIZES = {REGION: "region", ZONE: "zone"}
 
 @dataclass
 class Wiring:
+    """A cluster's links, and where they came from."""
+
     source: Literal["links", "hypernodes", "kueue", "labels"]
     links: list[Link] = field(default_factory=list)
     members: dict[Vertex, Ints] = field(default_factory=dict)
@@ -39,10 +40,10 @@ class Wiring:
     """For derived links, the hierarchy that they follow."""
 
 
-def wire(table: NodeTable, catalog: Catalog, assumptions: Assumptions) -> Wiring:
+def wire(table: NodeTable, catalog: Catalog, assumptions: NetworkAssumptions) -> Wiring:
     if catalog.count(TopologyLink):
         return _given(table, catalog.all(TopologyLink))
-    return _Derivation(table, catalog, assumptions).wiring
+    return _LinkDeriver(table, catalog, assumptions).wiring
 
 
 def _given(table: NodeTable, links: list[TopologyLink]) -> Wiring:
@@ -69,10 +70,10 @@ def _exists(table: NodeTable, end: LinkEnd) -> bool:
     return bool(end.switch) or end.node in table.row_of
 
 
-class _Derivation:
-    """Every node and domain gets a link up to the domain around it, and the widest ones meet at a root."""
+class _LinkDeriver:
+    """Derives links from labels or HyperNodes: each node and domain is linked to the domain around it."""
 
-    def __init__(self, table: NodeTable, catalog: Catalog, assumptions: Assumptions) -> None:
+    def __init__(self, table: NodeTable, catalog: Catalog, assumptions: NetworkAssumptions) -> None:
         self._table, self._assumptions = table, assumptions
         nodes = [info.node for info in table.infos]
         hyper = HyperNodes(table, () if assumptions.levels else catalog.all(HyperNode))
@@ -153,7 +154,7 @@ def _common_start(addresses: set[Address]) -> Address:
     return next(first[:end] for end in range(len(first), -1, -1) if first[:end] == last[:end])
 
 
-def _uplink(child: Vertex, parent: Vertex, figures: Figures) -> Link:
+def _uplink(child: Vertex, parent: Vertex, figures: LinkSpeed) -> Link:
     return Link(f"{_short(child)}~{_short(parent)}", (child, parent), *figures, assumed=True)
 
 

@@ -258,3 +258,7 @@ class Pod(KubeObject):
 
     def nominated_to(self, node: str) -> "Pod":
         return replace(self, status=replace(self.status, nominated_node_name=node))
+
+
+def is_active(pod: Pod) -> bool:
+    return not (pod.finished or pod.terminating)

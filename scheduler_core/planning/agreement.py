@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.framework.report import PreemptionReport
-from scheduler_core.framework.sampling import nodes_to_find
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.scoring import total
 from scheduler_core.objects.pod import Pod

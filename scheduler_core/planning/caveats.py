@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from scheduler_core.engine import UPSTREAM_VERSION
-from scheduler_core.framework.sampling import nodes_to_find
+from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.pod import Pod

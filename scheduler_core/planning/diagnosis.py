@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from scheduler_core.batch import round_of
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.filtering import rivals
+from scheduler_core.framework.filtering import nominated_overlay
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.framework.verdicts import Verdicts
@@ -156,7 +156,7 @@ def _failures(
     verdict = verdicts.of_node(row)
     if verdict and all(each.plugin != verdict.plugin for each in failures):
         # No filter objects to the node as it is: an extender does, or room is held for nominated pods.
-        nominated = rivals(cycle)
+        nominated = nominated_overlay(cycle)
         holders = [each.key for each in nominated.applied(row, [])] if nominated else []
         held = f" once nominated {', '.join(holders)} is counted" if holders else ""
         failures += [RuleFailure(verdict.plugin, each + held) for each in verdict.rejection.messages]

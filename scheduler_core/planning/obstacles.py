@@ -3,7 +3,7 @@
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.filtering import evaluate_filter, rivals, run_pre_filters
+from scheduler_core.framework.filtering import evaluate_filter, nominated_overlay, run_pre_filters
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.profile import logger
 from scheduler_core.framework.scheduler import Scheduler
@@ -43,7 +43,7 @@ class Obstacles:
         self.cycle = Cycle(state, pod, scheduler.profile_named(pod.spec.scheduler_name), scheduler.seed)
         self.blanket = run_pre_filters(self.cycle).blanket
         """A PreFilter's rejection of every node."""
-        nominated = rivals(self.cycle)
+        nominated = nominated_overlay(self.cycle)
         self.nodes = NodeView(state).with_overlay(nominated) if nominated else NodeView(state)
         """With the room that nominated pods hold."""
         self.codes = {} if self.blanket else objections(self.cycle, self.nodes)

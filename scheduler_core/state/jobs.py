@@ -19,7 +19,7 @@ from scheduler_core.objects.membership import (
     job_of,
     local_queue_of,
 )
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.state.pod_info import NON_ZERO, PODS, PodInfo
 
 Demand = Counter[str]
@@ -36,10 +36,6 @@ def demand_of(pods: Iterable[Pod]) -> Demand:
     for name in NON_ZERO.values():
         total.pop(name, None)
     return +total
-
-
-def is_active(pod: Pod) -> bool:
-    return not (pod.finished or pod.terminating)
 
 
 class QuotaCharge(NamedTuple):

@@ -9,7 +9,7 @@ import pytest
 
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.network import Network
-from scheduler_core.network.assumptions import Assumptions
+from scheduler_core.network.elements import NetworkAssumptions
 from scheduler_core.network.graph import graph_of
 from scheduler_core.plugins.network_topology.distances import nearest_distance, weighted_distance
 from scheduler_core.state import ClusterState
@@ -91,7 +91,7 @@ def test_a_path_is_the_fastest_and_among_equals_the_widest(seed):
 @pytest.mark.parametrize("seed", SEEDS[:30])
 def test_the_distances_that_are_scored_are_those_of_the_paths(seed):
     rng, wires, site = random_site(seed)
-    graph = graph_of(site.state, Assumptions())
+    graph = graph_of(site.state, NetworkAssumptions())
     weights = {row: rng.randint(1, 9) for row in rng.sample(range(len(wires.nodes)), 2)}
     true = np.array(
         [[wires.fastest(each, wires.nodes[row])[0] * 1000 for row in weights] for each in wires.nodes]

@@ -11,7 +11,7 @@ from math import cos, degrees, pi, sin
 from typing import Any
 
 from scheduler_core.network import Network
-from scheduler_core.network.elements import Link, Path, Vertex
+from scheduler_core.network.elements import Link, NetworkPath, Vertex
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 
 Json = dict[str, Any]
@@ -44,7 +44,7 @@ class NetworkPicture:
         for (one, other), link in self._joins:
             self._edges[self._ends(one, other)] += [link] if link else []
 
-    def as_json(self, path: Path | None, lit: Collection[str]) -> Json:
+    def as_json(self, path: NetworkPath | None, lit: Collection[str]) -> Json:
         """`lit` has the nodes to stand out, beside those of the path."""
         if len(self._points) > MAX_VERTICES:
             return {}

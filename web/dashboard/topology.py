@@ -5,7 +5,7 @@ from heapq import nlargest
 from scheduler_core.inspection.spread import Distribution, distributions
 from scheduler_core.inspection.workloads import WorkloadIndex, created_at, parse_workload
 from scheduler_core.network import Network
-from scheduler_core.network.elements import Path
+from scheduler_core.network.elements import NetworkPath
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.plugins.network_topology import network_of
 from web.dashboard import node_map
@@ -74,5 +74,5 @@ def _drawn(distribution: Distribution) -> tuple[Distribution, list[tuple[str, in
     return distribution, domains, max(count for _, count in domains)
 
 
-def _hops(network: Network, path: Path | None) -> list[object]:
+def _hops(network: Network, path: NetworkPath | None) -> list[object]:
     return [network.usage(link.name) for link in path.links] if path else []

@@ -9,7 +9,7 @@ from api.graphql.survey.progress import Progress
 from api.graphql.survey.spreads import Stated, stated_constraints
 from api.inspection import ExplainedGang, Inspection
 from scheduler_core.inspection.gpus import NodeGpus
-from scheduler_core.network import BrokenRule, Hold
+from scheduler_core.network import BrokenRule, HeldBandwidth
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.pod_info import PodInfo
@@ -57,7 +57,7 @@ class Survey(Inspection):
         return stated_constraints([*placed, *pending])
 
     @cached_property
-    def holds_by_pod(self) -> dict[str, list[Hold]]:
+    def holds_by_pod(self) -> dict[str, list[HeldBandwidth]]:
         found = defaultdict(list)
         for hold in self.network.holds():
             found[hold.source].append(hold)

@@ -58,7 +58,7 @@ class LinkType:
 @strawberry.type(name="Path", description="Of least latency, and among equals with most free bandwidth.")
 class PathType:
     cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[graph.Path]
+    subject: strawberry.Private[graph.NetworkPath]
     latency_micros: float = strawberry.field(description="One way.")
     bandwidth_bps: Long | None = strawberry.field(
         description="Its narrowest link's. Null if it uses no link."
@@ -78,7 +78,7 @@ class PathType:
 @strawberry.type(name="Hold", description="The bandwidth that one pair of pods holds along its path.")
 class HoldType:
     cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[graph.Hold]
+    subject: strawberry.Private[graph.HeldBandwidth]
     bandwidth_bps: Long
     recorded: bool = strawberry.field(description="False if the path was worked out rather than reserved.")
 
@@ -98,7 +98,7 @@ class HoldType:
 @strawberry.type(name="Cut", description="What a failure would cut off.")
 class CutType:
     cluster: strawberry.Private[Survey]
-    cut: strawberry.Private[graph.Cut]
+    cut: strawberry.Private[graph.CutOff]
 
     @strawberry.field(description="Those that fail, or lose their way to the largest part of the rest.")
     def nodes(
@@ -149,7 +149,7 @@ def link(cluster: Survey, subject: graph.Link) -> LinkType:
     )
 
 
-def path(cluster: Survey, subject: graph.Path) -> PathType:
+def path(cluster: Survey, subject: graph.NetworkPath) -> PathType:
     return PathType(
         cluster=cluster,
         subject=subject,
@@ -167,8 +167,10 @@ def links(
     return page(subjects, _LINKS, lambda each: link(cluster, each), first, after, keep)
 
 
-def holds(cluster: Survey, subjects: Sequence[graph.Hold], first: int, after: str | None) -> Page[HoldType]:
-    def show(each: graph.Hold) -> HoldType:
+def holds(
+    cluster: Survey, subjects: Sequence[graph.HeldBandwidth], first: int, after: str | None
+) -> Page[HoldType]:
+    def show(each: graph.HeldBandwidth) -> HoldType:
         return HoldType(
             cluster=cluster, subject=each, bandwidth_bps=Long(each.bandwidth_bps), recorded=each.recorded
         )

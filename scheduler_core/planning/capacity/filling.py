@@ -6,7 +6,7 @@ The filters are run on all nodes with some number of copies overlaid on each, an
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.filtering import rivals, run_filters, run_pre_filters
+from scheduler_core.framework.filtering import nominated_overlay, run_filters, run_pre_filters
 from scheduler_core.framework.plugin import SKIP, Plugin, PluginError, Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import Verdicts
@@ -73,4 +73,4 @@ def _with_copies(cycle: Cycle, copies: Ints) -> Verdicts:
     overlay = PodOverlay(table.size, [cycle.info] * table.size, table.all_rows, 1)
     overlay.signs = copies
     nodes = NodeView(cycle.state).with_overlay(overlay)
-    return run_filters(cycle, nodes, rivals(cycle), Verdicts(table.size))
+    return run_filters(cycle, nodes, nominated_overlay(cycle), Verdicts(table.size))

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.controllers import naming, ownership
-from scheduler_core.controllers.pods import is_active
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
-from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.pod import Pod, PodStatus, is_active
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, JobSpec, Replicated, Workload
 from scheduler_core.state import ClusterState
 

@@ -6,7 +6,7 @@ from scheduler_core.controllers import defaults, ownership, pods
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Deployment, Job, StatefulSet, Workload
 from scheduler_core.planning.rollouts.strategies import (
     Recreate,
@@ -49,9 +49,7 @@ def split_rollouts(
     after.base.apply(changes)
     rollouts, taken = [], set()
     for workload in workloads:
-        old = [
-            pod for pod in ownership.pods_of(before, workload) if pod.key in deleted and pods.is_active(pod)
-        ]
+        old = [pod for pod in ownership.pods_of(before, workload) if pod.key in deleted and is_active(pod)]
         new = [pod for pod in ownership.pods_of(after, workload) if pod.key in created and pod.pending]
         if new and any(pod.spec.node_name for pod in old):
             taken |= {(True, pod.key) for pod in old} | {(False, pod.key) for pod in new}

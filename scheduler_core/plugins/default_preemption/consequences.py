@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.report import Breakage, Victim
+from scheduler_core.framework.report import BrokenWorkloadRule, Victim
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
@@ -32,7 +32,7 @@ def _subject(catalog: Catalog, pod: Pod) -> str:
     return str(workload_of(catalog, pod) or pod.ref)
 
 
-def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[Breakage]:
+def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[BrokenWorkloadRule]:
     budgets = Budgets.of(catalog)
     covered = [(budget, info) for info in victims for budget in budgets.covering(info)]
     taken = Counter(budget.key for budget, _ in covered)
@@ -42,14 +42,14 @@ def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[Bre
         if taken[budget.key] > allowance(budget)
     }
     for (key, workload), allowed in broken.items():
-        yield Breakage(
+        yield BrokenWorkloadRule(
             "budget", workload, f"evicts {taken[key]} of budget {key}'s pods, which allows {allowed}"
         )
 
 
 def broken_spreads(
     cycle: Cycle, row: int, victims: Sequence[PodInfo], hard_only: bool = False
-) -> Iterator[Breakage]:
+) -> Iterator[BrokenWorkloadRule]:
     """The victims' constraints whose skew the evictions would raise to above their maxSkew."""
     state, seen = cycle.state, set()
     plugin = cycle.profile.plugins.get(PodTopologySpread.name)
@@ -77,7 +77,7 @@ def broken_spreads(
                     f"from {before} to {after}; maxSkew is {constraint.max_skew} "
                     f"({constraint.when_unsatisfiable})"
                 )
-                yield Breakage("spread", _subject(state.catalog, info.pod), message)
+                yield BrokenWorkloadRule("spread", _subject(state.catalog, info.pod), message)
 
 
 def _counted(spread: Spread, pods: Sequence[PodInfo]) -> int:

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.report import Rule
-from scheduler_core.framework.scoring import draw, lots
+from scheduler_core.framework.report import TieBreakRule
+from scheduler_core.framework.scoring import break_tie, tie_breakers
 from scheduler_core.plugins.default_preemption.trials import Trials
 from scheduler_core.state.arrays import Ints
 
 RUNGS = {
-    "violations": Rule("FewestBudgetViolations", "it violates the fewest disruption budgets"),
-    "top_priority": Rule("LowestTopPriority", "its most important victim has the lowest priority"),
-    "priority_sum": Rule(
+    "violations": TieBreakRule("FewestBudgetViolations", "it violates the fewest disruption budgets"),
+    "top_priority": TieBreakRule("LowestTopPriority", "its most important victim has the lowest priority"),
+    "priority_sum": TieBreakRule(
         "LowestPrioritySum", "its victims have the lowest sum of priorities, in which each counts"
     ),
-    "count": Rule("FewestVictims", "it has the fewest victims"),
-    "earliness": Rule("LatestStart", "its most important victims started last"),
+    "count": TieBreakRule("FewestVictims", "it has the fewest victims"),
+    "earliness": TieBreakRule("LatestStart", "its most important victims started last"),
 }
-_ONLY_CANDIDATE = Rule("OnlyCandidate", "it is the only node where evicting pods makes room")
-_TIE = Rule("Tie", "it ties with other nodes, of which kube-scheduler would take any")
+_ONLY_CANDIDATE = TieBreakRule("OnlyCandidate", "it is the only node where evicting pods makes room")
+_TIE = TieBreakRule("Tie", "it ties with other nodes, of which kube-scheduler would take any")
 
 
-def _climb(trials: Trials) -> tuple[Ints, Rule]:
+def _climb(trials: Trials) -> tuple[Ints, TieBreakRule]:
     rows, rule = trials.candidates(), _ONLY_CANDIDATE
     for measure, rung in RUNGS.items():
         if len(rows) == 1:
@@ -34,21 +34,21 @@ def _climb(trials: Trials) -> tuple[Ints, Rule]:
 
 
 def best(cycle: Cycle, trials: Trials) -> int:
-    return draw(cycle, _climb(trials)[0])
+    return break_tie(cycle, _climb(trials)[0])
 
 
-def deciding_rule(trials: Trials) -> Rule:
+def deciding_rule(trials: Trials) -> TieBreakRule:
     return _climb(trials)[1]
 
 
 def ranked(cycle: Cycle, trials: Trials) -> Iterator[int]:
     """All candidates, best first."""
     rows = trials.candidates()
-    keys = [~lots(cycle, rows), *(trials.records[measure][rows] for measure in reversed(RUNGS))]
+    keys = [~tie_breakers(cycle, rows), *(trials.records[measure][rows] for measure in reversed(RUNGS))]
     return iter(rows[np.lexsort(keys)].tolist())
 
 
-def lost_by(trials: Trials, row: int, winner: int) -> Rule:
+def lost_by(trials: Trials, row: int, winner: int) -> TieBreakRule:
     records = trials.records
     return next(
         (rule for measure, rule in RUNGS.items() if records[measure][row] != records[measure][winner]), _TIE

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.filtering import rivals, run_filters
+from scheduler_core.framework.filtering import nominated_overlay, run_filters
 from scheduler_core.framework.plugin import Reads
 from scheduler_core.framework.verdicts import FEASIBLE, Verdict, Verdicts
 from scheduler_core.objects.policy import PodDisruptionBudget
@@ -102,7 +102,7 @@ class Trials:
 
 
 def run_trials(cycle: Cycle, verdicts: Verdicts) -> Trials:
-    compute = partial(_try_nodes, cycle, verdicts.resolvable(), rivals(cycle))
+    compute = partial(_try_nodes, cycle, verdicts.resolvable(), nominated_overlay(cycle))
     key = _reuse_key(cycle)
     return Trials(compute(ALL_ROWS) if key is None else cycle.state.columns.per_row(key, compute))
 

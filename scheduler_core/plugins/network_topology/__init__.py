@@ -21,9 +21,9 @@ from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.network import Network
 from scheduler_core.network.app_groups import AppGroups
-from scheduler_core.network.demand import Obstacle
+from scheduler_core.network.demand import UnmetNeed
 from scheduler_core.network.ledger import Flow, ledger_of
-from scheduler_core.network.rules import Rules
+from scheduler_core.network.rules import TermFinder
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.network_annotations import (
     NETWORK_AFFINITY,
@@ -88,7 +88,7 @@ class NetworkTopology(Plugin):
         found = situation.demand.solve(row)
         return (
             [found.explain(situation.graph)]
-            if isinstance(found, Obstacle)
+            if isinstance(found, UnmetNeed)
             else super().details(cycle, row, code)
         )
 
@@ -121,7 +121,7 @@ class NetworkTopology(Plugin):
         if situation is None or pod is None:
             return
         paths = situation.demand.solve(state.nodes.row_of[reservation.node])
-        if isinstance(paths, Obstacle):
+        if isinstance(paths, UnmetNeed):
             raise Refused(paths.explain(situation.graph))
         links = situation.graph.links
         peers = {
@@ -161,17 +161,19 @@ class NetworkTopology(Plugin):
         return situation
 
     def _assess(self, state: ClusterState, pod: PodInfo) -> Situation | None:
-        rules = Rules(state)
+        rules = TermFinder(state)
         if not (pod.network_terms or rules.in_use):
             return None
-        bonds = rules.bonds(pod)
-        return Situation(rules, pod, bonds, self.assumptions) if bonds or rules.role(pod) else None
+        term_matches = rules.term_matches(pod)
+        return (
+            Situation(rules, pod, term_matches, self.assumptions) if term_matches or rules.role(pod) else None
+        )
 
     def _remoteness(self, cycle: Cycle) -> Column | None:
         if (situation := self._situation(cycle)) is None:
             return None
         costs = situation.costs.column() if situation.costs else None
-        if not (pulls := pulls_of(situation.bonds, cycle.info.key)):
+        if not (pulls := pulls_of(situation.term_matches, cycle.info.key)):
             return costs
         ledger = situation.ledger or ledger_of(cycle.state, self.assumptions, cycle.info.key)
         column = remoteness(

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.plugin import Args
-from scheduler_core.network.assumptions import DEFAULT_ASSUMPTIONS, Assumptions
+from scheduler_core.network.elements import DEFAULT_ASSUMPTIONS, NetworkAssumptions
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import bits_per_second
 
@@ -46,6 +46,6 @@ class NetworkTopologyArgs(Args):
                 raise ValueError(f"assumed[{tier!r}]: {error}") from None
 
     @property
-    def assumptions(self) -> Assumptions:
+    def assumptions(self) -> NetworkAssumptions:
         figures = tuple((tier, *link.figures()) for tier, link in sorted(self.assumed.items()))
-        return Assumptions(figures, self.levels, self.weights_name, self.network_topology_name)
+        return NetworkAssumptions(figures, self.levels, self.weights_name, self.network_topology_name)

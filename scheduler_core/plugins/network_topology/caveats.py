@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.network.app_groups import AppGroups
-from scheduler_core.network.rules import Rules
+from scheduler_core.network.rules import TermFinder
 from scheduler_core.objects.app_groups import APP_GROUP, CostTopology
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.pod import Pod
@@ -27,7 +27,7 @@ def network_caveats(state: ClusterState, scheduler: Scheduler, pods: Sequence[Po
         yield f"{NetworkTopology.name} is turned off in the profile, so network rules are not applied"
         return
     yield from _about_groups(state, grouped)
-    rules, network = Rules(state), network_of(state, scheduler)
+    rules, network = TermFinder(state), network_of(state, scheduler)
     terms = {
         term
         for pod in ruled

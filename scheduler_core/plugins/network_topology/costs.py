@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scheduler_core.network.app_groups import Role, cost_entries
-from scheduler_core.network.assumptions import Assumptions
-from scheduler_core.network.rules import Placed, Rules
+from scheduler_core.network.app_groups import AppGroupRole, cost_entries
+from scheduler_core.network.elements import NetworkAssumptions
+from scheduler_core.network.rules import PlacedPod, TermFinder
 from scheduler_core.objects.app_groups import Cost
 from scheduler_core.objects.node import REGION, ZONE
 from scheduler_core.state.arrays import Ints, Mask
@@ -21,8 +21,10 @@ _Place = tuple[str, str]
 
 
 class Costs:
-    def __init__(self, rules: Rules, role: Role, pod: str, assumptions: Assumptions) -> None:
-        def placed(other: Role) -> list[Placed]:
+    def __init__(
+        self, rules: TermFinder, role: AppGroupRole, pod: str, assumptions: NetworkAssumptions
+    ) -> None:
+        def placed(other: AppGroupRole) -> list[PlacedPod]:
             return [each for each in rules.matching(other.pods) if each.key != pod]
 
         self._table = table = rules.state.nodes
@@ -63,7 +65,7 @@ class Costs:
 
     def column(self) -> Ints:
         """Per node, the sum of the costs to the pods."""
-        peers: Sequence[Placed] = [peer for peer, _ in self.needed] or self._dependants
+        peers: Sequence[PlacedPod] = [peer for peer, _ in self.needed] or self._dependants
         totals = np.zeros(len(self._places), np.int64)
         for number, count in Counter(self._place_of.item(peer.row) for peer in peers).items():
             ends = [(here, self._places[number]) for here in self._places]

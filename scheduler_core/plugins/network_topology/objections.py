@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.plugin import Rejection
-from scheduler_core.network.demand import Need, Obstacle
+from scheduler_core.network.demand import PeerNeed, UnmetNeed
 from scheduler_core.network.graph import Graph
 from scheduler_core.network.trees import NO_LINK
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
@@ -85,14 +85,14 @@ class Objections:
             objection = Objection(objection.kind)
         return self._codes.setdefault(objection, len(self._codes) + 1)
 
-    def code_for(self, kind: str, need: Need, link: int) -> int:
+    def code_for(self, kind: str, need: PeerNeed, link: int) -> int:
         figure = {"Latency": need.limit, "Bandwidth": need.bandwidth}.get(kind, 0)
         return self.code(Objection(kind, need.peer.key, figure, link))
 
-    def code_of(self, obstacle: Obstacle) -> int:
+    def code_of(self, obstacle: UnmetNeed) -> int:
         return self.code_for(obstacle.kind, obstacle.need, obstacle.link)
 
-    def column(self, blame: Blame, kind: str, needs: dict[int, Need]) -> Column:
+    def column(self, blame: Blame, kind: str, needs: dict[int, PeerNeed]) -> Column:
         codes = [
             self.code_for(kind if joined else "NoPath", needs[row], link)
             for row, link, joined in blame.causes

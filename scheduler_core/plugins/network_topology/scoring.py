@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scheduler_core.network.graph import Graph
-from scheduler_core.network.rules import Bond
+from scheduler_core.network.rules import TermMatch
 from scheduler_core.network.trees import Floats
 from scheduler_core.plugins.network_topology.args import ScoreWeights
 from scheduler_core.plugins.network_topology.distances import nearest_distance, weighted_distance
@@ -19,10 +19,10 @@ Pull = tuple[int, bool, tuple[int, ...]]
 """A weight, whether only the nearest counts, and the rows of the pods."""
 
 
-def pulls_of(bonds: Sequence[Bond], pod: str) -> tuple[Pull, ...]:
+def pulls_of(term_matches: Sequence[TermMatch], pod: str) -> tuple[Pull, ...]:
     pulls = (
         (term.weight, term.any_peer and own, tuple(each.row for each in others if each.key != pod))
-        for term, others, own in bonds
+        for term, others, own in term_matches
         if term.weight
     )
     return tuple(each for each in pulls if each[2])

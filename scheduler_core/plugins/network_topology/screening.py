@@ -6,7 +6,7 @@ settle most sites, and the exact search runs once for each of the rest.
 
 import numpy as np
 
-from scheduler_core.network.demand import Demand, Need, Obstacle
+from scheduler_core.network.demand import NetworkDemand, PeerNeed, UnmetNeed
 from scheduler_core.network.graph import Graph
 from scheduler_core.network.trees import NO_LINK, Floats
 from scheduler_core.plugins.network_topology.distances import NOBODY, nearest, slowest_links, too_far_from
@@ -16,11 +16,13 @@ from scheduler_core.state.arrays import Column, Mask
 _SOLVED_SINGLY = 8
 
 
-def screen(demand: Demand, free: Floats, objections: Objections) -> Column:
+def screen(demand: NetworkDemand, free: Floats, objections: Objections) -> Column:
     codes = _by_latency(demand, objections)
     wanted = [need for need in demand.every.values() if need.bandwidth]
     options = [
-        [Need.of(term, each) for each in peers] for term, peers in demand.choices if term.min_bandwidth_bps
+        [PeerNeed.of(term, each) for each in peers]
+        for term, peers in demand.choices
+        if term.min_bandwidth_bps
     ]
     most = sum(need.bandwidth for need in wanted) + sum(each[0].bandwidth for each in options)
     if most and free.min() < most:
@@ -28,18 +30,18 @@ def screen(demand: Demand, free: Floats, objections: Objections) -> Column:
     return codes
 
 
-def _by_latency(demand: Demand, objections: Objections) -> Column:
+def _by_latency(demand: NetworkDemand, objections: Objections) -> Column:
     graph = demand.graph
     codes = np.zeros(graph.size, np.uint8)
     if demand.every:
-        strictest: dict[int, Need] = {}
+        strictest: dict[int, PeerNeed] = {}
         for need in demand.every.values():
             if need.limit < strictest.setdefault(need.peer.row, need).limit:
                 strictest[need.peer.row] = need
         blame = _beyond_some(graph, {row: need.limit for row, need in strictest.items()})
         codes = objections.column(blame, "Latency", strictest) if blame.causes else codes
     for term, peers in demand.choices:
-        needs = {peer.row: Need.of(term, peer) for peer in reversed(peers)}
+        needs = {peer.row: PeerNeed.of(term, peer) for peer in reversed(peers)}
         blame = _beyond_all(graph, tuple(needs), needs[peers[0].row].limit)
         if blame.causes:
             np.copyto(codes, objections.column(blame, "Latency", needs), where=codes == 0)
@@ -67,12 +69,12 @@ class _Bandwidth:
     """Adds to `codes`. `most` is the most that the pod could put on any one link."""
 
     def __init__(
-        self, demand: Demand, free: Floats, objections: Objections, codes: Column, most: int
+        self, demand: NetworkDemand, free: Floats, objections: Objections, codes: Column, most: int
     ) -> None:
         self._demand, self._graph, self._free = demand, demand.graph, free
         self._objections, self._codes, self._most = objections, codes, most
 
-    def run(self, wanted: list[Need], options: list[list[Need]]) -> None:
+    def run(self, wanted: list[PeerNeed], options: list[list[PeerNeed]]) -> None:
         graph, codes = self._graph, self._codes
         peers = [*wanted, *(need for each in options for need in each)]
         hosts = list({need.peer.row for need in peers})
@@ -100,7 +102,9 @@ class _Bandwidth:
                 self._blame_full_peers(doubtful & (codes == 0), needs)
             self._solve_by_kind(doubtful & (codes == 0))
 
-    def _doubtful(self, wanted: list[Need], options: list[list[Need]], hosts: list[int]) -> Mask | None:
+    def _doubtful(
+        self, wanted: list[PeerNeed], options: list[list[PeerNeed]], hosts: list[int]
+    ) -> Mask | None:
         """The nodes that might lack bandwidth beyond their own uplink. None if there are none."""
         graph, free = self._graph, self._free
         loads = dict.fromkeys(hosts, sum(each[0].bandwidth for each in options))
@@ -124,10 +128,10 @@ class _Bandwidth:
             doubtful = stranded if doubtful is None else doubtful | stranded
         return doubtful
 
-    def _blame_bottlenecks(self, nodes: Mask, wanted: list[Need]) -> None:
+    def _blame_bottlenecks(self, nodes: Mask, wanted: list[PeerNeed]) -> None:
         """Rejects without a search the nodes that lack a path for even the needs at one peer's node."""
         graph, free = self._graph, self._free
-        by_host: dict[int, list[Need]] = {}
+        by_host: dict[int, list[PeerNeed]] = {}
         for need in wanted:
             by_host.setdefault(need.peer.row, []).append(need)
         for row, needs in by_host.items():
@@ -144,7 +148,7 @@ class _Bandwidth:
                 self._codes[cut & (links == link)] = self._objections.code_for("Bandwidth", need, link)
             nodes = nodes & (self._codes == 0)
 
-    def _blame_full_peers(self, nodes: Mask, needs: list[Need]) -> None:
+    def _blame_full_peers(self, nodes: Mask, needs: list[PeerNeed]) -> None:
         """Rejects the nodes for which every peer of an `Any` term that is near enough has a full uplink."""
         graph, by_row = self._graph, {need.peer.row: need for need in reversed(needs)}
         usable = tuple(row for row in by_row if self._free[graph.uplink[row]] >= needs[0].bandwidth)
@@ -155,7 +159,7 @@ class _Bandwidth:
             code = self._objections.code_for("Bandwidth", by_row[row], graph.uplink.item(row))
             self._codes[nodes & (peers == row)] = code
 
-    def _blame_uplinks(self, nodes: Mask, need: Need) -> None:
+    def _blame_uplinks(self, nodes: Mask, need: PeerNeed) -> None:
         """Finding each node's limiting link takes a search, so it is done only when they are few."""
         rows = np.flatnonzero(nodes)
         if len(rows) <= _SOLVED_SINGLY:
@@ -176,4 +180,4 @@ class _Bandwidth:
 
     def _code(self, row: int) -> int:
         found = self._demand.solve(row)
-        return self._objections.code_of(found) if isinstance(found, Obstacle) else 0
+        return self._objections.code_of(found) if isinstance(found, UnmetNeed) else 0

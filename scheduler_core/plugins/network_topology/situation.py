@@ -4,11 +4,11 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
-from scheduler_core.network.assumptions import Assumptions
-from scheduler_core.network.demand import Demand, Obstacle, Paths
+from scheduler_core.network.demand import NetworkDemand, Paths, UnmetNeed
+from scheduler_core.network.elements import NetworkAssumptions
 from scheduler_core.network.graph import graph_of
 from scheduler_core.network.ledger import ledger_of
-from scheduler_core.network.rules import Bond, Placed, Rules
+from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
 from scheduler_core.plugins.network_topology.costs import Costs
 from scheduler_core.plugins.network_topology.objections import Objection, Objections
 from scheduler_core.plugins.network_topology.screening import screen
@@ -18,14 +18,20 @@ from scheduler_core.state.view import NodeView
 
 
 class Situation:
-    def __init__(self, rules: Rules, pod: PodInfo, bonds: Sequence[Bond], assumptions: Assumptions) -> None:
+    def __init__(
+        self,
+        rules: TermFinder,
+        pod: PodInfo,
+        term_matches: Sequence[TermMatch],
+        assumptions: NetworkAssumptions,
+    ) -> None:
         self._rules, self._pod, self._assumptions = rules, pod, assumptions
-        self.bonds = bonds
+        self.term_matches = term_matches
         self.graph = graph_of(rules.state, assumptions)
-        self.holds_bandwidth = any(bond.term.min_bandwidth_bps for bond in bonds)
+        self.holds_bandwidth = any(matched.term.min_bandwidth_bps for matched in term_matches)
         self.ledger = ledger_of(rules.state, assumptions, pod.key) if self.holds_bandwidth else None
         self._version = self.ledger and self.ledger.version
-        self.demand = Demand(rules, self.graph, self.ledger, bonds, {pod.key})
+        self.demand = NetworkDemand(rules, self.graph, self.ledger, term_matches, {pod.key})
         role = rules.role(pod)
         self.costs = Costs(rules, role, pod.key, assumptions) if role else None
         self.objections = Objections()
@@ -36,7 +42,7 @@ class Situation:
     @property
     def filters(self) -> bool:
         """An `Any` term that is met now may bind the pod once preemption has taken a peer away."""
-        return any(bond.term.hard and bond.others for bond in self.bonds) or bool(
+        return any(matched.term.hard and matched.others for matched in self.term_matches) or bool(
             self.costs and self.costs.needed
         )
 
@@ -75,7 +81,7 @@ class Situation:
             if key not in self._overlay_codes:
                 found = self._solve_with_overlay(row, key[1], added.get(row, ()))
                 self._overlay_codes[key] = (
-                    self.objections.code_of(found) if isinstance(found, Obstacle) else 0
+                    self.objections.code_of(found) if isinstance(found, UnmetNeed) else 0
                 )
             codes[position] = self._overlay_codes[key]
         return codes
@@ -84,28 +90,31 @@ class Situation:
         if (involved := self._involved.get(other.key)) is None:
             involved = self._involved[other.key] = bool(
                 (self.ledger and self.ledger.flows_of(other.key))
-                or any(bond.term.any_peer and bond.term.matches(other.identity) for bond in self.bonds)
+                or any(
+                    matched.term.any_peer and matched.term.matches(other.identity)
+                    for matched in self.term_matches
+                )
             )
         return involved
 
-    def _solve_with_overlay(self, row: int, gone: Set[str], added: Sequence[PodInfo]) -> Paths | Obstacle:
+    def _solve_with_overlay(self, row: int, gone: Set[str], added: Sequence[PodInfo]) -> Paths | UnmetNeed:
         rules, absent = self._rules, {self._pod.key, *gone}
-        bonds = [
-            Bond(
+        term_matches = [
+            TermMatch(
                 term,
-                [*others, *(Placed(each.key, row, each) for each in added if term.matches(each.identity))],
+                [*others, *(PlacedPod(each.key, row, each) for each in added if term.matches(each.identity))],
                 own,
             )
             if own
-            else Bond(term, others, own)
-            for term, others, own in self.bonds
+            else TermMatch(term, others, own)
+            for term, others, own in self.term_matches
         ]
-        demand = Demand(rules, self.graph, self.ledger, bonds, absent)
+        demand = NetworkDemand(rules, self.graph, self.ledger, term_matches, absent)
         # A nominated pod keeps the bandwidth that it will need, as it keeps its cpu.
         for nominee in added if self.ledger else ():
-            rival = Demand(rules, self.graph, self.ledger, rules.bonds(nominee), absent)
+            rival = NetworkDemand(rules, self.graph, self.ledger, rules.term_matches(nominee), absent)
             rival.room = demand.room
-            if not isinstance(paths := rival.solve(row), Obstacle):
+            if not isinstance(paths := rival.solve(row), UnmetNeed):
                 for need, route in paths:
                     demand.room.add(route, -need.bandwidth)
         return demand.solve(row)

@@ -1,7 +1,7 @@
 """Which changes could let a pod that NetworkTopology rejected find a node."""
 
 from scheduler_core.framework.events import only_status_changed
-from scheduler_core.network.rules import Rules
+from scheduler_core.network.rules import TermFinder
 from scheduler_core.network.wiring import SOURCE_KINDS
 from scheduler_core.objects.app_groups import AppGroup
 from scheduler_core.objects.catalog import Change
@@ -24,7 +24,7 @@ def could_help(state: ClusterState, pod: Pod, change: Change) -> bool:
         return False
     if only_status_changed(change) or _is_same_to_rules(change):
         return False
-    rules, info = Rules(state), PodInfo(pod)
+    rules, info = TermFinder(state), PodInfo(pod)
     terms, role = _hard_terms(rules, info), rules.role(info)
     if isinstance(old, Pod) and (old.spec.node_name or old.status.nominated_node_name):
         other = PodInfo(old)
@@ -69,7 +69,7 @@ def _is_same_to_rules(change: Change) -> bool:
     return view(change.old) == view(change.new)
 
 
-def _hard_terms(rules: Rules, pod: PodInfo) -> list[NetworkTerm]:
+def _hard_terms(rules: TermFinder, pod: PodInfo) -> list[NetworkTerm]:
     return [
         term for term in (*rules.terms_of(pod), *(term for term, _ in rules.terms_about(pod))) if term.hard
     ]
