@@ -1,7 +1,15 @@
-"""The filters of each list, for every front door. A bad value is an error, never ignored."""
+"""The filters of each list, for every front door. A bad value is an error, never ignored.
 
+A filter set narrows rows in the database. A `ListFilterSet` also tests the items of a snapshot, so a list has
+the same filters wherever it is read from.
+"""
+
+import operator
 import re
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import django_filters as filters
@@ -11,12 +19,25 @@ from django.db.models import F, Func, Q, QuerySet, TextField, Value
 from django.db.models.lookups import Exact, IsNull
 
 from api.accounts.models import Role
+from api.inspection import StoredCluster
+from api.problems import invalid
 from api.queries import has_victim
+from scheduler_core.inspection.batch import GANG_STATES
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.selectors import Requirement
+from scheduler_core.objects.selectors import Requirement, Selector
+from scheduler_core.store.columns import owner_column
 from scheduler_core.store.models import Attempt, Check, Event, OtherObject, PodState, QueueEntry, Write
 from scheduler_core.store.models.objects import model_of
 
+Test = Callable[[Any], bool]
+Readers = Mapping[str, Callable[[Any], Any]]
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "exact": operator.eq,
+    "gte": operator.ge,
+    "lte": operator.le,
+    "icontains": lambda text, part: part.lower() in text.lower(),
+}
 _LABEL_TERM = re.compile(r"(!?)([\w./-]+)|([\w./-]+)\s*(==?|!=)\s*([\w.-]*)", re.ASCII)
 _MAX_LABEL_TERMS = 20
 # A time outside these may have no UTC form.
@@ -31,7 +52,7 @@ def other_kinds() -> list[str]:
     return sorted(kind for kind in KINDS if model_of(kind) is OtherObject)
 
 
-class Label(Func):
+class LabelValue(Func):
     """A label's value, or NULL. Django's own key lookups take a key of digits for an array index."""
 
     function = "jsonb_extract_path_text"
@@ -42,7 +63,7 @@ class Label(Func):
         return self.as_sql(compiler, connection, template=template, arg_joiner=""", '$."' || """)
 
 
-def label_requirements(selector: str) -> list[Requirement]:
+def _label_requirements(selector: str) -> list[Requirement]:
     terms = selector.split(",") if selector else []
     if len(terms) > _MAX_LABEL_TERMS:
         raise forms.ValidationError(f"Give at most {_MAX_LABEL_TERMS} terms.")
@@ -52,14 +73,14 @@ def label_requirements(selector: str) -> list[Requirement]:
 def _label_requirement(term: str) -> Requirement:
     if not (match := _LABEL_TERM.fullmatch(term.strip())):
         raise forms.ValidationError("Write terms like app=web, app!=web, app or !app, with commas between.")
-    absent, bare_key, key, operator, value = match.groups()
+    absent, bare_key, key, sign, value = match.groups()
     if bare_key:
         return Requirement(bare_key, "DoesNotExist" if absent else "Exists")
-    return Requirement(key, "NotIn" if operator == "!=" else "In", (value,))
+    return Requirement(key, "NotIn" if sign == "!=" else "In", (value,))
 
 
 def _label_condition(term: Requirement) -> Q:
-    label = Label(F("labels"), Value(term.key))
+    label = LabelValue(F("labels"), Value(term.key))
     if not term.values:
         return Q(IsNull(label, term.operator == "DoesNotExist"))
     equal = Q(Exact(label, term.values[0]))
@@ -68,7 +89,7 @@ def _label_condition(term: Requirement) -> Q:
 
 class LabelSelectorField(forms.CharField):
     def clean(self, value: Any) -> Q:
-        return Q(*map(_label_condition, label_requirements(super().clean(value))))
+        return Q(*map(_label_condition, _label_requirements(super().clean(value))))
 
 
 class LabelSelectorFilter(filters.CharFilter):
@@ -96,33 +117,83 @@ def _search(field: str) -> filters.Filter:
     return filters.CharFilter(field, "icontains", help_text="Part of the name.")
 
 
-class UserFilter(filters.FilterSet):
+def _both(one: Test, other: Test) -> Test:
+    return lambda item: one(item) and other(item)
+
+
+def _test(name: str, definition: filters.Filter, read: Callable[[Any], Any], value: Any) -> Test:
+    if isinstance(definition, LabelSelectorFilter):
+        try:
+            selector = Selector(tuple(_label_requirements(value)))
+        except forms.ValidationError as error:
+            raise invalid(name, error.messages[0]) from None
+        return lambda item: selector.matches(read(item))
+    if isinstance(definition, filters.MultipleChoiceFilter):
+        choices = frozenset(value)
+        return lambda item: read(item) in choices
+    compare = _COMPARISONS[definition.lookup_expr]
+    return lambda item: compare(read(item), value)
+
+
+class ListFilterSet(filters.FilterSet):
+    """Filters that can also test the items of a snapshot."""
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        """How to get each column from an item that has no attribute of that name."""
+        return {}
+
+    @classmethod
+    def test(cls, cluster: StoredCluster, **values: Any) -> Test | None:
+        """Values of None are not given. With none given it returns None, so that a count needs no scan."""
+        readers, tests = cls.readers(cluster), []
+        for name, value in values.items():
+            if value is not None:
+                column = cls.base_filters[name].field_name
+                tests.append(
+                    _test(name, cls.base_filters[name], readers.get(column, attrgetter(column)), value)
+                )
+        return reduce(_both, tests) if tests else None
+
+
+class UserFilterSet(filters.FilterSet):
     role = _any_of(Role.values)
     is_active = _flag()
     search = _search("username")
 
 
-class TokenFilter(filters.FilterSet):
+class TokenFilterSet(filters.FilterSet):
     user = filters.CharFilter("user__username")
     revoked = _flag("revoked_at", lookup_expr="isnull", exclude=True)
 
 
-class ClusterFilter(filters.FilterSet):
+class NameFilterSet(ListFilterSet):
     search = _search("name")
 
 
-class ObjectFilter(filters.FilterSet):
+class ObjectFilterSet(ListFilterSet):
     name = filters.CharFilter()
     search = _search("key")
     labels = LabelSelectorFilter(help_text="A selector such as `app=web,tier!=db,gpu,!spot`.")
 
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        return {
+            "labels": attrgetter("metadata.labels"),
+            "namespace": attrgetter("metadata.namespace"),
+            "unschedulable": attrgetter("spec.unschedulable"),
+            "node": attrgetter("spec.node_name"),
+            "owner": owner_column,
+            "state": lambda pod: cluster.status(pod)[0],
+        }
 
-class NodeFilter(ObjectFilter):
+
+class NodeFilterSet(ObjectFilterSet):
     zone = filters.CharFilter()
     unschedulable = _flag()
 
 
-class PodFilter(ObjectFilter):
+class PodFilterSet(ObjectFilterSet):
     namespace = filters.CharFilter()
     node = filters.CharFilter()
     state = _any_of(PodState.values)
@@ -132,40 +203,90 @@ class PodFilter(ObjectFilter):
     max_priority = IntegerFilter("priority", "lte")
 
 
-class TopologyLinkFilter(ObjectFilter):
+class TopologyLinkFilterSet(ObjectFilterSet):
     end = filters.CharFilter(method="by_end", help_text="node/NAME, switch/NAME or label/KEY=VALUE.")
 
     def by_end(self, rows: QuerySet[Any], name: str, end: str) -> QuerySet[Any]:
         return rows.filter(Q(source=end) | Q(target=end))
 
 
-class OtherObjectFilter(ObjectFilter):
+class OtherObjectFilterSet(ObjectFilterSet):
     kind = _any_of(other_kinds())
     namespace = filters.CharFilter()
 
 
-class QueueFilter(filters.FilterSet):
+class WorkloadFilterSet(ObjectFilterSet):
+    namespace = filters.CharFilter()
+    kind = filters.CharFilter()
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        return {}
+
+
+class LinkFilterSet(NameFilterSet):
+    assumed = _flag()
+    min_utilisation = filters.NumberFilter("utilisation", "gte", help_text="1 is full.")
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        return {"utilisation": lambda link: cluster.network.usage(link.name).utilisation}
+
+
+class SwitchFilterSet(NameFilterSet):
+    tier = IntegerFilter()
+
+
+class ConstraintFilterSet(ListFilterSet):
+    namespace = filters.CharFilter("holder.identity.namespace")
+    exceeded = _flag()
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        return {"exceeded": lambda constraint: constraint.distribution(cluster.state).exceeded}
+
+
+class GangFilterSet(ListFilterSet):
+    namespace = filters.CharFilter()
+    queue = filters.CharFilter()
+    state = filters.ChoiceFilter(choices=[(each, each) for each in GANG_STATES])
+
+
+class FairQueueFilterSet(ListFilterSet):
+    name = filters.CharFilter()
+
+
+class QuotaQueueFilterSet(FairQueueFilterSet):
+    cohort = filters.CharFilter()
+
+
+class GpuNodeFilterSet(ListFilterSet):
+    node = filters.CharFilter()
+    model = filters.CharFilter()
+
+
+class QueueFilterSet(ListFilterSet):
     queue = _any_of(QueueEntry.Queue.values)
 
 
-class HistoryFilter(filters.FilterSet):
+class HistoryFilterSet(filters.FilterSet):
     since = filters.IsoDateTimeFilter("created_at", "gte", validators=_TIME_RANGE)
     until = filters.IsoDateTimeFilter("created_at", "lt", validators=_TIME_RANGE)
 
 
-class AttemptFilter(HistoryFilter):
+class AttemptFilterSet(HistoryFilterSet):
     pod = filters.CharFilter(help_text="namespace/name")
     node = filters.CharFilter()
     outcome = _any_of(Attempt.Outcome.values)
 
 
-class EventFilter(HistoryFilter):
+class EventFilterSet(HistoryFilterSet):
     pod = filters.CharFilter(help_text="namespace/name")
     type = _any_of(Event.Type.values)
     reason = filters.CharFilter()
 
 
-class PreemptionFilter(HistoryFilter):
+class PreemptionFilterSet(HistoryFilterSet):
     preemptor = filters.CharFilter(help_text="namespace/name")
     victim = filters.CharFilter(method="by_victim", help_text="namespace/name")
     node = filters.CharFilter()
@@ -174,13 +295,13 @@ class PreemptionFilter(HistoryFilter):
         return rows.filter(has_victim(pod))
 
 
-class CheckFilter(HistoryFilter):
+class CheckFilterSet(HistoryFilterSet):
     pod = filters.CharFilter(help_text="namespace/name")
     action = _any_of(Check.Action.values)
     verdict = _any_of(Check.Verdict.values)
 
 
-class WriteFilter(filters.FilterSet):
+class WriteFilterSet(filters.FilterSet):
     subject = filters.CharFilter(help_text="namespace/name")
     action = _any_of(Write.Action.values)
     result = _any_of(Write.Result.values)

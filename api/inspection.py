@@ -1,55 +1,126 @@
-"""One cluster at one revision, with the views of it that the front doors show."""
+"""The read model of a cluster in the database, with what the scheduler keeps beside the objects."""
 
-from functools import cached_property
+from collections import defaultdict
+from datetime import datetime
+from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
-from msgspec import structs
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
+from msgspec.structs import replace
 
-from scheduler_core.inspection.batch import Gang, Overview, overview
-from scheduler_core.inspection.gpus import GpuUsage, gpu_usage
-from scheduler_core.network import Network
+from api import queries
+from scheduler_core.inspection.batch import GangStatus
+from scheduler_core.inspection.model import ClusterReadModel
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.network_topology import network_of
-from scheduler_core.store.models import Cluster
+from scheduler_core.store.models import Cluster, PodState, Preemption
 from scheduler_core.store.past import snapshot_at
 from tasks import schedulers
 
+RECENT_PREEMPTIONS = 1000
+RECENT = f"among the cluster's latest {RECENT_PREEMPTIONS:,} preemptions. Newest first."
 
-class ExplainedGang(Gang):
+Status = tuple[PodState, str]
+
+_BOUND = PodState.BOUND, ""
+
+
+class QueueRow(NamedTuple):
+    pod: str
+    queue: str
+    priority: int
+    position: int
+    attempts: int
     message: str
-    """Why it waits: its obstacle, or else what the scheduler last said of its first pending pod."""
+    failed_at: datetime | None
+    backoff_until: datetime | None
+    rejected_by_json: str
+    awaited_json: str
+    place: int
 
 
-class Inspection:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self.snapshot = snapshot_at(cluster)
-        self.state, self.revision = self.snapshot.state, self.snapshot.revision
+class StoredCluster(ClusterReadModel):
+    """A cluster at its newest revision. Each table is read once, however many pods ask.
+
+    Moving between queues raises no revision, so rows may be newer than the snapshot. The snapshot prevails.
+    """
+
+    def __init__(self, row: Cluster) -> None:
+        self.row, self.snapshot = row, snapshot_at(row)
+        make_scheduler = partial(schedulers.build, self.snapshot.config, row.seed)
+        super().__init__(self.snapshot.state, self.snapshot.now, make_scheduler)
 
     @cached_property
-    def network(self) -> Network:
-        with schedulers.build(self.snapshot.config, self.cluster.seed) as scheduler:
-            return network_of(self.state, scheduler)
-
-    @cached_property
-    def batch(self) -> Overview:
-        with schedulers.build(self.snapshot.config, self.cluster.seed) as scheduler:
-            return overview(self.state.fork(), scheduler, self.snapshot.now)
-
-    @cached_property
-    def gangs(self) -> list[ExplainedGang]:
-        """In order of name and dialect."""
-        gangs = sorted(self.batch.gangs, key=lambda gang: (gang.name, gang.dialect))
-        heads = [self._first_pending(gang) if gang.state == "waiting" else "" for gang in gangs]
-        entries = self.cluster.queue_entries.exclude(message="").values_list("pod", "message")
+    def gangs(self) -> list[GangStatus]:
+        """A waiting gang without an obstacle gets the message of its first pending pod."""
+        heads = [self._first_pending(gang) if gang.state == "waiting" else "" for gang in self.batch.gangs]
+        entries = self.row.queue_entries.exclude(message="").values_list("pod", "message")
         messages = dict(entries) if any(heads) else {}
         return [
-            ExplainedGang(**structs.asdict(gang), message=gang.obstacle or messages.get(head, ""))
-            for gang, head in zip(gangs, heads, strict=True)
+            replace(gang, message=gang.obstacle or messages.get(head, ""))
+            for gang, head in zip(self.batch.gangs, heads, strict=True)
         ]
 
-    def _first_pending(self, gang: Gang) -> str:
+    def _first_pending(self, gang: GangStatus) -> str:
         return next((key for key in gang.pods if (pod := self.state.get(Pod, key)) and pod.pending), "")
 
     @cached_property
-    def gpus(self) -> GpuUsage:
-        return gpu_usage(self.state)
+    def gang_by_pod(self) -> dict[str, GangStatus]:
+        return {pod: gang for gang in self.gangs for pod in gang.pods}
+
+    @cached_property
+    def queue(self) -> dict[str, QueueRow]:
+        """By pod, in order. Few entries of a long queue are shown, so their lists stay undecoded."""
+        lists = {f"{name}_json": Cast(name, TextField()) for name in ("rejected_by", "awaited")}
+        rows = queries.queue(self.row).annotate(**lists).values_list(*QueueRow._fields[:-1])
+        waiting = (row for row in rows if (pod := self.state.get(Pod, row[0])) and pod.pending)
+        return {
+            row[0]: QueueRow._make((*row, place))
+            for _, line in groupby(waiting, itemgetter(1))
+            for place, row in enumerate(line, 1)
+        }
+
+    def status(self, pod: Pod) -> Status:
+        """Its state, and why it is not bound."""
+        queued, reserved = self._unsettled
+        if pod.pending:
+            arrival = PodState.GATED if pod.spec.scheduling_gates else PodState.ACTIVE
+            return queued.get(pod.key, (arrival, ""))
+        if pod.finished or not pod.spec.node_name:
+            return PodState.FINISHED, ""
+        return reserved.get(pod.key, _BOUND) if reserved else _BOUND
+
+    @property
+    def preemptions(self) -> QuerySet[Preemption]:
+        """Newest first."""
+        return self.row.preemptions.filter(revision__lte=self.snapshot.revision).order_by("-id")
+
+    def preemptions_of(self, kind: str, key: str) -> list[Preemption]:
+        """The recent ones in which a "pod" or a "node" had a part."""
+        return self._recent.get((kind, key), [])
+
+    @cached_property
+    def _recent(self) -> dict[tuple[str, str], list[Preemption]]:
+        found = defaultdict(list)
+        for each in self.preemptions[:RECENT_PREEMPTIONS]:
+            found["node", each.node].append(each)
+            for pod in {each.preemptor, *each.victims}:
+                found["pod", pod].append(each)
+        return found
+
+    @cached_property
+    def _unsettled(self) -> tuple[dict[str, Status], dict[str, Status]]:
+        """The pods that wait for a node, and those that are being bound to one."""
+        states = {each.value: each for each in PodState if each not in (PodState.BOUND, PodState.FINISHED)}
+        queued: dict[str, Status] = {}
+        reserved: dict[str, Status] = {}
+        for key, state, message in self.row.pods.filter(state__in=states).values_list(
+            "key", "state", "message"
+        ):
+            if state in (PodState.WAITING, PodState.BINDING):
+                reserved[key] = states[state], message
+            else:
+                queued[key] = states[state], message
+        return queued, reserved

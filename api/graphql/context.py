@@ -5,7 +5,7 @@ from typing import TypeAlias
 import strawberry
 
 from api.graphql.limits import RequestBudget
-from api.graphql.survey import Survey
+from api.inspection import StoredCluster
 from scheduler_core.store.models import Cluster
 
 
@@ -13,13 +13,13 @@ class RequestContext:
     def __init__(self, user: object) -> None:
         self.user = user
         self.budget = RequestBudget()
-        self.read_models: dict[int, Survey] = {}
+        self.read_models: dict[int, StoredCluster] = {}
 
-    def read_model(self, cluster: Cluster) -> Survey:
+    def read_model(self, cluster: Cluster) -> StoredCluster:
         """The same each time, so that all of an answer is of one revision."""
         if cluster.pk not in self.read_models:
             with self.budget.untimed():
-                self.read_models[cluster.pk] = Survey(cluster)
+                self.read_models[cluster.pk] = StoredCluster(cluster)
         return self.read_models[cluster.pk]
 
 

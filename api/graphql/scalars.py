@@ -21,8 +21,3 @@ def micros(nanoseconds: float) -> float:
 def as_is(value: object) -> Any:
     """For an engine's result that has the attributes which its GraphQL type declares."""
     return value
-
-
-def same(subject: object, names: str) -> dict[str, Any]:
-    """The attributes that a GraphQL type takes over unchanged."""
-    return {name: getattr(subject, name) for name in names.split()}

@@ -10,7 +10,7 @@ from strawberry.extensions import MaxTokensLimiter
 from strawberry.schema.config import StrawberryConfig
 
 from api import queries
-from api.filters import ClusterFilter
+from api.filters import NameFilterSet
 from api.graphql.filters import filtered_rows
 from api.graphql.limits import MAX_TOKENS, LimitsExtension
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page_of_rows
@@ -36,7 +36,7 @@ class Query:
         self, search: Search = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[ClusterType]:
         rows = filtered_rows(
-            ClusterFilter,
+            NameFilterSet,
             models.Cluster.objects.select_related("connection").order_by("name"),
             {"search": search},
         )

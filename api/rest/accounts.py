@@ -14,7 +14,7 @@ from rest_framework.response import Response
 
 from api.accounts import admins, credentials
 from api.accounts.models import Role, Token, User
-from api.filters import TokenFilter, UserFilter
+from api.filters import TokenFilterSet, UserFilterSet
 from api.permissions import Action
 from api.problems import ConflictError
 from api.rest.base import Resource, Strict
@@ -82,7 +82,7 @@ class UserViewSet(
     needs = Action.ADMINISTER
     queryset = User.objects.order_by("username")
     serializer_class = UserSerializer
-    filterset_class = UserFilter
+    filterset_class = UserFilterSet
     lookup_field = "username"
 
     @transaction.atomic
@@ -104,7 +104,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     needs = Action.ADMINISTER
     queryset = Token.objects.select_related("user").order_by("id")
     serializer_class = TokenSerializer
-    filterset_class = TokenFilter
+    filterset_class = TokenFilterSet
     lookup_field = "id"
 
     @extend_schema(responses={201: NewTokenSerializer})

@@ -7,7 +7,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.filters import ClusterFilter
+from api.filters import NameFilterSet
 from api.problems import invalid
 from api.rest.base import ClusterResource, DocumentRequest, Resource, Strict
 from api.rest.schema import MANIFEST_BODY
@@ -50,7 +50,7 @@ class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.De
     """Clusters. Deleting one deletes all that is in it."""
 
     queryset = Cluster.objects.order_by("name")
-    filterset_class = ClusterFilter
+    filterset_class = NameFilterSet
     lookup_field = "name"
     lookup_url_kwarg = "cluster"
 

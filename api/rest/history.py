@@ -35,7 +35,7 @@ class QueueViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterReso
 
     queryset = QueueEntry.objects.all()
     serializer_class = QueueEntrySerializer
-    filterset_class = filters.QueueFilter
+    filterset_class = filters.QueueFilterSet
 
     def get_queryset(self) -> QuerySet[QueueEntry]:
         return queries.queue(self.cluster)
@@ -74,7 +74,7 @@ class AttemptViewSet(HistoryViewSet):
 
     queryset = Attempt.objects.order_by("-id")
     serializer_class = AttemptSerializer
-    filterset_class = filters.AttemptFilter
+    filterset_class = filters.AttemptFilterSet
 
 
 class PreemptionSerializer(serializers.ModelSerializer[Preemption]):
@@ -91,7 +91,7 @@ class PreemptionViewSet(HistoryViewSet):
 
     queryset = Preemption.objects.order_by("-id")
     serializer_class = PreemptionSerializer
-    filterset_class = filters.PreemptionFilter
+    filterset_class = filters.PreemptionFilterSet
 
 
 class EventSerializer(Strict, serializers.ModelSerializer[Event]):
@@ -112,7 +112,7 @@ class EventViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, HistoryView
 
     queryset = Event.objects.order_by("-id")
     serializer_class = EventSerializer
-    filterset_class = filters.EventFilter
+    filterset_class = filters.EventFilterSet
 
     def perform_create(self, serializer: Any) -> None:
         serializer.save(cluster=self.cluster, uid=self._uid_of(serializer.validated_data["pod"]))

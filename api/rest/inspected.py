@@ -12,11 +12,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.inspection import ExplainedGang, Inspection
+from api import filters
+from api.inspection import StoredCluster
 from api.rest.base import ClusterResource
 from api.rest.listing import PagePagination, PageQuery
 from api.rest.struct_schemas import schema_of
-from scheduler_core.inspection.batch import FairQueue, QuotaQueue, WaitingJob
+from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
 from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
 
@@ -25,27 +26,38 @@ class ReadModelView(ClusterResource):
     filter_backends = []
 
     @cached_property
-    def inspection(self) -> Inspection:
-        return Inspection(self.cluster)
+    def read_model(self) -> StoredCluster:
+        return StoredCluster(self.cluster)
 
 
 class ReadModelListView(ReadModelView):
-    """Any parameter but the page's selects the rows whose field of that name equals it."""
+    """A list from the read model. `_listing` gives it its filters and its schema."""
 
-    parameters = {"page": PageQuery}
+    filter_set: type[filters.ListFilterSet]
 
     def rows(self) -> Sequence[Struct]:
         raise NotImplementedError
 
     def page(self, request: Request, cluster: str) -> Response:
         wanted = {name: value for name, value in self.query.items() if name not in PageQuery().fields}
-        rows = [row for row in self.rows() if all(getattr(row, name) == wanted[name] for name in wanted)]
+        rows = list(filter(self.filter_set.test(self.read_model, **wanted), self.rows()))
         return self.get_paginated_response(msgspec.to_builtins(self.paginate_queryset(rows)))
 
 
-def _listing(row: type[Struct]) -> Any:
+def _listing(row: type[Struct], filter_set: type[filters.ListFilterSet] = filters.ListFilterSet) -> Any:
     schema = PagePagination().get_paginated_response_schema({"type": "array", "items": schema_of(row)})
-    return extend_schema(responses={200: schema})
+    fields = {
+        name: serializers.ChoiceField(each.extra["choices"], required=False)
+        if "choices" in each.extra
+        else serializers.CharField(required=False)
+        for name, each in filter_set.base_filters.items()
+    }
+
+    def decorate(view: type[ReadModelListView]) -> Any:
+        view.filter_set, view.parameters = filter_set, {"page": type("ListQuery", (PageQuery,), fields)}
+        return extend_schema(responses={200: schema})(view)
+
+    return decorate
 
 
 class LinkUse(Struct):
@@ -77,7 +89,7 @@ class NetworkLinksView(ReadModelListView):
     """The links in force, given or assumed, with the bandwidth that pods hold on each."""
 
     def rows(self) -> list[LinkUse]:
-        network = self.inspection.network
+        network = self.read_model.network
         return [
             LinkUse(
                 link.name,
@@ -104,7 +116,7 @@ class NetworkPathView(ReadModelView):
     @extend_schema(responses={200: schema_of(PathFound)})
     def retrieve(self, request: Request, cluster: str) -> Response:
         """The path of least latency between two nodes, and among equals the one with most free bandwidth."""
-        path = self.inspection.network.path(**self.query)
+        path = self.read_model.network.path(**self.query)
         if path is None:
             raise Http404("No path joins {source} and {target}.".format_map(self.query))
         hops, links = list(map(_written, path.vertices)), [link.name for link in path.links]
@@ -114,48 +126,28 @@ class NetworkPathView(ReadModelView):
         return Response(msgspec.to_builtins(found))
 
 
-class GangQuery(PageQuery):
-    namespace = serializers.CharField(required=False)
-    queue = serializers.CharField(required=False)
-    state = serializers.ChoiceField(["waiting", "running", "finished"], required=False)
-
-
-@_listing(ExplainedGang)
+@_listing(GangStatus, filters.GangFilterSet)
 class GangsView(ReadModelListView):
     """Gangs of every dialect, each with its progress to its minimum."""
 
-    parameters = {"page": GangQuery}
-
-    def rows(self) -> list[ExplainedGang]:
-        return self.inspection.gangs
+    def rows(self) -> list[GangStatus]:
+        return self.read_model.gangs
 
 
-class FairQueueQuery(PageQuery):
-    name = serializers.CharField(required=False)
-
-
-@_listing(FairQueue)
+@_listing(FairQueue, filters.FairQueueFilterSet)
 class FairQueuesView(ReadModelListView):
     """Volcano's queues: what each holds, asks for and deserves."""
 
-    parameters = {"page": FairQueueQuery}
-
     def rows(self) -> list[FairQueue]:
-        return self.inspection.batch.fair_queues
+        return self.read_model.batch.fair_queues
 
 
-class QuotaQueueQuery(FairQueueQuery):
-    cohort = serializers.CharField(required=False)
-
-
-@_listing(QuotaQueue)
+@_listing(QuotaQueue, filters.QuotaQueueFilterSet)
 class QuotaQueuesView(ReadModelListView):
     """Kueue's ClusterQueues: each quota's use, and each waiting job's position and what holds it."""
 
-    parameters = {"page": QuotaQueueQuery}
-
     def rows(self) -> list[QuotaQueue]:
-        return self.inspection.batch.quota_queues
+        return self.read_model.batch.quota_queues
 
 
 @_listing(WaitingJob)
@@ -163,7 +155,7 @@ class UnqueuedJobsView(ReadModelListView):
     """Jobs whose LocalQueue or ClusterQueue does not exist."""
 
     def rows(self) -> list[WaitingJob]:
-        return self.inspection.batch.unqueued
+        return self.read_model.batch.unqueued
 
 
 class GpusSerializer(serializers.Serializer[Any]):
@@ -178,19 +170,12 @@ class GpusView(ReadModelView):
 
     def retrieve(self, request: Request, cluster: str) -> Response:
         """The cluster's GPUs in all. 0.5 is half of one device."""
-        return Response(GpusSerializer(self.inspection.gpus).data)
+        return Response(GpusSerializer(self.read_model.gpus).data)
 
 
-class GpuNodeQuery(PageQuery):
-    node = serializers.CharField(required=False)
-    model = serializers.CharField(required=False)
-
-
-@_listing(NodeGpus)
+@_listing(NodeGpus, filters.GpuNodeFilterSet)
 class GpuNodesView(ReadModelListView):
     """The nodes that have GPUs, with the pods that hold each device."""
 
-    parameters = {"page": GpuNodeQuery}
-
     def rows(self) -> list[NodeGpus]:
-        return self.inspection.gpus.nodes
+        return self.read_model.gpus.nodes

@@ -72,7 +72,7 @@ class CheckViewSet(mixins.ListModelMixin, ClusterResource):
 
     queryset = Check.objects.order_by("-id")
     serializer_class = CheckSerializer
-    filterset_class = filters.CheckFilter
+    filterset_class = filters.CheckFilterSet
 
 
 class WriteSerializer(serializers.ModelSerializer[Write]):
@@ -100,4 +100,4 @@ class WriteViewSet(mixins.ListModelMixin, ClusterResource):
 
     queryset = Write.objects.order_by("-id")
     serializer_class = WriteSerializer
-    filterset_class = filters.WriteFilter
+    filterset_class = filters.WriteFilterSet

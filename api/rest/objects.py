@@ -79,7 +79,7 @@ class NodeViewSet(ObjectViewSet):
 
     queryset = models.Node.objects.order_by("key")
     serializer_class = rows.NodeSerializer
-    filterset_class = filters.NodeFilter
+    filterset_class = filters.NodeFilterSet
 
     def completed(self, page: Sequence[Any]) -> Sequence[Any]:
         return queries.with_requested(self.cluster, page)
@@ -94,7 +94,7 @@ class PodViewSet(ObjectViewSet):
 
     queryset = models.Pod.objects.order_by("key")
     serializer_class = rows.PodSerializer
-    filterset_class = filters.PodFilter
+    filterset_class = filters.PodFilterSet
 
     @extend_schema(request=FinishSerializer)
     def finish(self, request: DocumentRequest, **address: str) -> Response:
@@ -109,7 +109,7 @@ class PriorityClassViewSet(ObjectViewSet):
 
     queryset = models.PriorityClass.objects.order_by("key")
     serializer_class = rows.PriorityClassSerializer
-    filterset_class = filters.ObjectFilter
+    filterset_class = filters.ObjectFilterSet
 
 
 class TopologyLinkViewSet(ObjectViewSet):
@@ -117,7 +117,7 @@ class TopologyLinkViewSet(ObjectViewSet):
 
     queryset = models.TopologyLink.objects.order_by("key")
     serializer_class = rows.TopologyLinkSerializer
-    filterset_class = filters.TopologyLinkFilter
+    filterset_class = filters.TopologyLinkFilterSet
 
 
 class ScaleSerializer(Strict):
@@ -142,7 +142,7 @@ class OtherObjectViewSet(ObjectViewSet):
 
     queryset = models.OtherObject.objects.order_by("kind", "key")
     serializer_class = rows.ObjectSerializer
-    filterset_class = filters.OtherObjectFilter
+    filterset_class = filters.OtherObjectFilterSet
     parameters = {"apply": ImportQuery}
 
     @property

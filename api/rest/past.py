@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api import allowance
-from api.filters import HistoryFilter
+from api.filters import HistoryFilterSet
 from api.rest.base import ClusterResource
 from api.rest.history import AttemptSerializer
 from api.rest.rows import texts
@@ -29,7 +29,7 @@ class RevisionViewSet(mixins.ListModelMixin, ClusterResource):
 
     queryset = LogEntry.objects.defer("payload").order_by("-revision")
     serializer_class = RevisionSerializer
-    filterset_class = HistoryFilter
+    filterset_class = HistoryFilterSet
 
 
 class ReplaySerializer(serializers.Serializer[Any]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -21,13 +21,18 @@ from scheduler_core.plugins.batch import FairShare
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PODS
 
+GangState = Literal["waiting", "running", "finished"]
+GANG_STATES: tuple[GangState, ...] = get_args(GangState)
 
-class Gang(Struct):
+
+class GangStatus(Struct):
+    """A gang, and how far it is from its minimum."""
+
     name: str
     """With its kind: "PodGroup ml/train"."""
     namespace: str
     dialect: str
-    state: Literal["waiting", "running", "finished"]
+    state: GangState
     minimum: int
     started: int
     """Members that have a node or have succeeded."""
@@ -40,9 +45,13 @@ class Gang(Struct):
     nodes: list[str]
     obstacle: str
     """What it lacks before nodes are even looked for. Otherwise its pods' messages say why it waits."""
+    message: str
+    """Why it waits: its obstacle, or else what the scheduler last said of its first pending pod."""
 
 
 class ResourceShare(Struct):
+    """What a Volcano queue holds, asks for and deserves of one resource."""
+
     resource: str
     allocated: int
     demand: int
@@ -52,6 +61,8 @@ class ResourceShare(Struct):
 
 
 class QueuedJob(Struct):
+    """A job in a Volcano queue."""
+
     name: str
     priority: int
     pending: int
@@ -59,6 +70,8 @@ class QueuedJob(Struct):
 
 
 class FairQueue(Struct):
+    """A Volcano queue, with its shares and its jobs."""
+
     name: str
     parent: str
     weight: int
@@ -70,6 +83,8 @@ class FairQueue(Struct):
 
 
 class QuotaLine(Struct):
+    """A Kueue quota for one resource in one flavor, and its use."""
+
     flavor: str
     resource: str
     nominal: int
@@ -81,6 +96,8 @@ class QuotaLine(Struct):
 
 
 class WaitingJob(Struct):
+    """A job that Kueue has not admitted, and why."""
+
     name: str
     position: int | None
     """From 1. None for a job that cannot join the line."""
@@ -91,6 +108,8 @@ class WaitingJob(Struct):
 
 
 class QuotaQueue(Struct):
+    """A Kueue ClusterQueue, with its quotas and the jobs that wait for them."""
+
     name: str
     cohort: str
     strategy: str
@@ -99,32 +118,36 @@ class QuotaQueue(Struct):
     waiting: list[WaitingJob]
 
 
-class Overview(Struct):
-    gangs: list[Gang]
+class BatchStatus(Struct):
+    """All of a cluster's gangs and queues, each in order of name."""
+
+    gangs: list[GangStatus]
     fair_queues: list[FairQueue]
     quota_queues: list[QuotaQueue]
     unqueued: list[WaitingJob]
     """Jobs whose LocalQueue or ClusterQueue does not exist."""
 
 
-def overview(state: ClusterState, scheduler: Scheduler, now: datetime) -> Overview:
+def batch_status(state: ClusterState, scheduler: Scheduler, now: datetime) -> BatchStatus:
     placer = Placer(state, scheduler, (), now)
     admissions = Admissions(placer)
     gangs = [_gang(job) for job in map(placer.job, state.jobs) if _is_gang(job)]
+    gangs.sort(key=lambda gang: (gang.name, gang.dialect))
     unqueued = [
         _waiting(job, None, why) for job, why in admissions.excluded if not admissions.queue_of(job).name
     ]
-    return Overview(gangs, list(_fair_queues(placer)), list(_quota_queues(admissions)), unqueued)
+    return BatchStatus(gangs, list(_fair_queues(placer)), list(_quota_queues(admissions)), unqueued)
 
 
 def _is_gang(job: Job) -> bool:
     return job.terms.minimum > 1 or bool(job.terms.topology or job.terms.missing)
 
 
-def _gang(job: Job) -> Gang:
+def _gang(job: Job) -> GangStatus:
     members, terms, wish = job.members, job.terms, job.terms.topology
     waits = bool(members.pending) and job.short > 0
-    return Gang(
+    obstacle = job.obstacle() if waits else ""
+    return GangStatus(
         name=terms.name,
         namespace=job.id.namespace,
         dialect=job.id.dialect,
@@ -139,7 +162,8 @@ def _gang(job: Job) -> Gang:
         else "",
         pods=[pod.key for pod in members.pods],
         nodes=sorted({pod.spec.node_name for pod in members.placed}),
-        obstacle=job.obstacle() if waits else "",
+        obstacle=obstacle,
+        message=obstacle,
     )
 
 

@@ -11,21 +11,27 @@ _MODEL = "nvidia.com/gpu.product"
 _DIGITS = 6
 
 
-class Holder(Struct):
+class GpuHolder(Struct):
+    """A pod that has all or part of a GPU."""
+
     pod: str
     share: float
     recorded: bool
     """False for a pod that came with its node, whose device is our guess."""
 
 
-class Device(Struct):
+class GpuDevice(Struct):
+    """One GPU, and the pods that have it."""
+
     index: int
     allocated: float
     """Above 1 only where pods that came with their node do not fit."""
-    holders: list[Holder]
+    holders: list[GpuHolder]
 
 
 class NodeGpus(Struct):
+    """The GPUs of one node."""
+
     node: str
     model: str
     memory_mib: int | None
@@ -33,10 +39,12 @@ class NodeGpus(Struct):
     allocated: float
     unusable: float
     """Free, but likely to be left so by the cluster's typical requests."""
-    devices: list[Device]
+    devices: list[GpuDevice]
 
 
 class GpuUsage(Struct):
+    """The GPUs of a whole cluster."""
+
     capacity: int
     allocated: float
     unusable: float
@@ -70,14 +78,14 @@ def _node(state: ClusterState, row: int, unusable: float) -> NodeGpus:
     )
 
 
-def _devices(layout: Layout) -> list[Device]:
+def _devices(layout: Layout) -> list[GpuDevice]:
     devices = [
-        Device(index, round(1 - room / layout.capacity, _DIGITS), [])
+        GpuDevice(index, round(1 - room / layout.capacity, _DIGITS), [])
         for index, room in enumerate(layout.free)
     ]
     guessed = {each.info.key for each in layout.guessed}
     for info, _, amount, indexes in sorted(layout.holdings, key=lambda each: each.info.key):
         for index in indexes:
             share = round(amount / layout.capacity, _DIGITS)
-            devices[index].holders.append(Holder(info.key, share, info.key not in guessed))
+            devices[index].holders.append(GpuHolder(info.key, share, info.key not in guessed))
     return devices

@@ -62,7 +62,7 @@ class StatedConstraint(NamedTuple):
 
     @property
     def counted(self) -> tuple[str, str, str]:
-        """Which pods it counts, and by which label."""
+        """The namespace and selector of the pods that it counts, and its topology key."""
         return self.holder.identity.namespace, str(self.rule.selector), self.rule.constraint.topology_key
 
     @property

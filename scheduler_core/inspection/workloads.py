@@ -25,6 +25,10 @@ class WorkloadInfo(NamedTuple):
     labels: Labels
     stored: KubeObject | None
 
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.key)
+
 
 class WorkloadIndex:
     """Finds the workload of a pod, and the pods of a workload. The catalog must not change meanwhile."""
@@ -45,13 +49,16 @@ class WorkloadIndex:
         namespace, _, name = ref.key.partition("/")
         return WorkloadInfo(*ref, namespace, name, stored.metadata.labels if stored else {}, stored)
 
+    def find(self, ref: Ref) -> WorkloadInfo | None:
+        return self.info(ref) if self._catalog.find(ref) or ref in self.all else None
+
     @cached_property
     def all(self) -> list[Ref]:
         """Those in the catalog, and those that are only named as owners. In order of key and kind."""
         catalog = self._catalog
         found = {workload_above(each) for kind in WORKLOAD_KINDS.values() for each in catalog.all(kind)}
         for namespace, kind, name in catalog.controllers(Pod):
-            if catalog.find(Ref(kind, f"{namespace}/{name}")) is None:
+            if not (kind in WORKLOAD_KINDS and catalog.find(Ref(kind, f"{namespace}/{name}"))):
                 pod = catalog.naming_controller(Pod, (namespace, kind, name))[0]
                 found.update(filter(None, [workload_of(catalog, pod)]))
         return sorted(found, key=lambda ref: (ref.key, ref.kind))

@@ -39,8 +39,12 @@ def _node(node: Node) -> Row:
     }
 
 
+def owner_column(pod: Pod) -> str:
+    return f"{owner.kind}/{owner.name}" if (owner := pod.metadata.controller) else ""
+
+
 def _pod(pod: Pod) -> Row:
-    requests, owner = pod_requests(pod.spec, pod.status), pod.metadata.controller
+    requests = pod_requests(pod.spec, pod.status)
     return {
         "namespace": pod.namespace,
         "uid": pod.metadata.uid,
@@ -51,7 +55,7 @@ def _pod(pod: Pod) -> Row:
         "cpu": requests.get("cpu", 0),
         "memory": requests.get("memory", 0),
         "requests": requests,
-        "owner": f"{owner.kind}/{owner.name}" if owner else "",
+        "owner": owner_column(pod),
     }
 
 

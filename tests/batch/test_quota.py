@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core.controllers import plan_delete
-from scheduler_core.inspection.batch import overview
+from scheduler_core.inspection.batch import batch_status
 from scheduler_core.manifests import read_manifests
 from tests.support.asking import NOW, answer
 from tests.support.builders import node, pod, resource
@@ -74,7 +74,7 @@ def test_a_job_is_admitted_whole_and_a_waiting_one_shows_its_position_and_quota(
     assert story.running() == {"first": 6}
     reason = "it needs 4 cpu of flavor plain, 3 available (6 in use of a nominal 9)"
     assert story.message("third") == f"Job default/third waits at position 2 in ClusterQueue q: {reason}"
-    [queue] = overview(story.state, story.scheduler, NOW).quota_queues
+    [queue] = batch_status(story.state, story.scheduler, NOW).quota_queues
     assert (queue.admitted_jobs, queue.lines[0].used, queue.lines[0].available) == (1, 6000, 3000)
     assert (queue.waiting[1].name, queue.waiting[1].position, queue.waiting[1].reason) == (
         "Job default/third",

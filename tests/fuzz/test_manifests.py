@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
-from scheduler_core.inspection.batch import overview
+from scheduler_core.inspection.batch import batch_status
 from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
@@ -88,7 +88,7 @@ def asked(world):
     snapshot = HistoricalSnapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
     with no_logged_fault(), questions.context_for(cluster, snapshot, request) as context:
         result = to_json(question.ask(context, request))
-    msgspec.json.encode([result, gpu_usage(state), overview(state, make_scheduler(), NOW)])
+    msgspec.json.encode([result, gpu_usage(state), batch_status(state, make_scheduler(), NOW)])
     return result
 
 

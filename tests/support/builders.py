@@ -65,3 +65,8 @@ def pod_affinity(side, key, labels, weight=None, **rest):
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": weight, "podAffinityTerm": term}]
         }
     }
+
+
+def controlled_by(manifest, api_version, kind, name):
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": True}
+    return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [owner]}}

@@ -4,17 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from django.core.paginator import Page
-
-from api.inspection import ExplainedGang, Inspection
-from scheduler_core.inspection.batch import FairQueue, QuotaLine, QuotaQueue, ResourceShare
-from scheduler_core.inspection.gpus import Device, NodeGpus
+from api.filters import GpuNodeFilterSet
+from api.inspection import StoredCluster
+from scheduler_core.inspection.batch import (
+    GANG_STATES,
+    FairQueue,
+    GangStatus,
+    QuotaLine,
+    QuotaQueue,
+    ResourceShare,
+)
+from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
 from web.dashboard.base import ClusterPage, Context
 
 _GANGS_SHOWN = 20
 _QUEUES_SHOWN = 10
 _GPU_NODES_SHOWN = 48
-_STATES = ("waiting", "running", "finished")
 
 
 class BarSlice(NamedTuple):
@@ -60,13 +65,14 @@ class BatchPage(ClusterPage):
     refresh_seconds = 5
 
     def context(self) -> Context:
-        found = Inspection(self.cluster)
+        found = StoredCluster(self.cluster)
         batch, gpus = found.batch, found.gpus
-        gangs = sorted(found.gangs, key=lambda gang: (_STATES.index(gang.state), -gang.priority))
+        gangs = sorted(found.gangs, key=lambda gang: (GANG_STATES.index(gang.state), -gang.priority))
         gang_page = self.paged(gangs, "gangs", _GANGS_SHOWN)
         fair_page = self.paged(batch.fair_queues, "queues", _QUEUES_SHOWN)
         quota_page = self.paged(batch.quota_queues, "quotas", _QUEUES_SHOWN)
-        node_page = self._gpu_nodes(gpus.nodes)
+        chosen = filter(GpuNodeFilterSet.test(found, model=self.asked("model") or None), gpus.nodes)
+        node_page = self.paged(sorted(chosen, key=lambda node: -node.unusable), "nodes", _GPU_NODES_SHOWN)
         return {
             "gang_counts": Counter(gang.state for gang in gangs),
             "gang_page": gang_page,
@@ -83,13 +89,8 @@ class BatchPage(ClusterPage):
             "gpu_nodes": [(node, [(each, _shares(each)) for each in node.devices]) for node in node_page],
         }
 
-    def _gpu_nodes(self, nodes: list[NodeGpus]) -> Page[NodeGpus]:
-        model = self.asked("model")
-        chosen = (node for node in nodes if model in ("", node.model))
-        return self.paged(sorted(chosen, key=lambda node: -node.unusable), "nodes", _GPU_NODES_SHOWN)
 
-
-def _progress(gang: ExplainedGang) -> Bar:
+def _progress(gang: GangStatus) -> Bar:
     scale = max(gang.minimum, gang.started + gang.pending)
     return bar(scale, [("used", gang.started), ("wanted", gang.pending)], gang.minimum)
 
@@ -153,7 +154,7 @@ def _models(nodes: list[NodeGpus]) -> list[GpuModelRow]:
     return models
 
 
-def _shares(device: Device) -> Bar:
+def _shares(device: GpuDevice) -> Bar:
     kind = "over" if device.allocated > 1 else "used"
     titles = [
         f"{each.pod}: {each.share:.0%}{'' if each.recorded else ', device guessed'}"

@@ -2,12 +2,12 @@
 
 from heapq import nlargest
 
+from api.inspection import StoredCluster
 from scheduler_core.inspection.spread import Distribution, distributions
-from scheduler_core.inspection.workloads import WorkloadIndex, created_at, parse_workload
+from scheduler_core.inspection.workloads import created_at, parse_workload
 from scheduler_core.network import Network
 from scheduler_core.network.elements import NetworkPath
 from scheduler_core.objects.node import HOSTNAME, ZONE
-from scheduler_core.plugins.network_topology import network_of
 from web.dashboard import node_map
 from web.dashboard.base import ClusterPage, Context
 from web.dashboard.network_picture import NetworkPicture
@@ -23,14 +23,15 @@ class TopologyPage(ClusterPage):
     script = "web/pages/topology.js"
 
     def context(self) -> Context:
-        table = self.snapshot.state.nodes
+        cluster = StoredCluster(self.cluster)
+        table = cluster.state.nodes
         if not table.size:
             return {}
-        network = network_of(self.snapshot.state, self.scheduler)
+        network = cluster.network
         ends = [self.asked("from"), self.asked("to")]
         known = [name for name in ends if name in table.row_of]
         path = network.path(*known) if len(known) == 2 else None
-        spread = self._spread(network)
+        spread = self._spread(cluster)
         picture = NetworkPicture(network, self.asked("open"), known)
         busy = (usage for link in network.links if (usage := network.usage(link.name)).held_bps)
         return {
@@ -47,14 +48,13 @@ class TopologyPage(ClusterPage):
             **spread,
         }
 
-    def _spread(self, network: Network) -> Context:
-        state, name = self.snapshot.state, self.asked("workload")
-        workloads = WorkloadIndex(state.catalog)
+    def _spread(self, cluster: StoredCluster) -> Context:
+        state, workloads, name = cluster.state, cluster.workloads, self.asked("workload")
         offered = {"workload": name, "workload_names": sorted(map(str, workloads.all))[:_SUGGESTED]}
         pods = [pod for pod in workloads.pods_of(parse_workload(name)) if not pod.finished] if name else []
         if not pods:
             return offered
-        tiers = [tier.name for tier in reversed(network.label_tiers())]
+        tiers = [tier.name for tier in reversed(cluster.network.label_tiers())]
         labels = [key for key in dict.fromkeys([ZONE, *tiers, HOSTNAME]) if key in node_map.label_keys(state)]
         newest = max(pods, key=lambda pod: (not pod.terminating, created_at(pod)))
         return offered | {

@@ -3,39 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import Enum
-from operator import itemgetter
+from enum import StrEnum
+from operator import attrgetter, itemgetter
 
 import strawberry
 
 from api.graphql.filters import NodeFilter, PodFilter
 from api.graphql.paging import PAGE_SIZE, After, First, Page, Position, SortOrder, page
-from api.graphql.scalars import Long, as_is, same
-from api.graphql.survey import Survey
+from api.graphql.scalars import Long, as_is
 from api.graphql.types import placed, refs, vertices
-from api.inspection import ExplainedGang
-from scheduler_core.inspection import batch as overview
+from api.graphql.types.base import SubjectType
+from api.inspection import StoredCluster
+from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
 from scheduler_core.objects.pod import Pod
 
 _JOBS = SortOrder("queued jobs", itemgetter(0), Position)
-_WAITING = SortOrder(
-    "waiting jobs",
-    lambda job: (job.position is None, job.position or 0, job.first_pod),
-    tuple[bool, int, str],
-)
 
 
 @strawberry.enum(name="GangState")
-class GangStateType(Enum):
+class GangStateType(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
     FINISHED = "finished"
 
 
 @strawberry.type(name="Gang", description="Pods that start together or not at all.")
-class GangType:
-    cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[ExplainedGang]
+class GangType(SubjectType[GangStatus]):
+    order = SortOrder("gangs", attrgetter("name", "dialect"), tuple[str, str])
     name: str = strawberry.field(description="With its kind: `PodGroup ml/train`.")
     namespace: str
     dialect: str
@@ -53,7 +47,7 @@ class GangType:
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[refs.PodType]:
         found = (self.cluster.state.get(Pod, key) for key in sorted(self.subject.pods))
-        return placed.pods(self.cluster, [each for each in found if each], filter, first, after)
+        return placed.PodType.page(self.cluster, [each for each in found if each], first, after, filter)
 
     @strawberry.field
     def nodes(
@@ -94,7 +88,7 @@ class FairQueueType:
     @strawberry.field
     @staticmethod
     def jobs(
-        subject: strawberry.Parent[overview.FairQueue], first: First = PAGE_SIZE, after: After = None
+        subject: strawberry.Parent[FairQueue], first: First = PAGE_SIZE, after: After = None
     ) -> Page[QueuedJobType]:
         return page(list(enumerate(subject.jobs)), _JOBS, lambda each: as_is(each[1]), first, after)
 
@@ -112,19 +106,26 @@ class QuotaLineType:
 
 
 @strawberry.type(name="WaitingJob")
-class WaitingJobType:
+class WaitingJobType(SubjectType[WaitingJob]):
+    order = SortOrder(
+        "waiting jobs",
+        lambda job: (job.position is None, job.position or 0, job.first_pod),
+        tuple[bool, int, str],
+    )
     name: str
     position: int | None = strawberry.field(description="From 1. Null for a job that cannot join the line.")
     priority: int
     pods: int
     reason: str = strawberry.field(description="The quota, or whatever else holds it.")
-    first_pod: refs.PodType | None
+
+    @strawberry.field
+    def first_pod(self) -> refs.PodType | None:
+        return placed.pod_at(self.cluster, self.subject.first_pod)
 
 
 @strawberry.type(name="QuotaQueue", description="A Kueue ClusterQueue.")
-class QuotaQueueType:
-    cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[overview.QuotaQueue]
+class QuotaQueueType(SubjectType[QuotaQueue]):
+    order = SortOrder("quota queues", attrgetter("name"))
     name: str
     cohort: str
     strategy: str
@@ -136,23 +137,7 @@ class QuotaQueueType:
         return waiting_jobs(self.cluster, self.subject.waiting, first, after)
 
 
-def gang(cluster: Survey, subject: ExplainedGang) -> GangType:
-    fields = same(subject, "name namespace dialect minimum started pending priority queue topology message")
-    return GangType(cluster=cluster, subject=subject, state=GangStateType(subject.state), **fields)
-
-
-def quota_queue(cluster: Survey, subject: overview.QuotaQueue) -> QuotaQueueType:
-    return QuotaQueueType(
-        cluster=cluster, subject=subject, **same(subject, "name cohort strategy admitted_jobs lines")
-    )
-
-
 def waiting_jobs(
-    cluster: Survey, jobs: Sequence[overview.WaitingJob], first: int, after: str | None
+    cluster: StoredCluster, jobs: Sequence[WaitingJob], first: int, after: str | None
 ) -> Page[WaitingJobType]:
-    def show(job: overview.WaitingJob) -> WaitingJobType:
-        return WaitingJobType(
-            first_pod=placed.pod_at(cluster, job.first_pod), **same(job, "name position priority pods reason")
-        )
-
-    return page(sorted(jobs, key=_WAITING.key), _WAITING, show, first, after)
+    return WaitingJobType.page(cluster, sorted(jobs, key=WaitingJobType.order.key), first, after)

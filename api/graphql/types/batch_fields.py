@@ -4,19 +4,17 @@ from operator import attrgetter
 
 import strawberry
 
+from api import filters
 from api.graphql.context import Info
-from api.graphql.filters import all_of
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import as_is
 from api.graphql.types import batch
-from api.graphql.types.gpus import GpusType, gpus
+from api.graphql.types.gpus import GpusType
 from scheduler_core.store import models
 
 Row = strawberry.Parent[models.Cluster]
 
-_GANGS = SortOrder("gangs", attrgetter("name", "dialect"), tuple[str, str])
 _FAIR = SortOrder("fair queues", attrgetter("name"))
-_QUOTA = SortOrder("quota queues", attrgetter("name"))
 
 
 @strawberry.type
@@ -33,20 +31,17 @@ class BatchFields:
         after: After = None,
     ) -> Page[batch.GangType]:
         cluster = info.context.read_model(row)
-        keep = all_of(
-            (namespace, lambda each: each.namespace == namespace),
-            (queue, lambda each: each.queue == queue),
-            (state, lambda each: batch.GangStateType(each.state) is state),
-        )
-        return page(cluster.gangs, _GANGS, lambda each: batch.gang(cluster, each), first, after, keep)
+        keep = filters.GangFilterSet.test(cluster, namespace=namespace, queue=queue, state=state)
+        return batch.GangType.page(cluster, cluster.gangs, first, after, keep)
 
     @strawberry.field
     @staticmethod
     def fair_queues(
         row: Row, info: Info, name: str | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[batch.FairQueueType]:
-        keep = all_of((name, lambda each: each.name == name))
-        return page(info.context.read_model(row).batch.fair_queues, _FAIR, as_is, first, after, keep)
+        cluster = info.context.read_model(row)
+        keep = filters.FairQueueFilterSet.test(cluster, name=name)
+        return page(cluster.batch.fair_queues, _FAIR, as_is, first, after, keep)
 
     @strawberry.field
     @staticmethod
@@ -59,15 +54,8 @@ class BatchFields:
         after: After = None,
     ) -> Page[batch.QuotaQueueType]:
         cluster = info.context.read_model(row)
-        keep = all_of((name, lambda each: each.name == name), (cohort, lambda each: each.cohort == cohort))
-        return page(
-            cluster.batch.quota_queues,
-            _QUOTA,
-            lambda each: batch.quota_queue(cluster, each),
-            first,
-            after,
-            keep,
-        )
+        keep = filters.QuotaQueueFilterSet.test(cluster, name=name, cohort=cohort)
+        return batch.QuotaQueueType.page(cluster, cluster.batch.quota_queues, first, after, keep)
 
     @strawberry.field(description="Jobs whose LocalQueue or ClusterQueue does not exist.")
     @staticmethod
@@ -80,4 +68,5 @@ class BatchFields:
     @strawberry.field
     @staticmethod
     def gpus(row: Row, info: Info) -> GpusType:
-        return gpus(info.context.read_model(row))
+        cluster = info.context.read_model(row)
+        return GpusType.of(cluster, cluster.gpus)

@@ -10,9 +10,7 @@ import strawberry_django
 from django.http import Http404
 from strawberry.scalars import JSON
 
-from api import allowance, questions
-from api import filters as rest_filters
-from api.graphql import filters
+from api import allowance, filters, questions
 from api.graphql.context import Info
 from api.graphql.filters import (
     LinkFilter,
@@ -21,16 +19,17 @@ from api.graphql.filters import (
     PodFilter,
     PreemptionFilter,
     WorkloadFilter,
+    filtered_rows,
+    workload_kind,
 )
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page, page_of_rows
 from api.graphql.scalars import Long, as_is
-from api.graphql.survey import ownership
-from api.graphql.survey.spreads import Stated
 from api.graphql.types import answers, history, network, placed, spreading, vertices
 from api.graphql.types.batch_fields import BatchFields
 from scheduler_core import network as graph
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects import policy
+from scheduler_core.objects.meta import Ref
 from scheduler_core.planning.what_if.question import QUESTION
 from scheduler_core.store import models
 from tasks.clusters import hash_key
@@ -41,9 +40,6 @@ Search = Annotated[str | None, strawberry.argument(description="Part of the name
 Document = Annotated[JSON | None, strawberry.argument(description="As JSON, or as YAML in a string.")]
 
 _SWITCHES = SortOrder("switches", attrgetter("name"))
-_CLASSES = SortOrder("priority classes", attrgetter("name"))
-_WORKLOADS = SortOrder("workloads", ownership.sort_key, tuple[str, str])
-_CONSTRAINTS = SortOrder("spread constraints", attrgetter("sort_key"), tuple[str, ...])
 
 
 def _found(value: T | None, kind: str, name: str) -> T:
@@ -106,9 +102,7 @@ class NetworkFields:
         after: After = None,
     ) -> Page[vertices.SwitchType]:
         cluster = info.context.read_model(row)
-        keep = filters.all_of(
-            filters.searching(search, attrgetter("name")), (tier, lambda each: each.tier == tier)
-        )
+        keep = filters.SwitchFilterSet.test(cluster, search=search, tier=tier)
         places = list(cluster.places.switches.values())
         return page(places, _SWITCHES, lambda each: vertices.switch(cluster, each), first, after, keep)
 
@@ -124,13 +118,13 @@ class NetworkFields:
         row: Row, info: Info, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[network.LinkType]:
         cluster = info.context.read_model(row)
-        return network.links(cluster, cluster.places.links, filter, first, after)
+        return network.LinkType.page(cluster, cluster.places.links, first, after, filter)
 
     @strawberry.field
     @staticmethod
     def link(row: Row, info: Info, name: str) -> network.LinkType | None:
         cluster = info.context.read_model(row)
-        return network.link(cluster, _found(cluster.places.link(name), "link", name))
+        return network.LinkType.of(cluster, _found(cluster.places.link(name), "link", name))
 
     @strawberry.field(description="Between two nodes. Null if nothing joins them.")
     @staticmethod
@@ -138,8 +132,7 @@ class NetworkFields:
         cluster = info.context.read_model(row)
         for name in (source, target):
             _found(vertices.node(cluster, name), "node", name)
-        found = cluster.network.path(source, target)
-        return network.path(cluster, found) if found else None
+        return network.PathType.or_none(cluster, cluster.network.path(source, target))
 
     @strawberry.field(description="What would be lost if all of these failed at once.")
     @staticmethod
@@ -157,20 +150,21 @@ class NetworkFields:
         named = [graph.Vertex("switch", name) for name in switches or ()]
         named += [graph.Vertex("node", name) for name in nodes or ()]
         failed += [_found(each if each in cluster.places.vertices else None, *each) for each in named]
-        return network.CutType(cluster=cluster, cut=cluster.network.cut_off(set(failed)))
+        return network.CutType.of(cluster, cluster.network.cut_off(set(failed)))
 
     @strawberry.field(description="The bandwidth that pairs of pods hold.")
     @staticmethod
     def holds(row: Row, info: Info, first: First = PAGE_SIZE, after: After = None) -> Page[network.HoldType]:
         cluster = info.context.read_model(row)
-        return network.holds(cluster, cluster.network.holds(), first, after)
+        return network.HoldType.page(cluster, cluster.network.holds(), first, after)
 
     @strawberry.field
     @staticmethod
     def broken_rules(
         row: Row, info: Info, first: First = PAGE_SIZE, after: After = None
     ) -> Page[network.BrokenRuleType]:
-        return network.broken_rules(info.context.read_model(row), first, after)
+        cluster = info.context.read_model(row)
+        return network.BrokenRuleType.page(cluster, cluster.broken_rules, first, after)
 
 
 @strawberry.type
@@ -200,7 +194,7 @@ class ObjectFields:
         row: Row, info: Info, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[placed.PodType]:
         cluster = info.context.read_model(row)
-        return placed.pods(cluster, cluster.pods, filter, first, after)
+        return placed.PodType.page(cluster, cluster.pods, first, after, filter)
 
     @strawberry.field
     @staticmethod
@@ -208,7 +202,7 @@ class ObjectFields:
         key = f"{namespace}/{name}"
         return _found(placed.pod_at(info.context.read_model(row), key), "pod", key)
 
-    @strawberry.field(description="Those that no other workload controls.")
+    @strawberry.field(description="All but the ReplicaSets and Jobs that something else controls.")
     @staticmethod
     def workloads(
         row: Row,
@@ -218,8 +212,8 @@ class ObjectFields:
         after: After = None,
     ) -> Page[placed.WorkloadType]:
         cluster = info.context.read_model(row)
-        found, keep = ownership.workloads(cluster.state.catalog), filter.test(cluster) if filter else None
-        return page(found, _WORKLOADS, lambda each: placed.workload(cluster, each), first, after, keep)
+        found = list(map(cluster.workloads.info, cluster.workloads.all))
+        return placed.WorkloadType.page(cluster, found, first, after, filter)
 
     @strawberry.field
     @staticmethod
@@ -227,9 +221,8 @@ class ObjectFields:
         row: Row, info: Info, kind: str, name: str, namespace: str = "default"
     ) -> placed.WorkloadType | None:
         cluster, key = info.context.read_model(row), f"{namespace}/{name}"
-        return placed.workload(
-            cluster, _found(cluster.state.get(filters.workload_kind(kind), key), kind, key)
-        )
+        found = cluster.workloads.find(Ref(workload_kind(cluster, kind), key))
+        return placed.WorkloadType.of(cluster, _found(found, kind, key))
 
     @strawberry.field
     @staticmethod
@@ -241,11 +234,8 @@ class ObjectFields:
         after: After = None,
     ) -> Page[placed.PriorityClassType]:
         cluster = info.context.read_model(row)
-        found, keep = (
-            cluster.state.catalog.all(policy.PriorityClass),
-            filter.test(cluster) if filter else None,
-        )
-        return page(found, _CLASSES, lambda each: placed.priority_class(cluster, each), first, after, keep)
+        found = cluster.state.catalog.all(policy.PriorityClass)
+        return placed.PriorityClassType.page(cluster, found, first, after, filter)
 
     @strawberry.field(description="Each distinct constraint that a running or pending pod states.")
     @staticmethod
@@ -258,15 +248,8 @@ class ObjectFields:
         after: After = None,
     ) -> Page[spreading.SpreadConstraintType]:
         cluster = info.context.read_model(row)
-
-        def show(stated: Stated) -> spreading.SpreadConstraintType:
-            return spreading.constraint(cluster, stated)
-
-        keep = filters.all_of(
-            (namespace, lambda each: each.holder.identity.namespace == namespace),
-            (exceeded, lambda each: show(each).exceeded == exceeded),
-        )
-        return page(cluster.constraints, _CONSTRAINTS, show, first, after, keep)
+        keep = filters.ConstraintFilterSet.test(cluster, namespace=namespace, exceeded=exceeded)
+        return spreading.SpreadConstraintType.page(cluster, cluster.constraints, first, after, keep)
 
 
 @strawberry_django.type(models.Cluster, name="Cluster")
@@ -293,7 +276,7 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
     @strawberry.field(description="The revision that this whole answer is of.")
     @staticmethod
     def revision(row: Row, info: Info) -> Long:
-        return Long(info.context.read_model(row).revision)
+        return Long(info.context.read_model(row).snapshot.revision)
 
     @strawberry.field(description="Queue by queue, in order of priority and then arrival.")
     @staticmethod
@@ -304,12 +287,9 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
         first: First = PAGE_SIZE,
         after: After = None,
     ) -> Page[history.QueueEntryType]:
-        cluster, wanted = info.context.read_model(row), frozenset(queue or ())
-        rows, keep = (
-            list(cluster.progress.queue.values()),
-            filters.all_of((queue, lambda each: each.queue in wanted)),
-        )
-        return page(rows, history.QUEUE, lambda each: history.queue_entry(cluster, each), first, after, keep)
+        cluster = info.context.read_model(row)
+        keep = filters.QueueFilterSet.test(cluster, queue=queue)
+        return history.QueueEntryType.page(cluster, list(cluster.queue.values()), first, after, keep)
 
     @strawberry.field(description="Newest first.")
     @staticmethod
@@ -320,8 +300,8 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
         first: First = PAGE_SIZE,
         after: After = None,
     ) -> Page[history.PreemptionType]:
-        rows = info.context.read_model(row).progress.preemptions
-        rows = filters.filtered_rows(rest_filters.PreemptionFilter, rows, vars(filter) if filter else {})
+        rows = info.context.read_model(row).preemptions
+        rows = filtered_rows(filters.PreemptionFilterSet, rows, vars(filter) if filter else {})
         return page_of_rows(rows, history.PREEMPTIONS, "id__lt", first, after)
 
     @strawberry.field(

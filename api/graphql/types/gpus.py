@@ -6,47 +6,41 @@ from operator import attrgetter
 
 import strawberry
 
-from api.graphql.filters import all_of
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
-from api.graphql.scalars import Long, as_is, same
-from api.graphql.survey import Survey
+from api.filters import GpuNodeFilterSet
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
+from api.graphql.scalars import Long, as_is
 from api.graphql.types import placed, refs, vertices
-from scheduler_core.inspection import gpus as usage
+from api.graphql.types.base import SubjectType
+from scheduler_core.inspection.gpus import GpuDevice, GpuHolder, GpuUsage, NodeGpus
 
-_NODES = SortOrder("GPU nodes", attrgetter("node"))
 _UNUSABLE = "Free, but likely to be left so by the cluster's typical requests."
 
 
 @strawberry.type(name="GpuHolder")
-class GpuHolderType:
-    pod: refs.PodType
+class GpuHolderType(SubjectType[GpuHolder]):
     share: float
     recorded: bool = strawberry.field(
         description="False for a pod that came with its node: its device is a guess."
     )
 
+    @strawberry.field
+    def pod(self) -> refs.PodType:
+        return placed.known_pod(self.cluster, self.subject.pod)
+
 
 @strawberry.type(name="GpuDevice")
-class GpuDeviceType:
-    cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[usage.Device]
+class GpuDeviceType(SubjectType[GpuDevice]):
     index: int
     allocated: float
 
     @strawberry.field
     def holders(self) -> list[GpuHolderType]:
-        return [
-            GpuHolderType(
-                pod=as_is(placed.pod_at(self.cluster, each.pod)), share=each.share, recorded=each.recorded
-            )
-            for each in self.subject.holders
-        ]
+        return [GpuHolderType.of(self.cluster, each) for each in self.subject.holders]
 
 
 @strawberry.type(name="NodeGpus")
-class NodeGpusType:
-    cluster: strawberry.Private[Survey]
-    subject: strawberry.Private[usage.NodeGpus]
+class NodeGpusType(SubjectType[NodeGpus]):
+    order = SortOrder("GPU nodes", attrgetter("node"))
     model: str
     memory_mib: Long | None = strawberry.field(description="Of each device.")
     allocated: float
@@ -59,15 +53,11 @@ class NodeGpusType:
 
     @strawberry.field
     def devices(self) -> list[GpuDeviceType]:
-        return [
-            GpuDeviceType(cluster=self.cluster, subject=each, index=each.index, allocated=each.allocated)
-            for each in self.subject.devices
-        ]
+        return [GpuDeviceType.of(self.cluster, each) for each in self.subject.devices]
 
 
 @strawberry.type(name="Gpus", description="Amounts are in GPUs: 0.5 is half of one device.")
-class GpusType:
-    cluster: strawberry.Private[Survey]
+class GpusType(SubjectType[GpuUsage]):
     capacity: int
     allocated: float
     unusable: float = strawberry.field(description=_UNUSABLE)
@@ -77,17 +67,5 @@ class GpusType:
     def nodes(
         self, model: str | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[NodeGpusType]:
-        keep = all_of((model, lambda each: each.model == model))
-        return page(
-            self.cluster.gpus.nodes, _NODES, lambda each: node_gpus(self.cluster, each), first, after, keep
-        )
-
-
-def node_gpus(cluster: Survey, subject: usage.NodeGpus) -> NodeGpusType:
-    return NodeGpusType(
-        cluster=cluster, subject=subject, **same(subject, "model memory_mib allocated unusable")
-    )
-
-
-def gpus(cluster: Survey) -> GpusType:
-    return GpusType(cluster=cluster, **same(cluster.gpus, "capacity allocated unusable fragmentation"))
+        keep = GpuNodeFilterSet.test(self.cluster, model=model)
+        return NodeGpusType.page(self.cluster, self.subject.nodes, first, after, keep)

@@ -12,12 +12,11 @@ from strawberry.scalars import JSON
 from api.graphql.context import Info
 from api.graphql.paging import Page, Position, SortOrder, page
 from api.graphql.scalars import Long, as_is
-from api.graphql.survey import Survey
-from api.graphql.survey.progress import Entry
 from api.graphql.types import placed, refs, vertices
+from api.graphql.types.base import SubjectType
+from api.inspection import QueueRow, StoredCluster
 from scheduler_core.store import models
 
-QUEUE = SortOrder("queue entries", lambda row: (row.queue, -row.priority, row.position), tuple[str, int, int])
 PREEMPTIONS = SortOrder("preemptions", lambda row: row.pk, Position)
 _RECENT = SortOrder("recent preemptions", lambda row: -row.pk, int)
 
@@ -25,28 +24,37 @@ strawberry.enum(models.QueueEntry.Queue, name="SchedulingQueue")
 
 
 @strawberry.type(name="QueueEntry", description="A pod that waits for a node.")
-class QueueEntryType:
-    cluster: strawberry.Private[Survey]
-    key: strawberry.Private[str]
+class QueueEntryType(SubjectType[QueueRow]):
+    order = SortOrder(
+        "queue entries", lambda row: (row.queue, -row.priority, row.position), tuple[str, int, int]
+    )
     queue: models.QueueEntry.Queue
-    position: int = strawberry.field(description="From 1, within its queue.")
     priority: int
     attempts: int
     failed_at: datetime | None
     backoff_until: datetime | None
-    rejected_by: list[str] = strawberry.field(description="Plugins.")
-    waiting_for: list[str] = strawberry.field(description="The events that would bring it back.")
     message: str
+
+    @strawberry.field(description="From 1, within its queue.")
+    def position(self) -> int:
+        return self.subject.place
+
+    @strawberry.field(description="Plugins.")
+    def rejected_by(self) -> list[str]:
+        return list(json.loads(self.subject.rejected_by_json))
+
+    @strawberry.field(description="The events that would bring it back.")
+    def waiting_for(self) -> list[str]:
+        return list(json.loads(self.subject.awaited_json))
 
     @strawberry.field
     def pod(self) -> refs.PodType:
-        found: placed.PodType = as_is(placed.pod_at(self.cluster, self.key))
-        return found
+        return placed.known_pod(self.cluster, self.subject.pod)
 
 
 @strawberry.type(name="PodName", description="A pod by name, which may have gone since.")
 class PodNameType:
-    cluster: strawberry.Private[Survey]
+    cluster: strawberry.Private[StoredCluster]
     key: str = strawberry.field(description="namespace/name")
 
     @strawberry.field(description="The pod that has the name now.")
@@ -84,21 +92,7 @@ class PreemptionType:
         return vertices.node(info.context.read_models[row.cluster_id], row.node)
 
 
-def queue_entry(cluster: Survey, row: Entry) -> QueueEntryType:
-    return QueueEntryType(
-        cluster=cluster,
-        key=row.pod,
-        queue=models.QueueEntry.Queue(row.queue),
-        position=row.place,
-        priority=row.priority,
-        attempts=row.attempts,
-        failed_at=row.failed_at,
-        backoff_until=row.backoff_until,
-        rejected_by=json.loads(row.rejected_by_json),
-        waiting_for=json.loads(row.awaited_json),
-        message=row.message,
-    )
-
-
-def recent(cluster: Survey, kind: str, key: str, first: int, after: str | None) -> Page[PreemptionType]:
-    return page(cluster.progress.preemptions_of(kind, key), _RECENT, as_is, first, after)
+def recent(
+    cluster: StoredCluster, kind: str, key: str, first: int, after: str | None
+) -> Page[PreemptionType]:
+    return page(cluster.preemptions_of(kind, key), _RECENT, as_is, first, after)

@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING
 from strawberry import LazyType
 
 if TYPE_CHECKING:
-    from api.graphql.types.batch import GangType
-    from api.graphql.types.gpus import NodeGpusType
-    from api.graphql.types.history import PreemptionType, QueueEntryType
-    from api.graphql.types.network import CutType, HoldType, LinkType
-    from api.graphql.types.placed import PodType, WorkloadType
-    from api.graphql.types.spreading import SpreadConstraintType
-    from api.graphql.types.vertices import DomainType, NodeType, VertexType
+    from api.graphql.types.batch import GangType as GangType
+    from api.graphql.types.gpus import NodeGpusType as NodeGpusType
+    from api.graphql.types.history import PreemptionType as PreemptionType
+    from api.graphql.types.history import QueueEntryType as QueueEntryType
+    from api.graphql.types.network import CutType as CutType
+    from api.graphql.types.network import HoldType as HoldType
+    from api.graphql.types.network import LinkType as LinkType
+    from api.graphql.types.placed import PodType as PodType
+    from api.graphql.types.placed import WorkloadType as WorkloadType
+    from api.graphql.types.spreading import SpreadConstraintType as SpreadConstraintType
+    from api.graphql.types.vertices import DomainType as DomainType
+    from api.graphql.types.vertices import NodeType as NodeType
+    from api.graphql.types.vertices import VertexType as VertexType
 else:
     GangType = LazyType("GangType", "api.graphql.types.batch")
     NodeGpusType = LazyType("NodeGpusType", "api.graphql.types.gpus")
@@ -26,19 +32,3 @@ else:
     DomainType = LazyType("DomainType", "api.graphql.types.vertices")
     NodeType = LazyType("NodeType", "api.graphql.types.vertices")
     VertexType = LazyType("VertexType", "api.graphql.types.vertices")
-
-__all__ = [
-    "CutType",
-    "DomainType",
-    "GangType",
-    "HoldType",
-    "LinkType",
-    "NodeGpusType",
-    "NodeType",
-    "PodType",
-    "PreemptionType",
-    "QueueEntryType",
-    "SpreadConstraintType",
-    "VertexType",
-    "WorkloadType",
-]

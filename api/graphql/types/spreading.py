@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from operator import itemgetter
+from functools import cached_property
+from operator import attrgetter, itemgetter
 
 import strawberry
 
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import as_is
-from api.graphql.survey import Survey, ownership
-from api.graphql.survey.spreads import Stated
 from api.graphql.types import placed, refs, vertices
-from scheduler_core.plugins.spread_rules import Spread
+from api.graphql.types.base import SubjectType
+from api.inspection import StoredCluster
+from scheduler_core.inspection.spread import Distribution, StatedConstraint
 
 _COUNTS = SortOrder("spread counts", itemgetter(0))
 
 
 @strawberry.type(name="SpreadCount")
 class SpreadCountType:
-    cluster: strawberry.Private[Survey]
+    cluster: strawberry.Private[StoredCluster]
     label: strawberry.Private[str]
     value: str
     count: int = strawberry.field(description="The matching pods on its eligible nodes.")
@@ -33,52 +34,50 @@ class SpreadCountType:
     name="SpreadConstraint",
     description="A topology spread constraint that pods state, counted as the scheduler counts it.",
 )
-class SpreadConstraintType:
-    cluster: strawberry.Private[Survey]
-    stated: strawberry.Private[Stated]
-    spread: strawberry.Private[Spread]
-    namespace: str
-    selector: str
-    topology_key: str
-    when_unsatisfiable: str
-    max_skew: int
-    skew: int = strawberry.field(
-        description="The fullest domain less the emptiest, or less 0 below minDomains."
-    )
-    exceeded: bool = strawberry.field(description="Whether `skew` is above `maxSkew`.")
+class SpreadConstraintType(SubjectType[StatedConstraint]):
+    order = SortOrder("spread constraints", attrgetter("sort_key"), tuple[str, ...])
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return self.subject.distribution(self.cluster.state)
+
+    @strawberry.field
+    def namespace(self) -> str:
+        return self.subject.holder.identity.namespace
+
+    @strawberry.field
+    def selector(self) -> str:
+        return str(self.subject.rule.selector)
+
+    @strawberry.field
+    def topology_key(self) -> str:
+        return self.subject.rule.constraint.topology_key
+
+    @strawberry.field
+    def when_unsatisfiable(self) -> str:
+        return self.subject.rule.constraint.when_unsatisfiable
+
+    @strawberry.field
+    def max_skew(self) -> int:
+        return self.subject.rule.constraint.max_skew
+
+    @strawberry.field(description="The fullest domain less the emptiest, or less 0 below minDomains.")
+    def skew(self) -> int:
+        return self.distribution.skew
+
+    @strawberry.field(description="Whether `skew` is above `maxSkew`.")
+    def exceeded(self) -> bool:
+        return self.distribution.exceeded
 
     @strawberry.field(description="For each eligible domain.")
     def counts(self, first: First = PAGE_SIZE, after: After = None) -> Page[SpreadCountType]:
-        spread = self.spread
-        found = sorted(
-            (spread.domains.values[each], int(spread.per_domain[each])) for each in spread.reach.domains
-        )
-
-        def show(each: tuple[str | None, int]) -> SpreadCountType:
+        def show(each: tuple[str, int]) -> SpreadCountType:
             return SpreadCountType(
-                cluster=self.cluster, label=self.topology_key, value=each[0] or "", count=each[1]
+                cluster=self.cluster, label=self.distribution.label, value=each[0], count=each[1]
             )
 
-        return page(found, _COUNTS, show, first, after)
+        return page(sorted(self.distribution.counts().items()), _COUNTS, show, first, after)
 
     @strawberry.field(description="Of a pod that states it.")
     def workload(self) -> refs.WorkloadType | None:
-        found = ownership.workload_of(self.cluster.state.catalog, self.stated.holder.pod)
-        return placed.workload(self.cluster, found) if found else None
-
-
-def constraint(cluster: Survey, stated: Stated) -> SpreadConstraintType:
-    spread, terms = stated.on(cluster.state), stated.rule.constraint
-    skew = spread.skew(spread.per_domain)
-    return SpreadConstraintType(
-        cluster=cluster,
-        stated=stated,
-        spread=spread,
-        namespace=spread.namespace,
-        selector=str(spread.selector),
-        topology_key=terms.topology_key,
-        when_unsatisfiable=terms.when_unsatisfiable,
-        max_skew=terms.max_skew,
-        skew=skew,
-        exceeded=skew > terms.max_skew,
-    )
+        return placed.workload(self.cluster, self.subject.holder.pod)

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import attrgetter
 
-import numpy as np
 import strawberry
 from strawberry.scalars import JSON
 
-from api.graphql.filters import LinkFilter, NodeFilter, PodFilter, all_of, searching, zone_of
+from api.graphql.filters import LinkFilter, NodeFilter, PodFilter
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import Long, as_is, micros
-from api.graphql.survey import Survey
-from api.graphql.survey.places import Place
-from api.graphql.survey.progress import RECENT
 from api.graphql.types import gpus, history, network, placed, refs
+from api.inspection import RECENT, StoredCluster
 from api.problems import invalid
 from scheduler_core import network as graph
+from scheduler_core.inspection.load import loads
+from scheduler_core.inspection.places import Place
 from scheduler_core.objects import node as objects
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.kinds import to_manifest
@@ -40,31 +39,17 @@ class CapacityType:
     largest_free: Long = strawberry.field(description="The most that is free on any one of them.")
 
 
-def capacity_of(cluster: Survey, rows: Ints, resource: str | None) -> list[CapacityType]:
-    table, columns = cluster.state.nodes, cluster.state.columns
-    infos = [table.infos[row] for row in rows.tolist()]
-    names = sorted({name for info in infos for name in info.allocatable})
-    open_to_pods = np.array([not info.node.spec.unschedulable for info in infos], np.bool_)
-    found = []
-    for name in names if resource is None else [each for each in names if each == resource]:
-        allocatable, requested = table.allocatable(name)[rows], columns.requested(name)[rows]
-        free = (np.maximum(allocatable - requested, 0) * open_to_pods).tolist()
-        # Summed as Python's integers, which do not overflow.
-        found.append(
-            CapacityType(
-                resource=name,
-                allocatable=Long(sum(allocatable.tolist())),
-                requested=Long(sum(requested.tolist())),
-                free=Long(sum(free)),
-                largest_free=Long(max(free)),
-            )
-        )
-    return found
+def capacity_of(cluster: StoredCluster, rows: Ints, resource: str | None) -> list[CapacityType]:
+    infos = cluster.state.nodes.infos
+    names = {name for row in rows.tolist() for name in infos[row].allocatable}
+    return list(
+        map(as_is, loads(cluster.state, sorted(names if resource is None else names & {resource}), rows))
+    )
 
 
 @strawberry.interface(name="Vertex", description="A node, a switch or a domain.")
 class VertexType:
-    cluster: strawberry.Private[Survey]
+    cluster: strawberry.Private[StoredCluster]
     rows: strawberry.Private[Ints]
     name: str
     kind: str = strawberry.field(description="node, switch or domain.")
@@ -81,15 +66,15 @@ class VertexType:
     def links(
         self, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[refs.LinkType]:
-        return network.links(
-            self.cluster, sorted(self.cluster.network.links_at(self.in_graph)), filter, first, after
+        return network.LinkType.page(
+            self.cluster, sorted(self.cluster.network.links_at(self.in_graph)), first, after, filter
         )
 
     @strawberry.field(description="The pods that take room on it, or on its nodes.")
     def pods(
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[refs.PodType]:
-        return placed.pods(self.cluster, self.cluster.pods_on(self.node_names), filter, first, after)
+        return placed.PodType.page(self.cluster, self.cluster.pods_on(self.node_names), first, after, filter)
 
     @strawberry.field(description="Of every resource, or of the one named.")
     def capacity(self, resource: str | None = None) -> list[CapacityType]:
@@ -97,7 +82,7 @@ class VertexType:
 
     @strawberry.field(description="What would be lost if it failed. A domain fails with all its nodes.")
     def cut_off(self) -> refs.CutType:
-        return network.CutType(cluster=self.cluster, cut=self.cluster.network.cut_off(self.parts))
+        return network.CutType.of(self.cluster, self.cluster.network.cut_off(self.parts))
 
     @property
     def parts(self) -> list[graph.Vertex]:
@@ -114,7 +99,7 @@ class NodeType(VertexType):
 
     @strawberry.field
     def zone(self) -> str | None:
-        return zone_of(self.subject)
+        return self.subject.zone or None
 
     @strawberry.field
     def labels(self) -> JSON:
@@ -134,8 +119,7 @@ class NodeType(VertexType):
 
     @strawberry.field(description="Null if it has none.")
     def gpus(self) -> refs.NodeGpusType | None:
-        found = self.cluster.gpus_by_node.get(self.name)
-        return gpus.node_gpus(self.cluster, found) if found else None
+        return gpus.NodeGpusType.or_none(self.cluster, self.cluster.gpus_by_node.get(self.name))
 
     @strawberry.field(description="The topology's domains that it lies in, tightest first.")
     def domains(self) -> list[DomainType]:
@@ -203,18 +187,18 @@ class DomainType(VertexType):
         return domains(self.cluster, self.cluster.places.children.get(self.name, []), None, first, after)
 
 
-def node(cluster: Survey, name: str) -> NodeType | None:
+def node(cluster: StoredCluster, name: str) -> NodeType | None:
     table = cluster.state.nodes
     if (row := table.row_of.get(name)) is None:
         return None
     return NodeType(cluster=cluster, rows=table.all_rows[row : row + 1], name=name, kind="node")
 
 
-def switch(cluster: Survey, place: Place) -> SwitchType:
+def switch(cluster: StoredCluster, place: Place) -> SwitchType:
     return SwitchType(cluster=cluster, rows=place.rows, name=place.name, kind="switch", tier=place.tier)
 
 
-def domain(cluster: Survey, place: Place) -> DomainType:
+def domain(cluster: StoredCluster, place: Place) -> DomainType:
     label, _, value = place.name.partition("=")
     return DomainType(
         cluster=cluster,
@@ -227,12 +211,12 @@ def domain(cluster: Survey, place: Place) -> DomainType:
     )
 
 
-def domain_named(cluster: Survey, name: str) -> DomainType | None:
+def domain_named(cluster: StoredCluster, name: str) -> DomainType | None:
     place = cluster.places.domain(name)
     return domain(cluster, place) if place else None
 
 
-def vertex(cluster: Survey, end: graph.Vertex) -> VertexType:
+def vertex(cluster: StoredCluster, end: graph.Vertex) -> VertexType:
     if end.kind == "switch":
         return switch(cluster, cluster.places.switches[end.name])
     found: VertexType = as_is((node if end.kind == "node" else domain_named)(cluster, end.name))
@@ -240,7 +224,7 @@ def vertex(cluster: Survey, end: graph.Vertex) -> VertexType:
 
 
 def nodes(
-    cluster: Survey, names: Sequence[str], filter: NodeFilter | None, first: int, after: str | None
+    cluster: StoredCluster, names: Sequence[str], filter: NodeFilter | None, first: int, after: str | None
 ) -> Page[NodeType]:
     """Of names in order."""
     table = cluster.state.nodes
@@ -250,7 +234,7 @@ def nodes(
 
 
 def domains(
-    cluster: Survey, names: Sequence[str], search: str | None, first: int, after: str | None
+    cluster: StoredCluster, names: Sequence[str], search: str | None, first: int, after: str | None
 ) -> Page[DomainType]:
-    keep = all_of(searching(search, str))
+    keep = None if search is None else lambda name: search.lower() in name.lower()
     return page(names, _DOMAINS, lambda name: as_is(domain_named(cluster, name)), first, after, keep)

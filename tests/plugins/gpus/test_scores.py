@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scheduler_core.inspection.gpus import Holder, gpu_usage
+from scheduler_core.inspection.gpus import GpuHolder, gpu_usage
 from scheduler_core.objects.errors import InputError
 from scheduler_core.plugins.gpus.ranking import best_alone_on_top
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, only, places
@@ -82,7 +82,7 @@ def test_usage_lists_devices_with_their_holders():
     usage = gpu_usage(state_of([node("plain"), gpu_node("n", mib=1000), gpu_pod("a", "250", "n", 1)]))
     [found] = usage.nodes
     assert (usage.capacity, usage.allocated, found.memory_mib) == (2, 0.25, 1000)
-    assert [device.holders for device in found.devices] == [[], [Holder("default/a", 0.25, True)]]
+    assert [device.holders for device in found.devices] == [[], [GpuHolder("default/a", 0.25, True)]]
 
 
 @pytest.mark.parametrize(("running", "unusable", "fragmentation"), [(0.6, 0.8, 1), (0.5, 0, 0), (1, 0, 0)])

@@ -13,6 +13,8 @@ from scheduler_core.state.arrays import Ints
 
 
 class Place(NamedTuple):
+    """A domain or a switch, with the rows of its nodes."""
+
     name: str
     rows: Ints
     tier: int | None = None
@@ -23,7 +25,7 @@ class Place(NamedTuple):
 
 
 class Places:
-    """Dicts and lists are in name order."""
+    """Finds the domains, switches and links of a cluster. Dicts and lists are in name order."""
 
     def __init__(self, state: ClusterState, network: Network) -> None:
         self._table, self._network = state.nodes, network

@@ -1,30 +1,33 @@
-"""A cluster's snapshot, indexed for walking in any direction. Each index is built when first needed."""
+"""The one place where front doors ask about a cluster as it stands."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import cached_property
 
-from api.graphql.survey.places import Places
-from api.graphql.survey.progress import Progress
-from api.graphql.survey.spreads import Stated, stated_constraints
-from api.inspection import ExplainedGang, Inspection
-from scheduler_core.inspection.gpus import NodeGpus
-from scheduler_core.network import BrokenRule, HeldBandwidth
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.batch import BatchStatus, batch_status
+from scheduler_core.inspection.gpus import GpuUsage, NodeGpus, gpu_usage
+from scheduler_core.inspection.places import Places
+from scheduler_core.inspection.spread import StatedConstraint, distinct_constraints
+from scheduler_core.inspection.workloads import WorkloadIndex
+from scheduler_core.network import BrokenRule, HeldBandwidth, Network
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.network_topology import network_of
+from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 
-class Survey(Inspection):
-    """Lists of pods are in key order."""
+class ClusterReadModel:
+    """One state of a cluster, indexed for reading. Each index is built when it is first needed.
 
-    @cached_property
-    def places(self) -> Places:
-        return Places(self.state, self.network)
+    The state must not change meanwhile. Lists of pods are in key order.
+    """
 
-    @cached_property
-    def progress(self) -> Progress:
-        return Progress(self.cluster, self.state, self.revision)
+    def __init__(self, state: ClusterState, now: datetime, make_scheduler: Callable[[], Scheduler]) -> None:
+        self.state, self._now, self._make_scheduler = state, now, make_scheduler
+        self.workloads = WorkloadIndex(state.catalog)
 
     @cached_property
     def pods(self) -> list[Pod]:
@@ -47,14 +50,23 @@ class Survey(Inspection):
         return found
 
     @cached_property
-    def constraints(self) -> list[Stated]:
-        """Every distinct spread constraint."""
+    def constraints(self) -> list[StatedConstraint]:
+        """Every distinct spread constraint of the placed and the pending pods."""
         return self.state.catalog.derived("stated constraints", (Pod, Node), self._constraints)
 
-    def _constraints(self) -> list[Stated]:
+    def _constraints(self) -> list[StatedConstraint]:
         placed = (info for node in self.state.nodes.names for info in self.state.node_pods(node).pods)
         pending = (PodInfo(pod) for pod in self.pods if pod.spec.topology_spread_constraints and pod.pending)
-        return stated_constraints([*placed, *pending])
+        return distinct_constraints([*placed, *pending])
+
+    @cached_property
+    def network(self) -> Network:
+        with self._make_scheduler() as scheduler:
+            return network_of(self.state, scheduler)
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self.state, self.network)
 
     @cached_property
     def holds_by_pod(self) -> dict[str, list[HeldBandwidth]]:
@@ -69,8 +81,13 @@ class Survey(Inspection):
         return sorted(self.network.broken_rules(), key=lambda each: (each.pod, each.peer, each.rule))
 
     @cached_property
-    def gang_by_pod(self) -> dict[str, ExplainedGang]:
-        return {pod: gang for gang in self.gangs for pod in gang.pods}
+    def batch(self) -> BatchStatus:
+        with self._make_scheduler() as scheduler:
+            return batch_status(self.state.fork(), scheduler, self._now)
+
+    @cached_property
+    def gpus(self) -> GpuUsage:
+        return gpu_usage(self.state)
 
     @cached_property
     def gpus_by_node(self) -> dict[str, NodeGpus]:
