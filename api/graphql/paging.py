@@ -77,11 +77,16 @@ def page(
 
 
 def page_of_rows(
-    rows: QuerySet[Any], order: SortOrder, beyond: str, first: int, after: str | None
-) -> Page[Any]:
+    rows: QuerySet[Any],
+    order: SortOrder,
+    beyond: str,
+    show: Callable[[Any], T],
+    first: int,
+    after: str | None,
+) -> Page[T]:
     """`beyond` is the lookup that selects the rows after a key."""
     rest = rows if after is None else rows.filter(**{beyond: order.read(after)})
-    return _page(list(rest[: first + 1]), order, lambda row: row, first, rows.count)
+    return _page(list(rest[: first + 1]), order, show, first, rows.count)
 
 
 def _page(

@@ -1,5 +1,6 @@
 """The schema. `make schema` writes it to schema.graphql, and `make lint` checks that file."""
 
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -11,10 +12,11 @@ from strawberry.schema.config import StrawberryConfig
 
 from api import queries
 from api.filters import NameFilterSet
+from api.graphql.context import Info
 from api.graphql.filters import filtered_rows
 from api.graphql.limits import MAX_TOKENS, LimitsExtension
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page_of_rows
-from api.graphql.scalars import SCALARS, as_is
+from api.graphql.scalars import SCALARS
 from api.graphql.types.cluster import ClusterType, Search
 from api.problems import invalid
 from scheduler_core.store import models
@@ -25,22 +27,18 @@ _CLUSTERS = SortOrder("clusters", attrgetter("name"), Annotated[str, msgspec.Met
 @strawberry.type
 class Query:
     @strawberry.field
-    def cluster(self, name: str) -> ClusterType | None:
+    def cluster(self, info: Info, name: str) -> ClusterType | None:
         if not name.isprintable():
             raise invalid("name", "a cluster's name has only lower-case letters, digits and hyphens")
-        found: ClusterType = as_is(queries.cluster_named(name))
-        return found
+        return ClusterType.of(info.context, queries.cluster_named(name))
 
     @strawberry.field
     def clusters(
-        self, search: Search = None, first: First = PAGE_SIZE, after: After = None
+        self, info: Info, search: Search = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[ClusterType]:
-        rows = filtered_rows(
-            NameFilterSet,
-            models.Cluster.objects.select_related("connection").order_by("name"),
-            {"search": search},
-        )
-        return page_of_rows(rows, _CLUSTERS, "name__gt", first, after)
+        clusters = models.Cluster.objects.select_related("connection").order_by("name")
+        rows = filtered_rows(NameFilterSet, clusters, {"search": search})
+        return page_of_rows(rows, _CLUSTERS, "name__gt", partial(ClusterType.of, info.context), first, after)
 
 
 class QuietSchema(strawberry.Schema):

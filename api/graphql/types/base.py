@@ -1,8 +1,9 @@
 """The base of the types that show one item of the read model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from api.filters import Test
@@ -15,15 +16,16 @@ Subject = TypeVar("Subject")
 
 
 class SubjectType(Generic[Subject]):
-    """A field without a resolver takes the subject's attribute of the same name."""
+    """A field without a resolver takes the subject's attribute of the same name, or its `paths` entry."""
 
+    paths: ClassVar[dict[str, str]] = {}
     order: ClassVar[SortOrder]
     cluster: StoredCluster
     subject: Subject
 
     @classmethod
     def of(cls, cluster: StoredCluster, subject: Subject) -> Self:
-        shown = cls(**{name: getattr(subject, name) for name in _plain_fields(as_is(cls))})
+        shown = cls(**{name: read(subject) for name, read in _readers(as_is(cls))})
         shown.cluster, shown.subject = cluster, subject
         return shown
 
@@ -46,5 +48,7 @@ class SubjectType(Generic[Subject]):
 
 
 @cache
-def _plain_fields(kind: Any) -> list[str]:
-    return [each.name for each in fields(kind) if each.init]
+def _readers(kind: Any) -> list[tuple[str, Callable[[Any], Any]]]:
+    return [
+        (each.name, attrgetter(kind.paths.get(each.name, each.name))) for each in fields(kind) if each.init
+    ]

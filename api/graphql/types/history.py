@@ -28,16 +28,14 @@ class QueueEntryType(SubjectType[QueueRow]):
     order = SortOrder(
         "queue entries", lambda row: (row.queue, -row.priority, row.position), tuple[str, int, int]
     )
+    paths = {"position": "place"}
     queue: models.QueueEntry.Queue
+    position: int = strawberry.field(description="From 1, within its queue.")
     priority: int
     attempts: int
     failed_at: datetime | None
     backoff_until: datetime | None
     message: str
-
-    @strawberry.field(description="From 1, within its queue.")
-    def position(self) -> int:
-        return self.subject.place
 
     @strawberry.field(description="Plugins.")
     def rejected_by(self) -> list[str]:

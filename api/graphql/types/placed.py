@@ -34,11 +34,13 @@ class AmountType:
 @strawberry.type(name="Pod")
 class PodType(SubjectType[objects.Pod]):
     order = SortOrder("pods", attrgetter("key"))
+    paths = {"labels": "metadata.labels"}
     key: str = strawberry.field(description="namespace/name")
     namespace: str
     name: str
     priority: int
     terminating: bool
+    labels: JSON
 
     @strawberry.field
     def state(self) -> PodState:
@@ -47,10 +49,6 @@ class PodType(SubjectType[objects.Pod]):
     @strawberry.field(description="Why it is not bound.")
     def message(self) -> str:
         return self.cluster.status(self.subject)[1]
-
-    @strawberry.field
-    def labels(self) -> JSON:
-        return JSON(self.subject.metadata.labels)
 
     @strawberry.field
     def requests(self) -> list[AmountType]:

@@ -36,30 +36,20 @@ class SpreadCountType:
 )
 class SpreadConstraintType(SubjectType[StatedConstraint]):
     order = SortOrder("spread constraints", attrgetter("sort_key"), tuple[str, ...])
+    paths = {
+        "namespace": "holder.identity.namespace",
+        "selector": "rule.selector",
+        **{name: f"rule.constraint.{name}" for name in ("topology_key", "when_unsatisfiable", "max_skew")},
+    }
+    namespace: str
+    selector: str
+    topology_key: str
+    when_unsatisfiable: str
+    max_skew: int
 
     @cached_property
     def distribution(self) -> Distribution:
         return self.subject.distribution(self.cluster.state)
-
-    @strawberry.field
-    def namespace(self) -> str:
-        return self.subject.holder.identity.namespace
-
-    @strawberry.field
-    def selector(self) -> str:
-        return str(self.subject.rule.selector)
-
-    @strawberry.field
-    def topology_key(self) -> str:
-        return self.subject.rule.constraint.topology_key
-
-    @strawberry.field
-    def when_unsatisfiable(self) -> str:
-        return self.subject.rule.constraint.when_unsatisfiable
-
-    @strawberry.field
-    def max_skew(self) -> int:
-        return self.subject.rule.constraint.max_skew
 
     @strawberry.field(description="The fullest domain less the emptiest, or less 0 below minDomains.")
     def skew(self) -> int:
@@ -73,7 +63,7 @@ class SpreadConstraintType(SubjectType[StatedConstraint]):
     def counts(self, first: First = PAGE_SIZE, after: After = None) -> Page[SpreadCountType]:
         def show(each: tuple[str, int]) -> SpreadCountType:
             return SpreadCountType(
-                cluster=self.cluster, label=self.distribution.label, value=each[0], count=each[1]
+                cluster=self.cluster, label=self.topology_key, value=each[0], count=each[1]
             )
 
         return page(sorted(self.distribution.counts().items()), _COUNTS, show, first, after)
