@@ -14,7 +14,7 @@ from scheduler_core.framework.profile_builder import ProfileBuilder
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from scheduler_core.plugins.old_names import modernize
-from scheduler_core.plugins.registry import DEFAULT_PLUGINS, Registry
+from scheduler_core.plugins.registry import DEFAULT_PLUGINS, PluginRegistry
 
 __all__ = ["ENGINE_VERSION", "UPSTREAM_VERSION", "ExtenderAccess", "Scheduler", "make_scheduler"]
 
@@ -31,7 +31,7 @@ def make_scheduler(
 ) -> Scheduler:
     """A scheduler for a KubeSchedulerConfiguration. `plugins` adds to those that are installed."""
     parsed = parse({} if config is None else config)
-    registry = Registry({plugin.name: plugin for plugin in plugins})
+    registry = PluginRegistry({plugin.name: plugin for plugin in plugins})
     notes = [] if parsed.api_version == f"{GROUP}/v1" else [f"{parsed.api_version} is read as {GROUP}/v1"]
     builders = []
     for index, profile in enumerate(parsed.profiles or (ProfileConfig(),)):

@@ -7,7 +7,7 @@ from scheduler_core.batch.job import Job
 from scheduler_core.batch.ruling import Ruling
 from scheduler_core.framework.report import Candidate, PreemptionReport, TieBreakRule
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.default_preemption.consequences import broken_budgets, described
+from scheduler_core.plugins.default_preemption.diagnosis import broken_budgets, described
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 

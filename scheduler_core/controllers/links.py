@@ -14,6 +14,7 @@ from scheduler_core.manifests.schema import nearest
 from scheduler_core.manifests.source import printable
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.links import UNTYPED_ENDS, LinkEnd, TopologyLink
+from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.node import Node
 
 
@@ -28,8 +29,7 @@ def with_typed_ends(txn: CatalogTransaction, link: TopologyLink) -> TopologyLink
         node = LinkEnd(node=end.switch.lower())
         if end.switch and str(index) in untyped and (txn.get(Node, node.node) or node in known):
             ends[index] = node
-    annotations = {key: value for key, value in link.metadata.annotations.items() if key != UNTYPED_ENDS}
-    return TopologyLink(replace(link.metadata, annotations=annotations), replace(link.spec, ends=tuple(ends)))
+    return with_annotation(replace(link, spec=replace(link.spec, ends=tuple(ends))), UNTYPED_ENDS, None)
 
 
 def check_ends(txn: CatalogTransaction, given: Sequence[tuple[TopologyLink, str]]) -> None:

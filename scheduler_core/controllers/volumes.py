@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.csi_migration import BY_PROVISIONER
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import BETA_ZONE, ZONE, Node
 from scheduler_core.objects.pod import Pod
@@ -30,13 +31,6 @@ _DEFAULT_CLASS_MARKERS = (
     "storageclass.beta.kubernetes.io/is-default-class",
 )
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_CSI_SUCCESSORS = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-}
 _BOUND = StorageStatus("Bound")
 
 
@@ -162,7 +156,8 @@ def provision_on_selected_node(txn: CatalogTransaction, claim: PersistentVolumeC
 
 
 def _driver(storage_class: StorageClass) -> str:
-    return _CSI_SUCCESSORS.get(storage_class.provisioner, storage_class.provisioner)
+    migration = BY_PROVISIONER.get(storage_class.provisioner)
+    return migration.driver if migration else storage_class.provisioner
 
 
 def _topology(txn: CatalogTransaction, node: Node, storage_class: StorageClass) -> NodeSelector | None:

@@ -9,11 +9,11 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from scheduler_core.framework.profile import Profile
-from scheduler_core.plugins.default_preemption.ladder import RUNGS
+from scheduler_core.plugins.default_preemption.ranking import RULES
 
 Json = Mapping[str, Any]
 
-PREEMPTION_RULES = {rule.code: rule.message for rule in RUNGS.values()}
+PREEMPTION_RULES = {rule.code: rule.message for rule in RULES.values()}
 """Why preemption prefers one node to another, by the code that its report gives."""
 
 _GIVE_SEVERAL_REASONS = ("NodeResourcesFit", "VolumeBinding")

@@ -2,9 +2,8 @@
 
 from msgspec import Struct
 
-from scheduler_core.plugins.gpus.layout import Layout, layout_at
-from scheduler_core.plugins.gpus.vacancies import vacancies
-from scheduler_core.plugins.gpus.waste import waste_in
+from scheduler_core.plugins.gpus.layout import DeviceLayout, layout_at
+from scheduler_core.plugins.gpus.waste import vacancies, waste_in
 from scheduler_core.state import ClusterState
 
 _MODEL = "nvidia.com/gpu.product"
@@ -78,7 +77,7 @@ def _node(state: ClusterState, row: int, unusable: float) -> NodeGpus:
     )
 
 
-def _devices(layout: Layout) -> list[GpuDevice]:
+def _devices(layout: DeviceLayout) -> list[GpuDevice]:
     devices = [
         GpuDevice(index, round(1 - room / layout.capacity, _DIGITS), [])
         for index, room in enumerate(layout.free)

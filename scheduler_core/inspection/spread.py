@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.objects.pod import Pod, SpreadConstraint
-from scheduler_core.plugins.spread_rules import HARD, SOFT, Rule, Spread, own_rules
+from scheduler_core.plugins.spread_rules import HARD, SOFT, ResolvedConstraint, Spread, own_rules
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.nodes import LabelDomains
@@ -47,7 +47,7 @@ class StatedConstraint(NamedTuple):
     """A spread constraint, with one of the pods that state it."""
 
     holder: PodInfo
-    rule: Rule
+    rule: ResolvedConstraint
     keys: tuple[str, ...]
 
     def on(self, state: ClusterState) -> Spread:

@@ -6,8 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec
 
@@ -88,10 +87,8 @@ def recorded_devices(pod: Pod) -> tuple[int, ...]:
 
 def with_devices(pod: Pod, indexes: Sequence[int]) -> Pod:
     """The pod with this record for its node, or without a record when there are no indexes."""
-    annotations = {key: text for key, text in pod.metadata.annotations.items() if key != DEVICES}
-    if indexes:
-        annotations[DEVICES] = f"{pod.spec.node_name}:{','.join(map(str, indexes))}"
-    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+    record = f"{pod.spec.node_name}:{','.join(map(str, indexes))}" if indexes else None
+    return with_annotation(pod, DEVICES, record)
 
 
 def keeping_devices(pod: Pod, old: Pod | None) -> Pod:

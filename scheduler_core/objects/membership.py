@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.objects.kueue import ResourceFlavor
-from scheduler_core.objects.meta import Model
+from scheduler_core.objects.meta import Model, with_annotation
 from scheduler_core.objects.pod import Pod, Toleration
 
 COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
@@ -93,7 +93,7 @@ def is_protected(pod: Pod) -> bool:
     return critical or pod.metadata.annotations.get("volcano.sh/preemptable") == "false"
 
 
-class FlavorAssignment(Model):
+class AdmissionRecord(Model):
     """The record of a pod's admission: each resource's flavor, and what the flavors added to the pod."""
 
     flavors: dict[str, str]
@@ -101,15 +101,15 @@ class FlavorAssignment(Model):
     tolerations: tuple[Toleration, ...] = ()
 
 
-def admission_of(pod: Pod) -> FlavorAssignment | None:
+def admission_of(pod: Pod) -> AdmissionRecord | None:
     record = pod.metadata.annotations.get(ADMISSION)
     return _decoded(record) if record else None
 
 
 @lru_cache(maxsize=1024)
-def _decoded(record: str) -> FlavorAssignment | None:
+def _decoded(record: str) -> AdmissionRecord | None:
     try:
-        return msgspec.json.decode(record, type=FlavorAssignment)
+        return msgspec.json.decode(record, type=AdmissionRecord)
     except msgspec.DecodeError:
         return None
 
@@ -124,16 +124,14 @@ def admitted(pod: Pod, flavors: dict[str, str], objects: Iterable[ResourceFlavor
         tolerations += [
             each for each in flavor.spec.tolerations if each not in (*spec.tolerations, *tolerations)
         ]
-    record = msgspec.json.encode(FlavorAssignment(flavors, tuple(selector), tuple(tolerations))).decode()
+    record = msgspec.json.encode(AdmissionRecord(flavors, tuple(selector), tuple(tolerations))).decode()
     spec = replace(
         spec,
         node_selector=spec.node_selector | selector,
         tolerations=(*spec.tolerations, *tolerations),
         scheduling_gates=tuple(gate for gate in spec.scheduling_gates if gate.name not in KUEUE_GATES),
     )
-    return Pod(
-        replace(pod.metadata, annotations=pod.metadata.annotations | {ADMISSION: record}), spec, pod.status
-    )
+    return with_annotation(replace(pod, spec=spec), ADMISSION, record)
 
 
 def keeping_admission(pod: Pod, old: Pod) -> Pod:
@@ -145,10 +143,8 @@ def keeping_admission(pod: Pod, old: Pod) -> Pod:
     )
     if submitted != pod.spec or local_queue_of(pod) != local_queue_of(old):
         return pod
-    metadata = replace(
-        pod.metadata, annotations=pod.metadata.annotations | {ADMISSION: old.metadata.annotations[ADMISSION]}
-    )
-    return Pod(metadata, replace(old.spec, node_name=pod.spec.node_name), pod.status)
+    spec = replace(old.spec, node_name=pod.spec.node_name)
+    return with_annotation(replace(pod, spec=spec), ADMISSION, old.metadata.annotations[ADMISSION])
 
 
 def unadmitted(pod: Pod) -> Pod:
@@ -163,5 +159,4 @@ def unadmitted(pod: Pod) -> Pod:
         },
         tolerations=tuple(each for each in pod.spec.tolerations if each not in admission.tolerations),
     )
-    annotations = {key: value for key, value in pod.metadata.annotations.items() if key != ADMISSION}
-    return Pod(replace(pod.metadata, annotations=annotations), spec, pod.status)
+    return with_annotation(replace(pod, spec=spec), ADMISSION, None)

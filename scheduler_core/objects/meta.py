@@ -1,9 +1,10 @@
 """What every object has in common."""
 
 from datetime import datetime
-from typing import ClassVar, NamedTuple, dataclass_transform
+from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 Labels = dict[str, str]
 
@@ -116,3 +117,14 @@ class KubeObject(Model):
     @property
     def ref(self) -> Ref:
         return Ref(self.kind_id, self.key)
+
+
+K = TypeVar("K", bound=KubeObject)
+
+
+def with_annotation(obj: K, key: str, value: str | None) -> K:
+    """A copy of the object with one annotation set, or removed if the value is None."""
+    annotations = {name: text for name, text in obj.metadata.annotations.items() if name != key}
+    if value is not None:
+        annotations[key] = value
+    return replace(obj, metadata=replace(obj.metadata, annotations=annotations))

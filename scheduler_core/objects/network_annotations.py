@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import bits_per_second
-from scheduler_core.objects.meta import Model
+from scheduler_core.objects.meta import Model, with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import LabelSelector
 
@@ -120,10 +119,7 @@ def _parsed_record(text: str) -> PathRecord | None:
 
 
 def with_path_record(pod: Pod, record: PathRecord | None) -> Pod:
-    annotations = {key: value for key, value in pod.metadata.annotations.items() if key != NETWORK_PATHS}
-    if record:
-        annotations[NETWORK_PATHS] = msgspec.json.encode(record).decode()
-    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+    return with_annotation(pod, NETWORK_PATHS, msgspec.json.encode(record).decode() if record else None)
 
 
 def keeping_paths(pod: Pod, old: Pod) -> Pod:

@@ -10,7 +10,7 @@ from scheduler_core.objects.meta import KubeObject, Model
 from scheduler_core.objects.selectors import LabelSelector
 
 
-class TopologyLevel(Model):
+class KueueTopologyLevel(Model):
     """One level of a Kueue Topology, such as the rack."""
 
     node_label: str
@@ -19,7 +19,7 @@ class TopologyLevel(Model):
 class TopologySpec(Model):
     """The `spec` of a Kueue Topology."""
 
-    levels: tuple[TopologyLevel, ...] = ()
+    levels: tuple[KueueTopologyLevel, ...] = ()
     """Widest first."""
 
 

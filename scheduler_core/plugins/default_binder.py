@@ -1,10 +1,10 @@
-"""DefaultBinder: binds the pod through the cluster."""
-
 from scheduler_core.framework.plugin import Cluster, Plugin, Refused, Reservation
 from scheduler_core.objects.pod import Pod
 
 
 class DefaultBinder(Plugin):
+    """Binds the pod through the cluster."""
+
     name = "DefaultBinder"
 
     def bind(self, reservation: Reservation, cluster: Cluster) -> None:

@@ -1,8 +1,3 @@
-"""DynamicResources: resource claims are not modelled, and answers warn of that.
-
-The plugin is here because upstream's takes part in every failure message, with or without claims.
-"""
-
 from scheduler_core.framework.config import seconds
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Declined
@@ -12,6 +7,8 @@ from scheduler_core.state.view import NodeView
 
 
 class DynamicResourcesArgs(Args):
+    """DynamicResources' arguments, which are validated and not used."""
+
     filter_timeout: str = "10s"
 
     def __post_init__(self) -> None:
@@ -19,6 +16,11 @@ class DynamicResourcesArgs(Args):
 
 
 class DynamicResources(Plugin):
+    """Stands in for upstream's plugin. Resource claims are not modelled, and answers warn of that.
+
+    It is here because upstream's takes part in every failure message, with or without claims.
+    """
+
     name = "DynamicResources"
     args_type = DynamicResourcesArgs
     needs = {"preFilter": "not found"}

@@ -1,5 +1,3 @@
-"""ImageLocality: prefers nodes that already have the pod's images, above all widespread ones."""
-
 from functools import partial
 
 import numpy as np
@@ -16,6 +14,8 @@ _MAX_BYTES_PER_CONTAINER = 1000 * 2**20
 
 
 class ImageLocality(Plugin):
+    """Prefers nodes that already have the pod's images, above all widespread ones."""
+
     name = "ImageLocality"
     reads = Reads.NODES
 

@@ -1,5 +1,3 @@
-"""InterPodAffinity: draws pods to or keeps them from the domains of other pods, in both directions."""
-
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,21 +31,27 @@ _AFFINITY, _ANTI_AFFINITY, _EXISTING = 1, 2, 3
 
 
 class InterPodAffinityArgs(Args):
+    """InterPodAffinity's arguments."""
+
     hard_pod_affinity_weight: Percentage = 1
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
-class _Rules(NamedTuple):
+class _AffinityTerms(NamedTuple):
+    """The required terms of the pod being scheduled, and other pods' terms about it."""
+
     required: list[AffinityTerm]
     forbidden: list[AffinityTerm]
     concerning: list[AffinityTerm]
     """The placed pods' terms that match this pod."""
 
 
-_NO_RULES = _Rules([], [], [])
+_NO_RULES = _AffinityTerms([], [], [])
 
 
 class InterPodAffinity(Plugin):
+    """Draws pods to or keeps them from the domains of other pods, in both directions."""
+
     name = "InterPodAffinity"
     args_type = InterPodAffinityArgs
     args: InterPodAffinityArgs
@@ -79,9 +83,9 @@ class InterPodAffinity(Plugin):
         return None if repelled or rules.required or rules.forbidden else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
-        rules: _Rules = cycle.notes[self.name]
+        rules: _AffinityTerms = cycle.notes[self.name]
         codes = np.zeros(len(nodes), np.uint8)
-        # Last check first, so that the first to fail has the last word.
+        # Last check first, so that the first check to fail sets the code.
         for term in _repelling(cycle, rules, nodes):
             np.putmask(codes, _near(nodes, Exactly(term), term.topology_key) > 0, _EXISTING)
         for term in rules.forbidden:
@@ -101,12 +105,12 @@ class InterPodAffinity(Plugin):
                 f"needs a pod with {term.selector} in {_domain(node, term)}" for term in rules.required
             ]
         for term in rules.forbidden:
-            if others := _witnesses(node, targets_of(state, [term]), term.topology_key):
+            if others := _pods_in_words(node, targets_of(state, [term]), term.topology_key):
                 details.append(
                     f"must avoid pods with {term.selector}, and {_domain(node, term)} has {others}"
                 )
         for term in _repelling(cycle, rules, node):
-            if others := _witnesses(node, Exactly(term), term.topology_key):
+            if others := _pods_in_words(node, Exactly(term), term.topology_key):
                 details.append(f"pods with {term.selector} are kept out of {_domain(node, term)} by {others}")
         return details
 
@@ -164,13 +168,13 @@ class InterPodAffinity(Plugin):
         return False
 
 
-def _rules(state: ClusterState, pod: PodInfo) -> _Rules:
+def _rules(state: ClusterState, pod: PodInfo) -> _AffinityTerms:
     terms, nearby = pod.shape.terms, list[IndexEntry]()
     for index_key in pod.identity.term_keys:
         nearby += state.pod_index.entries_at(index_key)
     if not (terms or nearby):
         return _NO_RULES
-    return _Rules(
+    return _AffinityTerms(
         [term for term in terms if term.role == "required"],
         [term for term in terms if term.role == "forbidden"],
         list(_matching(state, nearby, pod)) if nearby else [],
@@ -184,7 +188,7 @@ def _matching(state: ClusterState, entries: Iterable[IndexEntry], pod: PodInfo) 
     )
 
 
-def _repelling(cycle: Cycle, rules: _Rules, nodes: NodeView) -> list[AffinityTerm]:
+def _repelling(cycle: Cycle, rules: _AffinityTerms, nodes: NodeView) -> list[AffinityTerm]:
     terms = rules.concerning
     if nodes.has_overlay:
         terms = list({*terms, *_matching(cycle.state, nodes.added_entries(), cycle.info)})
@@ -253,7 +257,7 @@ def _domain(node: NodeView, term: AffinityTerm) -> str:
     )
 
 
-def _witnesses(node: NodeView, query: IndexQuery, key: str) -> str:
+def _pods_in_words(node: NodeView, query: IndexQuery, key: str) -> str:
     """The counted pods in one node's domain, in words; empty if there are none."""
     domains, counts = node.table.domains(key), node.state.columns.count(query)
     rows = np.flatnonzero((domains.of_node == node.take(domains.of_node)[0]) & domains.present & (counts > 0))

@@ -1,5 +1,3 @@
-"""NodeAffinity: nodeSelector, and required and preferred node affinity."""
-
 from collections.abc import Hashable, Iterator
 
 import numpy as np
@@ -28,7 +26,7 @@ _NOT_A_LABEL_VALUE = (
 )
 
 
-def _flaws(term: NodeSelectorTerm) -> Iterator[str]:
+def _parse_errors(term: NodeSelectorTerm) -> Iterator[str]:
     """Why upstream could not parse the term. The API server lets bad values by, so those are in its words."""
     for index, each in enumerate(term.match_expressions):
         path, compares = f"matchExpressions[{index}]", each.operator in ("Gt", "Lt")
@@ -48,6 +46,8 @@ def _flaws(term: NodeSelectorTerm) -> Iterator[str]:
 
 
 class NodeAffinityArgs(Args):
+    """NodeAffinity's arguments."""
+
     added_affinity: api.NodeAffinity = api.NodeAffinity()
 
     def __post_init__(self) -> None:
@@ -56,11 +56,13 @@ class NodeAffinityArgs(Args):
         if not all(-(2**31) <= each.weight < 2**31 for each in self.added_affinity.preferred):
             raise ValueError("addedAffinity: a weight is out of range")
         for term in self.added_affinity.terms:
-            if flaw := next(_flaws(term), None):
-                raise ValueError(f"addedAffinity: {flaw}")
+            if error := next(_parse_errors(term), None):
+                raise ValueError(f"addedAffinity: {error}")
 
 
 class NodeAffinity(Plugin):
+    """Filters and scores by nodeSelector, and by required and preferred node affinity."""
+
     name = "NodeAffinity"
     args_type = NodeAffinityArgs
     args: NodeAffinityArgs
@@ -106,10 +108,10 @@ class NodeAffinity(Plugin):
         own = cycle.pod.spec.affinity.node_affinity.preferred
         if not own:
             return None if self.args.added_affinity.preferred else SKIP
-        if flaws := [
-            f"[{index}].{flaw}" for index, each in enumerate(own) for flaw in _flaws(each.preference)
+        if errors := [
+            f"[{index}].{error}" for index, each in enumerate(own) for error in _parse_errors(each.preference)
         ]:
-            raise PluginError(flaws[0] if len(flaws) == 1 else f"[{', '.join(flaws)}]")
+            raise PluginError(errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]")
         return None
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints:

@@ -1,5 +1,3 @@
-"""NodeName: a pod that names its node fits only there."""
-
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event
 from scheduler_core.framework.plugin import Plugin, Reads, Rejection
@@ -9,6 +7,8 @@ from scheduler_core.state.view import NodeView
 
 
 class NodeName(Plugin):
+    """Lets a pod that names its node go only there."""
+
     name = "NodeName"
     reads = Reads.NODES
     rejections = (

@@ -1,5 +1,3 @@
-"""NodePorts: two pods on a node cannot share a host port."""
-
 from collections.abc import Hashable
 
 from scheduler_core.framework.cycle import Cycle
@@ -15,6 +13,8 @@ from scheduler_core.state.view import NodeView
 
 
 class NodePorts(Plugin):
+    """Keeps two pods on a node from using the same host port."""
+
     name = "NodePorts"
     reads = Reads.OWN_NODE
     rejections = (

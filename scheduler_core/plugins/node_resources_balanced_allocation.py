@@ -1,5 +1,3 @@
-"""NodeResourcesBalancedAllocation: prefers nodes whose resources would be evenly used."""
-
 from collections.abc import Hashable
 
 import numpy as np
@@ -8,7 +6,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Reads, Skip
 from scheduler_core.plugins.scoring_strategies import (
     CPU_AND_MEMORY,
-    Capacity,
+    AllocatableColumn,
     ResourceWeight,
     scored_resources,
 )
@@ -18,6 +16,8 @@ from scheduler_core.state.view import NodeView
 
 
 class BalancedAllocationArgs(Args):
+    """NodeResourcesBalancedAllocation's arguments."""
+
     resources: tuple[ResourceWeight, ...] = CPU_AND_MEMORY
 
     def __post_init__(self) -> None:
@@ -28,6 +28,8 @@ class BalancedAllocationArgs(Args):
 
 
 class NodeResourcesBalancedAllocation(Plugin):
+    """Prefers nodes whose resources would be evenly used."""
+
     name = "NodeResourcesBalancedAllocation"
     args_type = BalancedAllocationArgs
     args: BalancedAllocationArgs
@@ -48,7 +50,7 @@ class NodeResourcesBalancedAllocation(Plugin):
         names = [each.name for each in scored_resources(self.args.resources, usage)]
         if len(names) < 2:
             return MAX_SCORE
-        capacities = [Capacity.of(nodes.table, name) for name in names]
+        capacities = [AllocatableColumn.of(nodes.table, name) for name in names]
         fractions = [
             _fraction(nodes.requested(name), usage.get(name, 0), nodes.take(capacity.float_divisor))
             for name, capacity in zip(names, capacities, strict=True)

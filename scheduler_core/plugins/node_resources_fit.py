@@ -1,5 +1,3 @@
-"""NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it would be."""
-
 from collections.abc import Hashable
 
 import numpy as np
@@ -26,6 +24,8 @@ _MAX_RESOURCES = 62
 
 
 class NodeResourcesFitArgs(Args):
+    """NodeResourcesFit's arguments."""
+
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
     scoring_strategy: ScoringStrategy = ScoringStrategy("LeastAllocated")
@@ -43,6 +43,8 @@ class NodeResourcesFitArgs(Args):
 
 
 class NodeResourcesFit(Plugin):
+    """Requires room on the node for the pod's requests, and scores it by how full it would be."""
+
     name = "NodeResourcesFit"
     args_type = NodeResourcesFitArgs
     args: NodeResourcesFitArgs

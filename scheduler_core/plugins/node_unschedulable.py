@@ -1,5 +1,3 @@
-"""NodeUnschedulable: keeps pods off cordoned nodes."""
-
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
@@ -17,6 +15,8 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeUnschedulable(Plugin):
+    """Keeps pods off cordoned nodes."""
+
     name = "NodeUnschedulable"
     reads = Reads.NODES
     rejections = (Rejection.of("NodeUnschedulable", "node(s) were unschedulable", unresolvable=True),)

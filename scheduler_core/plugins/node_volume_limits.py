@@ -1,5 +1,3 @@
-"""NodeVolumeLimits: a node can attach only so many volumes of each CSI driver."""
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +7,13 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event, pods_in
 from scheduler_core.framework.plugin import SKIP, Plugin, Rejection, Skip
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.csi_migration import (
+    BY_PROVISIONER,
+    PORTWORX,
+    CsiMigration,
+    migrated,
+    migrated_volume,
+)
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
     CSINode,
@@ -18,13 +23,6 @@ from scheduler_core.objects.storage import (
     VolumeAttachment,
 )
 from scheduler_core.plugins.claims import is_another_pods_claim
-from scheduler_core.plugins.csi_migration import (
-    BY_PROVISIONER,
-    PORTWORX,
-    Migration,
-    migrated,
-    migrated_volume,
-)
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.index_entries import ATTACHABLE, Exactly
@@ -33,12 +31,16 @@ from scheduler_core.state.view import NodeView
 _NO_LIMIT = 2**62
 
 
-class Attached(NamedTuple):
+class AttachedVolume(NamedTuple):
+    """A volume as its CSI driver identifies it."""
+
     driver: str
     handle: str
 
 
 class NodeVolumeLimits(Plugin):
+    """Keeps a node within each CSI driver's limit on attached volumes."""
+
     name = "NodeVolumeLimits"
     rejections = (Rejection.of("VolumeLimit", "node(s) exceed max volume count", unresolvable=False),)
     wakes_on = Event.NODE_ADDED | Event.POD_LEFT | Event.STORAGE
@@ -116,14 +118,14 @@ def _attachments_by_node(catalog: Catalog) -> dict[str, list[VolumeAttachment]]:
     return catalog.derived("attachments by node", (VolumeAttachment,), build)
 
 
-def _attachments(catalog: Catalog, node: str) -> Iterator[Attached]:
+def _attachments(catalog: Catalog, node: str) -> Iterator[AttachedVolume]:
     for attachment in _attachments_by_node(catalog).get(node, ()):
         volume = catalog.get(PersistentVolume, attachment.spec.source.persistent_volume_name)
         if volume and volume.spec.csi and attachment.spec.attacher:
-            yield Attached(attachment.spec.attacher, volume.spec.csi.volume_handle)
+            yield AttachedVolume(attachment.spec.attacher, volume.spec.csi.volume_handle)
 
 
-def _volumes(catalog: Catalog, pod: Pod, with_portworx: bool) -> Iterator[Attached]:
+def _volumes(catalog: Catalog, pod: Pod, with_portworx: bool) -> Iterator[AttachedVolume]:
     """Of the in-tree types, only Portworx needs its node to say that it has been migrated."""
     for volume in pod.spec.volumes:
         if (name := volume.claim_name(pod.name)) is None:
@@ -136,11 +138,11 @@ def _volumes(catalog: Catalog, pod: Pod, with_portworx: bool) -> Iterator[Attach
             yield found
 
 
-def _of_claim(catalog: Catalog, claim: PersistentVolumeClaim, with_portworx: bool) -> Attached | None:
+def _of_claim(catalog: Catalog, claim: PersistentVolumeClaim, with_portworx: bool) -> AttachedVolume | None:
     if volume := catalog.get(PersistentVolume, claim.spec.volume_name):
         csi = volume.spec.csi
         if csi:
-            return Attached(csi.driver, csi.volume_handle)
+            return AttachedVolume(csi.driver, csi.volume_handle)
         return _in_tree(migrated_volume(volume), with_portworx)
     storage_class = catalog.get(StorageClass, claim.storage_class)
     if storage_class is None:
@@ -148,10 +150,10 @@ def _of_claim(catalog: Catalog, claim: PersistentVolumeClaim, with_portworx: boo
     handle = f"claim {claim.key}"
     if migration := BY_PROVISIONER.get(storage_class.provisioner):
         return _in_tree((migration, handle), with_portworx)
-    return Attached(storage_class.provisioner, handle)
+    return AttachedVolume(storage_class.provisioner, handle)
 
 
-def _in_tree(found: tuple[Migration, str] | None, with_portworx: bool) -> Attached | None:
+def _in_tree(found: tuple[CsiMigration, str] | None, with_portworx: bool) -> AttachedVolume | None:
     if found is None or (found[0] is PORTWORX and not with_portworx):
         return None
-    return Attached(found[0].driver, found[1])
+    return AttachedVolume(found[0].driver, found[1])

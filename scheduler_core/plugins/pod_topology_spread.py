@@ -1,5 +1,3 @@
-"""PodTopologySpread: keeps matching pods evenly spread over zones, hosts or any other label."""
-
 from math import log
 from typing import Annotated, Literal
 
@@ -31,6 +29,8 @@ _IGNORED = -1
 
 
 class PodTopologySpreadArgs(Args):
+    """PodTopologySpread's arguments."""
+
     defaulting_type: Literal["", "System", "List"] = "System"
     default_constraints: Annotated[tuple[SpreadConstraint, ...], Meta(max_length=MAX_RULES)] = ()
 
@@ -57,6 +57,8 @@ class PodTopologySpreadArgs(Args):
 
 
 class PodTopologySpread(Plugin):
+    """Keeps matching pods evenly spread over zones, hosts or any other label."""
+
     name = "PodTopologySpread"
     args_type = PodTopologySpreadArgs
     args: PodTopologySpreadArgs
@@ -80,7 +82,7 @@ class PodTopologySpread(Plugin):
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
         codes = np.zeros(len(nodes), np.uint8)
-        # In reverse, so that the first constraint to fail has the last word.
+        # In reverse, so that the first constraint to fail sets the code.
         for spread in reversed(cycle.notes[self.name]):
             np.putmask(codes, _too_skewed(cycle, spread, nodes), _TOO_SKEWED)
             if not spread.domains.everywhere:

@@ -54,7 +54,7 @@ _DEFAULTS: dict[type[Plugin], int] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 1,
-    # Ours. They stand aside for pods that ask for nothing beyond kube-scheduler.
+    # Ours. They skip pods that ask for nothing beyond kube-scheduler.
     GPUDevices: 1,
     NetworkTopology: 5,
     Coscheduling: 1,
@@ -72,8 +72,8 @@ def _installed() -> dict[str, EntryPoint]:
     return {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP) if each.name not in BUILT_IN}
 
 
-class Registry(Mapping[str, type[Plugin]]):
-    """An installed plugin is imported only when a configuration names it."""
+class PluginRegistry(Mapping[str, type[Plugin]]):
+    """All plugin classes by name. An installed plugin is imported only when a configuration names it."""
 
     def __init__(self, extra: Mapping[str, type[Plugin]]) -> None:
         self._loaded = {**BUILT_IN, **extra}

@@ -1,5 +1,3 @@
-"""SchedulingGates: holds a pod out of the queue while any gate remains."""
-
 from scheduler_core.framework.events import Event
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.membership import KUEUE_GATES, local_queue_of
@@ -7,6 +5,8 @@ from scheduler_core.objects.pod import Pod
 
 
 class SchedulingGates(Plugin):
+    """Holds a pod out of the queue while any gate remains."""
+
     name = "SchedulingGates"
     wakes_on = Event.NONE
     awaits = "its last scheduling gate is removed"

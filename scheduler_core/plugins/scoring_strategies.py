@@ -21,6 +21,8 @@ _EXACT_IN_FLOAT = 2**46
 
 
 class ResourceWeight(Args):
+    """A resource, and its weight in a score."""
+
     name: str = ""
     weight: Annotated[int, Meta(ge=0, le=100)] = 1
 
@@ -29,11 +31,15 @@ CPU_AND_MEMORY = (ResourceWeight("cpu"), ResourceWeight("memory"))
 
 
 class ShapePoint(Args):
+    """One point of a RequestedToCapacityRatio curve."""
+
     utilization: Percentage = 0
     score: Annotated[int, Meta(ge=0, le=10)] = 0
 
 
 class RatioShape(Args):
+    """The curve that RequestedToCapacityRatio scores by."""
+
     shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
@@ -41,7 +47,7 @@ class RatioShape(Args):
             raise ValueError("shape: utilization values must be sorted in increasing order")
 
 
-class Capacity:
+class AllocatableColumn:
     """One resource's allocatable column, ready for dividing by."""
 
     def __init__(self, allocatable: Ints) -> None:
@@ -53,8 +59,10 @@ class Capacity:
         self.exact_in_float = allocatable.max(initial=0) < _EXACT_IN_FLOAT
 
     @staticmethod
-    def of(table: NodeTable, resource: str) -> "Capacity":
-        return table.stable_memo.get(("capacity", resource), lambda: Capacity(table.allocatable(resource)))
+    def of(table: NodeTable, resource: str) -> "AllocatableColumn":
+        return table.stable_memo.get(
+            ("capacity", resource), lambda: AllocatableColumn(table.allocatable(resource))
+        )
 
     def percent(self, amounts: Ints, nodes: NodeView) -> Ints:
         """Each amount, which is within its node's allocatable, in whole percent of it."""
@@ -78,6 +86,8 @@ def scored_resources(resources: tuple[ResourceWeight, ...], requests: Amounts) -
 
 
 class ScoringStrategy(Args):
+    """NodeResourcesFit's `scoringStrategy`, and the scoring that it defines."""
+
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: tuple[ResourceWeight, ...] = CPU_AND_MEMORY
     requested_to_capacity_ratio: RatioShape | None = None
@@ -91,7 +101,7 @@ class ScoringStrategy(Args):
         weighted: Ints | int = 0
         weights: Ints | int = 0
         for each in scored_resources(self.resources, requests):
-            capacity, weight = Capacity.of(nodes.table, each.name), each.weight or 1
+            capacity, weight = AllocatableColumn.of(nodes.table, each.name), each.weight or 1
             allocatable = nodes.take(capacity.allocatable)
             used = nodes.requested(NON_ZERO.get(each.name, each.name)) + requests.get(each.name, 0)
             np.minimum(used, allocatable, out=used)

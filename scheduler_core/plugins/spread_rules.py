@@ -1,4 +1,4 @@
-"""Which spread constraints apply to a pod, and how its fellows are spread under each."""
+"""Which spread constraints apply to a pod, and how the matching pods are spread under each."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -25,12 +25,14 @@ _CONTROLLERS: dict[tuple[str, str], type[ReplicaSet | ReplicationController | St
 _UNBOUNDED = 2**31 - 1
 
 
-class Rule(NamedTuple):
+class ResolvedConstraint(NamedTuple):
+    """A spread constraint with the selector that it has for one pod."""
+
     constraint: SpreadConstraint
     selector: Selector
 
 
-def own_rules(pod: Pod, action: str) -> list[Rule]:
+def own_rules(pod: Pod, action: str) -> list[ResolvedConstraint]:
     labels = pod.metadata.labels
     rules = []
     for constraint in pod.spec.topology_spread_constraints:
@@ -39,22 +41,24 @@ def own_rules(pod: Pod, action: str) -> list[Rule]:
             if constraint.label_selector is not None and constraint.match_label_keys:
                 keys = [key for key in constraint.match_label_keys if key in labels]
                 selector = selector.narrowed(Requirement(key, "In", (labels[key],)) for key in keys)
-            rules.append(Rule(constraint, selector))
+            rules.append(ResolvedConstraint(constraint, selector))
     return rules
 
 
-def rules_of(catalog: Catalog, pod: Pod, action: str, defaults: Sequence[SpreadConstraint]) -> list[Rule]:
+def rules_of(
+    catalog: Catalog, pod: Pod, action: str, defaults: Sequence[SpreadConstraint]
+) -> list[ResolvedConstraint]:
     """The pod's own constraints if it has any, or else the defaults over its Services and controller."""
     if pod.spec.topology_spread_constraints:
         return own_rules(pod, action)
     if not (pod.metadata.owner_references or catalog.count(Service)):
         return []
     constraints = [each for each in defaults if each.when_unsatisfiable == action]
-    selector = _fellows(catalog, pod) if constraints else EVERYTHING
-    return [] if selector == EVERYTHING else [Rule(each, selector) for each in constraints]
+    selector = _default_selector(catalog, pod) if constraints else EVERYTHING
+    return [] if selector == EVERYTHING else [ResolvedConstraint(each, selector) for each in constraints]
 
 
-def _fellows(catalog: Catalog, pod: Pod) -> Selector:
+def _default_selector(catalog: Catalog, pod: Pod) -> Selector:
     labels = _service_labels(catalog, pod) if catalog.count(Service) else {}
     owner = pod.metadata.controller
     kind = owner and _CONTROLLERS.get((owner.api_version, owner.kind))
@@ -83,7 +87,7 @@ def _service_labels(catalog: Catalog, pod: Pod) -> dict[str, str]:
     return {key: value for selector in matching for key, value in selector.items()}
 
 
-class Reach:
+class EligibleNodes:
     """The nodes and domains over which one constraint counts. It depends on nodes only."""
 
     def __init__(
@@ -101,9 +105,11 @@ class Reach:
 
 
 class Spread:
-    """One rule's counts. `keys` are the labels without which a node does not count."""
+    """The pods that one constraint counts, per node and per domain. Only nodes with all `keys` count."""
 
-    def __init__(self, state: ClusterState, pod: PodInfo, rule: Rule, keys: tuple[str, ...]) -> None:
+    def __init__(
+        self, state: ClusterState, pod: PodInfo, rule: ResolvedConstraint, keys: tuple[str, ...]
+    ) -> None:
         table, (constraint, selector) = state.nodes, rule
         self.constraint = constraint
         self.selector = selector
@@ -114,7 +120,8 @@ class Spread:
         )
         memo = table.memo if constraint.node_taints_policy == "Honor" else table.stable_memo
         self.reach = memo.get(
-            ("reach", constraint.topology_key, keys, policies), lambda: Reach(table, pod, constraint, keys)
+            ("reach", constraint.topology_key, keys, policies),
+            lambda: EligibleNodes(table, pod, constraint, keys),
         )
         self.namespace = pod.identity.namespace
         self.per_node: Ints = (
@@ -149,6 +156,8 @@ class Spread:
         return result
 
 
-def spreads(state: ClusterState, pod: PodInfo, rules: Sequence[Rule], strict: bool = True) -> list[Spread]:
+def spreads(
+    state: ClusterState, pod: PodInfo, rules: Sequence[ResolvedConstraint], strict: bool = True
+) -> list[Spread]:
     keys = tuple(rule.constraint.topology_key for rule in rules) if strict else ()
     return [Spread(state, pod, rule, keys) for rule in rules]

@@ -1,5 +1,3 @@
-"""TaintToleration: hard taints filter, PreferNoSchedule taints lower the score."""
-
 from collections.abc import Hashable
 
 from scheduler_core.framework.cycle import Cycle
@@ -25,6 +23,8 @@ def blocking_taints(pod: Pod, node: Node) -> list[Taint]:
 
 
 class TaintToleration(Plugin):
+    """Rejects nodes with a hard taint that the pod does not tolerate, and avoids PreferNoSchedule ones."""
+
     name = "TaintToleration"
     reads = Reads.NODES
     rejections = (Rejection.of("UntoleratedTaint", "node(s) had untolerated taint(s)", unresolvable=True),)

@@ -1,6 +1,4 @@
-"""VolumeBinding: a pod goes where its volumes are, or where they can be found or made."""
-
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -20,6 +18,7 @@ from scheduler_core.framework.plugin import (
     Wait,
 )
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
     BOUND_BY_CONTROLLER,
@@ -35,20 +34,18 @@ from scheduler_core.plugins.claims import (
     is_another_pods_claim,
     waits_for_consumer,
 )
-from scheduler_core.plugins.volume_matching import Obstacle, VolumePlan
+from scheduler_core.plugins.volume_matching import VolumeConflict, VolumePlan
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column
 from scheduler_core.state.view import NodeView
 
-Stored = TypeVar("Stored", PersistentVolume, PersistentVolumeClaim)
-
 _REASONS = {
-    Obstacle.VOLUME_ELSEWHERE: Reason(
+    VolumeConflict.VOLUME_ELSEWHERE: Reason(
         "VolumeNodeAffinity", "node(s) didn't match PersistentVolume's node affinity"
     ),
-    Obstacle.NO_VOLUME: Reason("NoVolume", "node(s) didn't find available persistent volumes to bind"),
-    Obstacle.NO_SPACE: Reason("NoStorageCapacity", "node(s) did not have enough free storage"),
-    Obstacle.VOLUME_MISSING: Reason(
+    VolumeConflict.NO_VOLUME: Reason("NoVolume", "node(s) didn't find available persistent volumes to bind"),
+    VolumeConflict.NO_SPACE: Reason("NoStorageCapacity", "node(s) did not have enough free storage"),
+    VolumeConflict.VOLUME_MISSING: Reason(
         "VolumeNotFound", "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     ),
 }
@@ -56,6 +53,8 @@ _UNBOUND = Rejection.of("ClaimUnbound", "pod has unbound immediate PersistentVol
 
 
 class VolumeBindingArgs(Args):
+    """VolumeBinding's arguments."""
+
     bind_timeout_seconds: Annotated[int, Meta(ge=0, lt=2**31)] = 600
     shape: list[Any] | None = None
 
@@ -65,6 +64,8 @@ class VolumeBindingArgs(Args):
 
 
 class VolumeBinding(Plugin):
+    """Sends a pod to where its volumes are, or can be found or made."""
+
     name = "VolumeBinding"
     args_type = VolumeBindingArgs
     args: VolumeBindingArgs
@@ -117,12 +118,12 @@ class VolumeBinding(Plugin):
             volume = cluster.get(PersistentVolume, name) if name else None
             reservation.notes.setdefault(self.name, {})[claim.key] = name
             if volume is None:
-                cluster.put(_annotated(claim, SELECTED_NODE, reservation.node))
+                cluster.put(with_annotation(claim, SELECTED_NODE, reservation.node))
             else:
                 reference = ClaimReference(claim.namespace, claim.name, claim.metadata.uid)
                 claimed = replace(volume, spec=replace(volume.spec, claim_ref=reference))
                 cluster.put(
-                    claimed if volume.spec.claim_ref else _annotated(claimed, BOUND_BY_CONTROLLER, "yes")
+                    claimed if volume.spec.claim_ref else with_annotation(claimed, BOUND_BY_CONTROLLER, "yes")
                 )
 
     def unreserve(self, reservation: Reservation, cluster: Cluster) -> None:
@@ -133,7 +134,7 @@ class VolumeBinding(Plugin):
             if claim and claim.bound:
                 continue
             if claim and claim.metadata.annotations.get(SELECTED_NODE) == reservation.node:
-                cluster.put(_annotated(claim, SELECTED_NODE, None))
+                cluster.put(with_annotation(claim, SELECTED_NODE, None))
             reference = (
                 volume.spec.claim_ref
                 if volume and BOUND_BY_CONTROLLER in volume.metadata.annotations
@@ -141,7 +142,7 @@ class VolumeBinding(Plugin):
             )
             if volume and reference and f"{reference.namespace}/{reference.name}" == key:
                 released = replace(volume, spec=replace(volume.spec, claim_ref=None))
-                cluster.put(_annotated(released, BOUND_BY_CONTROLLER, None))
+                cluster.put(with_annotation(released, BOUND_BY_CONTROLLER, None))
 
     def pre_bind(self, reservation: Reservation, cluster: Cluster) -> Wait | None:
         for key in reservation.notes.get(self.name, {}):
@@ -180,10 +181,3 @@ def _unusable(pod: Pod, volume: Volume, claim: PersistentVolumeClaim) -> Rejecti
     else:
         return None
     return Rejection.of(code, message, unresolvable=True)
-
-
-def _annotated(obj: Stored, key: str, value: str | None) -> Stored:
-    annotations = {
-        name: text for name, text in (obj.metadata.annotations | {key: value}).items() if text is not None
-    }
-    return replace(obj, metadata=replace(obj.metadata, annotations=annotations))

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.csi_migration import migrated_affinity, migrated_volume
 from scheduler_core.objects.quantity import whole
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector, Requirement, Selector
 from scheduler_core.objects.storage import (
@@ -18,7 +19,6 @@ from scheduler_core.objects.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from scheduler_core.plugins.csi_migration import migrated_affinity, migrated_volume
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.nodes import NodeTable
@@ -26,7 +26,9 @@ from scheduler_core.state.nodes import NodeTable
 _UNMATCHED = -1
 
 
-class Obstacle(IntFlag):
+class VolumeConflict(IntFlag):
+    """The reasons why a node cannot serve a pod's claims, as the bits of a filter code."""
+
     VOLUME_ELSEWHERE = 1
     NO_VOLUME = 2
     NO_SPACE = 4
@@ -34,6 +36,8 @@ class Obstacle(IntFlag):
 
 
 class VolumePlan:
+    """For one pod and every node: whether its claims can be served there, and by which volumes."""
+
     def __init__(
         self, state: ClusterState, bound: list[PersistentVolumeClaim], delayed: list[PersistentVolumeClaim]
     ) -> None:
@@ -55,7 +59,7 @@ class VolumePlan:
     def causes(self, row: int) -> list[str]:
         return [cause for nodes, cause in self._causes if nodes[row]]
 
-    def _block(self, nodes: Mask, obstacle: Obstacle, cause: str) -> None:
+    def _block(self, nodes: Mask, obstacle: VolumeConflict, cause: str) -> None:
         self.obstacles[nodes] |= np.uint8(obstacle)
         self._causes.append((nodes, cause))
 
@@ -70,11 +74,11 @@ class VolumePlan:
                 cause = (
                     f"claim {claim.name} is bound to volume {claim.spec.volume_name}, which does not exist"
                 )
-                self._block(open_, Obstacle.VOLUME_MISSING, cause)
+                self._block(open_, VolumeConflict.VOLUME_MISSING, cause)
                 return
             elsewhere = open_ & ~self._reaching_bound(volume)
             cause = f"claim {claim.name} is bound to volume {volume.name}, which this node cannot reach"
-            self._block(elsewhere, Obstacle.VOLUME_ELSEWHERE, cause)
+            self._block(elsewhere, VolumeConflict.VOLUME_ELSEWHERE, cause)
             open_ = open_ & ~elsewhere
 
     def _reaching_bound(self, volume: PersistentVolume) -> Mask:
@@ -100,7 +104,7 @@ class VolumePlan:
             node = claim.metadata.annotations[SELECTED_NODE]
             others = open_ & ~self._table.named([node])
             self._block(
-                others, Obstacle.NO_VOLUME, f"claim {claim.name} is being provisioned for node {node}"
+                others, VolumeConflict.NO_VOLUME, f"claim {claim.name} is being provisioned for node {node}"
             )
             open_ &= ~others
         free = sorted(
@@ -136,15 +140,19 @@ class VolumePlan:
         )
         if storage_class is None or not storage_class.provisions:
             self._block(
-                needing, Obstacle.NO_VOLUME, f"{wish}, and class {claim.storage_class} provisions none"
+                needing, VolumeConflict.NO_VOLUME, f"{wish}, and class {claim.storage_class} provisions none"
             )
             return needing
         outside = needing & ~_allowed_topologies(self._table, storage_class)
         self._block(
-            outside, Obstacle.NO_VOLUME, f"{wish}, and class {storage_class.name} does not serve this node"
+            outside,
+            VolumeConflict.NO_VOLUME,
+            f"{wish}, and class {storage_class.name} does not serve this node",
         )
         full = needing & ~outside & ~self._with_space(claim, storage_class)
-        self._block(full, Obstacle.NO_SPACE, f"{wish}, and class {storage_class.name} has no space for one")
+        self._block(
+            full, VolumeConflict.NO_SPACE, f"{wish}, and class {storage_class.name} has no space for one"
+        )
         return outside | full
 
     def _with_space(self, claim: PersistentVolumeClaim, storage_class: StorageClass) -> Mask:

@@ -1,5 +1,3 @@
-"""VolumeRestrictions: disks that pods on a node cannot share, and claims that only one pod may use."""
-
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +16,9 @@ from scheduler_core.state.view import NodeView
 _DISK, _EXCLUSIVE_CLAIM = 1, 2
 
 
-class _Volumes(NamedTuple):
+class _RestrictedVolumes(NamedTuple):
+    """The volumes of a pod that it may be unable to share."""
+
     disks: tuple[InlineDisk, ...]
     exclusive: frozenset[str]
     """The names of its ReadWriteOncePod claims."""
@@ -26,6 +26,8 @@ class _Volumes(NamedTuple):
 
 
 class VolumeRestrictions(Plugin):
+    """Enforces the disks that pods on a node cannot share, and the claims that only one pod may use."""
+
     name = "VolumeRestrictions"
     rejections = (
         Rejection.of("DiskConflict", "node(s) had no available disk", unresolvable=False),
@@ -53,7 +55,7 @@ class VolumeRestrictions(Plugin):
         uses = [ClaimUse(pod.namespace, name) for name in sorted(exclusive)]
         in_use = [use for use in uses if use in state.pod_index and state.columns.count(Exactly(use)).any()]
         disks = tuple(entry for entry in cycle.info.index_entries if isinstance(entry, InlineDisk))
-        cycle.notes[self.name] = _Volumes(disks, frozenset(exclusive), in_use)
+        cycle.notes[self.name] = _RestrictedVolumes(disks, frozenset(exclusive), in_use)
         return None if disks or in_use else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:

@@ -1,5 +1,3 @@
-"""VolumeZone: a volume labelled with zones or regions can be used only there."""
-
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
@@ -27,6 +25,8 @@ _WRONG_ZONE = Rejection.of("VolumeZone", "node(s) had no available volume zone",
 
 
 class VolumeZone(Plugin):
+    """Keeps a pod in the zones or regions that its volumes are labelled with."""
+
     name = "VolumeZone"
     wakes_on = Event.NODE_PUT | Event.STORAGE
     awaits = "a node is added or relabelled, or its claim or volume changes"

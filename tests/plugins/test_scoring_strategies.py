@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 
-from scheduler_core.plugins.scoring_strategies import Capacity
+from scheduler_core.plugins.scoring_strategies import AllocatableColumn
 from scheduler_core.state.view import NodeView
 from tests.support.asking import placement, scores, state_of
 from tests.support.builders import node, pod
@@ -15,7 +15,7 @@ def test_percentages_in_floats_equal_integer_division_next_to_every_boundary():
         amounts = [
             min(max(size * rng.randrange(101) // 100 + rng.choice((-1, 0, 1)), 0), size) for size in sizes
         ]
-        percent = Capacity(np.array(sizes)).percent(np.array(amounts), everything)
+        percent = AllocatableColumn(np.array(sizes)).percent(np.array(amounts), everything)
         assert percent.tolist() == [amount * 100 // size for amount, size in zip(amounts, sizes, strict=True)]
 
 

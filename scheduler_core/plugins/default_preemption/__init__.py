@@ -1,5 +1,3 @@
-"""DefaultPreemption: makes room for a pod by evicting pods of lower priority."""
-
 from functools import partial
 from typing import Annotated
 
@@ -14,11 +12,10 @@ from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
 from scheduler_core.framework.verdicts import Verdicts, failure_message
 from scheduler_core.objects.membership import is_volcanos
 from scheduler_core.plugins.batch import Coscheduling, FairShare
-from scheduler_core.plugins.default_preemption.budgets import Budgets
-from scheduler_core.plugins.default_preemption.consequences import broken_spreads
-from scheduler_core.plugins.default_preemption.diagnosis import diagnose
-from scheduler_core.plugins.default_preemption.ladder import best, ranked
-from scheduler_core.plugins.default_preemption.trials import Result, Trials, run_trials
+from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
+from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
+from scheduler_core.plugins.default_preemption.ranking import best, ranked
+from scheduler_core.plugins.default_preemption.trials import PreemptionTrials, TrialResult, run_trials
 from scheduler_core.state.pod_info import PodInfo
 
 _NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")
@@ -29,7 +26,7 @@ _WOULD_BREAK_SPREAD = Reason("VictimSpread", "node(s) had victims whose topology
 
 
 class DefaultPreemptionArgs(Args):
-    """Upstream's two limits on candidates are accepted and not applied: every node is tried."""
+    """DefaultPreemption's arguments. The two limits on candidates are ignored: every node is tried."""
 
     min_candidate_nodes_percentage: Percentage = 10
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
@@ -42,6 +39,8 @@ class DefaultPreemptionArgs(Args):
 
 
 class DefaultPreemption(Plugin):
+    """Makes room for a pod by evicting pods of lower priority."""
+
     name = "DefaultPreemption"
     args_type = DefaultPreemptionArgs
     args: DefaultPreemptionArgs
@@ -55,17 +54,17 @@ class DefaultPreemption(Plugin):
             if cycle.state.jobs and Coscheduling.name in cycle.profile.plugins:
                 trials = _with_whole_gangs(cycle, trials)
             if is_volcanos(cycle.pod) and FairShare.name in cycle.profile.plugins:
-                trials = _sparing_queues(cycle, trials)
+                trials = _without_protected_victims(cycle, trials)
             if not trials.candidates().size:
                 return _no_candidate(cycle, trials)
             if vets_preemption(cycle):
-                trials = _vetted(cycle, trials)
+                trials = _checked_by_extenders(cycle, trials)
                 if not trials.candidates().size:
                     return Declined("preemption: no candidate node for preemption")
         except PluginError as error:
             raise PluginError(f"preemption: {error}") from error
         if self.args.preserve_topology_spread:
-            trials = _sparing_spreads(cycle, trials)
+            trials = _without_broken_spreads(cycle, trials)
             if not trials.candidates().size:
                 return _no_candidate(cycle, trials)
         row = best(cycle, trials)
@@ -93,19 +92,20 @@ def _is_victim(info: PodInfo) -> bool:
     return condition is not None and (condition.status, condition.reason) == ("True", "PreemptionByScheduler")
 
 
-def _no_candidate(cycle: Cycle, trials: Trials) -> Declined:
+def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
     table = cycle.state.nodes
     # Nodes that only an extender objects to: upstream's filters pass without any eviction, and it gives up.
     if faults := [
-        f'expected at least one victim pod on node "{table.names[row]}"' for row in trials.rows(Result.FITS)
+        f'expected at least one victim pod on node "{table.names[row]}"'
+        for row in trials.rows(TrialResult.FITS)
     ]:
         raise PluginError(faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")
     reasons = [
-        (_NOT_HELPFUL, len(trials.rows(Result.UNTRIED))),
-        (_NO_VICTIMS, len(trials.rows(Result.NO_VICTIMS))),
-        (_WOULD_SPLIT_GANG, len(trials.rows(Result.SPLITS_GANG))),
-        (_SHIELDED, len(trials.rows(Result.SHIELDED))),
-        (_WOULD_BREAK_SPREAD, len(trials.rows(Result.BREAKS_SPREAD))),
+        (_NOT_HELPFUL, len(trials.rows(TrialResult.UNTRIED))),
+        (_NO_VICTIMS, len(trials.rows(TrialResult.NO_VICTIMS))),
+        (_WOULD_SPLIT_GANG, len(trials.rows(TrialResult.SPLITS_GANG))),
+        (_SHIELDED, len(trials.rows(TrialResult.SHIELDED))),
+        (_WOULD_BREAK_SPREAD, len(trials.rows(TrialResult.BREAKS_SPREAD))),
         *(
             (reason, len(rows))
             for verdict, rows in trials.still_unfit()
@@ -115,48 +115,48 @@ def _no_candidate(cycle: Cycle, trials: Trials) -> Declined:
     return Declined(f"preemption: {failure_message(table.size, reasons)}", clears_nomination=True)
 
 
-def _with_whole_gangs(cycle: Cycle, trials: Trials) -> Trials:
-    """A gang that would fall below its minimum goes as a whole, and counts against the node as a whole."""
-    state, whole = cycle.state, Trials(trials.records.copy())
+def _with_whole_gangs(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
+    """Adds the rest of each gang that would fall below its minimum to the node's victims."""
+    state, whole = cycle.state, PreemptionTrials(trials.records.copy())
     for row in trials.candidates().tolist():
         victims = trials.victims(row)
-        mates = state.jobs.taken_with(state.catalog, (info.pod for info in victims))
-        if any(pod.priority >= cycle.info.priority for pod in mates):
-            whole.records["result"][row] = Result.SPLITS_GANG
-        elif mates:
-            victims = [*victims, *map(PodInfo, mates)]
-            whole.set_victims(row, victims, sum(Budgets.of(state.catalog).violating(victims)))
+        others = state.jobs.taken_with(state.catalog, (info.pod for info in victims))
+        if any(pod.priority >= cycle.info.priority for pod in others):
+            whole.records["result"][row] = TrialResult.SPLITS_GANG
+        elif others:
+            victims = [*victims, *map(PodInfo, others)]
+            whole.set_victims(row, victims, sum(BudgetLookup.of(state.catalog).violating(victims)))
     return whole
 
 
-def _sparing_queues(cycle: Cycle, trials: Trials) -> Trials:
-    """Otherwise a victim's queue or job would win its room back, and lose it again, without end."""
+def _without_protected_victims(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
+    """Drops the nodes with a victim that its queue protects. It would win its room back, without end."""
     state = cycle.state
     shielded = [
         row
         for row in trials.candidates().tolist()
         if any(state.jobs.shields(state.catalog, cycle.pod, info.pod) for info in trials.victims(row))
     ]
-    return trials.with_result(np.array(shielded, np.int64), Result.SHIELDED)
+    return trials.with_result(np.array(shielded, np.int64), TrialResult.SHIELDED)
 
 
-def _vetted(cycle: Cycle, trials: Trials) -> Trials:
+def _checked_by_extenders(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
     table, rows = cycle.state.nodes, trials.candidates()
     proposed = {
         table.names[row]: ([info.pod for info in trials.victims(row)], trials.violations(row))
         for row in rows.tolist()
     }
-    vetted = trials.with_result(rows, Result.VETOED)
+    checked = trials.with_result(rows, TrialResult.VETOED)
     for node, (pods, violations) in extender_preemptions(cycle, proposed).items():
-        vetted.set_victims(table.row_of[node], [PodInfo(pod) for pod in pods], violations)
-    return vetted
+        checked.set_victims(table.row_of[node], [PodInfo(pod) for pod in pods], violations)
+    return checked
 
 
-def _sparing_spreads(cycle: Cycle, trials: Trials) -> Trials:
+def _without_broken_spreads(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
     """Passes over the best candidates until one breaks no hard constraint."""
     passed_over = []
     for row in ranked(cycle, trials):
         if not any(broken_spreads(cycle, row, trials.victims(row), hard_only=True)):
             break
         passed_over.append(row)
-    return trials.with_result(np.array(passed_over, np.int64), Result.BREAKS_SPREAD)
+    return trials.with_result(np.array(passed_over, np.int64), TrialResult.BREAKS_SPREAD)

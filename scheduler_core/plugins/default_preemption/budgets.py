@@ -15,7 +15,9 @@ def allowance(budget: PodDisruptionBudget) -> int:
     return (budget.status or _UNSEEN).disruptions_allowed
 
 
-class Budgets:
+class BudgetLookup:
+    """Finds the disruption budgets that cover a pod, by preemption's rules."""
+
     def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
         self._by_namespace: dict[str, list[tuple[Selector, PodDisruptionBudget]]] = {}
         self._covering: dict[PodIdentity, list[PodDisruptionBudget]] = {}
@@ -25,9 +27,9 @@ class Budgets:
                 self._by_namespace.setdefault(budget.namespace, []).append((selector, budget))
 
     @staticmethod
-    def of(catalog: Catalog) -> "Budgets":
+    def of(catalog: Catalog) -> "BudgetLookup":
         return catalog.derived(
-            "budgets", (PodDisruptionBudget,), lambda: Budgets(catalog.all(PodDisruptionBudget))
+            "budgets", (PodDisruptionBudget,), lambda: BudgetLookup(catalog.all(PodDisruptionBudget))
         )
 
     def __bool__(self) -> bool:

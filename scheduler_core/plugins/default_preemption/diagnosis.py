@@ -1,42 +1,60 @@
-"""The account of one preemption: the candidates, the rule that chose, and why other nodes could not help."""
+"""Builds the report of a preemption: its candidates, why one won, and what it breaks for the victims."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.report import Candidate, PreemptionReport, UnhelpfulNodes
+from scheduler_core.framework.report import (
+    BrokenWorkloadRule,
+    Candidate,
+    PreemptionReport,
+    UnhelpfulNodes,
+    Victim,
+)
 from scheduler_core.framework.verdicts import Verdict, Verdicts
-from scheduler_core.plugins.default_preemption.consequences import broken_budgets, broken_spreads, described
-from scheduler_core.plugins.default_preemption.ladder import deciding_rule, lost_by, ranked
-from scheduler_core.plugins.default_preemption.trials import Result, Trials
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.owners import workload_of
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import EVERYTHING
+from scheduler_core.plugins.default_preemption.budgets import BudgetLookup, allowance
+from scheduler_core.plugins.default_preemption.ranking import deciding_rule, lost_by, ranked
+from scheduler_core.plugins.default_preemption.trials import PreemptionTrials, TrialResult
+from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
+from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, own_rules, rules_of, spreads
+from scheduler_core.state.pod_info import PodInfo
 
 Cause = Literal["unresolvable", "no-victims", "still-unfit", "passed-over"]
 
 _CANDIDATES_KEPT = 100
 _NAMES_IN_BRIEF = 5
 _PASSED_OVER = {
-    Result.VETOED: "an extender ruled out preempting here",
-    Result.FITS: "an extender rejected the node, and evicting pods does not change that",
-    Result.SPLITS_GANG: "a victim's gang would have to go too, and not all of it has a lower priority",
-    Result.SHIELDED: "a victim is not preemptable, is in another queue, or its job has no lower priority",
-    Result.BREAKS_SPREAD: "the evictions would break a victim's DoNotSchedule spread constraint",
+    TrialResult.VETOED: "an extender ruled out preempting here",
+    TrialResult.FITS: "an extender rejected the node, and evicting pods does not change that",
+    TrialResult.SPLITS_GANG: "a victim's gang would have to go too, and not all of it has a lower priority",
+    TrialResult.SHIELDED: (
+        "a victim is not preemptable, is in another queue, or its job has no lower priority"
+    ),
+    TrialResult.BREAKS_SPREAD: "the evictions would break a victim's DoNotSchedule spread constraint",
 }
 
 
-def diagnose(cycle: Cycle, verdicts: Verdicts, trials: Trials, winner: int, full: bool) -> PreemptionReport:
-    """In brief, it lists only the winner and a few nodes for each reason."""
+def diagnose(
+    cycle: Cycle, verdicts: Verdicts, trials: PreemptionTrials, winner: int, full: bool
+) -> PreemptionReport:
+    """Unless `full`, the report lists only the winner and a few nodes for each reason."""
     names, victims = cycle.state.nodes.names, trials.victims(winner)
-    rivals = (
+    losers = (
         islice((row for row in ranked(cycle, trials) if row != winner), _CANDIDATES_KEPT - 1) if full else ()
     )
     candidates = [Candidate(names[winner], described(cycle.state.catalog, victims))] + [
         Candidate(
             names[row], described(cycle.state.catalog, trials.victims(row)), lost_by(trials, row, winner).code
         )
-        for row in rivals
+        for row in losers
     ]
     unhelpful = [
         UnhelpfulNodes(
@@ -63,11 +81,13 @@ def diagnose(cycle: Cycle, verdicts: Verdicts, trials: Trials, winner: int, full
     )
 
 
-def _unhelpful(verdicts: Verdicts, trials: Trials) -> Iterator[tuple[Cause, str, Verdict | None, list[int]]]:
+def _unhelpful(
+    verdicts: Verdicts, trials: PreemptionTrials
+) -> Iterator[tuple[Cause, str, Verdict | None, list[int]]]:
     first_verdicts, index = verdicts.grouped
-    by_first_verdict: list[tuple[Cause, str, Result]] = [
-        ("unresolvable", "no eviction can change this", Result.UNTRIED),
-        ("no-victims", "no pod here has a lower priority", Result.NO_VICTIMS),
+    by_first_verdict: list[tuple[Cause, str, TrialResult]] = [
+        ("unresolvable", "no eviction can change this", TrialResult.UNTRIED),
+        ("no-victims", "no pod here has a lower priority", TrialResult.NO_VICTIMS),
     ]
     for cause, words, result in by_first_verdict:
         rows = trials.rows(result)
@@ -77,3 +97,77 @@ def _unhelpful(verdicts: Verdicts, trials: Trials) -> Iterator[tuple[Cause, str,
         yield "still-unfit", "even without its lower-priority pods", verdict, unfit
     for result, words in _PASSED_OVER.items():
         yield "passed-over", words, None, trials.rows(result).tolist()
+
+
+def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:
+    return [
+        Victim(
+            info.key,
+            info.priority,
+            str(workload_of(catalog, info.pod) or ""),
+            info.pod.status.start_time.isoformat() if info.pod.status.start_time else None,
+            violates,
+        )
+        for info, violates in zip(victims, BudgetLookup.of(catalog).violating(victims), strict=True)
+    ]
+
+
+def _subject(catalog: Catalog, pod: Pod) -> str:
+    return str(workload_of(catalog, pod) or pod.ref)
+
+
+def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[BrokenWorkloadRule]:
+    budgets = BudgetLookup.of(catalog)
+    covered = [(budget, info) for info in victims for budget in budgets.covering(info)]
+    taken = Counter(budget.key for budget, _ in covered)
+    broken = {
+        (budget.key, _subject(catalog, info.pod)): allowance(budget)
+        for budget, info in covered
+        if taken[budget.key] > allowance(budget)
+    }
+    for (key, workload), allowed in broken.items():
+        yield BrokenWorkloadRule(
+            "budget", workload, f"evicts {taken[key]} of budget {key}'s pods, which allows {allowed}"
+        )
+
+
+def broken_spreads(
+    cycle: Cycle, row: int, victims: Sequence[PodInfo], hard_only: bool = False
+) -> Iterator[BrokenWorkloadRule]:
+    """The victims' constraints whose skew the evictions would raise to above their maxSkew."""
+    state, seen = cycle.state, set()
+    plugin = cycle.profile.plugins.get(PodTopologySpread.name)
+    defaults = plugin.args.defaults if plugin else ()
+    for info in victims:
+        hard = spreads(state, info, rules_of(state.catalog, info.pod, HARD, defaults))
+        soft = [] if hard_only else spreads(state, info, own_rules(info.pod, SOFT))
+        for spread in (*hard, *soft):
+            constraint = spread.constraint
+            identity = (
+                spread.namespace,
+                spread.selector,
+                constraint.topology_key,
+                constraint.when_unsatisfiable,
+            )
+            if identity in seen or not spread.reach.nodes[row]:
+                continue
+            seen.add(identity)
+            counts = spread.per_domain.copy()
+            counts[spread.domains.of_node[row]] += _counted(spread, [cycle.info]) - _counted(spread, victims)
+            before, after = spread.skew(spread.per_domain), spread.skew(counts)
+            if after > max(before, constraint.max_skew):
+                message = (
+                    f"raises the skew of {spread.selector} over {constraint.topology_key} "
+                    f"from {before} to {after}; maxSkew is {constraint.max_skew} "
+                    f"({constraint.when_unsatisfiable})"
+                )
+                yield BrokenWorkloadRule("spread", _subject(state.catalog, info.pod), message)
+
+
+def _counted(spread: Spread, pods: Sequence[PodInfo]) -> int:
+    return sum(
+        (each.identity.namespace, each.identity.terminating) == (spread.namespace, False)
+        and spread.selector != EVERYTHING
+        and spread.selector.matches(each.identity.labels)
+        for each in pods
+    )

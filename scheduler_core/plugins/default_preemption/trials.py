@@ -17,7 +17,7 @@ from scheduler_core.framework.plugin import Reads
 from scheduler_core.framework.verdicts import FEASIBLE, Verdict, Verdicts
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.quantity import MAX_INT64
-from scheduler_core.plugins.default_preemption.budgets import Budgets
+from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -26,7 +26,9 @@ from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView, PodOverlay
 
 
-class Result(IntEnum):
+class TrialResult(IntEnum):
+    """What trying preemption on one node came to."""
+
     UNTRIED = 0
     NO_VICTIMS = 1
     STILL_UNFIT = 2
@@ -53,17 +55,17 @@ _TRIAL = np.dtype(
 )
 
 
-class Trials:
-    """One record per node. In each of a candidate's measures, lower is better."""
+class PreemptionTrials:
+    """The result of trying preemption on each node. In each of a candidate's measures, lower is better."""
 
     def __init__(self, records: Column) -> None:
         self.records = records
 
-    def rows(self, result: Result) -> Ints:
+    def rows(self, result: TrialResult) -> Ints:
         return np.flatnonzero(self.records["result"] == int(result))
 
     def candidates(self) -> Ints:
-        return self.rows(Result.CANDIDATE)
+        return self.rows(TrialResult.CANDIDATE)
 
     def victims(self, row: int) -> Sequence[PodInfo]:
         """Most important first."""
@@ -74,16 +76,16 @@ class Trials:
         return int(self.records["violations"][row])
 
     def still_unfit(self) -> list[tuple[Verdict, list[int]]]:
-        rows = self.rows(Result.STILL_UNFIT)
+        rows = self.rows(TrialResult.STILL_UNFIT)
         groups: dict[Verdict, list[int]] = {}
         for row, verdict in zip(rows.tolist(), self.records["detail"][rows], strict=True):
             groups.setdefault(verdict, []).append(row)
         return list(groups.items())
 
-    def with_result(self, rows: Ints, result: Result) -> "Trials":
+    def with_result(self, rows: Ints, result: TrialResult) -> "PreemptionTrials":
         records = self.records.copy()
         records["result"][rows] = result
-        return Trials(records)
+        return PreemptionTrials(records)
 
     def set_victims(self, row: int, victims: Sequence[PodInfo], violations: int) -> None:
         victims = sorted(victims, key=lambda info: (-info.priority, start_time(info)))
@@ -91,7 +93,7 @@ class Trials:
         total = sum(info.priority + 2**31 for info in victims)
         top = victims[0]
         self.records[row] = (
-            Result.CANDIDATE,
+            TrialResult.CANDIDATE,
             violations,
             top.priority,
             total,
@@ -101,14 +103,14 @@ class Trials:
         )
 
 
-def run_trials(cycle: Cycle, verdicts: Verdicts) -> Trials:
+def run_trials(cycle: Cycle, verdicts: Verdicts) -> PreemptionTrials:
     compute = partial(_try_nodes, cycle, verdicts.resolvable(), nominated_overlay(cycle))
     key = _reuse_key(cycle)
-    return Trials(compute(ALL_ROWS) if key is None else cycle.state.columns.per_row(key, compute))
+    return PreemptionTrials(compute(ALL_ROWS) if key is None else cycle.state.columns.per_row(key, compute))
 
 
 def _reuse_key(cycle: Cycle) -> Hashable | None:
-    """Under which a like pod's trials hold for the nodes that have not changed, if they do."""
+    """The key under which an earlier pod's trials can be reused for unchanged nodes, or None."""
     if cycle.profile.extenders or cycle.pod.status.nominated_node_name or cycle.narrowed:
         return None
     if any(plugin.reads is Reads.CLUSTER for plugin in cycle.filters):
@@ -120,11 +122,11 @@ def _reuse_key(cycle: Cycle) -> Hashable | None:
 def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, rows: Rows) -> Column:
     table = cycle.state.nodes
     row_numbers = table.all_rows[rows]
-    trials = Trials(np.zeros(len(row_numbers), _TRIAL))
-    trials.records["result"][resolvable[rows]] = Result.NO_VICTIMS
+    trials = PreemptionTrials(np.zeros(len(row_numbers), _TRIAL))
+    trials.records["result"][resolvable[rows]] = TrialResult.NO_VICTIMS
     lowest = cycle.state.columns.per_row("lowest priority", partial(_lowest_priorities, cycle.state))
     tried = np.sort(row_numbers[resolvable[rows] & (lowest[rows] < cycle.info.priority)])
-    trial = _Reprieve(cycle, nominated, tried)
+    trial = _VictimSearch(cycle, nominated, tried)
     position_of = (
         dict(zip(row_numbers.tolist(), range(len(row_numbers)), strict=True)) if trial.rows.size else {}
     )
@@ -132,13 +134,13 @@ def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, row
         position = position_of[row]
         if isinstance(outcome, Verdict):
             trials.records["result"][position], trials.records["detail"][position] = (
-                Result.STILL_UNFIT,
+                TrialResult.STILL_UNFIT,
                 outcome,
             )
         elif outcome[0]:
             trials.set_victims(position, *outcome)
         else:
-            trials.records["result"][position] = Result.FITS
+            trials.records["result"][position] = TrialResult.FITS
     return trials.records
 
 
@@ -148,10 +150,12 @@ def _lowest_priorities(state: ClusterState, rows: Rows) -> Ints:
     return np.array([pods[-1].priority if pods else MAX_INT64 for pods in node_pods], np.int64)
 
 
-class _Reprieve:
+class _VictimSearch:
+    """Removes the lower-priority pods of some nodes, and puts back each one that may stay."""
+
     def __init__(self, cycle: Cycle, nominated: PodOverlay | None, rows: Ints) -> None:
         state, priority = cycle.state, cycle.info.priority
-        budgets = Budgets.of(state.catalog)
+        budgets = BudgetLookup.of(state.catalog)
         self._cycle, self._nominated = cycle, nominated
         self._pods: list[PodInfo] = []
         self._violating: list[bool] = []

@@ -1,8 +1,3 @@
-"""GPUDevices: gives each pod its devices, and keeps any device from being overcommitted.
-
-Where no pod takes a share, counting whole GPUs is enough, and the filter leaves that to NodeResourcesFit.
-"""
-
 from collections.abc import Hashable
 
 import numpy as np
@@ -34,8 +29,8 @@ from scheduler_core.objects.gpus import (
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.gpus.layout import (
+    DeviceLayout,
     Devices,
-    Layout,
     amount_of,
     capacity_of,
     choices,
@@ -57,6 +52,11 @@ _SHARERS = Exactly(SHARES_GPU)
 
 
 class GPUDevices(Plugin):
+    """Gives each pod its devices, and keeps any device from being overcommitted.
+
+    Where no pod takes a share, counting whole GPUs is enough, and the filter leaves that to NodeResourcesFit.
+    """
+
     name = "GPUDevices"
     reads = Reads.OWN_NODE
     rejections = (
@@ -128,8 +128,8 @@ class GPUDevices(Plugin):
         state = cluster.state if isinstance(cluster, RecordingCluster) else cycle.state
         others = [each for each in state.node_pods(reservation.node).pods if each.key != reservation.pod]
         node = state.nodes.infos[state.nodes.row_of[reservation.node]]
-        layout = Layout(node, others)
-        nominees = _rivals(state, cycle.info, reservation.node)
+        layout = DeviceLayout(node, others)
+        nominees = _nominees_on(state, cycle.info, reservation.node)
         devices = _choose(cycle, request, node, others, layout.expecting(nominees) if nominees else layout)
         if not devices and (request.shared or layout.shared):
             raise Refused(self.rejections[(_NO_SHARE if request.shared else _NOT_WHOLE) - 1].messages[0])
@@ -150,7 +150,7 @@ def _record(cluster: Cluster, reservation: Reservation, devices: Devices) -> Non
 
 
 def _choose(
-    cycle: Cycle, request: GpuRequest, node: NodeInfo, others: list[PodInfo], layout: Layout
+    cycle: Cycle, request: GpuRequest, node: NodeInfo, others: list[PodInfo], layout: DeviceLayout
 ) -> Devices:
     options = choices(layout.free, layout.amount(request), request.devices)
     for plugin in cycle.profile.score if len(options) > 1 else ():
@@ -159,7 +159,7 @@ def _choose(
     return options[0] if options else ()
 
 
-def _rivals(state: ClusterState, pod: PodInfo, node: str) -> list[PodInfo]:
+def _nominees_on(state: ClusterState, pod: PodInfo, node: str) -> list[PodInfo]:
     """The nominated pods whose GPUs on a node this pod must leave alone."""
     return [
         info
@@ -218,12 +218,12 @@ def _room_with_overlay(state: ClusterState, row: int, pods: list[PodInfo], count
     nominees = [each for each in pods if not each.pod.spec.node_name]
     layouts = [layout_at(state, row).keeping(node_pods)]
     if layouts[0].guessed and layouts[0].shared:
-        # Once the victims are gone the guesses are made afresh, and the pod must fit then too.
-        layouts.append(Layout(state.nodes.infos[row], node_pods))
+        # Once the victims are gone the guesses are made again, and the pod must fit then too.
+        layouts.append(DeviceLayout(state.nodes.infos[row], node_pods))
     return min((each.expecting(nominees) if nominees else each).room(count) for each in layouts)
 
 
-def _free_in_words(layout: Layout, request: GpuRequest | None) -> str:
+def _free_in_words(layout: DeviceLayout, request: GpuRequest | None) -> str:
     if request is None or not request.shared:
         idle = layout.free.count(layout.capacity)
         total = sum(max(room, 0) for room in layout.free) / layout.capacity

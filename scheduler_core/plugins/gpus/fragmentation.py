@@ -1,5 +1,3 @@
-"""GPUFragmentation: small requests go where most GPU memory is taken, large ones where most is free."""
-
 from collections.abc import Hashable
 from typing import Annotated
 
@@ -9,19 +7,23 @@ from msgspec import Meta
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import SKIP, Args, Plugin, Reads, Skip
 from scheduler_core.objects.gpus import MAX_DEVICES, GpuRequest
-from scheduler_core.plugins.gpus.layout import Layout, layout_at, request_of
-from scheduler_core.plugins.gpus.ranking import RESOLUTION, best_alone_on_top
+from scheduler_core.plugins.gpus.layout import DeviceLayout, layout_at, request_of
+from scheduler_core.plugins.gpus.packing import RESOLUTION, normalize_with_one_winner
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
 
 
 class GPUFragmentationArgs(Args):
+    """GPUFragmentation's arguments."""
+
     threshold: Annotated[float, Meta(ge=0, le=MAX_DEVICES)] = 0.5
     """The largest request, in GPUs, that counts as small."""
 
 
 class GPUFragmentation(Plugin):
+    """Sends small requests to where most GPU memory is taken, and large ones to where most is free."""
+
     name = "GPUFragmentation"
     args_type = GPUFragmentationArgs
     args: GPUFragmentationArgs
@@ -41,9 +43,9 @@ class GPUFragmentation(Plugin):
         return np.array([self._rate(request, layout) for layout in layouts], np.int64)
 
     def normalize_score(self, cycle: Cycle, scores: Ints) -> Ints:
-        return best_alone_on_top(scores)
+        return normalize_with_one_winner(scores)
 
-    def _rate(self, request: GpuRequest, layout: Layout) -> int:
+    def _rate(self, request: GpuRequest, layout: DeviceLayout) -> int:
         if not layout.free:
             return 0
         free = sum(room for room in layout.free if room > 0)

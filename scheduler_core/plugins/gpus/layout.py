@@ -28,7 +28,9 @@ _SEARCH_STEPS = 400
 _PLACEHOLDERS = "kai-resource-reservation"
 
 
-class Holding(NamedTuple):
+class DeviceHolding(NamedTuple):
+    """The devices that one pod holds, and how much of each."""
+
     info: PodInfo
     request: GpuRequest
     amount: int
@@ -65,16 +67,19 @@ def _tightest(free: Sequence[int], amount: int, count: int) -> Devices:
     return tuple(sorted(index for _, index in roomy[:count])) if len(roomy) >= count else ()
 
 
-class Layout:
-    """Pods with a record hold those devices, and the others are fitted around them. Never changed."""
+class DeviceLayout:
+    """Which pods hold which of one node's GPUs. It is never changed in place.
+
+    Pods with a record hold those devices, and the others are fitted around them.
+    """
 
     def __init__(self, node: NodeInfo, pods: Iterable[PodInfo]) -> None:
         self.mebibytes = device_memory(node.node)
         self.capacity = capacity_of(self.mebibytes)
         self.free = [self.capacity] * device_count(node)
         """Per device. Negative only where pods that were put on the node by others do not fit."""
-        self.holdings: list[Holding] = []
-        self.guessed: list[Holding] = []
+        self.holdings: list[DeviceHolding] = []
+        self.guessed: list[DeviceHolding] = []
         """The holdings that no record backs."""
         unrecorded = [each for each in self._wants(pods) if not self._hold_as_recorded(each)]
         if unrecorded:
@@ -113,21 +118,21 @@ class Layout:
             layout._hold(want._replace(devices=devices))
         return layout
 
-    def _wants(self, pods: Iterable[PodInfo]) -> list[Holding]:
+    def _wants(self, pods: Iterable[PodInfo]) -> list[DeviceHolding]:
         """Largest first. A share that is too large for a device, or of unknown size, fills one."""
         wants = [
-            Holding(info, request, min(self.amount(request), self.capacity))
+            DeviceHolding(info, request, min(self.amount(request), self.capacity))
             for info in (pods if self.free else ())
             if (request := request_of(info))
         ]
         return sorted(wants, key=lambda each: (-each.amount, -each.request.devices, each.info.key))
 
-    def _hold(self, holding: Holding) -> None:
+    def _hold(self, holding: DeviceHolding) -> None:
         self.holdings.append(holding)
         for index in holding.devices:
             self.free[index] -= holding.amount
 
-    def _hold_as_recorded(self, want: Holding) -> bool:
+    def _hold_as_recorded(self, want: DeviceHolding) -> bool:
         devices = recorded_devices(want.info.pod)
         if len(devices) != want.request.devices or any(
             index >= len(self.free) or self.free[index] < want.amount for index in devices
@@ -136,26 +141,26 @@ class Layout:
         self._hold(want._replace(devices=devices))
         return True
 
-    def _guess(self, wants: list[Holding]) -> None:
-        found = _Search().fit(wants, self.free) if any(each.request.shared for each in wants) else None
+    def _guess(self, wants: list[DeviceHolding]) -> None:
+        found = _DeviceSearch().fit(wants, self.free) if any(each.request.shared for each in wants) else None
         for position, want in enumerate(wants):
             self.guessed.append(want._replace(devices=found[position] if found else self._least_bad(want)))
             self._hold(self.guessed[-1])
 
-    def _least_bad(self, want: Holding) -> Devices:
+    def _least_bad(self, want: DeviceHolding) -> Devices:
         if devices := _tightest(self.free, want.amount, want.request.devices):
             return devices
         emptiest = sorted(range(len(self.free)), key=lambda index: -self.free[index])
         return tuple(sorted(emptiest[: want.request.devices]))
 
 
-class _Search:
-    """Best fit, going back on its choices for a while: pods that run together did fit somehow."""
+class _DeviceSearch:
+    """A best-fit search with limited backtracking, for running pods whose devices are not recorded."""
 
     def __init__(self) -> None:
         self._steps = _SEARCH_STEPS
 
-    def fit(self, wants: Sequence[Holding], free: Sequence[int]) -> list[Devices] | None:
+    def fit(self, wants: Sequence[DeviceHolding], free: Sequence[int]) -> list[Devices] | None:
         if not wants:
             return []
         for devices in choices(free, wants[0].amount, wants[0].request.devices):
@@ -181,12 +186,12 @@ def _taking(free: Sequence[int], amount: int, devices: Devices) -> list[int]:
     return rest
 
 
-def layout_at(state: ClusterState, row: int) -> Layout:
+def layout_at(state: ClusterState, row: int) -> DeviceLayout:
     """Kept with the node table, so forks share the layouts of the nodes that they have not changed."""
     table = state.nodes
     node_pods = state.node_pods(table.names[row])
-    known: dict[int, tuple[NodePods, Layout]] = table.stable_memo.get("gpu layouts", dict)
+    known: dict[int, tuple[NodePods, DeviceLayout]] = table.stable_memo.get("gpu layouts", dict)
     entry = known.get(row)
     if entry is None or entry[0] is not node_pods:
-        entry = known[row] = node_pods, Layout(table.infos[row], node_pods.pods)
+        entry = known[row] = node_pods, DeviceLayout(table.infos[row], node_pods.pods)
     return entry[1]

@@ -1,26 +1,38 @@
-"""GPUPacking: prefers the node, and the device, where a pod adds least to the GPU capacity going to waste."""
+"""The GPUPacking plugin, and how GPU scores are normalised."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.plugin import Plugin
-from scheduler_core.plugins.gpus.demand import Demand, demand_of
-from scheduler_core.plugins.gpus.layout import Devices, Layout
-from scheduler_core.plugins.gpus.ranking import RESOLUTION, best_alone_on_top
-from scheduler_core.plugins.gpus.vacancies import ROOMS, distinct, scale_of, vacancies, vacancy
-from scheduler_core.plugins.gpus.waste import Waste, waste_in
+from scheduler_core.framework.plugin import MAX_SCORE, Plugin
+from scheduler_core.plugins.gpus.layout import DeviceLayout, Devices
+from scheduler_core.plugins.gpus.waste import (
+    ROOMS,
+    TypicalRequest,
+    WasteModel,
+    demand_of,
+    distinct,
+    scale_of,
+    vacancies,
+    vacancy,
+    waste_in,
+)
 from scheduler_core.state.arrays import Ints, Rows
 from scheduler_core.state.nodes import NodeInfo
 from scheduler_core.state.view import NodeView
 
 # With fewer nodes than this, finding the equal ones takes longer than evaluating them all.
 _WORTH_SHARING = 64
+RESOLUTION = 10**9
+"""Raw scores are in billionths."""
 
 
 class GPUPacking(Plugin):
-    """It scores pods without GPUs too: the cpu and memory that they take can strand a node's GPUs."""
+    """Prefers the node, and the device, where a pod adds least to the GPU capacity that is wasted.
+
+    It scores pods without GPUs too: the cpu and memory that they take can strand a node's GPUs.
+    """
 
     name = "GPUPacking"
     idle_at = ("preScore", "reserve")
@@ -32,23 +44,33 @@ class GPUPacking(Plugin):
         def compute(rows: Rows) -> Ints:
             found = vacancies(state)[rows]
             if len(found) < _WORTH_SHARING:
-                return _merit(waste, found, demand)
+                return _raw_scores(waste, found, demand)
             found, which = distinct(found)
-            return _merit(waste, found, demand)[which]
+            return _raw_scores(waste, found, demand)[which]
 
         return nodes.take(state.columns.per_row((self.name, waste, demand), compute))
 
     def normalize_score(self, cycle: Cycle, scores: Ints) -> Ints:
-        return best_alone_on_top(scores)
+        return normalize_with_one_winner(scores)
 
-    def device(self, cycle: Cycle, node: NodeInfo, requested: Mapping[str, int], layout: Layout) -> Devices:
+    def device(
+        self, cycle: Cycle, node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout
+    ) -> Devices:
         """For a share that fits on several of a node's devices, the one that its score stood for."""
         found = np.array([vacancy(node, requested, layout, scale_of(cycle.state.nodes).devices)], np.int64)
         rises = waste_in(cycle.state).rises(found, demand_of(cycle.info))[0]
         return (layout.free.index(found[0, ROOMS][np.rint(rises * RESOLUTION).argmin()]),)
 
 
-def _merit(waste: Waste, found: Ints, demand: Demand) -> Ints:
+def _raw_scores(waste: WasteModel, found: Ints, demand: TypicalRequest) -> Ints:
     least = waste.rises(found, demand).min(axis=1)
-    merit: Ints = np.rint(np.where(np.isfinite(least), least, 0) * -RESOLUTION).astype(np.int64)
-    return merit
+    scores: Ints = np.rint(np.where(np.isfinite(least), least, 0) * -RESOLUTION).astype(np.int64)
+    return scores
+
+
+def normalize_with_one_winner(scores: Ints) -> Ints:
+    """The lowest becomes 0 and the highest 100. Rounding down keeps a near miss from tying with the best."""
+    lowest, highest = int(scores.min()), int(scores.max())
+    if lowest == highest:
+        return scores - lowest + MAX_SCORE
+    return (scores - lowest) * MAX_SCORE // (highest - lowest)

@@ -5,19 +5,33 @@ ways, each tabulated on its own: slivers of devices that no share fits, stray wh
 for a request of several, and devices stranded on a node without cpu or memory. Results are in GPUs.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler_core.objects.gpus import WHOLE
-from scheduler_core.plugins.gpus.demand import Demand, Mix, gpu_demand, typical
-from scheduler_core.plugins.gpus.layout import amount_of, capacity_of
-from scheduler_core.plugins.gpus.vacancies import CPU, MEBIBYTES, MEMORY, ROOMS, Scale, scale_of
+from scheduler_core.objects.gpus import WHOLE, GpuRequest
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.gpus.layout import (
+    DeviceLayout,
+    amount_of,
+    capacity_of,
+    device_count,
+    layout_at,
+    request_of,
+)
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask, Rows
+from scheduler_core.state.nodes import NodeInfo, NodeTable
+from scheduler_core.state.pod_info import PodInfo
 
+_MAX_KINDS = 256
+_COUNT_BITS = 4
+CPU, MEMORY, MEBIBYTES = range(3)
+ROOMS = slice(3, None)
+"""In ascending order, after zeros for the devices that the node has fewer than the largest."""
 Floats = NDArray[np.float64]
 
 # Filling does not go on for ever, so a gap that only rare requests fit may well stay open. A draw that
@@ -30,21 +44,107 @@ _RESOURCE_STEPS = 128
 _GPU_STEPS = 32
 
 
-class Waste:
-    """The estimate for one mix of requests, over rows of vacancies. Threads may share it."""
+class TypicalRequest(NamedTuple):
+    """What a pod asks for: cpu, memory and GPUs."""
 
-    def __init__(self, mix: Mix, scale: Scale) -> None:
+    cpu: int
+    memory: int
+    gpu: GpuRequest | None
+
+
+Mix = tuple[tuple[TypicalRequest, int], ...]
+"""Requests, each with how common it is."""
+
+
+def demand_of(info: PodInfo) -> TypicalRequest:
+    requests = info.shape.requests
+    return TypicalRequest(requests.get("cpu", 0), requests.get("memory", 0), request_of(info))
+
+
+def gpu_demand(pod: Pod) -> TypicalRequest | None:
+    """A pod's class for `PodCounts`: what it asks for, if it is unfinished and that includes a GPU."""
+    if pod.finished:
+        return None
+    demand = demand_of(PodInfo(pod))
+    return demand if demand.gpu else None
+
+
+def typical(pod_counts: Mapping[TypicalRequest, int]) -> Mix:
+    """The commonest requests. Counts are rounded, so that a few pods more or less change nothing."""
+    commonest = sorted(pod_counts.items(), key=lambda each: (-each[1], each[0]))[:_MAX_KINDS]
+    return tuple(sorted((demand, _rounded(count)) for demand, count in commonest))
+
+
+def _rounded(count: int) -> int:
+    dropped = max(count.bit_length() - _COUNT_BITS, 0)
+    return count >> dropped << dropped
+
+
+class LargestNode(NamedTuple):
+    """The most cpu, memory and devices that any node with GPUs has."""
+
+    cpu: int
+    memory: int
+    devices: int
+
+
+def scale_of(table: NodeTable) -> LargestNode:
+    def measure() -> LargestNode:
+        nodes = [info for info in table.infos if device_count(info)]
+        cpu = max([1, *(each.allocatable.get("cpu", 0) for each in nodes)])
+        memory = max([1, *(each.allocatable.get("memory", 0) for each in nodes)])
+        return LargestNode(cpu, memory, max(map(device_count, nodes), default=1))
+
+    return table.stable_memo.get("gpu scale", measure)
+
+
+def vacancy(node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout, width: int) -> list[int]:
+    """All zeros where no device has room, as nothing else about such a node matters."""
+    rooms = sorted([room for room in layout.free if room > 0])
+    cpu, memory = (
+        max(node.allocatable.get(name, 0) - requested.get(name, 0), 0) for name in ("cpu", "memory")
+    )
+    head = [cpu, memory, layout.mebibytes] if rooms else [0, 0, 0]
+    return head + [0] * (width - len(rooms)) + rooms
+
+
+def vacancies(state: ClusterState) -> Ints:
+    """What is free on each node, as a row: cpu, memory, a device's MiB, then each device's room."""
+    return state.columns.per_row("gpu vacancies", partial(_compute_vacancies, state))
+
+
+def distinct(rows: Ints) -> tuple[Ints, Ints]:
+    """The different vacancies, and which of them each node has."""
+    whole_rows = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, firsts, which = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return rows[firsts], which
+
+
+def _compute_vacancies(state: ClusterState, rows: Rows) -> Ints:
+    table = state.nodes
+    width = scale_of(table).devices
+    found = [
+        vacancy(table.infos[row], state.node_pods(table.names[row]).totals, layout_at(state, row), width)
+        for row in table.all_rows[rows].tolist()
+    ]
+    return np.array(found, np.int64).reshape(-1, ROOMS.start + width)
+
+
+class WasteModel:
+    """Estimates the wasted GPUs for one mix of requests, from rows of `vacancies`. Threads may share it."""
+
+    def __init__(self, mix: Mix, scale: LargestNode) -> None:
         self._mix, self._scale = mix, scale
         self._by_mebibytes = any(demand.gpu and demand.gpu.mebibytes for demand, _ in mix)
-        self._tables: dict[int, _Tables] = {}
+        self._tables: dict[int, _WasteTables] = {}
 
     def of(self, vacancies: Ints) -> Floats:
         waste = np.zeros(len(vacancies))
         for rows, tables in self._groups(vacancies):
-            waste[rows] = tables.outcomes(vacancies[rows], Demand(0, 0, None))[0][:, 0]
+            waste[rows] = tables.outcomes(vacancies[rows], TypicalRequest(0, 0, None))[0][:, 0]
         return waste
 
-    def rises(self, vacancies: Ints, demand: Demand) -> Floats:
+    def rises(self, vacancies: Ints, demand: TypicalRequest) -> Floats:
         """Per node and way to place the pod there, what it adds. Infinite for a device without room.
 
         A share of one device has a way for each device. Any other request has one: the fullest that fit.
@@ -56,18 +156,18 @@ class Waste:
             rises[rows] = cost[:, 1:] - cost[:, :1]
         return rises
 
-    def _groups(self, vacancies: Ints) -> Iterator[tuple[Rows | Mask, "_Tables"]]:
+    def _groups(self, vacancies: Ints) -> Iterator[tuple[Rows | Mask, "_WasteTables"]]:
         sizes = vacancies[:, MEBIBYTES]
         for size in set(sizes.tolist()) if self._by_mebibytes else (0,):
             if size not in self._tables:
-                self._tables[size] = _Tables(self._mix, self._scale, size)
+                self._tables[size] = _WasteTables(self._mix, self._scale, size)
             yield (sizes == size if self._by_mebibytes else slice(None)), self._tables[size]
 
 
-def waste_in(state: ClusterState) -> Waste:
+def waste_in(state: ClusterState) -> WasteModel:
     """Learnt from every unfinished pod that asks for a GPU, placed or waiting."""
     pod_counts, table = state.pod_counts(gpu_demand), state.nodes
-    last: list[tuple[object, Waste]] = table.stable_memo.get("gpu waste", list)
+    last: list[tuple[object, WasteModel]] = table.stable_memo.get("gpu waste", list)
     for known, waste in last[:]:
         if known is pod_counts:
             return waste
@@ -76,17 +176,17 @@ def waste_in(state: ClusterState) -> Waste:
     return waste
 
 
-_waste = lru_cache(maxsize=8)(Waste)
+_waste = lru_cache(maxsize=8)(WasteModel)
 
 
-def _has_choice(demand: Demand) -> bool:
+def _has_choice(demand: TypicalRequest) -> bool:
     return demand.gpu is not None and demand.gpu.shared and demand.gpu.devices == 1
 
 
-class _Tables:
-    """For devices with one amount of memory, on which a request in MiB is a known fraction."""
+class _WasteTables:
+    """The look-up tables for devices of one memory size, on which a request in MiB is a known fraction."""
 
-    def __init__(self, mix: Mix, scale: Scale, mebibytes: int) -> None:
+    def __init__(self, mix: Mix, scale: LargestNode, mebibytes: int) -> None:
         rows = [
             (
                 demand.cpu,
@@ -108,7 +208,7 @@ class _Tables:
         self._without_cpu = _stranded(cpu / scale.cpu, gpus / scale.devices, weights)
         self._without_memory = _stranded(memory / scale.memory, gpus / scale.devices, weights)
 
-    def outcomes(self, vacancies: Ints, demand: Demand) -> tuple[Floats, Floats]:
+    def outcomes(self, vacancies: Ints, demand: TypicalRequest) -> tuple[Floats, Floats]:
         """The waste and the free GPUs of each node: first as it is, then after each way to place the pod."""
         scale = self._scale
         slivers, idle, free = self._devices(vacancies, demand)
@@ -121,7 +221,7 @@ class _Tables:
         )
         return slivers + self._strays[idle] + stranded * scale.devices, free
 
-    def _devices(self, vacancies: Ints, demand: Demand) -> tuple[Floats, Ints, Floats]:
+    def _devices(self, vacancies: Ints, demand: TypicalRequest) -> tuple[Floats, Ints, Floats]:
         """The slivers, the number of idle devices and the free GPUs, in the columns of `outcomes`."""
         rooms, mebibytes, gpu = vacancies[:, ROOMS], vacancies[:, MEBIBYTES, None], demand.gpu
         capacity = np.maximum(mebibytes, 1) * WHOLE

@@ -1,5 +1,3 @@
-"""NetworkTopology: places pods by the latency and free bandwidth of the paths to their peers."""
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -34,10 +32,10 @@ from scheduler_core.objects.network_annotations import (
     with_path_record,
 )
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.network_topology import waking
+from scheduler_core.plugins.network_topology import hints
 from scheduler_core.plugins.network_topology.args import NetworkTopologyArgs
+from scheduler_core.plugins.network_topology.prefilter import PreFilterState
 from scheduler_core.plugins.network_topology.scoring import SCALE, pulls_of, remoteness
-from scheduler_core.plugins.network_topology.situation import Situation
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.pod_info import PodInfo
@@ -47,6 +45,8 @@ __all__ = ["NetworkTopology", "network_of"]
 
 
 class NetworkTopology(Plugin):
+    """Places pods by the latency and free bandwidth of the paths to their peers."""
+
     name = "NetworkTopology"
     args_type = NetworkTopologyArgs
     args: NetworkTopologyArgs
@@ -61,7 +61,7 @@ class NetworkTopology(Plugin):
         return dict(AppGroups.of(state.catalog).rearranged(waiting))
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        return waking.could_help(state, pod, change)
+        return hints.could_help(state, pod, change)
 
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | None:
         if (annotation := cycle.pod.metadata.annotations.get(NETWORK_AFFINITY)) is not None:
@@ -70,30 +70,30 @@ class NetworkTopology(Plugin):
             except ValueError as error:
                 message = f"pod has an invalid {NETWORK_AFFINITY} annotation: {error}"
                 return Rejection.of("NetworkRuleInvalid", message, unresolvable=True)
-        situation = self._situation(cycle)
-        return None if situation and situation.filters else SKIP
+        prepared = self._prepared(cycle)
+        return None if prepared and prepared.filters else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column | None:
-        situation = self._situation(cycle)
-        return situation.codes(nodes) if situation else None
+        prepared = self._prepared(cycle)
+        return prepared.codes(nodes) if prepared else None
 
     def rejection(self, cycle: Cycle, code: int) -> Rejection:
-        situation: Situation = cycle.notes[self.name]
-        return situation.objections[code].rejection(situation.graph)
+        prepared: PreFilterState = cycle.notes[self.name]
+        return prepared.code_table[code].rejection(prepared.graph)
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
-        situation: Situation = cycle.notes[self.name]
-        if situation.costs and situation.objections[code].kind == "Cost":
-            return situation.costs.details(row)
-        found = situation.demand.solve(row)
+        prepared: PreFilterState = cycle.notes[self.name]
+        if prepared.costs and prepared.code_table[code].kind == "Cost":
+            return prepared.costs.details(row)
+        found = prepared.demand.solve(row)
         return (
-            [found.explain(situation.graph)]
+            [found.explain(prepared.graph)]
             if isinstance(found, UnmetNeed)
             else super().details(cycle, row, code)
         )
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
-        if self._situation(cycle) is None:
+        if self._prepared(cycle) is None:
             return SKIP
         cycle.score_notes[self.name] = self._remoteness(cycle)
         return None
@@ -110,20 +110,20 @@ class NetworkTopology(Plugin):
         return MAX_SCORE - (scores - lowest) * MAX_SCORE // max(highest - lowest, 1)
 
     def reserve(self, cycle: Cycle, reservation: Reservation, cluster: Cluster) -> None:
-        situation = self._situation(cycle)
-        if situation is None or not situation.holds_bandwidth:
+        prepared = self._prepared(cycle)
+        if prepared is None or not prepared.holds_bandwidth:
             return
         # Victims may have left since the filter ran, and a question may reserve on a fork.
         state = cluster.state if isinstance(cluster, RecordingCluster) else cycle.state
-        if state is not cycle.state or not situation.is_current():
-            situation = self._assess(state, cycle.info)
+        if state is not cycle.state or not prepared.is_current():
+            prepared = self._prepare(state, cycle.info)
         pod = cluster.get(Pod, reservation.pod)
-        if situation is None or pod is None:
+        if prepared is None or pod is None:
             return
-        paths = situation.demand.solve(state.nodes.row_of[reservation.node])
+        paths = prepared.demand.solve(state.nodes.row_of[reservation.node])
         if isinstance(paths, UnmetNeed):
-            raise Refused(paths.explain(situation.graph))
-        links = situation.graph.links
+            raise Refused(paths.explain(prepared.graph))
+        links = prepared.graph.links
         peers = {
             need.peer.key: HeldPath(
                 need.peer.info.pod.metadata.uid,
@@ -135,9 +135,9 @@ class NetworkTopology(Plugin):
         }
         cluster.put(with_path_record(pod, PathRecord(reservation.uid, reservation.node, peers)))
         reservation.notes[self.name] = True
-        if situation.ledger and isinstance(cluster, RecordingCluster):
+        if prepared.ledger and isinstance(cluster, RecordingCluster):
             flows = (Flow(pod.key, need.peer.key, need.bandwidth, route, True) for need, route in paths)
-            situation.ledger.take_record(pod.key, flows)
+            prepared.ledger.take_record(pod.key, flows)
 
     def unreserve(self, reservation: Reservation, cluster: Cluster) -> None:
         if found := self._recorded(reservation, cluster):
@@ -153,31 +153,33 @@ class NetworkTopology(Plugin):
         ours = record and (record.uid, record.node) == (reservation.uid, reservation.node)
         return (pod, record) if pod and record and ours else None
 
-    def _situation(self, cycle: Cycle) -> Situation | None:
+    def _prepared(self, cycle: Cycle) -> PreFilterState | None:
         """Made at the first stage that runs, as a profile may list the plugin at only some."""
         if self.name not in cycle.notes:
-            cycle.notes[self.name] = self._assess(cycle.state, cycle.info)
-        situation: Situation | None = cycle.notes[self.name]
-        return situation
+            cycle.notes[self.name] = self._prepare(cycle.state, cycle.info)
+        prepared: PreFilterState | None = cycle.notes[self.name]
+        return prepared
 
-    def _assess(self, state: ClusterState, pod: PodInfo) -> Situation | None:
+    def _prepare(self, state: ClusterState, pod: PodInfo) -> PreFilterState | None:
         rules = TermFinder(state)
         if not (pod.network_terms or rules.in_use):
             return None
         term_matches = rules.term_matches(pod)
         return (
-            Situation(rules, pod, term_matches, self.assumptions) if term_matches or rules.role(pod) else None
+            PreFilterState(rules, pod, term_matches, self.assumptions)
+            if term_matches or rules.role(pod)
+            else None
         )
 
     def _remoteness(self, cycle: Cycle) -> Column | None:
-        if (situation := self._situation(cycle)) is None:
+        if (prepared := self._prepared(cycle)) is None:
             return None
-        costs = situation.costs.column() if situation.costs else None
-        if not (pulls := pulls_of(situation.term_matches, cycle.info.key)):
+        costs = prepared.costs.column() if prepared.costs else None
+        if not (pulls := pulls_of(prepared.term_matches, cycle.info.key)):
             return costs
-        ledger = situation.ledger or ledger_of(cycle.state, self.assumptions, cycle.info.key)
+        ledger = prepared.ledger or ledger_of(cycle.state, self.assumptions, cycle.info.key)
         column = remoteness(
-            situation.graph, pulls, self.args.score_weights, ledger.used if ledger.in_use else None
+            prepared.graph, pulls, self.args.score_weights, ledger.used if ledger.in_use else None
         )
         return column if costs is None else column + costs * (SCALE / max(costs.max(), 1))
 

@@ -12,6 +12,8 @@ from scheduler_core.objects.links import bits_per_second
 
 
 class AssumedLink(Args):
+    """The latency and bandwidth to assume for the derived links of one tier."""
+
     latency: str | int | float | None = None
     bandwidth: str | int | float | None = None
 
@@ -23,6 +25,8 @@ class AssumedLink(Args):
 
 
 class ScoreWeights(Args):
+    """How much latency, distance and link use each count in the score."""
+
     latency: Percentage = 5
     distance: Percentage = 3
     """The number of links."""
@@ -30,6 +34,8 @@ class ScoreWeights(Args):
 
 
 class NetworkTopologyArgs(Args):
+    """NetworkTopology's arguments."""
+
     assumed: dict[str, AssumedLink] = {}
     levels: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
     score_weights: ScoreWeights = ScoreWeights()

@@ -1,4 +1,4 @@
-"""What someone who asks about pods with network rules should know of the answer."""
+"""Warnings for an answer about pods that have network rules."""
 
 from collections.abc import Iterator, Sequence
 

@@ -20,7 +20,9 @@ _Place = tuple[str, str]
 """A region and a zone."""
 
 
-class Costs:
+class AppGroupCosts:
+    """The network costs from each node to the pods that one pod's workload is connected to."""
+
     def __init__(
         self, rules: TermFinder, role: AppGroupRole, pod: str, assumptions: NetworkAssumptions
     ) -> None:
@@ -38,7 +40,7 @@ class Costs:
     def __bool__(self) -> bool:
         return bool(self.needed or self._dependants)
 
-    def outvoted(self, nodes: NodeView) -> Mask:
+    def too_costly(self, nodes: NodeView) -> Mask:
         """Where more of the pods that it depends on are beyond their maxNetworkCost than within it."""
         votes = np.zeros(len(self._places), np.int64)
         groups = Counter((self._place_of.item(peer.row), limit) for peer, limit in self.needed)

@@ -26,15 +26,17 @@ def too_far_from(graph: Graph, limits: Mapping[int, float]) -> Ints:
     return blamed
 
 
-class Nearest(NamedTuple):
+class NearestPeers(NamedTuple):
+    """For each node, the nearest of some peers and the latency to it."""
+
     peer: Ints
     latency: Floats
 
 
-def nearest(graph: Graph, rows: tuple[int, ...]) -> Nearest:
-    def find() -> Nearest:
+def nearest(graph: Graph, rows: tuple[int, ...]) -> NearestPeers:
+    def find() -> NearestPeers:
         peers, latency = _least(graph, dict.fromkeys(rows, 0), 1)
-        found = Nearest(peers[graph.site_of], latency[graph.site_of] + graph.uplink_latency)
+        found = NearestPeers(peers[graph.site_of], latency[graph.site_of] + graph.uplink_latency)
         found.peer[list(rows)], found.latency[list(rows)] = rows, 0
         return found
 

@@ -10,7 +10,7 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.inspection.gpus import gpu_usage
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.plugins.gpus.demand import gpu_demand
+from scheduler_core.plugins.gpus.waste import gpu_demand
 from scheduler_core.state import ClusterState
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, only
 from tests.support.asking import NOW, admitted, state_of

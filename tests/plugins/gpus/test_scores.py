@@ -3,7 +3,7 @@ import pytest
 
 from scheduler_core.inspection.gpus import GpuHolder, gpu_usage
 from scheduler_core.objects.errors import InputError
-from scheduler_core.plugins.gpus.ranking import best_alone_on_top
+from scheduler_core.plugins.gpus.packing import normalize_with_one_winner
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, only, places
 from tests.support.asking import answer, placement, scores, state_of
 from tests.support.builders import node, pod
@@ -33,7 +33,7 @@ def test_a_negative_threshold_is_refused():
 
 
 def test_a_near_miss_does_not_tie_with_the_best():
-    assert best_alone_on_top(np.array([-(10**12), -1, 0, 0])).tolist() == [0, 99, 100, 100]
+    assert normalize_with_one_winner(np.array([-(10**12), -1, 0, 0])).tolist() == [0, 99, 100, 100]
 
 
 @pytest.mark.parametrize(("typical", "device"), [(0.5, 1), (0.35, 0)])

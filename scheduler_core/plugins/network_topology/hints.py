@@ -20,7 +20,7 @@ def could_help(state: ClusterState, pod: Pod, change: Change) -> bool:
         return old.metadata.labels != new.metadata.labels
     if not isinstance(change.subject, Pod):
         return isinstance(change.subject, (Node, AppGroup, *SOURCE_KINDS))
-    if old is None and not _welcomes_arrivals(state, pod):
+    if old is None and not _new_pod_could_help(state, pod):
         return False
     if only_status_changed(change) or _is_same_to_rules(change):
         return False
@@ -44,7 +44,7 @@ def could_help(state: ClusterState, pod: Pod, change: Change) -> bool:
     return False
 
 
-def _welcomes_arrivals(state: ClusterState, pod: Pod) -> bool:
+def _new_pod_could_help(state: ClusterState, pod: Pod) -> bool:
     """Asked for every pod that is placed, so it must be cheap. Under `match: All` a new peer never helps."""
     rules = pod.metadata.annotations.get(NETWORK_AFFINITY)
     own = network_terms(pod.namespace, rules) if rules else ()

@@ -9,7 +9,9 @@ from scheduler_core.objects.selectors import NodeSelector, NodeSelectorRequireme
 from scheduler_core.objects.storage import MIGRATED_PLUGINS, CSINode, DiskSources, PersistentVolume
 
 
-class Migration(NamedTuple):
+class CsiMigration(NamedTuple):
+    """An in-tree volume plugin, and the CSI driver that replaces it."""
+
     plugin: str
     driver: str
     zone_key: str = ""
@@ -19,17 +21,17 @@ class Migration(NamedTuple):
         return self.plugin in node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
 
 
-EBS = Migration("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone")
-GCE = Migration("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "topology.gke.io/zone")
-CINDER = Migration(
+EBS = CsiMigration("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone")
+GCE = CsiMigration("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "topology.gke.io/zone")
+CINDER = CsiMigration(
     "kubernetes.io/cinder", "cinder.csi.openstack.org", "topology.cinder.csi.openstack.org/zone"
 )
-AZURE = Migration("kubernetes.io/azure-disk", "disk.csi.azure.com")
-PORTWORX = Migration("kubernetes.io/portworx-volume", "pxd.portworx.com")
+AZURE = CsiMigration("kubernetes.io/azure-disk", "disk.csi.azure.com")
+PORTWORX = CsiMigration("kubernetes.io/portworx-volume", "pxd.portworx.com")
 BY_PROVISIONER = {each.plugin: each for each in (EBS, GCE, CINDER, AZURE, PORTWORX)}
 
 
-def migrated(source: DiskSources, zone: str = "") -> tuple[Migration, str] | None:
+def migrated(source: DiskSources, zone: str = "") -> tuple[CsiMigration, str] | None:
     """The migration that covers a source, and what tells its disk from the driver's others."""
     if source.aws_elastic_block_store:
         return EBS, source.aws_elastic_block_store.volume_id.rpartition("/")[2]
@@ -47,7 +49,7 @@ def migrated(source: DiskSources, zone: str = "") -> tuple[Migration, str] | Non
     return None
 
 
-def migrated_volume(volume: PersistentVolume) -> tuple[Migration, str] | None:
+def migrated_volume(volume: PersistentVolume) -> tuple[CsiMigration, str] | None:
     labels = volume.metadata.labels
     return migrated(volume.spec, labels.get(BETA_ZONE) or labels.get(ZONE, ""))
 

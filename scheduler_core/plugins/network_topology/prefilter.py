@@ -1,4 +1,4 @@
-"""One pod's network rules against one state: what PreFilter leaves for the later stages."""
+"""What NetworkTopology's PreFilter works out for the later stages."""
 
 from collections.abc import Sequence, Set
 
@@ -9,15 +9,16 @@ from scheduler_core.network.elements import NetworkAssumptions
 from scheduler_core.network.graph import graph_of
 from scheduler_core.network.ledger import ledger_of
 from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
-from scheduler_core.plugins.network_topology.costs import Costs
-from scheduler_core.plugins.network_topology.objections import Objection, Objections
-from scheduler_core.plugins.network_topology.screening import screen
+from scheduler_core.plugins.network_topology.costs import AppGroupCosts
+from scheduler_core.plugins.network_topology.filtering import FailureCodes, NetworkFailure, filter_codes
 from scheduler_core.state.arrays import Column
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
 
 
-class Situation:
+class PreFilterState:
+    """One pod's network rules, worked out against one state."""
+
     def __init__(
         self,
         rules: TermFinder,
@@ -33,8 +34,8 @@ class Situation:
         self._version = self.ledger and self.ledger.version
         self.demand = NetworkDemand(rules, self.graph, self.ledger, term_matches, {pod.key})
         role = rules.role(pod)
-        self.costs = Costs(rules, role, pod.key, assumptions) if role else None
-        self.objections = Objections()
+        self.costs = AppGroupCosts(rules, role, pod.key, assumptions) if role else None
+        self.code_table = FailureCodes()
         self._codes: Column | None = None
         self._overlay_codes: dict[tuple[int, frozenset[str], tuple[str, ...]], int] = {}
         self._involved: dict[str, bool] = {}
@@ -57,12 +58,12 @@ class Situation:
     def codes(self, nodes: NodeView) -> Column:
         if self._codes is None:
             free = self.ledger.free if self.ledger else self.graph.capacity
-            self._codes = screen(self.demand, free, self.objections)
+            self._codes = filter_codes(self.demand, free, self.code_table)
         codes = nodes.take(self._codes)
         if nodes.has_overlay:
             codes = self._revised(nodes, codes.copy())
-        if self.costs and self.costs.needed and (outvoted := self.costs.outvoted(nodes)).any():
-            codes = np.where(outvoted, np.uint8(self.objections.code(Objection("Cost"))), codes)
+        if self.costs and self.costs.needed and (too_costly := self.costs.too_costly(nodes)).any():
+            codes = np.where(too_costly, np.uint8(self.code_table.code(NetworkFailure("Cost"))), codes)
         return codes
 
     def _revised(self, nodes: NodeView, codes: Column) -> Column:
@@ -81,7 +82,7 @@ class Situation:
             if key not in self._overlay_codes:
                 found = self._solve_with_overlay(row, key[1], added.get(row, ()))
                 self._overlay_codes[key] = (
-                    self.objections.code_of(found) if isinstance(found, UnmetNeed) else 0
+                    self.code_table.code_of(found) if isinstance(found, UnmetNeed) else 0
                 )
             codes[position] = self._overlay_codes[key]
         return codes
