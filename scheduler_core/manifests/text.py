@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import re
 import zlib
 
@@ -10,14 +11,8 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.limits import GZIP_ALLOWANCE_BYTES, MAX_GZIP_RATIO, MAX_INPUT_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Manifests begin with ASCII, so without a BOM the zeros among the first four bytes give the encoding.
-_ZERO_PATTERNS = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}
+# By escaped byte. The five that the code page leaves undefined stay different from each other.
+_WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "ignore") or chr(0x100 + n) for n in range(128, 256)}
 _ARCHIVES = (
     (0, b"PK\x03\x04", "zip"),
     (0, b"\xfd7zXZ", "xz"),
@@ -51,11 +46,10 @@ def as_utf8(data: bytes, source: str) -> bytes:
     for offset, magic, name in _ARCHIVES:
         if data.startswith(magic, offset):
             raise InputError(Problem(f"this is a {name} archive; unpack it first", source))
-    data = _transcode(data, source)
+    data = _transcode(data, source).removesuffix(b"\x1a")  # Windows tools can end a file with Ctrl-Z.
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    data = _without_chatter(_without_logs(data))
-    return data if data.isascii() else _repair(data)
+    return _without_chatter(_without_logs(data))
 
 
 def unpacked(data: bytes, source: str, limit: int = MAX_INPUT_BYTES) -> bytes:
@@ -77,25 +71,26 @@ def unpacked(data: bytes, source: str, limit: int = MAX_INPUT_BYTES) -> bytes:
 
 
 def _transcode(data: bytes, source: str) -> bytes:
-    zeros = "".join("x" if byte else "0" for byte in data[:4])
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), _ZERO_PATTERNS.get(zeros))
+    encoding = json.detect_encoding(data)
+    if encoding == "utf-8" and data.isascii():  # Most large dumps: do not copy them.
+        return data
     try:
-        data = data.decode(encoding).encode() if encoding else data
-    except UnicodeError:
-        raise InputError(Problem(f"the {encoding} text is damaged or cut short", source)) from None
-    # Windows tools can end a file with Ctrl-Z.
-    return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
-
-
-def _repair(data: bytes) -> bytes:
-    # Joining files leaves BOMs in the middle.
-    data = data.replace(codecs.BOM_UTF8, b"")
-    try:
-        data.decode()
+        # Joining files leaves BOMs in the middle.
+        return data.decode(encoding, errors="windows-bytes").replace("\ufeff", "").encode()
     except UnicodeDecodeError:
-        # Names and labels are ASCII, so a Windows code page can only affect comments and free text.
-        return data.decode("cp1252", errors="replace").encode()
-    return data
+        raise InputError(Problem(f"the {encoding} text is damaged or cut short", source)) from None
+
+
+def _windows_bytes(error: UnicodeError) -> tuple[str, int]:
+    """Spreadsheets save Windows-1252. Python's own handlers would lose the µ of `5µs`, or change a name."""
+    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+        raise error
+    block = error.object[error.start : error.start + 4096]  # A call for each byte would be slow.
+    text, length = codecs.utf_8_decode(block, "surrogateescape", len(block) < 4096)
+    return text.translate(_WINDOWS_1252), error.start + length
+
+
+codecs.register_error("windows-bytes", _windows_bytes)
 
 
 def _without_logs(data: bytes) -> bytes:
