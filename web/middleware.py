@@ -1,19 +1,18 @@
 """What every request passes through."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.contrib.auth.models import AnonymousUser
+from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
 from django.utils.cache import add_never_cache_headers
-from django.utils.deprecation import MiddlewareMixin
 
 from api.accounts.identity import bearer_secret, identify
 from web import health
 from web.errors import error, wants_page
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
-View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -47,28 +46,23 @@ def hardening(handle: Handler) -> Handler:
     return middleware
 
 
-def public(view: View) -> View:
-    """Marks a view that needs neither session nor token."""
-    view.is_public = True  # type: ignore[attr-defined]
-    return view
+class SignInRequired(LoginRequiredMiddleware):
+    """Django's login check, which here also accepts a bearer token and answers a program with 401."""
 
-
-class SignInRequired(MiddlewareMixin):
-    """Closes every view that is not marked public, and sets `request.user` from a bearer token."""
-
-    def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
-        if getattr(view, "is_public", False):
-            return None
-        has_token = bearer_secret(request) is not None
-        if user := identify(request):
-            request.user = user
+    def process_view(self, request: HttpRequest, view_func: Any, *arguments: Any) -> HttpResponseBase | None:
+        request.user = identify(request) or AnonymousUser()
+        if request.user.is_authenticated:
             # Another site cannot make a browser send a token, so only sessions need the CSRF check.
-            request.csrf_processing_done = has_token  # type: ignore[attr-defined]
-            return None
-        if has_token:
+            request.csrf_processing_done = bearer_secret(request) is not None  # type: ignore[attr-defined]
+        elif hasattr(view_func, "cls"):  # REST framework exempts all of its views from Django's check.
+            return self.handle_no_permission(request, view_func)
+        return super().process_view(request, view_func, *arguments)
+
+    def handle_no_permission(self, request: HttpRequest, view_func: Any) -> HttpResponseBase:  # type: ignore[override]
+        if bearer_secret(request) is not None:
             detail = "The token is unknown, expired or revoked."
         elif wants_page(request):
-            return redirect_to_login(request.get_full_path())
+            return super().handle_no_permission(request, view_func)
         else:
             detail = "Send a token as `Authorization: Bearer TOKEN`, or sign in at /sign-in/."
         return error(request, 401, detail, {"WWW-Authenticate": 'Bearer realm="stowage"'})

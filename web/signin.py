@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import auth
+from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -11,7 +12,6 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from api.accounts import attempts, credentials
 from api.accounts.identity import start_session
 from api.accounts.models import User
-from web.middleware import public
 
 _REFUSED = "That username and password, or that token, was not accepted."
 
@@ -22,7 +22,7 @@ class SignInForm(forms.Form):
     token = forms.CharField(required=False, max_length=1024)
 
 
-@public
+@login_not_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def sign_in(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
@@ -45,7 +45,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     return HttpResponseRedirect(target if is_ours else "/")
 
 
-@public
+@login_not_required
 @require_GET
 def follow_link(request: HttpRequest, code: str) -> HttpResponse:
     if user := credentials.redeem_link(code):

@@ -94,3 +94,11 @@ def test_a_write_by_session_needs_the_csrf_token(content_type):
     caller, headers = Caller(client), {"X-CSRFToken": client.cookies["stowage_csrf"].value}
     assert "CSRF" in caller.post("clusters/", {"name": "a"}, 403, content_type=content_type)["detail"]
     caller.post("clusters/", {"name": "a"}, 201, content_type=content_type, headers=headers)
+
+
+@pytest.mark.parametrize("address", ["/", "/metrics", "/graphql/", "/api/schema/"])
+def test_a_browser_is_sent_to_sign_in_unless_it_gave_a_token(address):
+    browser = Client(headers={"Accept": "text/html"})
+    assert browser.get(address).url == f"/sign-in/?next={address}"
+    assert browser.get(address, headers={"Authorization": "Bearer wrong"}).status_code == 401
+    assert browser.get("/api/v1/me/").status_code == 401
