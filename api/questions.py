@@ -1,5 +1,6 @@
 """Where every front door asks its questions: at once, or as a job."""
 
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -19,7 +20,17 @@ from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs
 from tasks.analyses.questions import context_for, read
 
-__all__ = ["answer", "ask", "cancel", "context_for", "fixes_for", "read", "submit", "with_subject"]
+__all__ = [
+    "answer",
+    "ask",
+    "ask_and_save",
+    "cancel",
+    "context_for",
+    "fixes_for",
+    "read",
+    "submit",
+    "with_subject",
+]
 
 MAX_VERDICTS = 100_000_000
 """Pods times nodes that an answer may explain. Each pair takes about ten bytes until it is sent."""
@@ -44,11 +55,25 @@ def ask(
     )
 
 
+def ask_and_save(
+    user: object,
+    cluster: Cluster,
+    question: Question[RequestT, Any],
+    request: RequestT,
+    revision: int | None = None,
+) -> Analysis:
+    """Like `ask`, but stores the result as a finished analysis whose `code` can be shared."""
+    snapshot = allowance.snapshot_at(user, cluster, revision, heavy=request.is_heavy)
+    result = partial(answer, cluster, snapshot, question, request, jobs.MAX_VERDICTS)
+    return jobs.share(cluster, question, request, allowance.name_of(user), result)
+
+
 def answer(
     cluster: Cluster,
     snapshot: past.HistoricalSnapshot,
     question: Question[RequestT, ResultT],
     request: RequestT,
+    max_verdicts: int | None = None,
 ) -> ResultT:
     """Like `ask`, for a caller that has charged the user and has the state already."""
     deadline = monotonic() + settings.WHAT_IF_SECONDS
@@ -58,7 +83,9 @@ def answer(
             raise _OutOfTime
 
     try:
-        with context_for(cluster, snapshot, request, progress=progress, max_verdicts=MAX_VERDICTS) as context:
+        with context_for(
+            cluster, snapshot, request, progress=progress, max_verdicts=max_verdicts or MAX_VERDICTS
+        ) as context:
             return question.ask(context, request)
     except _OutOfTime:
         raise invalid(

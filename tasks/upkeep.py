@@ -9,8 +9,9 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from scheduler_core.store import history, log, samples, saved
+from scheduler_core.store import history, log, samples
 from scheduler_core.store.models import Cluster, Lease, Worker
+from tasks.analyses import jobs
 from tasks.binding.driver import due_reservations
 
 CHECKPOINT_CHANGES = 5000
@@ -41,5 +42,5 @@ def tidy() -> None:
         log.compact(cluster, timezone.now() - timedelta(hours=settings.LOG_HOURS))
         history.trim(cluster.pk, settings.HISTORY_ROWS)
         samples.trim(cluster, timezone.now())
-        saved.trim(cluster, timezone.now())
+        jobs.trim(cluster)
     Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()

@@ -56,7 +56,7 @@ class AnalysisSerializer(serializers.ModelSerializer[Analysis]):
         model = Analysis
         fields = [
             *("id", "question", "state", "done", "total", "ok", "error", "revision"),
-            *("asked_by", "created_at", "started_at", "finished_at"),
+            *("code", "asked_by", "created_at", "started_at", "finished_at"),
         ]
 
 

@@ -190,6 +190,10 @@ class QuestionResult(Result, kw_only=True):
         """The JSON form. A result that can be large gives it in pieces."""
         yield encode(self) + b"\n"
 
+    def for_saving(self, *, brief: bool) -> Self:
+        """The result as it is stored. A `brief` one may be cut to what a page can show."""
+        return self
+
 
 R = TypeVar("R", bound=Request)
 

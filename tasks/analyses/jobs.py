@@ -1,6 +1,7 @@
 """What front doors do with analyses: ask, read, cancel and apply. The row is the job."""
 
 import zlib
+from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
@@ -11,19 +12,25 @@ from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning import registry
-from scheduler_core.planning.question import Json, QuestionResult, encode, from_json
+from scheduler_core.planning.question import Json, QuestionResult, encode, from_json, refusal
 from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import RebalanceResult
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store import past
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Analysis, Cluster
+from scheduler_core.store.models.dashboard import new_code
 from tasks import clusters
 from tasks.analyses import questions
 from tasks.app import ANALYSIS
 from tasks.waking import wake_analyst
 
 KEPT_PER_CLUSTER = 200
+"""Of finished jobs, and as many of shared results."""
+SHARED_FOR = timedelta(days=30)
+MAX_SHARED_REQUEST_BYTES = 2**20
+MAX_VERDICTS = 500_000
+"""Pods times nodes that a saved result may explain. It is read back whole, so it is kept small."""
 _CALLERS_SHARE = 4
 
 
@@ -65,8 +72,41 @@ def _check_backlog(asked_by: str) -> None:
         raise BacklogError("Too many analyses are waiting (STOWAGE_WAITING_ANALYSES).")
 
 
-def packed(result: QuestionResult) -> bytes:
-    return zlib.compress(encode(result), 1)
+def share(
+    cluster: Cluster,
+    question: Question[RequestT, Any],
+    request: RequestT,
+    asked_by: str,
+    ask: Callable[[], QuestionResult],
+) -> Analysis:
+    """Stores the result of `ask` as a finished analysis, with a code for its link. Raises InputError."""
+    stored, config = questions.storable(request)
+    if len(encode(stored)) > MAX_SHARED_REQUEST_BYTES:
+        raise refusal("", "a saved question holds up to 1 MiB of objects; ask this one on the command line")
+    started = timezone.now()
+    row = cluster.analyses.create(
+        code=new_code(),
+        question=question.name,
+        request=stored,
+        config=config,
+        asked_by=asked_by,
+        created_at=started,
+        started_at=started,
+        **finished_with(ask(), brief=True),
+    )
+    trim(cluster)
+    return row
+
+
+def finished_with(result: QuestionResult, *, brief: bool = False) -> dict[str, Any]:
+    """The fields of an analysis that has this result."""
+    return {
+        "state": Analysis.State.DONE,
+        "ok": result.ok,
+        "revision": result.revision,
+        "result": zlib.compress(encode(result.for_saving(brief=brief)), 1),
+        "finished_at": timezone.now(),
+    }
 
 
 def request_of(job: Analysis) -> Any:
@@ -116,7 +156,9 @@ def apply_plan(job: Analysis, fork: str = "") -> tuple[Cluster, clusters.Applied
 
 
 def trim(cluster: Cluster) -> None:
-    finished = cluster.analyses.exclude(state__in=Analysis.UNFINISHED)
-    finished.filter(finished_at__lt=timezone.now() - timedelta(hours=settings.ANALYSIS_HOURS)).delete()
-    for newest_dropped in finished.order_by("-id").values_list("id", flat=True)[KEPT_PER_CLUSTER:][:1]:
-        finished.filter(id__lte=newest_dropped).delete()
+    """Jobs and shared results are counted apart, so that many jobs cannot push out a link."""
+    for is_job, kept_for in ((True, timedelta(hours=settings.ANALYSIS_HOURS)), (False, SHARED_FOR)):
+        finished = cluster.analyses.filter(code__isnull=is_job).exclude(state__in=Analysis.UNFINISHED)
+        finished.filter(finished_at__lt=timezone.now() - kept_for).delete()
+        for newest_dropped in finished.order_by("-id").values_list("id", flat=True)[KEPT_PER_CLUSTER:][:1]:
+            finished.filter(id__lte=newest_dropped).delete()

@@ -25,8 +25,6 @@ logger = logging.getLogger(__name__)
 State = Analysis.State
 MAX_TRIES = 3
 REPORT_SECONDS = 0.25
-MAX_VERDICTS = 500_000
-"""Pods times nodes that a job may explain. Its result is read back whole, so it is kept small."""
 
 stopping = threading.Event()
 """Set when the worker is told to stop."""
@@ -105,7 +103,7 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
     def ask() -> QuestionResult:
         request, snapshot = jobs.request_of(job), past.snapshot_at(job.cluster, job.revision)
         with questions.context_for(
-            job.cluster, snapshot, request, progress=watch, max_verdicts=MAX_VERDICTS
+            job.cluster, snapshot, request, progress=watch, max_verdicts=jobs.MAX_VERDICTS
         ) as context:
             result: QuestionResult = registry.get(job.question).ask(context, request)
         return result
@@ -130,10 +128,4 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
 def _ending(result: QuestionResult | str) -> dict[str, Any]:
     if isinstance(result, str):
         return {"state": State.FAILED, "error": result, "finished_at": timezone.now()}
-    return {
-        "state": State.DONE,
-        "ok": result.ok,
-        "revision": result.revision,
-        "result": jobs.packed(result),
-        "finished_at": timezone.now(),
-    }
+    return jobs.finished_with(result)

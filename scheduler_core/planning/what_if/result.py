@@ -2,15 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Self
 
-from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
+from scheduler_core.objects.requests import Amounts, pod_requests
 from scheduler_core.planning.answer import AffectedPod, BlockedEviction, PlacementReport, RolloutReport
-from scheduler_core.planning.question import QuestionResult, encode
+from scheduler_core.planning.question import QuestionResult, Result, encode
 
 _CHUNK_BYTES = 256 * 1024
+MAX_SHOWN = 1000
+_MAX_BREAKS = 20
+
+
+class PreemptionBrief(Result):
+    """Why a preemption picks its node, and which of the victims' rules it breaks."""
+
+    rule: str
+    breaks: list[str]
+
+
+class WhatIfDetails(Result):
+    """What a what-if's page draws besides its placements. The counts include pods that are not listed."""
+
+    arrivals: dict[str, int]
+    evictions: dict[str, int]
+    """Both by node."""
+    requests: dict[str, Amounts]
+    preemptions: dict[str, PreemptionBrief]
+    """Both by pod."""
 
 
 class WhatIfResult(QuestionResult):
@@ -28,6 +49,7 @@ class WhatIfResult(QuestionResult):
     ]
     rollouts: list[RolloutReport]
     placements: list[PlacementReport]
+    saved_details: Annotated[WhatIfDetails | UnsetType, Meta(description="Only in a saved result.")] = UNSET
 
     @classmethod
     def of(
@@ -45,11 +67,36 @@ class WhatIfResult(QuestionResult):
         summary = {"scheduled": 0, "preempts": 0, "unschedulable": 0, **counts}
         return cls(summary, blocked, lost, stuck, rollouts, placements, ok=ok)
 
+    def details(self) -> WhatIfDetails:
+        if self.saved_details is not UNSET:
+            return self.saved_details
+        placed = [(each.node, each) for each in self.placements if each.node]
+        shown = self._trouble_first()[:MAX_SHOWN]
+        return WhatIfDetails(
+            arrivals=Counter(node for node, _ in placed),
+            evictions=Counter(node for node, each in placed for _ in each.victims),
+            requests={
+                each.pod: pod_requests(each.subject.spec) for each in shown if each.node and each.subject
+            },
+            preemptions={
+                each.pod: PreemptionBrief(
+                    report.rule.message, [one.message for one in report.breaks[:_MAX_BREAKS]]
+                )
+                for each in self.placements
+                if (report := each.preemption)
+            },
+        )
+
+    def for_saving(self, *, brief: bool) -> Self:
+        placements = self._trouble_first()[:MAX_SHOWN] if brief else self.placements
+        return replace(self, placements=placements, saved_details=self.details())
+
+    def _trouble_first(self) -> list[PlacementReport]:
+        return sorted(self.placements, key=lambda each: each.outcome == "scheduled")
+
     def json_chunks(self) -> Iterator[bytes]:
         """In pieces, because with explanations it grows with pods times nodes."""
-        head = {"revision": self.revision, "ok": self.ok, "warnings": self.warnings} | asdict(self)
-        del head["placements"]
-        buffer = bytearray(encode(head)[:-1] + b',"placements":[')
+        buffer = bytearray(encode(replace(self, placements=UNSET))[:-1] + b',"placements":[')
         for index, placement in enumerate(self.placements):
             buffer += b",\n" if index else b"\n"
             buffer += encode(placement)

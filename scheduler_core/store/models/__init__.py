@@ -2,7 +2,7 @@
 
 from scheduler_core.store.models.analyses import Analysis, SavedHeadroom
 from scheduler_core.store.models.clusters import Checkpoint, Cluster, LogEntry
-from scheduler_core.store.models.dashboard import Sample, SavedWhatIf
+from scheduler_core.store.models.dashboard import Sample
 from scheduler_core.store.models.history import Attempt, Event, Histogram, Preemption, Tally
 from scheduler_core.store.models.live import Check, Connection, Write
 from scheduler_core.store.models.objects import (
@@ -39,7 +39,6 @@ __all__ = [
     "Reservation",
     "Sample",
     "SavedHeadroom",
-    "SavedWhatIf",
     "Tally",
     "TopologyLink",
     "Worker",

@@ -7,6 +7,8 @@ from scheduler_core.store.models.clusters import ClusterRow
 
 
 class Analysis(ClusterRow):
+    """A question and its saved result: a job for a worker, or an answer that was given at once."""
+
     class State(models.TextChoices):
         WAITING = "waiting"
         RUNNING = "running"
@@ -16,6 +18,13 @@ class Analysis(ClusterRow):
 
     UNFINISHED = (State.WAITING, State.RUNNING)
 
+    code = models.CharField(
+        max_length=16,
+        blank=True,
+        null=True,
+        unique=True,
+        help_text="Names a result that was saved to be shared by a link. A job has none.",
+    )
     question = models.CharField(max_length=32)
     request = models.JSONField(help_text="As checked, without secrets.")
     config = models.JSONField(null=True, help_text="In place of the cluster's scheduler config.")

@@ -3,12 +3,12 @@
 import secrets
 
 from django.db import models
-from django.utils import timezone
 
 from scheduler_core.store.models.clusters import ClusterRow
 
 
 def new_code() -> str:
+    """For `Analysis.code`. Migration 0005 imports it from here."""
     return secrets.token_hex(8)
 
 
@@ -29,21 +29,3 @@ class Sample(ClusterRow):
 
     def __str__(self) -> str:
         return f"sample at {self.time}"
-
-
-class SavedWhatIf(ClusterRow):
-    """A what-if that was asked on the dashboard, kept so that its link can be shared."""
-
-    code = models.CharField(max_length=16, unique=True, default=new_code)
-    asker = models.TextField()
-    # Text, because jsonb would reorder the keys.
-    manifests = models.TextField(help_text="A JSON list of the objects as read, so without secrets.")
-    result = models.JSONField(help_text="The answer, cut to what its page shows.")
-    created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        default_related_name = "saved_what_ifs"
-        indexes = [models.Index(fields=["cluster", "id"], name="saved_what_if_order")]
-
-    def __str__(self) -> str:
-        return self.code

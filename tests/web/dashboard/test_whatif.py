@@ -3,12 +3,11 @@ import json
 import pytest
 from django.utils import timezone
 
-from scheduler_core.store import saved
-from scheduler_core.store.models import Cluster, SavedWhatIf
+from scheduler_core.store.models import Analysis, Cluster
+from tasks.analyses import jobs
 from tests.support.builders import deployment, node, pod, priority_class
 from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor, words
-from web.dashboard import whatif_results
 
 pytestmark = pytest.mark.django_db
 
@@ -51,7 +50,7 @@ def test_no_secret_is_stored_and_what_is_stored_can_be_asked_again():
     manifest["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": "hunter2"}}
     code = ask(manifest=f"{json.dumps(manifest)}\n{json.dumps(secret)}").context["saved"].code
-    assert "hunter2" not in str(list(SavedWhatIf.objects.values()))
+    assert "hunter2" not in str([(each.request, jobs.result_json(each)) for each in Analysis.objects.all()])
     again = ask(manifest=Visitor().get("what-if/", like=code).context["manifest"])
     assert again.context["result"]["summary"]["scheduled"] == 2
 
@@ -70,12 +69,12 @@ def test_no_secret_is_stored_and_what_is_stored_can_be_asked_again():
 def test_bad_input_is_named_and_not_stored(form, complaint):
     new_cluster("prod", node("n1"))
     assert complaint in words(ask(**form))
-    assert not SavedWhatIf.objects.exists()
+    assert not Analysis.objects.exists()
 
 
 def test_saved_answers_are_bounded_in_size_number_and_age(monkeypatch):
-    monkeypatch.setattr(whatif_results, "MAX_PLACEMENTS", 2)
-    monkeypatch.setattr(saved, "MOST", 2)
+    monkeypatch.setattr("scheduler_core.planning.what_if.result.MAX_SHOWN", 2)
+    monkeypatch.setattr(jobs, "KEPT_PER_CLUSTER", 2)
     new_cluster("prod", node("n1"))
     oldest, _, newest = (ask(replicas="5") for _ in range(3))
     assert [each["outcome"] for each in newest.context["result"]["placements"]] == [
@@ -84,5 +83,6 @@ def test_saved_answers_are_bounded_in_size_number_and_age(monkeypatch):
     ]
     assert "Scheduled 4 of 5 pods" in words(newest)
     Visitor().get(route_of(oldest), 404)
-    saved.trim(Cluster.objects.get(), timezone.now() + saved.KEPT)
-    assert not SavedWhatIf.objects.exists()
+    Analysis.objects.update(finished_at=timezone.now() - jobs.SHARED_FOR)
+    jobs.trim(Cluster.objects.get())
+    assert not Analysis.objects.exists()
