@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Count, F, Max, Q, QuerySet, Window
+from django.db.models import Count, F, Max, OuterRef, Q, QuerySet, Subquery, Window
 from django.db.models.functions import RowNumber
 from django.http import Http404
 
@@ -26,7 +26,10 @@ def row_of(cluster: Cluster, ref: Ref) -> Any:
 
 
 def with_requested(cluster: Cluster, nodes: Sequence[Any]) -> Sequence[Any]:
-    """Gives each node `requested`: what its pods request in all, and their number under `pods`."""
+    """Gives each node `requested`: what its pods request in all, and their number under `pods`.
+
+    It sums rows where `inspection.load` sums a snapshot, so that a page of nodes never loads a whole cluster.
+    """
     totals = {node.name: Counter(cpu=0, memory=0, pods=0) for node in nodes}
     holding_room = cluster.pods.filter(node__in=list(totals)).exclude(state=PodState.FINISHED)
     for name, requests, pods in holding_room.values_list("node", "requests").annotate(Count("id")).order_by():
@@ -43,14 +46,16 @@ def queue(cluster: Cluster) -> QuerySet[QueueEntry]:
     return cluster.queue_entries.annotate(place=place).order_by("queue", *order)
 
 
+def with_places(entries: QuerySet[QueueEntry]) -> QuerySet[Any]:
+    """Gives each entry its `place` in its whole queue. It counts for each, so it is for a few entries."""
+    cluster, queue, priority, position = map(OuterRef, ("cluster", "queue", "priority", "position"))
+    ahead = Q(priority__gt=priority) | Q(priority=priority, position__lte=position)
+    line = QueueEntry.objects.filter(ahead, cluster=cluster, queue=queue).values("queue")
+    return entries.annotate(place=Subquery(line.annotate(count=Count("id")).values("count")))
+
+
 def queue_entry(cluster: Cluster, pod: str) -> QueueEntry | None:
-    """One pod's entry, with its `place`."""
-    entries = cluster.queue_entries
-    if (entry := entries.filter(pod=pod).first()) is None:
-        return None
-    ahead = Q(priority__gt=entry.priority) | Q(priority=entry.priority, position__lt=entry.position)
-    entry.place = entries.filter(ahead, queue=entry.queue).count() + 1  # type: ignore[attr-defined]
-    return entry
+    return with_places(cluster.queue_entries.filter(pod=pod)).first()
 
 
 def has_victim(pod: str) -> Q:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 
 from django.db.models import Count
@@ -16,6 +16,7 @@ from prometheus_client.utils import floatToGoString
 
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import (
+    Analysis,
     Check,
     Cluster,
     Connection,
@@ -24,14 +25,25 @@ from scheduler_core.store.models import (
     Pod,
     PodState,
     QueueEntry,
+    SavedHeadroom,
     Tally,
     Write,
 )
 from tasks.app import ANALYSIS, ROLES
 from tasks.measures import MEASURES, RESULTS
-from web.analysis_metrics import analysis_figures
 
 Samples = Mapping[tuple[str, ...], float]
+
+# A question with no answer has no sample, which an alert can tell from an answer of 0.
+_HEADROOM: dict[str, tuple[str, Callable[[SavedHeadroom], float | None]]] = {
+    "replicas": ("How many more replicas, or sets of a mix, fit.", lambda each: each.count),
+    "ok": ("1 if at least as many fit as the question asks for.", lambda each: each.ok),
+    "failed": ("1 if the question can no longer be answered.", lambda each: bool(each.error)),
+    "lag_revisions": (
+        "Changes to the cluster since it was measured.",
+        lambda each: each.cluster.revision - (each.revision or 0),
+    ),
+}
 
 
 @require_safe
@@ -47,7 +59,7 @@ class _DatabaseCollector(Collector):
         yield from _totals(names)
         yield from _histograms()
         yield from _connections()
-        yield from analysis_figures()
+        yield from _analyses()
         yield _family(
             "stowage_revision", "The number of the last change.", {(n,): last for n, last, _ in progress}
         )
@@ -144,6 +156,18 @@ def _connections() -> Iterator[Metric]:
     counts = waiting.values_list("cluster__name", "action").annotate(Count("id")).order_by()
     pending: Samples = {(cluster, action): count for cluster, action, count in counts}
     yield _family("stowage_live_pending_writes", "Writes yet to be sent.", pending, ["cluster", "action"])
+
+
+def _analyses() -> Iterator[Metric]:
+    rows = SavedHeadroom.objects.select_related("cluster").defer("request", "cluster__config")
+    saved = {(each.cluster.name, each.name): each for each in rows}
+    for name, (meaning, figure) in _HEADROOM.items():
+        samples: Samples = {key: value for key, each in saved.items() if (value := figure(each)) is not None}
+        yield _family(f"stowage_headroom_{name}", meaning, samples, ["cluster", "question"])
+    unfinished = Analysis.objects.filter(state__in=Analysis.UNFINISHED)
+    counts = dict(unfinished.values_list("state").annotate(Count("id")).order_by())
+    samples = {(state.value,): counts.get(state, 0) for state in Analysis.UNFINISHED}
+    yield _family("stowage_analyses", "Analyses that have not finished.", samples, ["state"])
 
 
 def _family(name: str, meaning: str, samples: Samples, labels: list[str] | None = None) -> Metric:

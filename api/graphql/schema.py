@@ -43,7 +43,7 @@ class Query:
 
 class QuietSchema(strawberry.Schema):
     def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
-        """A client's mistakes do not belong in the log. api.graphql.errors logs the server's."""
+        """A client's mistakes do not belong in the log. api.graphql.running logs the server's."""
 
 
 schema = QuietSchema(

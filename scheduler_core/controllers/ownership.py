@@ -1,4 +1,7 @@
-"""Which objects belong to a workload, even when a dump lacks the owners in between."""
+"""Which objects a workload's controller acts on, even when a dump lacks the owners in between.
+
+It is stricter than `objects.owners`, which only names a workload: here a pod must match the selector.
+"""
 
 from msgspec.structs import replace
 

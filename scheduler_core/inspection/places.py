@@ -12,8 +12,8 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 
 
-class Place(NamedTuple):
-    """A domain or a switch, with the rows of its nodes."""
+class NodeSet(NamedTuple):
+    """A domain, a switch or a single node, with the rows of its nodes."""
 
     name: str
     rows: Ints
@@ -22,6 +22,10 @@ class Place(NamedTuple):
     @property
     def label(self) -> str:
         return self.name.partition("=")[0]
+
+    @property
+    def value(self) -> str:
+        return self.name.partition("=")[2]
 
 
 class Places:
@@ -43,9 +47,9 @@ class Places:
         return frozenset(self._network.vertices)
 
     @cached_property
-    def switches(self) -> dict[str, Place]:
+    def switches(self) -> dict[str, NodeSet]:
         below = {
-            name: Place(name, domain.rows, tier.level)
+            name: NodeSet(name, domain.rows, tier.level)
             for tier in self._network.tiers()
             for domain in tier.domains
             for name in domain.name.split("+")
@@ -53,22 +57,24 @@ class Places:
         # Outside the tiers lie the root of a derived graph, and given switches that no node reaches.
         rest = self._table.all_rows[: 0 if self._network.source == "links" else None]
         names = sorted(each.name for each in self.vertices if each.kind == "switch")
-        return {name: below.get(name) or Place(name, rest) for name in names}
+        return {name: below.get(name) or NodeSet(name, rest) for name in names}
 
     @cached_property
-    def domains(self) -> dict[str, Place]:
+    def domains(self) -> dict[str, NodeSet]:
         """Those of the topology labels, and those that links end at."""
         network = self._network
         tiers = network.tiers() if network.source in ("labels", "kueue") else network.label_tiers()
         found = {
-            each.name: Place(each.name, each.rows, tier.level) for tier in tiers for each in tier.domains
+            each.name: NodeSet(each.name, each.rows, tier.level) for tier in tiers for each in tier.domains
         }
         for vertex in self.vertices:
             if vertex.kind == "domain" and vertex.name not in found:
-                found[vertex.name] = self._plain(vertex.name) or Place(vertex.name, self._table.all_rows[:0])
+                found[vertex.name] = self._plain(vertex.name) or NodeSet(
+                    vertex.name, self._table.all_rows[:0]
+                )
         return dict(sorted(found.items()))
 
-    def domain(self, name: str) -> Place | None:
+    def domain(self, name: str) -> NodeSet | None:
         return self.domains.get(name) or self._plain(name)
 
     def domains_of_label(self, label: str) -> list[str]:
@@ -76,11 +82,11 @@ class Places:
             return known
         return sorted(f"{label}={value}" for value in self._table.domains(label).values[1:])
 
-    def domains_around(self, row: int) -> list[Place]:
+    def domains_around(self, row: int) -> list[NodeSet]:
         """Tightest first."""
         return self._by_row.get(row, [])
 
-    def parent(self, place: Place) -> Place | None:
+    def parent(self, place: NodeSet) -> NodeSet | None:
         """The tightest other domain that holds all of its nodes."""
         around = self.domains_around(int(place.rows[0])) if len(place.rows) else []
         wider = (each for each in around if _width(each) > _width(place))
@@ -95,20 +101,20 @@ class Places:
         return found
 
     @cached_property
-    def _by_row(self) -> dict[int, list[Place]]:
+    def _by_row(self) -> dict[int, list[NodeSet]]:
         found = defaultdict(list)
         for place in sorted(self.domains.values(), key=_width):
             for row in place.rows.tolist():
                 found[row].append(place)
         return found
 
-    def _plain(self, name: str) -> Place | None:
+    def _plain(self, name: str) -> NodeSet | None:
         label, equals, value = name.partition("=")
         domains = self._table.domains(label)
         if not equals or value not in domains.number_of:
             return None
-        return Place(name, np.flatnonzero(domains.of_node == domains.number_of[value]))
+        return NodeSet(name, np.flatnonzero(domains.of_node == domains.number_of[value]))
 
 
-def _width(place: Place) -> tuple[int, int, str]:
+def _width(place: NodeSet) -> tuple[int, int, str]:
     return len(place.rows), place.tier or 0, place.name

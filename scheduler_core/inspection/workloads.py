@@ -15,7 +15,7 @@ from scheduler_core.objects.workloads import Workload
 WORKLOAD_KINDS = {name: kind for name, kind in KINDS.items() if issubclass(kind, Workload | VolcanoJob)}
 
 
-class WorkloadInfo(NamedTuple):
+class WorkloadEntry(NamedTuple):
     """A workload by name, with its object if the cluster has that."""
 
     kind: str
@@ -44,12 +44,12 @@ class WorkloadIndex:
             name = self._names[key] = str(workload_of(self._catalog, pod) or "")
         return name
 
-    def info(self, ref: Ref) -> WorkloadInfo:
+    def info(self, ref: Ref) -> WorkloadEntry:
         stored = self._catalog.find(ref)
         namespace, _, name = ref.key.partition("/")
-        return WorkloadInfo(*ref, namespace, name, stored.metadata.labels if stored else {}, stored)
+        return WorkloadEntry(*ref, namespace, name, stored.metadata.labels if stored else {}, stored)
 
-    def find(self, ref: Ref) -> WorkloadInfo | None:
+    def find(self, ref: Ref) -> WorkloadEntry | None:
         return self.info(ref) if self._catalog.find(ref) or ref in self.all else None
 
     @cached_property

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from django.core.paginator import Page
-from django.db.models import Count, OuterRef, Q, Subquery
+from django.db.models import Count, Q
 from django.utils import timezone
 
+from api import queries
 from web.dashboard.base import PAGE_SIZE, ClusterPage, Context
 from web.dashboard.causes import left_to_others
 
@@ -58,7 +59,8 @@ class QueuesPage(ClusterPage):
         entries, search = self.cluster.queue_entries.filter(queue=queue), self.asked("q")
         found = entries.filter(Q(pod__icontains=search) | Q(message__icontains=search)) if search else entries
         page = self.paged(found.order_by("-priority", "position"), queue, size)
-        places = self._places(queue, [entry.pk for entry in page]) if search else {}
+        shown = queries.with_places(entries.filter(pk__in=[entry.pk for entry in page]))
+        places = dict(shown.values_list("pk", "place")) if search else {}
         now = timezone.now()
         for place, entry in enumerate(page, page.start_index()):
             entry.place = places.get(entry.pk, place)
@@ -66,12 +68,3 @@ class QueuesPage(ClusterPage):
                 max((entry.backoff_until - now).total_seconds(), 0) if entry.backoff_until else 0
             )
         return page
-
-    def _places(self, queue: str, ids: list[int]) -> dict[int, int]:
-        entries = self.cluster.queue_entries.filter(queue=queue)
-        priority = OuterRef("priority")
-        ahead = entries.filter(
-            Q(priority__gt=priority) | Q(priority=priority, position__lte=OuterRef("position"))
-        )
-        place = Subquery(ahead.values("queue").annotate(count=Count("id")).values("count"))
-        return dict(entries.filter(pk__in=ids).annotate(place=place).values_list("pk", "place"))

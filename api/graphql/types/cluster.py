@@ -40,7 +40,6 @@ Search = Annotated[str | None, strawberry.argument(description="Part of the name
 Document = Annotated[JSON | None, strawberry.argument(description="As JSON, or as YAML in a string.")]
 
 _FAIR = SortOrder("fair queues", attrgetter("name"))
-_SWITCHES = SortOrder("switches", attrgetter("name"))
 
 
 def _found(value: T | None, kind: str, name: str) -> T:
@@ -82,11 +81,8 @@ class NetworkFields(ClusterFields):
     def domains(
         self, label: str | None = None, search: Search = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[vertices.DomainType]:
-        names = (
-            list(self.cluster.places.domains)
-            if label is None
-            else self.cluster.places.domains_of_label(label)
-        )
+        places = self.cluster.places
+        names = list(places.domains) if label is None else places.domains_of_label(label)
         return vertices.domains(self.cluster, names, search, first, after)
 
     @strawberry.field(description="By `label=value`.")
@@ -99,11 +95,12 @@ class NetworkFields(ClusterFields):
     ) -> Page[vertices.SwitchType]:
         keep = filters.SwitchFilterSet.test(self.cluster, search=search, tier=tier)
         places = list(self.cluster.places.switches.values())
-        return page(places, _SWITCHES, lambda each: vertices.switch(self.cluster, each), first, after, keep)
+        return vertices.SwitchType.page(self.cluster, places, first, after, keep)
 
     @strawberry.field
     def switch(self, name: str) -> vertices.SwitchType | None:
-        return vertices.switch(self.cluster, _found(self.cluster.places.switches.get(name), "switch", name))
+        found = _found(self.cluster.places.switches.get(name), "switch", name)
+        return vertices.SwitchType.of(self.cluster, found)
 
     @strawberry.field
     def links(
@@ -285,9 +282,8 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
         after: After = None,
     ) -> Page[history.QueueEntryType]:
         keep = filters.QueueFilterSet.test(self.cluster, queue=queue)
-        return history.QueueEntryType.page(
-            self.cluster, list(self.cluster.queue.values()), first, after, keep
-        )
+        entries = list(self.cluster.queue.values())
+        return history.QueueEntryType.page(self.cluster, entries, first, after, keep)
 
     @strawberry.field(description="Newest first.")
     def preemptions(

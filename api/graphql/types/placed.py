@@ -15,7 +15,7 @@ from api.graphql.types import batch, history, network, refs, spreading, vertices
 from api.graphql.types.base import SubjectType
 from api.inspection import RECENT, StoredCluster
 from scheduler_core.inspection.spread import distinct_constraints
-from scheduler_core.inspection.workloads import WorkloadInfo
+from scheduler_core.inspection.workloads import WorkloadEntry
 from scheduler_core.objects import pod as objects
 from scheduler_core.objects import policy
 from scheduler_core.objects.kinds import to_manifest
@@ -98,7 +98,7 @@ class PodType(SubjectType[objects.Pod]):
 
 
 @strawberry.type(name="Workload", description="An object whose controller makes pods.")
-class WorkloadType(SubjectType[WorkloadInfo]):
+class WorkloadType(SubjectType[WorkloadEntry]):
     order = SortOrder("workloads", attrgetter("key", "kind"), tuple[str, str])
     kind: str = strawberry.field(
         description="With its API group if it is not built in: Job.batch.volcano.sh."
@@ -123,9 +123,8 @@ class WorkloadType(SubjectType[WorkloadInfo]):
     def pods(
         self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[PodType]:
-        return PodType.page(
-            self.cluster, self.cluster.workloads.pods_of(self.subject.ref), first, after, filter
-        )
+        pods = self.cluster.workloads.pods_of(self.subject.ref)
+        return PodType.page(self.cluster, pods, first, after, filter)
 
     @strawberry.field(description="Those that its pods state.")
     def spread_constraints(self) -> list[refs.SpreadConstraintType]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import ClassVar
 
 import strawberry
 from strawberry.scalars import JSON
@@ -12,11 +13,12 @@ from api.graphql.filters import LinkFilter, NodeFilter, PodFilter
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
 from api.graphql.scalars import Long, as_is, micros
 from api.graphql.types import gpus, history, network, placed, refs
+from api.graphql.types.base import SubjectType
 from api.inspection import RECENT, StoredCluster
 from api.problems import invalid
 from scheduler_core import network as graph
 from scheduler_core.inspection.load import loads
-from scheduler_core.inspection.places import Place
+from scheduler_core.inspection.places import NodeSet
 from scheduler_core.objects import node as objects
 from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.kinds import to_manifest
@@ -42,33 +44,33 @@ class CapacityType:
 def capacity_of(cluster: StoredCluster, rows: Ints, resource: str | None) -> list[CapacityType]:
     infos = cluster.state.nodes.infos
     names = {name for row in rows.tolist() for name in infos[row].allocatable}
-    return list(
-        map(as_is, loads(cluster.state, sorted(names if resource is None else names & {resource}), rows))
-    )
+    wanted = sorted(names if resource is None else names & {resource})
+    return list(map(as_is, loads(cluster.state, wanted, rows)))
 
 
 @strawberry.interface(name="Vertex", description="A node, a switch or a domain.")
-class VertexType:
-    cluster: strawberry.Private[StoredCluster]
-    rows: strawberry.Private[Ints]
+class VertexType(SubjectType[NodeSet]):
+    vertex_kind: ClassVar[str]
     name: str
-    kind: str = strawberry.field(description="node, switch or domain.")
+
+    @strawberry.field(description="node, switch or domain.")
+    def kind(self) -> str:
+        return self.vertex_kind
 
     @property
     def in_graph(self) -> graph.Vertex:
-        return graph.Vertex(as_is(self.kind), self.name)
+        return graph.Vertex(as_is(self.vertex_kind), self.name)
 
     @property
     def node_names(self) -> list[str]:
-        return [self.cluster.state.nodes.names[row] for row in self.rows.tolist()]
+        return [self.cluster.state.nodes.names[row] for row in self.subject.rows.tolist()]
 
     @strawberry.field(description="The links that end at it.")
     def links(
         self, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
     ) -> Page[refs.LinkType]:
-        return network.LinkType.page(
-            self.cluster, sorted(self.cluster.network.links_at(self.in_graph)), first, after, filter
-        )
+        links = sorted(self.cluster.network.links_at(self.in_graph))
+        return network.LinkType.page(self.cluster, links, first, after, filter)
 
     @strawberry.field(description="The pods that take room on it, or on its nodes.")
     def pods(
@@ -78,7 +80,7 @@ class VertexType:
 
     @strawberry.field(description="Of every resource, or of the one named.")
     def capacity(self, resource: str | None = None) -> list[CapacityType]:
-        return capacity_of(self.cluster, self.rows, resource)
+        return capacity_of(self.cluster, self.subject.rows, resource)
 
     @strawberry.field(description="What would be lost if it failed. A domain fails with all its nodes.")
     def cut_off(self) -> refs.CutType:
@@ -87,35 +89,39 @@ class VertexType:
     @property
     def parts(self) -> list[graph.Vertex]:
         """What fails with it."""
-        nodes = [graph.Vertex("node", name) for name in self.node_names] if self.kind == "domain" else []
+        nodes = (
+            [graph.Vertex("node", name) for name in self.node_names] if self.vertex_kind == "domain" else []
+        )
         return [self.in_graph, *nodes] if self.in_graph in self.cluster.places.vertices else nodes
 
 
 @strawberry.type(name="Node")
 class NodeType(VertexType):
+    vertex_kind = "node"
+
     @property
-    def subject(self) -> objects.Node:
-        return self.cluster.state.nodes.node(self.rows.item())
+    def node(self) -> objects.Node:
+        return self.cluster.state.nodes.node(self.subject.rows.item())
 
     @strawberry.field
     def zone(self) -> str | None:
-        return self.subject.zone or None
+        return self.node.zone or None
 
     @strawberry.field
     def labels(self) -> JSON:
-        return JSON(self.subject.metadata.labels)
+        return JSON(self.node.metadata.labels)
 
     @strawberry.field(description="Whether it is cordoned.")
     def unschedulable(self) -> bool:
-        return self.subject.spec.unschedulable
+        return self.node.spec.unschedulable
 
     @strawberry.field(description="Each as key=value:effect.")
     def taints(self) -> list[str]:
-        return list(map(str, self.subject.spec.taints))
+        return list(map(str, self.node.spec.taints))
 
     @strawberry.field
     def manifest(self) -> JSON:
-        return JSON(to_manifest(self.subject))
+        return JSON(to_manifest(self.node))
 
     @strawberry.field(description="Null if it has none.")
     def gpus(self) -> refs.NodeGpusType | None:
@@ -123,7 +129,8 @@ class NodeType(VertexType):
 
     @strawberry.field(description="The topology's domains that it lies in, tightest first.")
     def domains(self) -> list[DomainType]:
-        return [domain(self.cluster, each) for each in self.cluster.places.domains_around(self.rows.item())]
+        around = self.cluster.places.domains_around(self.subject.rows.item())
+        return [DomainType.of(self.cluster, each) for each in around]
 
     @strawberry.field(description="The other nodes within a one-way latency such as `100us`, nearest first.")
     def nodes_within(
@@ -152,6 +159,7 @@ class NearbyNodeType:
 
 @strawberry.type(name="Switch")
 class SwitchType(VertexType):
+    vertex_kind, order = "switch", SortOrder("switches", attrgetter("name"))
     tier: int | None = strawberry.field(description="1 is next to the nodes. Null outside the tiers.")
 
     @strawberry.field(description="The nodes below it.")
@@ -165,7 +173,7 @@ class SwitchType(VertexType):
     name="Domain", description="The nodes that share a label's value. Its name is `label=value`."
 )
 class DomainType(VertexType):
-    place: strawberry.Private[Place]
+    vertex_kind = "domain"
     label: str
     value: str = strawberry.field(
         description="`a/r1` for a rack r1 of zone a, when another zone has one too."
@@ -179,8 +187,7 @@ class DomainType(VertexType):
 
     @strawberry.field(description="The tightest domain of the topology that holds it.")
     def parent(self) -> DomainType | None:
-        found = self.cluster.places.parent(self.place)
-        return domain(self.cluster, found) if found else None
+        return DomainType.or_none(self.cluster, self.cluster.places.parent(self.subject))
 
     @strawberry.field
     def children(self, first: First = PAGE_SIZE, after: After = None) -> Page[DomainType]:
@@ -191,34 +198,16 @@ def node(cluster: StoredCluster, name: str) -> NodeType | None:
     table = cluster.state.nodes
     if (row := table.row_of.get(name)) is None:
         return None
-    return NodeType(cluster=cluster, rows=table.all_rows[row : row + 1], name=name, kind="node")
-
-
-def switch(cluster: StoredCluster, place: Place) -> SwitchType:
-    return SwitchType(cluster=cluster, rows=place.rows, name=place.name, kind="switch", tier=place.tier)
-
-
-def domain(cluster: StoredCluster, place: Place) -> DomainType:
-    label, _, value = place.name.partition("=")
-    return DomainType(
-        cluster=cluster,
-        rows=place.rows,
-        name=place.name,
-        kind="domain",
-        place=place,
-        label=label,
-        value=value,
-    )
+    return NodeType.of(cluster, NodeSet(name, table.all_rows[row : row + 1]))
 
 
 def domain_named(cluster: StoredCluster, name: str) -> DomainType | None:
-    place = cluster.places.domain(name)
-    return domain(cluster, place) if place else None
+    return DomainType.or_none(cluster, cluster.places.domain(name))
 
 
 def vertex(cluster: StoredCluster, end: graph.Vertex) -> VertexType:
     if end.kind == "switch":
-        return switch(cluster, cluster.places.switches[end.name])
+        return SwitchType.of(cluster, cluster.places.switches[end.name])
     found: VertexType = as_is((node if end.kind == "node" else domain_named)(cluster, end.name))
     return found
 
