@@ -60,12 +60,13 @@ def measure(nodes: int) -> None:
     from api.accounts.credentials import issue_token
     from api.accounts.models import User
     from scheduler_core.manifests import read_manifests
+    from scheduler_core.store import warm
     from tasks import clusters
 
     call_command("migrate", verbosity=0)
     cluster = clusters.create("large")
     clusters.apply(cluster, read_manifests(list(manifests(nodes)), "cluster"))
-    clusters.snapshot(cluster)
+    warm.snapshot(cluster)
     secret = issue_token(User.objects.create(username="viewer", role="viewer"), "benchmark")[1]
     client = Client(headers={"Authorization": f"Bearer {secret}", "Host": "localhost"})
     rest = statistics.median(millis(lambda: client.get(_REST)) for _ in range(5))
@@ -75,8 +76,8 @@ def measure(nodes: int) -> None:
         first, *later = (
             millis(partial(client.post, "/graphql/", body, "application/json")) for _ in range(4)
         )
-        warm = statistics.median(later)
-        click.echo(f"{name:28} first {first:5.0f}, then {warm:4.0f} ms  {warm / rest:5.1f} x REST")
+        repeated = statistics.median(later)
+        click.echo(f"{name:28} first {first:5.0f}, then {repeated:4.0f} ms  {repeated / rest:5.1f} x REST")
 
 
 @click.command()

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from benchmarks.peer import create_all
-from tasks.live.client import Client, Credentials
+from tasks.live.client import ApiClient, Credentials
 from tests.support.builders import node, pod, resource
 from tests.support.real_cluster import SCHEDULER, RealCluster
 from tests.support.service import Service, until
@@ -47,7 +47,7 @@ def measure(
     create_all(
         plane, [pod(f"p{n}", name, cpu="100m", memory="128Mi", schedulerName=name) for n in range(pods)]
     )
-    client, root = Client(Credentials(str(plane.folder / "kubeconfig"))), f"/api/v1/namespaces/{name}"
+    client, root = ApiClient(Credentials(str(plane.folder / "kubeconfig"))), f"/api/v1/namespaces/{name}"
     with ThreadPoolExecutor() as pool:
         bound = pool.submit(_arrivals, client, f"{root}/pods", "spec.nodeName!=", pods)
         told = pool.submit(_arrivals, client, f"{root}/events", "reason=Scheduled", pods)
@@ -57,7 +57,7 @@ def measure(
     return Times(first - start, last - start, last_event - start)
 
 
-def _arrivals(client: Client, path: str, selector: str, count: int) -> tuple[float, float]:
+def _arrivals(client: ApiClient, path: str, selector: str, count: int) -> tuple[float, float]:
     """When the first and the last matching object appeared."""
     first, deadline = 0.0, time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""Background work that has to survive whatever goes wrong with it."""
+"""Background work that keeps going after errors."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ _REST_SECONDS = 1.0
 
 
 @contextmanager
-def riding_out_outages() -> Iterator[None]:
+def surviving_database_errors() -> Iterator[None]:
     """Gives up on work that the database failed, leaving a fresh connection for the next try."""
     try:
         db.close_old_connections()
@@ -38,7 +38,7 @@ def repeating(
         while not stopped.wait(pause):
             pause = max(seconds, _REST_SECONDS)
             try:
-                with riding_out_outages():
+                with surviving_database_errors():
                     chore()
                     pause = seconds
             except Exception:

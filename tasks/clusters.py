@@ -1,4 +1,4 @@
-"""What front doors do to clusters. A change is stored whole or not at all, and wakes the scheduler.
+"""The operations on clusters that the APIs share. A change is stored whole, and wakes the scheduler.
 
 Bad input raises InputError, and a cluster that was deleted meanwhile raises Cluster.DoesNotExist.
 """
@@ -23,30 +23,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.what_if.placing import pending_pods
 from scheduler_core.store import log, past, warm, writing
 from scheduler_core.store.models import Cluster, Connection, Lease
-from scheduler_core.store.warm import Snapshot, snapshot
 from tasks import schedulers
 from tasks.waking import wake
-
-__all__ = [
-    "Applied",
-    "NameTakenError",
-    "ReadOnlyError",
-    "Snapshot",
-    "apply",
-    "create",
-    "delete",
-    "delete_objects",
-    "edit",
-    "finish_pod",
-    "fork",
-    "hash_key",
-    "rename",
-    "require_sandbox",
-    "scheduler_for",
-    "set_config",
-    "snapshot",
-    "wake",
-]
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -60,6 +38,8 @@ class ReadOnlyError(InputError):
 
 
 class Applied(NamedTuple):
+    """The result of an edit: the new revision, its changes and any warnings."""
+
     revision: int
     changes: Sequence[Change]
     warnings: list[str]

@@ -17,7 +17,10 @@ _DEFAULT_TIMEOUT_SECONDS = 5
 
 
 class HttpExtenders:
-    """With `allowed_prefixes`, the configuration is not trusted: it may name only those URLs, and no file."""
+    """Calls extenders over HTTP.
+
+    With `allowed_prefixes`, the configuration is not trusted: it may name only those URLs, and no file.
+    """
 
     def __init__(self, allowed_prefixes: Sequence[str] | None) -> None:
         self._allowed = allowed_prefixes

@@ -45,7 +45,7 @@ def _advance(state: ClusterState, attempt: Attempt) -> None:
     if batch is None:
         raise past.CompactedError(Problem("cannot be replayed: its batch is no longer in the log"))
     earlier = log.Payload(log.Payload.unpack(batch.payload).objects[: attempt.position])
-    log.Entry(batch.revision, batch.author, earlier).apply_to(state)
+    log.DecodedLogEntry(batch.revision, batch.author, earlier).apply_to(state)
 
 
 def _described(decision: Decision) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from scheduler_core.store.models import Cluster
 from tasks import upkeep
 from tasks.app import app
 from tasks.binding.driver import bind_due
-from tasks.chores import riding_out_outages
+from tasks.chores import surviving_database_errors
 from tasks.scheduling.worker import SchedulingWorker
 from tasks.waking import wake, wake_binder
 
@@ -21,20 +21,20 @@ scheduling_worker = SchedulingWorker(WORKER)
 
 @app.task(name="stowage.schedule")
 def schedule(cluster_id: int) -> None:
-    with riding_out_outages():
+    with surviving_database_errors():
         scheduling_worker.schedule(cluster_id)
 
 
 @app.task(name="stowage.bind")
 def bind(cluster_id: int) -> None:
-    with riding_out_outages(), suppress(Cluster.DoesNotExist):
+    with surviving_database_errors(), suppress(Cluster.DoesNotExist):
         if bind_due(cluster_id):
             wake_binder(cluster_id)
 
 
 @app.task(name="stowage.sweep")
 def sweep() -> None:
-    with riding_out_outages():
+    with surviving_database_errors():
         for cluster_id in upkeep.to_schedule():
             wake(cluster_id, anyone=True)
         for cluster_id in upkeep.to_bind():
@@ -43,11 +43,11 @@ def sweep() -> None:
 
 @app.task(name="stowage.sample")
 def sample() -> None:
-    with riding_out_outages():
+    with surviving_database_errors():
         upkeep.sample()
 
 
 @app.task(name="stowage.tidy")
 def tidy() -> None:
-    with riding_out_outages():
+    with surviving_database_errors():
         upkeep.tidy()

@@ -20,7 +20,7 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Worker
 from tasks import measures, upkeep, waking
 from tasks.app import BEAT, BINDING, SCHEDULING, app
-from tasks.chores import repeating, riding_out_outages
+from tasks.chores import repeating, surviving_database_errors
 from tasks.tasks import WORKER, scheduling_worker
 
 THREADS = 4
@@ -56,7 +56,7 @@ def run(roles: Collection[str]) -> int:
 
 
 def _sign_off() -> None:
-    with riding_out_outages():
+    with surviving_database_errors():
         scheduling_worker.close()
         measures.flush()
         Worker.objects.filter(name=WORKER).delete()
@@ -96,10 +96,10 @@ def _heartbeat(roles: Collection[str]) -> None:
     """On a thread of its own, so that no amount of work in a cycle can cost a lease."""
     if SCHEDULING in roles:
         scheduling_worker.renew()
-    show_alive(WORKER, roles)
+    record_heartbeat(WORKER, roles)
 
 
-def show_alive(name: str, roles: Collection[str]) -> None:
+def record_heartbeat(name: str, roles: Collection[str]) -> None:
     row = Worker(name=name, roles=sorted(roles), seen_at=Now())
     Worker.objects.bulk_create(
         [row], update_conflicts=True, unique_fields=["name"], update_fields=["seen_at"]

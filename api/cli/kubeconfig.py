@@ -40,7 +40,7 @@ def kubeconfig_or_in_cluster(kubeconfig: str | None, context: str | None, in_clu
 
 
 def read_live(kubeconfig: str | None, context: str | None) -> Bundle:
-    from tasks.live.client import Client, Credentials
+    from tasks.live.client import ApiClient, Credentials
     from tasks.live.listing import read_cluster
 
-    return read_cluster(Client(Credentials(kubeconfig, context)))
+    return read_cluster(ApiClient(Credentials(kubeconfig, context)))

@@ -12,25 +12,27 @@ from scheduler_core.store.models import Attempt, Check, Event, Preemption, Tally
 _MAX_MESSAGE = 1024
 
 
-class Notice(NamedTuple):
+class PodEvent(NamedTuple):
+    """A Kubernetes event about a pod, before it is stored or sent."""
+
     pod: Pod
     reason: Literal["Scheduled", "FailedScheduling", "Preempted"]
     message: str
 
     @classmethod
-    def scheduled(cls, pod: Pod) -> "Notice":
+    def scheduled(cls, pod: Pod) -> "PodEvent":
         return cls(pod, "Scheduled", f"Successfully assigned {pod.key} to {pod.spec.node_name}")
 
 
 def shortened(message: str) -> str:
-    """To what an event can hold."""
+    """The message, cut to the length that an event can hold."""
     encoded = message.encode(errors="replace")
     if len(encoded) <= _MAX_MESSAGE:
         return message
     return f"{encoded[: _MAX_MESSAGE - 4].decode(errors='ignore')} ..."
 
 
-def add_events(cluster_id: int, notices: Iterable[Notice], now: datetime) -> None:
+def add_events(cluster_id: int, notices: Iterable[PodEvent], now: datetime) -> None:
     rows = [
         {
             "cluster_id": cluster_id,

@@ -39,7 +39,9 @@ class Payload(msgspec.Struct):
         return msgspec.json.decode(zlib.decompress(packed), type=cls)
 
 
-class Entry(NamedTuple):
+class DecodedLogEntry(NamedTuple):
+    """One revision of the log, read back from its row."""
+
     revision: int
     author: str
     payload: Payload
@@ -60,14 +62,14 @@ def pack(changes: Iterable[Change], config: Config | UnsetType) -> bytes:
     return Payload(objects, config).pack()
 
 
-def entries(cluster_id: int, after: int, until: int) -> list[Entry]:
+def entries(cluster_id: int, after: int, until: int) -> list[DecodedLogEntry]:
     if until == after:
         return []
     rows = LogEntry.objects.filter(cluster_id=cluster_id, revision__gt=after, revision__lte=until)
     found = rows.order_by("revision").values_list("revision", "author", "payload")
     if len(found) != until - after:
         raise RevisionGoneError(f"The log does not hold revisions {after + 1} to {until}.")
-    return [Entry(revision, author, Payload.unpack(payload)) for revision, author, payload in found]
+    return [DecodedLogEntry(revision, author, Payload.unpack(payload)) for revision, author, payload in found]
 
 
 def rebuild(cluster_id: int, revision: int) -> tuple[Catalog, Config]:

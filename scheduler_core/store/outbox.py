@@ -1,4 +1,4 @@
-"""What a managed cluster's API server has to be told. It is stored in the commit that decides it."""
+"""The writes that a managed cluster's API server is due. They are stored in the commit that decides them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,13 +10,15 @@ from scheduler_core.framework import plugin
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.store import bulk
-from scheduler_core.store.history import Notice, shortened
+from scheduler_core.store.history import PodEvent, shortened
 from scheduler_core.store.models import Cluster, Reservation, Write
 
 VOLUME_NOTES = "VolumeBinding"
 
 
-class Intent(NamedTuple):
+class PlannedWrite(NamedTuple):
+    """One write to the API server, before it is stored as a row of the outbox."""
+
     action: str
     subject: str
     uid: str
@@ -27,46 +29,48 @@ class Intent(NamedTuple):
         return {"cluster_id": cluster_id, **self._asdict(), **progress}
 
 
-def add(cluster: Cluster, intents: Iterable[Intent]) -> None:
+def add(cluster: Cluster, intents: Iterable[PlannedWrite]) -> None:
     """Does nothing for a cluster that is not managed."""
     if cluster.kind == Cluster.Kind.MANAGED:
         now = timezone.now()
         bulk.insert(Write, [each.row(cluster.pk) | {"at": now} for each in intents])
 
 
-def event(notice: Notice) -> Intent:
+def event(notice: PodEvent) -> PlannedWrite:
     pod = notice.pod
     detail = {
         "reason": notice.reason,
         "note": shortened(notice.message),
         "scheduler": pod.spec.scheduler_name,
     }
-    return Intent(Write.Action.EVENT.value, pod.key, pod.metadata.uid, detail)
+    return PlannedWrite(Write.Action.EVENT.value, pod.key, pod.metadata.uid, detail)
 
 
-def failure(pod: Pod, message: str, *, fault: bool, nomination: str) -> Intent:
+def failure(pod: Pod, message: str, *, fault: bool, nomination: str) -> PlannedWrite:
     detail = {"reason": "SchedulerError" if fault else "Unschedulable", "message": message}
-    return Intent(Write.Action.STATUS.value, pod.key, pod.metadata.uid, detail | {"nomination": nomination})
+    return PlannedWrite(
+        Write.Action.STATUS.value, pod.key, pod.metadata.uid, detail | {"nomination": nomination}
+    )
 
 
-def lost_nomination(pod: Pod) -> Intent:
-    return Intent(Write.Action.STATUS.value, pod.key, pod.metadata.uid, {"nomination": ""})
+def lost_nomination(pod: Pod) -> PlannedWrite:
+    return PlannedWrite(Write.Action.STATUS.value, pod.key, pod.metadata.uid, {"nomination": ""})
 
 
-def eviction(victim: Pod, preemptor: Pod, node: str) -> Intent:
+def eviction(victim: Pod, preemptor: Pod, node: str) -> PlannedWrite:
     detail = {
         "node": node,
         "preemptor": preemptor.key,
         "preemptor_uid": preemptor.metadata.uid,
         "scheduler": preemptor.spec.scheduler_name,
     }
-    return Intent(Write.Action.EVICT.value, victim.key, victim.metadata.uid, detail)
+    return PlannedWrite(Write.Action.EVICT.value, victim.key, victim.metadata.uid, detail)
 
 
-def preempted(eviction: Write) -> Intent:
+def preempted(eviction: Write) -> PlannedWrite:
     detail = eviction.detail
     note = f"Preempted by pod {detail['preemptor_uid']} on node {detail['node']}"
-    return Intent(
+    return PlannedWrite(
         Write.Action.EVENT.value,
         eviction.subject,
         eviction.uid,
@@ -74,16 +78,16 @@ def preempted(eviction: Write) -> Intent:
     )
 
 
-def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[Intent]:
+def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[PlannedWrite]:
     """What VolumeBinding has reserved for a pod."""
     wanted_by = {"pod": held.pod, "node": held.node}
     for key, name in held.notes.get(VOLUME_NOTES, {}).items():
         claim = cluster.get(PersistentVolumeClaim, key)
         if claim and not name:
-            yield Intent(Write.Action.SELECT_NODE.value, key, claim.metadata.uid, wanted_by)
+            yield PlannedWrite(Write.Action.SELECT_NODE.value, key, claim.metadata.uid, wanted_by)
         elif claim and (volume := cluster.get(PersistentVolume, name)):
             reference = {"namespace": claim.namespace, "name": claim.name, "uid": claim.metadata.uid}
-            yield Intent(
+            yield PlannedWrite(
                 Write.Action.CLAIM_VOLUME.value, name, volume.metadata.uid, wanted_by | {"claim": reference}
             )
 

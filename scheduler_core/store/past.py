@@ -25,6 +25,8 @@ class CompactedError(InputError):
 
 
 class HistoricalSnapshot(NamedTuple):
+    """A cluster's state and config at one revision, with the time to ask questions at."""
+
     state: ClusterState
     """A private fork: change it freely."""
     revision: int

@@ -1,4 +1,4 @@
-"""A cluster as a binding worker sees it: read from rows on demand, with writes held back for a commit."""
+"""A cluster as a binding worker sees it."""
 
 from collections.abc import Iterable
 from typing import TypeVar, cast
@@ -13,6 +13,8 @@ T = TypeVar("T", bound=KubeObject)
 
 
 class RowCluster:
+    """The `Cluster` that binding plugins get. It reads rows on demand, and holds writes back for a commit."""
+
     def __init__(self, cluster_id: int) -> None:
         self.changes: list[Change] = []
         self.cluster_id = cluster_id

@@ -12,7 +12,9 @@ from scheduler_core.store.models import Attempt, Cluster, QueueEntry, Sample, Ta
 KEPT = timedelta(hours=24)
 
 
-class Figures(NamedTuple):
+class SampleValues(NamedTuple):
+    """The numbers of one Sample."""
+
     scheduled: int = 0
     failed: int = 0
     active: int = 0
@@ -21,7 +23,7 @@ class Figures(NamedTuple):
     gated: int = 0
 
 
-def current(cluster_ids: Collection[int]) -> dict[int, Figures]:
+def current(cluster_ids: Collection[int]) -> dict[int, SampleValues]:
     counts: dict[int, defaultdict[str, int]] = {each: defaultdict(int) for each in cluster_ids}
     tallies = Tally.objects.filter(cluster_id__in=cluster_ids, name__in=Attempt.Outcome.values)
     for cluster_id, outcome, value in tallies.values_list("cluster_id", "name", "value"):
@@ -29,14 +31,14 @@ def current(cluster_ids: Collection[int]) -> dict[int, Figures]:
     entries = QueueEntry.objects.filter(cluster_id__in=cluster_ids).values_list("cluster_id", "queue")
     for cluster_id, queue, depth in entries.annotate(Count("id")).order_by():
         counts[cluster_id][queue] = depth
-    return {cluster_id: Figures(**each) for cluster_id, each in counts.items()}
+    return {cluster_id: SampleValues(**each) for cluster_id, each in counts.items()}
 
 
 def take(now: datetime) -> None:
     newest = Sample.objects.filter(cluster=OuterRef("pk")).order_by("-time").values("pk")[:1]
     last_ids = dict(Cluster.objects.annotate(last=Subquery(newest)).values_list("pk", "last"))
-    stored = Sample.objects.filter(pk__in=last_ids.values()).values_list("cluster_id", *Figures._fields)
-    last = {cluster_id: Figures(*figures) for cluster_id, *figures in stored}
+    stored = Sample.objects.filter(pk__in=last_ids.values()).values_list("cluster_id", *SampleValues._fields)
+    last = {cluster_id: SampleValues(*figures) for cluster_id, *figures in stored}
     Sample.objects.bulk_create(
         Sample(cluster_id=cluster_id, time=now, **figures._asdict())
         for cluster_id, figures in current(list(last_ids)).items()
@@ -44,14 +46,14 @@ def take(now: datetime) -> None:
     )
 
 
-def since(cluster: Cluster, start: datetime) -> list[tuple[datetime, Figures]]:
+def since(cluster: Cluster, start: datetime) -> list[tuple[datetime, SampleValues]]:
     """Oldest first, beginning with the one that held at the start if there is one."""
-    rows = cluster.samples.values_list("time", *Figures._fields)
+    rows = cluster.samples.values_list("time", *SampleValues._fields)
     found = [
         *rows.filter(time__lte=start).order_by("-time")[:1],
         *rows.filter(time__gt=start).order_by("time"),
     ]
-    return [(time, Figures(*figures)) for time, *figures in found]
+    return [(time, SampleValues(*figures)) for time, *figures in found]
 
 
 def trim(cluster: Cluster, now: datetime) -> None:

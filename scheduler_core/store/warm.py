@@ -21,6 +21,8 @@ _BYTES_PER_OBJECT = 4096
 
 
 class Snapshot(NamedTuple):
+    """A cluster's state and config at its newest revision."""
+
     state: ClusterState
     """A private fork: change it freely."""
     revision: int
@@ -28,7 +30,7 @@ class Snapshot(NamedTuple):
 
 
 class ClusterCache:
-    """One cluster's state at one revision. One thread at a time."""
+    """One cluster's state in memory, at a known revision. For one thread at a time."""
 
     def __init__(self, cluster_id: int, revision: int) -> None:
         self.cluster_id = cluster_id
@@ -41,7 +43,7 @@ class ClusterCache:
         """A rough figure, in bytes."""
         return _BYTES_PER_OBJECT * sum(map(self.state.catalog.count, KINDS.values()))
 
-    def advance_past(self, entry: log.Entry) -> None:
+    def advance_past(self, entry: log.DecodedLogEntry) -> None:
         """Notes an entry whose objects the state already holds."""
         self.revision = entry.revision
         if entry.payload.config is not UNSET:
@@ -49,6 +51,8 @@ class ClusterCache:
 
 
 class Evictable(Protocol):
+    """A cache entry that `over_budget` can choose to drop."""
+
     size: int
     used_at: float
 
@@ -68,7 +72,9 @@ def over_budget(caches: Iterable[R]) -> list[R]:
     return dropped
 
 
-class _Slot:
+class _CacheSlot:
+    """One cluster's place in this process's cache, with the lock that guards it."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.uid, self.cluster_id = cluster.uid, cluster.pk
         self.lock = threading.Lock()
@@ -88,7 +94,7 @@ class _Slot:
         _drop_idle()
 
 
-_slots: dict[UUID, _Slot] = {}
+_slots: dict[UUID, _CacheSlot] = {}
 _slots_lock = threading.Lock()
 
 
@@ -123,9 +129,9 @@ def refresh() -> None:
                 pass
 
 
-def _slot_of(cluster: Cluster) -> _Slot:
+def _slot_of(cluster: Cluster) -> _CacheSlot:
     with _slots_lock:
-        slot = _slots.setdefault(cluster.uid, _Slot(cluster))
+        slot = _slots.setdefault(cluster.uid, _CacheSlot(cluster))
         slot.used_at = time.monotonic()
         return slot
 

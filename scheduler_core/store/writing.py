@@ -1,12 +1,13 @@
 """The one way to change a cluster: under its row's lock, the log and the rows in the same transaction."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
@@ -14,7 +15,7 @@ from scheduler_core.framework.queue import arrives, position_of
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store import bulk, log, models, stalls
+from scheduler_core.store import bulk, log, models
 from scheduler_core.store.columns import row_of
 from scheduler_core.store.models import Cluster, LogEntry, QueueEntry, Reservation
 from scheduler_core.store.models.objects import model_of
@@ -26,7 +27,7 @@ def locked(cluster_id: int, *, stall_seconds: float | None = None) -> Iterator[C
 
     PostgreSQL ends it if the process freezes for `stall_seconds`, so that it cannot block the others.
     """
-    with transaction.atomic(), stalls.ended_after(stall_seconds):
+    with transaction.atomic(), _ended_if_frozen(stall_seconds):
         yield Cluster.objects.select_for_update(no_key=True).get(pk=cluster_id)
 
 
@@ -55,18 +56,18 @@ def commit(
     if config is not UNSET:
         cluster.config = config
     cluster.save(update_fields=["revision", "changed_at", *([] if config is UNSET else ["config"])])
-    for kind, outcomes in _outcomes(changes).items():
-        gone = [key for key, each in outcomes.items() if each.last is None]
+    for kind, net_changes in _net_changes(changes).items():
+        gone = [key for key, each in net_changes.items() if each.last is None]
         bulk.delete(models.rows_of(cluster.pk, kind), "key", gone)
         if kind == Pod.kind_id:
-            _write_pods(cluster, outcomes, reserved)
+            _write_pods(cluster, net_changes, reserved)
         else:
-            _write_objects(cluster, kind, [each.last for each in outcomes.values() if each.last])
+            _write_objects(cluster, kind, [each.last for each in net_changes.values() if each.last])
 
 
 @dataclass(slots=True)
-class _Outcome:
-    """All of a revision's changes to one object, as one."""
+class _NetChange:
+    """All of a revision's changes to one object, combined into one."""
 
     first: KubeObject | None
     last: KubeObject | None = None
@@ -76,20 +77,20 @@ class _Outcome:
     """For a pod: the step at which it last began to wait for a node."""
 
 
-def _outcomes(changes: Sequence[Change]) -> dict[str, dict[str, _Outcome]]:
-    by_kind: dict[str, dict[str, _Outcome]] = defaultdict(dict)
+def _net_changes(changes: Sequence[Change]) -> dict[str, dict[str, _NetChange]]:
+    by_kind: dict[str, dict[str, _NetChange]] = defaultdict(dict)
     for step, change in enumerate(changes):
         subject = change.subject
-        outcome = by_kind[subject.kind_id].setdefault(subject.key, _Outcome(change.old))
-        outcome.last = change.new
+        net = by_kind[subject.kind_id].setdefault(subject.key, _NetChange(change.old))
+        net.last = change.new
         if isinstance(subject, Pod):
-            outcome.moved |= _standing(change.old) != _standing(change.new)
+            net.moved |= _placement(change.old) != _placement(change.new)
             if arrives(change):
-                outcome.arrival = step
+                net.arrival = step
     return by_kind
 
 
-def _standing(pod: KubeObject | None) -> object:
+def _placement(pod: KubeObject | None) -> object:
     return (pod.metadata.uid, pod.spec.node_name, pod.pending, pod.finished) if isinstance(pod, Pod) else None
 
 
@@ -99,27 +100,27 @@ def _write_objects(cluster: Cluster, kind: str, objects: list[KubeObject]) -> No
     bulk.upsert(model, [row_of(each, cluster.pk, cluster.revision) for each in objects], unique)
 
 
-def _write_pods(cluster: Cluster, outcomes: dict[str, _Outcome], reserved: Collection[str]) -> None:
+def _write_pods(cluster: Cluster, net_changes: dict[str, _NetChange], reserved: Collection[str]) -> None:
     """Writes the pods' rows, and keeps the queue and the reservations in step with them."""
     moved, edited, arrivals, reranked = [], [], [], []
     dequeued: list[str] = []
     cancelled: list[str] = []
-    for key, outcome in outcomes.items():
-        old, new = cast(Pod | None, outcome.first), cast(Pod | None, outcome.last)
-        if old is not None and outcome.moved:
+    for key, net in net_changes.items():
+        old, new = cast(Pod | None, net.first), cast(Pod | None, net.last)
+        if old is not None and net.moved:
             (cancelled if old.spec.node_name else dequeued).append(key)
         if new is None:
             continue
         row = row_of(new, cluster.pk, cluster.revision)
-        if not outcome.moved:
+        if not net.moved:
             edited.append(row)
             if old is not None and old.priority != new.priority:
                 reranked.append({"cluster_id": cluster.pk, "pod": key, "priority": new.priority})
             continue
         state = _state_of(new, key in reserved)
         moved.append(row | {"state": state, "message": ""})
-        if new.pending and outcome.arrival is not None and cluster.schedules(new.spec.scheduler_name):
-            arrivals.append(_queue_row(cluster, new, state, outcome.arrival))
+        if new.pending and net.arrival is not None and cluster.schedules(new.spec.scheduler_name):
+            arrivals.append(_queue_row(cluster, new, state, net.arrival))
     bulk.upsert(models.Pod, moved, ["cluster_id", "key"])
     bulk.update(models.Pod, edited, ["cluster_id", "key"])
     bulk.delete(QueueEntry.objects.filter(cluster=cluster), "pod", dequeued)
@@ -158,3 +159,38 @@ def _queue_row(cluster: Cluster, pod: Pod, queue: str, step: int) -> bulk.Row:
         "awaited": [],
         "message": "",
     }
+
+
+_PULSES_PER_STALL = 4
+_MAX_PULSES = 80
+"""A plugin that hangs must not keep the cluster locked for ever."""
+
+
+@contextmanager
+def _ended_if_frozen(seconds: float | None) -> Iterator[None]:
+    """Has PostgreSQL end the transaction if this process is silent for so many seconds.
+
+    A thread sends queries meanwhile. Otherwise slow work would be rolled back and tried again for ever.
+    """
+    if not seconds or connection.vendor != "postgresql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {int(seconds * 1000)}")
+    done = threading.Event()
+    pulse = threading.Thread(target=_pulse, args=(connection.connection, seconds, done), daemon=True)
+    pulse.start()
+    try:
+        yield
+    finally:
+        done.set()
+        pulse.join()
+
+
+def _pulse(session: Any, seconds: float, done: threading.Event) -> None:
+    # Django's wrapper belongs to one thread, but psycopg's connection takes turns.
+    with suppress(session.Error):
+        for _ in range(_MAX_PULSES):
+            if done.wait(seconds / _PULSES_PER_STALL):
+                return
+            session.execute("SELECT")

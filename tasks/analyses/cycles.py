@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tasks.analyses import headroom, running
 from tasks.app import app
-from tasks.chores import riding_out_outages
+from tasks.chores import surviving_database_errors
 from tasks.waking import wake_analyst
 
 JOBS_AT_ONCE = 2
@@ -36,7 +36,7 @@ def sweep() -> None:
 def _work_off(slots: threading.Semaphore, step: Callable[[], bool]) -> None:
     if slots.acquire(blocking=False):
         try:
-            with riding_out_outages():
+            with surviving_database_errors():
                 while not running.stopping.is_set() and step():
                     pass
         finally:

@@ -12,9 +12,9 @@ from scheduler_core.store.models import Analysis, Cluster, Worker
 from tasks import waking
 from tasks.analyses import cycles, jobs, running
 from tasks.app import ANALYSIS
-from tasks.chores import repeating, riding_out_outages
+from tasks.chores import repeating, surviving_database_errors
 from tasks.tasks import WORKER
-from tasks.worker import DatabaseWatch, consume, show_alive
+from tasks.worker import DatabaseWatch, consume, record_heartbeat
 
 _NAME = f"{WORKER}:{ANALYSIS}"
 _NICENESS = 5
@@ -26,7 +26,7 @@ def run() -> int:
     os.nice(_NICENESS)
     gc.set_threshold(50_000)
     work = [
-        (lambda: show_alive(_NAME, [ANALYSIS]), leases.renewal_seconds()),
+        (lambda: record_heartbeat(_NAME, [ANALYSIS]), leases.renewal_seconds()),
         (cycles.sweep, settings.SWEEP_SECONDS),
         (_tidy, settings.TIDY_SECONDS),
     ]
@@ -41,7 +41,7 @@ def run() -> int:
                 chores.enter_context(repeating(chore, seconds))
             return consume([ANALYSIS], cycles.THREADS, running.stopping.set)
     finally:
-        with riding_out_outages():
+        with surviving_database_errors():
             Worker.objects.filter(name=_NAME).delete()
 
 

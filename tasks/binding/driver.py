@@ -17,7 +17,7 @@ from scheduler_core.framework import plugin
 from scheduler_core.framework.queue import Entry, position_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, history, leases, outbox, queueing, writing
-from scheduler_core.store.history import Notice
+from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import measures, schedulers
@@ -158,7 +158,7 @@ def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Progress], view:
         outbox.add(cluster, [intent for each in batch for intent in _intents(each, view)])
 
 
-def _intents(progress: Progress, view: RowCluster) -> Iterator[outbox.Intent]:
+def _intents(progress: Progress, view: RowCluster) -> Iterator[outbox.PlannedWrite]:
     if progress.result == "released":
         fault = progress.rejected_by is None
         yield outbox.failure(_pod(progress, view), progress.message, fault=fault, nomination="")
@@ -202,8 +202,8 @@ def _pod(progress: Progress, view: RowCluster) -> Pod:
     return cast(Pod, view.get(Pod, progress.reservation.pod))
 
 
-def _notice(progress: Progress, view: RowCluster) -> Notice:
+def _notice(progress: Progress, view: RowCluster) -> PodEvent:
     pod = _pod(progress, view)
     if progress.result == "bound":
-        return Notice.scheduled(pod)
-    return Notice(pod, "FailedScheduling", progress.message)
+        return PodEvent.scheduled(pod)
+    return PodEvent(pod, "FailedScheduling", progress.message)

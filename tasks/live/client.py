@@ -32,7 +32,7 @@ _load_kubeconfig: Callable[..., None] = kube_config.load_kube_config
 
 
 class ApiError(Exception):
-    """A refusal, or with status 0 no reply at all."""
+    """An error from the API server. Status 0 means that there was no reply at all."""
 
     def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -49,30 +49,38 @@ class ApiError(Exception):
         return max(min(self.retry_after, _MAX_PAUSE_SECONDS), doubled)
 
 
-class _Details(msgspec.Struct, rename="camel"):
+class _StatusDetails(msgspec.Struct, rename="camel"):
+    """The `details` of a Status object."""
+
     retry_after_seconds: float = 0
 
 
-class _Status(msgspec.Struct):
+class _StatusReply(msgspec.Struct):
+    """The Status object with which an API server reports an error."""
+
     code: int = 0
     message: str = ""
-    details: _Details | None = None
+    details: _StatusDetails | None = None
 
 
-def refusal(body: bytes, status: int = 500, retry_after: str = "") -> ApiError:
+def api_error(body: bytes, status: int = 500, retry_after: str = "") -> ApiError:
     """From a Status object, or from whatever a proxy sent in its place."""
     try:
-        parsed = msgspec.json.decode(body, type=_Status)
+        parsed = msgspec.json.decode(body, type=_StatusReply)
     except msgspec.DecodeError:
-        parsed = _Status()
+        parsed = _StatusReply()
     seconds = (
-        float(retry_after) if retry_after.isdecimal() else (parsed.details or _Details()).retry_after_seconds
+        float(retry_after)
+        if retry_after.isdecimal()
+        else (parsed.details or _StatusDetails()).retry_after_seconds
     )
     return ApiError(parsed.code or status, parsed.message or f"the reply has status {status}", seconds)
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """Where to find the credentials for an API server."""
+
     kubeconfig: str | None
     """None means the service account of the pod that we run in."""
     context: str | None = None
@@ -100,8 +108,8 @@ class Credentials:
         return "is missing or empty" if "No configuration found" in str(error) else str(error)
 
 
-class Client:
-    """For any number of threads. Unless it is made `writable` it can only read."""
+class ApiClient:
+    """A connection to one API server, for any number of threads. It can only read unless `writable`."""
 
     def __init__(self, credentials: Credentials, *, writable: bool = False) -> None:
         self._credentials = credentials
@@ -196,7 +204,7 @@ class Client:
             return response
         if response.status == HTTPStatus.UNAUTHORIZED:
             self._reconnect()
-        raise refusal(response.data, response.status, response.headers.get("Retry-After", ""))
+        raise api_error(response.data, response.status, response.headers.get("Retry-After", ""))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

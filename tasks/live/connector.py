@@ -17,54 +17,53 @@ from scheduler_core.store import leases
 from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster
 from tasks import health, measures, schedulers
-from tasks.chores import repeating, riding_out_outages
-from tasks.live.adopting import Options, adopt, cluster_for, take_lease
-from tasks.live.checking import SelfCheck
-from tasks.live.client import Client, Credentials
-from tasks.live.courier import Courier
-from tasks.live.election import Election
-from tasks.live.feed import Feed
-from tasks.live.gate import Gate
+from tasks.chores import repeating, surviving_database_errors
+from tasks.live.binding_sender import BindingSender
+from tasks.live.client import ApiClient, Credentials
+from tasks.live.election import LeaderElector
+from tasks.live.gate import WriteGate
+from tasks.live.informer import Informer, WatchEvent
 from tasks.live.listing import gap_warnings
 from tasks.live.mirror import Mirror
-from tasks.live.sender import Sender
-from tasks.live.watching import News
+from tasks.live.outbox_sender import OutboxSender
+from tasks.live.registration import ConnectOptions, adopt, cluster_for, take_lease
+from tasks.live.self_check import SelfCheck
 
 logger = logging.getLogger(__name__)
 
 BINDING_THREADS = 16
-COURIER_THREADS = 8
+OUTBOX_THREADS = 8
 POLL_SECONDS = 0.025
 IDLE_SECONDS = 0.2
 REPORT_SECONDS = 1
 
 
-def run(credentials: Credentials, options: Options, stopped: threading.Event) -> None:
-    """Leads or stands by until `stopped`. Raises InputError for what waiting cannot mend."""
+def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Event) -> None:
+    """Leads or stands by until `stopped`. Raises InputError for problems that waiting cannot fix."""
     gc.set_threshold(50_000)
-    client = Client(credentials, writable=options.writes)
+    client = ApiClient(credentials, writable=options.writes)
     options.profiles()  # A bad config is refused before anything is stored.
     cluster = cluster_for(options)
     identity = leases.new_holder_name()
     with ExitStack() as closing:
         election = (
-            Election(client, options.lease, identity, settings.LEASE_SECONDS) if options.writes else None
+            LeaderElector(client, options.lease, identity, settings.LEASE_SECONDS) if options.writes else None
         )
         if election:
             closing.callback(election.resign)
-            _keep(closing, election.run, election.retry_seconds)
-        _keep(closing, measures.flush, measures.FLUSH_SECONDS)
+            _run_in_background(closing, election.run, election.retry_seconds)
+        _run_in_background(closing, measures.flush, measures.FLUSH_SECONDS)
         logger.info(
             "Connecting %s to %s as %s; standing by until it is our turn", cluster, client.server, identity
         )
         while not stopped.wait(IDLE_SECONDS):
             try:
-                with riding_out_outages():
+                with surviving_database_errors():
                     elected = election is not None and election.leading
                     if (elected or not election) and (
                         lease := take_lease(cluster.pk, identity, elected=elected)
                     ):
-                        Term(client, cluster, options, lease, election).serve(stopped)
+                        ConnectorSession(client, cluster, options, lease, election).serve(stopped)
             except LeaseLostError:
                 logger.warning("Another replica has taken %s over; standing by", cluster)
                 stopped.wait(1)
@@ -72,7 +71,7 @@ def run(credentials: Credentials, options: Options, stopped: threading.Event) ->
                 raise InputError(Problem(f"the cluster {cluster} was deleted")) from None
 
 
-def _keep(closing: ExitStack, chore: Callable[[], object], seconds: float) -> None:
+def _run_in_background(closing: ExitStack, chore: Callable[[], object], seconds: float) -> None:
     def unless_deposed() -> None:
         with suppress(LeaseLostError, Cluster.DoesNotExist):  # The main thread finds out too.
             chore()
@@ -80,16 +79,16 @@ def _keep(closing: ExitStack, chore: Callable[[], object], seconds: float) -> No
     closing.enter_context(repeating(unless_deposed, seconds, patience=15))
 
 
-class Term:
-    """One spell as the replica that follows the cluster."""
+class ConnectorSession:
+    """All that a replica does while it holds the lease: following the cluster, and writing to it."""
 
     def __init__(
         self,
-        client: Client,
+        client: ApiClient,
         cluster: Cluster,
-        options: Options,
+        options: ConnectOptions,
         lease: FencedLease,
-        election: Election | None,
+        election: LeaderElector | None,
     ) -> None:
         self._client = client
         self._cluster = cluster
@@ -106,53 +105,57 @@ class Term:
         config, own_schedulers = options.profiles()
         with ExitStack() as closing:
             closing.callback(lease.release)
-            _keep(closing, lease.renew, leases.renewal_seconds())
+            _run_in_background(closing, lease.renew, leases.renewal_seconds())
             judge = closing.enter_context(schedulers.build(config, self._cluster.seed))
             mirror = Mirror(lease, SelfCheck(judge, own_schedulers))
-            feed = Feed(self._client, bytes.fromhex(self._cluster.hash_key), options.stale_seconds)
-            closing.callback(feed.close)
+            informer = Informer(self._client, bytes.fromhex(self._cluster.hash_key), options.stale_seconds)
+            closing.callback(informer.close)
             if options.scheduler_names:
-                self._start_writers(closing, feed, mirror)
+                self._start_writers(closing, informer, mirror)
             closing.callback(self._ended.set)
-            self._follow(feed, mirror, stopped)
+            self._follow(informer, mirror, stopped)
 
-    def _start_writers(self, closing: ExitStack, feed: Feed, mirror: Mirror) -> None:
-        gate = Gate(self._client, self._lease, feed, self._election, self._ended)
+    def _start_writers(self, closing: ExitStack, informer: Informer, mirror: Mirror) -> None:
+        gate = WriteGate(self._client, self._lease, informer, self._election, self._ended)
         scheduler = closing.enter_context(schedulers.build(self._options.profiles()[0], self._cluster.seed))
-        sender = Sender(gate, scheduler, closing.enter_context(ThreadPoolExecutor(BINDING_THREADS)))
-        pool = closing.enter_context(ThreadPoolExecutor(COURIER_THREADS))
-        courier = Courier(gate, mirror, pool, self._options.evictions_per_minute, lambda: sender.busy)
-        _keep(closing, sender.run, POLL_SECONDS)
-        _keep(closing, courier.run, 4 * POLL_SECONDS)
+        sender = BindingSender(gate, scheduler, closing.enter_context(ThreadPoolExecutor(BINDING_THREADS)))
+        pool = closing.enter_context(ThreadPoolExecutor(OUTBOX_THREADS))
+        outbox_sender = OutboxSender(
+            gate, mirror, pool, self._options.evictions_per_minute, lambda: sender.busy
+        )
+        _run_in_background(closing, sender.run, POLL_SECONDS)
+        _run_in_background(closing, outbox_sender.run, 4 * POLL_SECONDS)
         if missing := health.missing_roles():
             logger.warning(
                 "No worker runs %s yet, so no pod is scheduled. Start `stowage up`.", ", ".join(missing)
             )
 
-    def _follow(self, feed: Feed, mirror: Mirror, stopped: threading.Event) -> None:
-        batch: list[News] = []
+    def _follow(self, informer: Informer, mirror: Mirror, stopped: threading.Event) -> None:
+        batch: list[WatchEvent] = []
         while not stopped.is_set():
             if self._election and self._election.deposed:
                 raise LeaseLostError
-            batch = batch or feed.take(IDLE_SECONDS)
-            with riding_out_outages():
+            batch = batch or informer.take(IDLE_SECONDS)
+            with surviving_database_errors():
                 mirror.store(batch)
-                feed.note_stored(batch)
+                informer.note_stored(batch)
                 batch = []
-                self._report(feed, mirror)
+                self._report(informer, mirror)
                 continue
             stopped.wait(1)  # The batch is kept until the database is back.
 
-    def _report(self, feed: Feed, mirror: Mirror) -> None:
+    def _report(self, informer: Informer, mirror: Mirror) -> None:
         now, (was_current, told) = time.monotonic(), self._reported
-        if now < self._report_due and (was_current or not feed.current_at):
+        if now < self._report_due and (was_current or not informer.current_at):
             return
-        self._report_due, gaps = now + REPORT_SECONDS, gap_warnings(feed.failures, mirror.unreadable)
-        if (feed.current_at, gaps) == self._reported:
+        self._report_due, gaps = now + REPORT_SECONDS, gap_warnings(informer.failures, mirror.unreadable)
+        if (informer.current_at, gaps) == self._reported:
             return
-        synced_at = timezone.now() - timedelta(seconds=now - feed.current_at) if feed.current_at else None
+        synced_at = (
+            timezone.now() - timedelta(seconds=now - informer.current_at) if informer.current_at else None
+        )
         self._lease.renew(gaps=gaps, **({"synced_at": synced_at} if synced_at else {}))
-        self._reported = feed.current_at, gaps
+        self._reported = informer.current_at, gaps
         for gap in gaps:
             if gap not in told:
                 logger.warning("%s: %s", self._cluster, gap)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from tasks.live.client import ApiError, Client
+from tasks.live.client import ApiClient, ApiError
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,10 @@ def micro_time() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-class Election:
-    def __init__(self, client: Client, lease: str, identity: str, seconds: float) -> None:
+class LeaderElector:
+    """Takes, renews and gives up the Kubernetes Lease for one replica."""
+
+    def __init__(self, client: ApiClient, lease: str, identity: str, seconds: float) -> None:
         """`lease` is namespace/name."""
         self._client = client
         self._namespace, _, self._name = lease.partition("/")
@@ -35,7 +37,7 @@ class Election:
 
     @property
     def leading(self) -> bool:
-        """Ends a third of the lease before any other replica may take it."""
+        """Whether this replica may act. It stops a third of the lease before another may take over."""
         return time.monotonic() < self._valid_until
 
     @property
@@ -82,7 +84,7 @@ class Election:
         return not self.deposed or time.monotonic() > self._seen_at + seconds
 
     def _write(self, lease: Any, holder: str) -> None:
-        """It carries the resourceVersion that was read, so of two rivals only one succeeds."""
+        """It carries the resourceVersion that was read, so only one of two replicas succeeds."""
         spec, now = lease["spec"] if lease else {"leaseTransitions": -1}, micro_time()
         if holder and spec.get("holderIdentity") != holder:
             spec = spec | {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}

@@ -1,33 +1,37 @@
-"""The one door through which a managed cluster is written to."""
+"""Every write to a managed cluster goes through here."""
 
 import threading
 
 from django.utils import timezone
 
 from scheduler_core.store.leases import FencedLease
-from tasks.live.client import Client
-from tasks.live.election import Election
-from tasks.live.feed import Feed
+from tasks.live.client import ApiClient
+from tasks.live.election import LeaderElector
+from tasks.live.informer import Informer
 
 
-class ClosedError(Exception):
-    """Nothing was sent."""
+class GateClosedError(Exception):
+    """Writing is not allowed at the moment, so nothing was sent."""
 
 
-class Gate:
+class WriteGate:
+    """Lets writes through only while this replica leads, the cluster is not paused and the watch is fresh.
+
+    Without an election it is a dry run.
+    """
+
     def __init__(
         self,
-        client: Client,
+        client: ApiClient,
         lease: FencedLease,
-        feed: Feed,
-        election: Election | None,
+        informer: Informer,
+        election: LeaderElector | None,
         ended: threading.Event,
     ) -> None:
-        """Without an election it is a dry run."""
         self.client = client
         self.lease = lease
         self.dry_run = election is None
-        self._feed = feed
+        self._informer = informer
         self._election = election
         self._ended = ended
         self._paused = True
@@ -43,7 +47,7 @@ class Gate:
 
     def check(self) -> None:
         if obstacle := self._obstacle():
-            raise ClosedError(obstacle)
+            raise GateClosedError(obstacle)
 
     def write(self, method: str, path: str, body: object, patch: str = "merge") -> None:
         self.check()
@@ -53,11 +57,13 @@ class Gate:
     def _obstacle(self) -> str:
         if self._ended.is_set() or (self._election and not self._election.leading):
             return "this replica no longer leads"
-        return "the cluster is paused" if self._paused else "" if self._feed.fresh else "the watch is stale"
+        return (
+            "the cluster is paused" if self._paused else "" if self._informer.fresh else "the watch is stale"
+        )
 
 
 def path_of(collection: str, key: str) -> str:
-    """Of an object in the core group."""
+    """The API path of an object in the core group."""
     namespace, _, name = key.rpartition("/")
     return (
         f"/api/v1/namespaces/{namespace}/{collection}/{name}" if namespace else f"/api/v1/{collection}/{name}"

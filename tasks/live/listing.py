@@ -12,11 +12,11 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.manifests.building import read_served
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.meta import KubeObject, Ref
+from scheduler_core.objects.meta import KubeObject, Ref, api_group
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import some
-from tasks.live.client import ApiError, Client
+from tasks.live.client import ApiClient, ApiError
 
 PAGE_SIZE = 500
 ESSENTIAL = (Node, Pod)
@@ -24,7 +24,7 @@ ESSENTIAL = (Node, Pod)
 Kind = type[KubeObject]
 
 
-class Served(NamedTuple):
+class ServedObject(NamedTuple):
     """One object as the server had it."""
 
     ref: Ref
@@ -37,79 +37,98 @@ class Served(NamedTuple):
 
 
 class Listing(NamedTuple):
-    items: list[Served]
+    """All objects of one kind, and the resourceVersion at which they were listed."""
+
+    items: list[ServedObject]
     version: str
 
 
-class _Meta(Struct, rename="camel"):
+class _ServedMeta(Struct, rename="camel"):
+    """The fields of an object's or a list's metadata that listing needs."""
+
     name: str = ""
     namespace: str = ""
+    uid: str = ""
+    deletion_timestamp: str | None = None
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Head(Struct):
-    metadata: _Meta
+class _MetadataOnly(Struct):
+    """Any object, with only its metadata decoded."""
+
+    metadata: _ServedMeta
 
 
-class _Page(_Head):
+class _ListPage(_MetadataOnly):
+    """One page of a list, with its items still as JSON."""
+
     items: list[Raw] | None = None
 
 
-class _Condition(Struct):
+class _ConditionMessage(Struct):
+    """A pod condition with its message, which the stored form drops."""
+
     type: str = ""
     message: str = ""
 
 
-class _PodStatus(Struct):
-    conditions: list[_Condition] = []
+class _PodPart(Struct, rename="camel"):
+    """The fields that are read from a served pod's `spec` or `status`."""
+
+    node_name: str = ""
+    conditions: list[_ConditionMessage] = []
 
 
-class _Pod(Struct):
-    status: _PodStatus
+class ServedPod(_MetadataOnly):
+    """A pod as the server has it, decoded just far enough to see whether and why it has a node."""
+
+    spec: _PodPart
+    status: _PodPart = msgspec.field(default_factory=_PodPart)
 
 
-class _Version(Struct, rename="camel"):
-    group_version: str
+class _DiscoveryEntry(Struct, rename="camel"):
+    """One version of an API group, or one resource of a version."""
 
-
-class _Resource(Struct):
-    name: str
-    kind: str
+    group_version: str = ""
+    name: str = ""
+    kind: str = ""
 
 
 class _Discovery(Struct):
-    versions: list[_Version] = []
-    resources: list[_Resource] = []
+    """A reply from the discovery API."""
+
+    versions: list[_DiscoveryEntry] = []
+    resources: list[_DiscoveryEntry] = []
 
 
-_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_head = msgspec.json.Decoder(_MetadataOnly).decode
 
 
-def identify(kind: Kind, json: Raw) -> Served:
+def identify(kind: Kind, json: Raw) -> ServedObject:
     meta = _decode_head(json).metadata
     key = f"{meta.namespace}/{meta.name}" if kind.namespaced else meta.name
-    return Served(Ref(kind.kind_id, key), None, meta.resource_version)
+    return ServedObject(Ref(kind.kind_id, key), None, meta.resource_version)
 
 
-def read(kind: Kind, json: Raw, hash_key: bytes) -> Served:
+def read(kind: Kind, json: Raw, hash_key: bytes) -> ServedObject:
     ref, _, version, *_ = identify(kind, json)
     try:
         obj = read_served(kind, json, hash_key)
     except InputError as error:
         first = error.problems[0]
-        return Served(ref, None, version, ": ".join(filter(None, (first.field, first.message))))
+        return ServedObject(ref, None, version, ": ".join(filter(None, (first.field, first.message))))
     except Exception as error:  # Whatever one object holds, the others must still be followed.
-        return Served(ref, None, version, type(error).__name__)
+        return ServedObject(ref, None, version, type(error).__name__)
     if not (isinstance(obj, Pod) and obj.pending and obj.status.conditions):
-        return Served(ref, obj, version)
-    conditions = msgspec.json.decode(json, type=_Pod).status.conditions
-    return Served(
+        return ServedObject(ref, obj, version)
+    conditions = msgspec.json.decode(json, type=ServedPod).status.conditions
+    return ServedObject(
         ref, obj, version, "", next((c.message for c in conditions if c.type == "PodScheduled"), "")
     )
 
 
-def locate(client: Client, kind: Kind) -> str | None:
+def locate(client: ApiClient, kind: Kind) -> str | None:
     """The path of the kind's collection, at our own version if that is served. None if none is."""
     for root in _roots(client, kind):
         for resource in _discover(client, root).resources:
@@ -118,8 +137,8 @@ def locate(client: Client, kind: Kind) -> str | None:
     return None
 
 
-def _roots(client: Client, kind: Kind) -> Iterator[str]:
-    group = kind.api_version.rpartition("/")[0]
+def _roots(client: ApiClient, kind: Kind) -> Iterator[str]:
+    group = api_group(kind.api_version)
     if not group:
         yield "/api/v1"
         return
@@ -127,7 +146,7 @@ def _roots(client: Client, kind: Kind) -> Iterator[str]:
     yield from (f"/apis/{each}" for each in sorted(served, key=lambda each: each != kind.api_version))
 
 
-def _discover(client: Client, path: str) -> _Discovery:
+def _discover(client: ApiClient, path: str) -> _Discovery:
     try:
         return msgspec.json.decode(client.get_patiently(path), type=_Discovery)
     except ApiError as error:
@@ -138,12 +157,12 @@ def _discover(client: Client, path: str) -> _Discovery:
     return _Discovery()
 
 
-def list_all(client: Client, kind: Kind, path: str, hash_key: bytes) -> Listing:
-    items: list[Served] = []
+def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> Listing:
+    items: list[ServedObject] = []
     query: dict[str, object] = {"limit": PAGE_SIZE}
     while True:
         try:
-            page = msgspec.json.decode(client.get_patiently(path, query), type=_Page)
+            page = msgspec.json.decode(client.get_patiently(path, query), type=_ListPage)
         except ApiError as error:
             if error.status != HTTPStatus.GONE or "continue" not in query:
                 raise
@@ -172,11 +191,11 @@ def gap_warnings(failures: dict[str, ApiError], unreadable: dict[Ref, str]) -> l
     return warnings
 
 
-def read_cluster(client: Client) -> Bundle:
+def read_cluster(client: ApiClient) -> Bundle:
     """Every kind, once. Raises InputError unless at least the nodes and pods can be read."""
     failures: dict[str, ApiError] = {}
 
-    def fetch(kind: Kind) -> list[Served]:
+    def fetch(kind: Kind) -> list[ServedObject]:
         try:
             path = locate(client, kind)
             if path is None and kind in ESSENTIAL:

@@ -13,15 +13,15 @@ from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, history, leases, log, outbox, queueing, writing
-from scheduler_core.store.history import Notice
+from scheduler_core.store.history import PodEvent
 from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
 from tasks import measures
-from tasks.live.checking import SelfCheck
-from tasks.live.listing import Served
-from tasks.live.merging import Assumptions
-from tasks.live.watching import News
+from tasks.live.assumed import AssumedState
+from tasks.live.informer import WatchEvent
+from tasks.live.listing import ServedObject
+from tasks.live.self_check import SelfCheck
 from tasks.waking import wake
 
 logger = logging.getLogger(__name__)
@@ -30,43 +30,47 @@ _RANKS = {kind_id: rank for rank, kind_id in enumerate(KINDS)}
 
 
 class Mirror:
+    """Keeps a cluster's rows and log equal to what its API server reports."""
+
     def __init__(self, lease: FencedLease, check: SelfCheck) -> None:
-        self.served: dict[Ref, Served] = {}
+        self.served: dict[Ref, ServedObject] = {}
         """Each object as the server last gave it. Other threads may look one up."""
         self.unreadable: dict[Ref, str] = {}
         self._lease = lease
         self._check = check
         self._cache: ClusterCache | None = None
-        self._doubted: list[Ref] = []
+        self._to_recheck: list[Ref] = []
 
     def reconsider(self, ref: Ref) -> None:
         """From any thread: what was assumed of this object may no longer hold."""
-        self._doubted.append(ref)
+        self._to_recheck.append(ref)
 
-    def store(self, batch: list[News]) -> None:
+    def store(self, batch: list[WatchEvent]) -> None:
         """After a database error, call it again with the same batch."""
         with collector_paused():
             cache = self._loaded()
             listed, events = self._in_order(batch, cache)
-            doubted = self._doubted[:]
-            if listed or events or doubted or self._lease.revision() != cache.revision:
-                self._commit_sparing(listed, events, doubted)
-                del self._doubted[: len(doubted)]
+            to_recheck = self._to_recheck[:]
+            if listed or events or to_recheck or self._lease.revision() != cache.revision:
+                self._commit_or_split(listed, events, to_recheck)
+                del self._to_recheck[: len(to_recheck)]
 
     def _loaded(self) -> ClusterCache:
         if self._cache is None:
             self._cache = ClusterCache(self._lease.cluster_id, self._lease.revision())
         return self._cache
 
-    def _in_order(self, batch: list[News], cache: ClusterCache) -> tuple[list[Served], list[Served]]:
+    def _in_order(
+        self, batch: list[WatchEvent], cache: ClusterCache
+    ) -> tuple[list[ServedObject], list[ServedObject]]:
         """What lists show, pods last and oldest first; and the events since, as they happened."""
         last_list = {each.kind: index for index, each in enumerate(batch) if each.complete}
-        listed: list[Served] = []
+        listed: list[ServedObject] = []
         for kind, index in sorted(last_list.items(), key=lambda item: _RANKS[item[0].kind_id]):
             known = [each.ref for each in cache.state.catalog.all(kind)]
             known += [ref for ref in self.unreadable if ref.kind == kind.kind_id]
             present = {each.ref for each in batch[index].items}
-            listed += [Served(ref, None, "") for ref in known if ref not in present]
+            listed += [ServedObject(ref, None, "") for ref in known if ref not in present]
             listed += sorted(batch[index].items, key=_age)
         later = (each for index, each in enumerate(batch) if index > last_list.get(each.kind, -1))
         events = [item for each in later for item in each.items]
@@ -74,12 +78,14 @@ class Mirror:
             events.sort(key=lambda each: int(each.version))
         return listed, events
 
-    def _commit_sparing(self, listed: list[Served], events: list[Served], doubted: list[Ref]) -> None:
+    def _commit_or_split(
+        self, listed: list[ServedObject], events: list[ServedObject], to_recheck: list[Ref]
+    ) -> None:
         """Halves a batch that cannot be stored, until the object at fault is alone and can be left out."""
         try:
-            return self._commit(listed, events, doubted)
-        except log.RevisionGoneError:  # We were away for longer than the log is kept, and now load anew.
-            return self._commit(listed, events, doubted)
+            return self._commit(listed, events, to_recheck)
+        except log.RevisionGoneError:  # We were away for longer than the log is kept, so load again.
+            return self._commit(listed, events, to_recheck)
         except (LeaseLostError, Cluster.DoesNotExist, InterfaceError):
             raise
         except Exception as error:
@@ -89,29 +95,33 @@ class Mirror:
                 raise
             if len(items) == 1:
                 logger.exception("Cannot store %s", items[0].ref)
-                return self._commit([items[0]._replace(obj=None, problem=type(error).__name__)], [], doubted)
-        self._commit_sparing(items[: len(items) // 2], [], [])
-        return self._commit_sparing(items[len(items) // 2 :], [], doubted)
+                return self._commit(
+                    [items[0]._replace(obj=None, problem=type(error).__name__)], [], to_recheck
+                )
+        self._commit_or_split(items[: len(items) // 2], [], [])
+        return self._commit_or_split(items[len(items) // 2 :], [], to_recheck)
 
-    def _commit(self, listed: list[Served], events: list[Served], doubted: list[Ref]) -> None:
+    def _commit(self, listed: list[ServedObject], events: list[ServedObject], to_recheck: list[Ref]) -> None:
         cache, self._cache = self._loaded(), None  # A failure must leave nothing half-applied behind.
         touched = self._catch_up(cache, self._lease.revision())
         with leases.locked(cache.cluster_id) as cluster:
             self._lease.verify()
             touched += self._catch_up(cache, cluster.revision)
-            assumed, changes = Assumptions(cluster), []
+            assumed, changes = AssumedState(cluster), []
             for item in listed:
                 changes += self._take(item, cache, assumed)
             for item in events:
                 self._check.observe(cache.state, self.served.get(item.ref), item, cluster)
                 changes += self._take(item, cache, assumed)
-            for ref in dict.fromkeys([*touched, *doubted]):
+            for ref in dict.fromkeys([*touched, *to_recheck]):
                 if known := self.served.get(ref):
                     changes += self._take(known, cache, assumed)
-            news = {each.ref: each for each in (*listed, *events) if isinstance(each.obj, Pod)}.values()
-            confirmed = _confirm(cluster, news, assumed)
+            served_pods = {
+                each.ref: each for each in (*listed, *events) if isinstance(each.obj, Pod)
+            }.values()
+            confirmed = _confirm(cluster, served_pods, assumed)
             writing.commit(cluster, changes, author=LogEntry.Author.WATCH)
-            queueing.show_states(cluster.pk, [*confirmed, *_foreign_states(cluster, news)])
+            queueing.show_states(cluster.pk, [*confirmed, *_foreign_states(cluster, served_pods)])
             self._check.save(cluster)
             if cluster.kind == Cluster.Kind.MIRROR:  # It has no queue that the log must be kept for.
                 Lease.objects.filter(cluster=cluster).update(seen_revision=cluster.revision, due_at=None)
@@ -127,7 +137,7 @@ class Mirror:
             cache.advance_past(entry)
         return touched
 
-    def _take(self, item: Served, cache: ClusterCache, assumed: Assumptions) -> list[Change]:
+    def _take(self, item: ServedObject, cache: ClusterCache, assumed: AssumedState) -> list[Change]:
         ref, state = item.ref, cache.state
         self.unreadable.pop(ref, None)
         if item.problem:
@@ -146,14 +156,16 @@ class Mirror:
         return [*([cast(Change, state.delete(ref))] if replaced else []), state.put(merged)]
 
 
-def _age(item: Served) -> float:
+def _age(item: ServedObject) -> float:
     created = item.obj and item.obj.metadata.creation_timestamp
     return created.timestamp() if created else 0
 
 
-def _confirm(cluster: Cluster, news: Iterable[Served], assumed: Assumptions) -> list[tuple[str, str, str]]:
+def _confirm(
+    cluster: Cluster, served_pods: Iterable[ServedObject], assumed: AssumedState
+) -> list[tuple[str, str, str]]:
     """Ends the reservations of pods that the server shows on their node. Returns those pods' new states."""
-    pods = (cast(Pod, each.obj) for each in news if cluster.kind == Cluster.Kind.MANAGED)
+    pods = (cast(Pod, each.obj) for each in served_pods if cluster.kind == Cluster.Kind.MANAGED)
     placed = {pod.key: pod for pod in pods if pod.spec.node_name}
     keys = [key for key, pod in placed.items() if assumed.nodes.get(key) == pod.spec.node_name]
     held = Reservation.objects.filter(cluster=cluster).exclude(stage=Reservation.Stage.CANCELLED)
@@ -166,7 +178,7 @@ def _confirm(cluster: Cluster, news: Iterable[Served], assumed: Assumptions) -> 
         if record["uid"] == placed[key].metadata.uid
     ]
     bulk.delete(Reservation.objects.all(), "id", [id_ for id_, _, _ in rows])
-    notices = [Notice.scheduled(pod) for _, pod, _ in rows]
+    notices = [PodEvent.scheduled(pod) for _, pod, _ in rows]
     history.add_events(cluster.pk, notices, timezone.now())
     outbox.add(cluster, map(outbox.event, notices))
     for _, _, attempts in rows:
@@ -174,9 +186,9 @@ def _confirm(cluster: Cluster, news: Iterable[Served], assumed: Assumptions) -> 
     return [(pod.key, "bound", "") for _, pod, _ in rows if not pod.finished]
 
 
-def _foreign_states(cluster: Cluster, news: Iterable[Served]) -> Iterable[tuple[str, str, str]]:
+def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, str, str]]:
     """Other schedulers' pending pods are in no queue of ours. Their rows say what that scheduler says."""
-    for item in news:
+    for item in served_pods:
         pod = cast(Pod, item.obj)
         if pod.pending and not cluster.schedules(pod.spec.scheduler_name):
             state = "gated" if pod.spec.scheduling_gates else "unschedulable" if item.verdict else "active"

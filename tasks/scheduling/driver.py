@@ -86,7 +86,7 @@ class SchedulingDriver:
     def _locked(self) -> AbstractContextManager[Cluster]:
         return leases.locked(self._lease.pk)
 
-    def _entries_until(self, revision: int) -> list[log.Entry]:
+    def _entries_until(self, revision: int) -> list[log.DecodedLogEntry]:
         return log.entries(self._lease.pk, self.cache.revision, revision)
 
     def _due_at(self) -> datetime | None:
@@ -103,7 +103,7 @@ class SchedulingDriver:
         for entry in queueing.load(self._lease.pk, pods):
             self._queue.add(entry)
 
-    def _catch_up(self, entries: list[log.Entry]) -> None:
+    def _catch_up(self, entries: list[log.DecodedLogEntry]) -> None:
         now = timezone.now()
         for entry in entries:
             changes = entry.apply_to(self._state)
@@ -152,7 +152,7 @@ class SchedulingDriver:
         self._timers.postpone(unbound, now + timedelta(seconds=1))
         return [key for key in due if key not in unbound]
 
-    def _independent(self, batch: Batch, missed: list[log.Entry]) -> bool:
+    def _independent(self, batch: Batch, missed: list[log.DecodedLogEntry]) -> bool:
         """Whether all that happened meanwhile concerns other pods, and not the room that they hold."""
         involved = {each.subject.ref for each in batch.changes} | {each.pod.ref for each in self._popped}
         return all(entry.payload.config is UNSET for entry in missed) and all(

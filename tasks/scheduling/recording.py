@@ -9,7 +9,7 @@ from django.db.models import Q
 from scheduler_core.engine import ENGINE_VERSION
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, history, outbox
-from scheduler_core.store.history import Notice
+from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Attempt, Cluster, Preemption, Reservation
 from tasks import measures
 from tasks.batch import Batch, Tried
@@ -40,13 +40,13 @@ def _measure(cluster: Cluster, batch: Batch) -> None:
             measures.observe(cluster.pk, measures.VICTIMS, (), len(tried.victims))
 
 
-def _statuses(cluster: Cluster, batch: Batch) -> Iterator[outbox.Intent]:
+def _statuses(cluster: Cluster, batch: Batch) -> Iterator[outbox.PlannedWrite]:
     changed = {each.new.key: each.new for each in batch.changes if isinstance(each.new, Pod)}
     failed = {each.pod.key: each for each in batch.tried if not each.reservation}
     for key, tried in failed.items():
         nomination = changed.get(key, tried.pod).status.nominated_node_name
         yield outbox.failure(tried.pod, tried.message, fault=tried.outcome == "error", nomination=nomination)
-        yield outbox.event(Notice(tried.pod, "FailedScheduling", tried.message))
+        yield outbox.event(PodEvent(tried.pod, "FailedScheduling", tried.message))
     for old, _ in batch.changes:
         if isinstance(old, Pod) and old.status.nominated_node_name and old.key not in failed:
             pod = changed[old.key]
@@ -58,7 +58,7 @@ def _statuses(cluster: Cluster, batch: Batch) -> Iterator[outbox.Intent]:
                 yield outbox.lost_nomination(pod)
 
 
-def _evictions(cluster: Cluster, batch: Batch) -> Iterator[outbox.Intent]:
+def _evictions(cluster: Cluster, batch: Batch) -> Iterator[outbox.PlannedWrite]:
     """A victim that the API server has not been asked to bind only loses its reservation."""
     stages = Reservation.Stage
     unsent = Q(stage__in=[stages.PERMIT, stages.PRE_BIND, stages.BIND, stages.REFUSED]) | Q(
@@ -122,9 +122,9 @@ def _preemption(cluster: Cluster, batch: Batch, tried: Tried) -> bulk.Row:
     }
 
 
-def _notices(tried: Tried) -> list[Notice]:
+def _notices(tried: Tried) -> list[PodEvent]:
     if tried.reservation:
         return []
     why = f"Preempted by pod {tried.pod.metadata.uid or tried.pod.key} on node {tried.node}"
-    preempted = [Notice(victim, "Preempted", why) for victim in tried.victims]
-    return [Notice(tried.pod, "FailedScheduling", tried.message), *preempted]
+    preempted = [PodEvent(victim, "Preempted", why) for victim in tried.victims]
+    return [PodEvent(tried.pod, "FailedScheduling", tried.message), *preempted]

@@ -12,7 +12,7 @@ from kubernetes.config import incluster_config
 from scheduler_core.manifests import read_bytes
 from scheduler_core.objects.kinds import KINDS, from_stored
 from tasks.live import listing
-from tasks.live.client import Client, Credentials
+from tasks.live.client import ApiClient, Credentials
 from tests.live.proxy import faulty
 from tests.support.builders import deployment, node, pod, resource
 from tests.support.jobs import cluster_queue
@@ -186,7 +186,7 @@ def test_a_list_is_paged_and_starts_over_when_its_pages_expire(plane, real, monk
         return 410 if len(pages) == 5 else None
 
     with faulty(plane, fault) as url:
-        client = Client(Credentials(plane.kubeconfig(MIRROR, server=url)))
+        client = ApiClient(Credentials(plane.kubeconfig(MIRROR, server=url)))
         for _ in range(2):
             items = listing.list_all(client, KINDS["Node"], "/api/v1/nodes", b"").items
             assert [each.ref.key for each in items] == [f"n{n}" for n in range(5)]
@@ -199,7 +199,7 @@ def test_a_pods_service_account_serves_as_credentials(plane, tmp_path, monkeypat
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.folder / "apiserver.crt"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", plane.url.rpartition(":")[2])
-    bundle = listing.read_cluster(Client(Credentials(None)))
+    bundle = listing.read_cluster(ApiClient(Credentials(None)))
     assert ("stowage-connect" in {each.name for each in bundle.objects}, bundle.warnings) == (True, [])
 
 

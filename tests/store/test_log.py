@@ -105,7 +105,7 @@ def test_an_event_keeps_a_long_or_odd_message_in_a_form_that_fits(box):
     box.apply(pod("a"))
     subject = next(each for each in warm.catalog(box.cluster) if each.kind == "Pod")
     history.add_events(
-        box.id, [history.Notice(subject, "FailedScheduling", "\\u0000\x00" + "x" * 2000)], timezone.now()
+        box.id, [history.PodEvent(subject, "FailedScheduling", "\\u0000\x00" + "x" * 2000)], timezone.now()
     )
     message = box.cluster.events.get().message
     assert (message[:6], len(message), message[-5:]) == ("\\u0000", 1024, "x ...")

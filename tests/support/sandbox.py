@@ -5,7 +5,7 @@ from collections import Counter
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import KINDS, from_stored
 from scheduler_core.objects.meta import Ref
-from scheduler_core.store import log
+from scheduler_core.store import log, warm
 from scheduler_core.store.models import rows_of
 from tasks import clusters
 
@@ -37,7 +37,7 @@ class Stored:
 
     def check(self):
         """The rows, the log and the warm state agree, and the queue and reservations match the pods."""
-        snapshot = clusters.snapshot(self.cluster)
+        snapshot = warm.snapshot(self.cluster)
         rows = {
             Ref(kind, row.key): from_stored(kind, row.document)
             for kind in KINDS

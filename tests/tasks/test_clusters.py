@@ -9,11 +9,11 @@ from django.db import connections
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.errors import InputError
 from scheduler_core.state import ClusterState
-from scheduler_core.store import log, stalls, writing
+from scheduler_core.store import log, warm, writing
 from scheduler_core.store.models import Cluster, LogEntry, Pod
 from tasks import clusters
 from tasks.binding.driver import bind_due
-from tasks.chores import riding_out_outages
+from tasks.chores import surviving_database_errors
 from tasks.scheduling import driver
 from tests.support.builders import deployment, node, pod, priority_class, resource
 from tests.support.sandbox import Stored
@@ -116,7 +116,7 @@ def test_concurrent_writers_take_turns():
 @pytest.mark.tools
 @pytest.mark.django_db(transaction=True)
 def test_postgresql_takes_the_lock_from_a_frozen_worker(monkeypatch):
-    monkeypatch.setattr(stalls, "_pulse", lambda *_: None)
+    monkeypatch.setattr(writing, "_pulse", lambda *_: None)
     shared = Stored("shared")
 
     def write():
@@ -128,7 +128,7 @@ def test_postgresql_takes_the_lock_from_a_frozen_worker(monkeypatch):
     revisions = []
     with (
         ThreadPoolExecutor(1) as pool,
-        riding_out_outages(),
+        surviving_database_errors(),
         writing.locked(shared.id, stall_seconds=0.2) as frozen,
     ):
         revisions.append(pool.submit(write).result(timeout=10))
@@ -176,16 +176,18 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
     )
     for _ in range(3):
         later(11)
-    warm = clusters.snapshot(box.cluster)
+    cached = warm.snapshot(box.cluster)
     drain.worker.schedule(box.id)
     owned, fresh = (
         drain.worker._slots[box.id].driver.cache.state,
-        ClusterState(log.rebuild(box.id, warm.revision)[0]),
+        ClusterState(log.rebuild(box.id, cached.revision)[0]),
     )
     assert list(owned.catalog) == list(fresh.catalog)
     for row in box.cluster.nodes.all():
         assert (
-            owned.requested_on(row.name) == warm.state.requested_on(row.name) == fresh.requested_on(row.name)
+            owned.requested_on(row.name)
+            == cached.state.requested_on(row.name)
+            == fresh.requested_on(row.name)
         )
         assert fresh.requested_on(row.name).get("cpu", 0) <= row.cpu
     with clusters.scheduler_for(box.cluster) as scheduler:

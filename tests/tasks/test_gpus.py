@@ -2,6 +2,7 @@ import random
 
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.pod import Pod
+from scheduler_core.store import warm
 from tasks import clusters
 from tasks.scheduling import driver
 from tests.plugins.gpus.builders import gpu_node, gpu_pod, holders, only
@@ -10,7 +11,7 @@ from tests.support.builders import priority_class
 
 
 def state(box):
-    return clusters.snapshot(box.cluster).state
+    return warm.snapshot(box.cluster).state
 
 
 def test_packing_gives_pods_the_devices_that_whatif_does(box, drain, monkeypatch):

@@ -14,9 +14,9 @@ from scheduler_core.store.leases import LeaseLostError
 from scheduler_core.store.models import Cluster
 from tasks import clusters, measures, schedulers, timing
 from tasks.live import listing, mirror
-from tasks.live.adopting import Options, adopt, cluster_for, take_lease
-from tasks.live.checking import SelfCheck
-from tasks.live.watching import News
+from tasks.live.informer import WatchEvent
+from tasks.live.registration import ConnectOptions, adopt, cluster_for, take_lease
+from tasks.live.self_check import SelfCheck
 from tests.support.builders import node, pod
 from tests.support.callers import Caller, user, with_token
 from web.logs import JsonFormatter
@@ -25,7 +25,7 @@ from web.main import main
 
 class Followed:
     def __init__(self, *scheduler_names):
-        options = Options("real", scheduler_names, None, False, 60, "a/b", 30)
+        options = ConnectOptions("real", scheduler_names, None, False, 60, "a/b", 30)
         self.lease = take_lease(cluster_for(options).pk, "one", elected=False)
         adopt(self.lease, options, "https://127.0.0.1")
         config, own = options.profiles()
@@ -37,7 +37,7 @@ class Followed:
         return Cluster.objects.get(name="real")
 
     def sees(self, *manifests):
-        self.mirror.store([News(KINDS[each["kind"]], 0, [self._served(each)]) for each in manifests])
+        self.mirror.store([WatchEvent(KINDS[each["kind"]], 0, [self._served(each)]) for each in manifests])
 
     def pods(self):
         return {name: rest for name, *rest in self.cluster.pods.values_list("name", "state", "node")}

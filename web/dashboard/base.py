@@ -18,6 +18,7 @@ from api.permissions import Action, allows, require
 from api.problems import ConflictError
 from scheduler_core.engine import Scheduler
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from web.dashboard.navigation import LIVE_ONLY, SECTIONS
@@ -47,8 +48,8 @@ class ClusterView(View):
                 return error_page(request, 429, str(refusal), refusal.headers)
 
     @cached_property
-    def snapshot(self) -> clusters.Snapshot:
-        return clusters.snapshot(self.cluster)
+    def snapshot(self) -> warm.Snapshot:
+        return warm.snapshot(self.cluster)
 
     @cached_property
     def scheduler(self) -> Scheduler:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scheduler_core.store import samples
 from scheduler_core.store.models import Cluster
-from scheduler_core.store.samples import Figures
+from scheduler_core.store.samples import SampleValues
 
 SPANS = {
     "15m": timedelta(minutes=15),
@@ -49,12 +49,12 @@ def charts(cluster: Cluster, span: timedelta, now: datetime) -> tuple[Chart, Cha
     edges = [end - step * (COLUMNS - index) for index in range(COLUMNS + 1)]
     history = [*samples.since(cluster, edges[0]), (now, samples.current([cluster.pk])[cluster.pk])]
     if cluster.created_at > edges[0]:
-        history.insert(0, (edges[0], Figures()))
+        history.insert(0, (edges[0], SampleValues()))
     times = [time for time, _ in history]
     attempts, depths = [], []
     for start, stop in pairwise(edges):
         first, last = max(bisect_right(times, start) - 1, 0), bisect_right(times, stop)
-        held = [figures for _, figures in history[first:last]] or [Figures()]
+        held = [figures for _, figures in history[first:last]] or [SampleValues()]
         attempts.append([getattr(held[-1], name) - getattr(held[0], name) for name in _ATTEMPTS])
         deepest = max(held, key=lambda figures: sum(getattr(figures, name) for name in _QUEUES))
         depths.append([getattr(deepest, name) for name in _QUEUES])

@@ -77,15 +77,15 @@ def connect(
     config = None if config_file is None else document_in(config_file)
     preparing.load_django()
     from tasks.live import connector
-    from tasks.live.adopting import Options
     from tasks.live.client import Credentials
+    from tasks.live.registration import ConnectOptions
 
     preparing.migrate_or_wait()
     stopped = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopped.set())
     cap, stale_seconds = flags["max_evictions_per_minute"], flags["stale_after"]
-    options = Options(name, names, config, flags["dry_run"], cap, flags["lease"], stale_seconds)
+    options = ConnectOptions(name, names, config, flags["dry_run"], cap, flags["lease"], stale_seconds)
     connector.run(Credentials(kubeconfig, context), options, stopped)
 
 

@@ -15,6 +15,8 @@ _LOCK_PATIENCE_SECONDS = 3
 
 
 class StartError(click.ClickException):
+    """The service cannot start. The message says why."""
+
     exit_code = 2
 
 
@@ -133,13 +135,13 @@ def await_migrations() -> None:
             executor = MigrationExecutor(connection)
             if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 return
-            news = "Waiting for the web role to migrate the database."
+            message = "Waiting for the web role to migrate the database."
         except OperationalError as error:
-            news = f"Waiting for the database: {error}"
+            message = f"Waiting for the database: {error}"
         finally:
             connection.close()
-        if news != told:
-            click.echo(told := news, err=True)
+        if message != told:
+            click.echo(told := message, err=True)
         time.sleep(0.5)
 
 

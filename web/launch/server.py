@@ -14,7 +14,9 @@ THREADS = 8
 REFRESH_SECONDS = 0.5
 
 
-class _Server(BaseApplication):  # type: ignore[misc]
+class _GunicornServer(BaseApplication):  # type: ignore[misc]
+    """Gunicorn, configured from a dict instead of its command line."""
+
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._until_exit = ExitStack()
@@ -45,4 +47,4 @@ def serve(listener: int) -> None:
         "loglevel": "warning",
         "control_socket_disable": True,
     }
-    _Server(options).run()
+    _GunicornServer(options).run()

@@ -19,7 +19,9 @@ SETTLED_SECONDS = 10
 MAX_FALSE_STARTS = 5
 
 
-class _Child:
+class _ChildProcess:
+    """One process of the service, which is started again when it dies."""
+
     def __init__(self, arguments: Sequence[str], descriptor: int | None) -> None:
         self.name = arguments[0]
         self.false_starts = 0
@@ -64,9 +66,9 @@ def supervise(
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda received, _: signals.append(received))
-    children = [_Child(["web", str(listener.fileno())], listener.fileno())]
+    children = [_ChildProcess(["web", str(listener.fileno())], listener.fileno())]
     try:
-        children += [_Child(roles, lock) for roles in workers]
+        children += [_ChildProcess(roles, lock) for roles in workers]
         click.echo("\n".join(welcome))
         while not signals:
             for child in children:
@@ -81,7 +83,7 @@ def supervise(
         _stop(children, signals)
 
 
-def _stop(children: list[_Child], signals: list[int]) -> None:
+def _stop(children: list[_ChildProcess], signals: list[int]) -> None:
     for child in children:
         child.process.terminate()
     deadline = time.monotonic() + STOP_SECONDS

@@ -12,6 +12,8 @@ def new_hash_key() -> str:
 
 
 class Cluster(models.Model):
+    """A sandbox, or a real cluster that is mirrored or managed. Every other row belongs to one."""
+
     class Kind(models.TextChoices):
         SANDBOX = "sandbox"
         MIRROR = "mirror"
@@ -43,7 +45,7 @@ class Cluster(models.Model):
 
     @property
     def cautions(self) -> list[str]:
-        """What every answer must admit: that a real cluster's data is stale, or has gaps."""
+        """Warnings for every answer: that a real cluster's data is stale, or has gaps."""
         return self.connection.warnings if self.live else []
 
     def schedules(self, scheduler_name: str) -> bool:
@@ -52,6 +54,8 @@ class Cluster(models.Model):
 
 
 class ClusterRow(models.Model):
+    """The base of every model whose rows belong to a cluster."""
+
     # Every table has a wider index that starts with the cluster.
     cluster = models.ForeignKey(Cluster, models.CASCADE, db_index=False)
 

@@ -41,6 +41,8 @@ class Attempt(ClusterRow):
 
 
 class Preemption(ClusterRow):
+    """A record of one preemption: the pod, its node and its victims."""
+
     preemptor = models.TextField(help_text="namespace/name")
     uid = models.TextField(blank=True)
     priority = models.IntegerField()

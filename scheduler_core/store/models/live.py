@@ -41,7 +41,7 @@ class Connection(models.Model):
 
     @property
     def warnings(self) -> list[str]:
-        """What every answer about the cluster must admit."""
+        """Warnings for every answer about the cluster."""
         if self.age_seconds is None:
             return ["the cluster has not been read from its API server yet", *self.gaps]
         age = timedelta(seconds=int(self.age_seconds))

@@ -9,6 +9,8 @@ from scheduler_core.store.models.clusters import ClusterRow
 
 
 class PodState(models.TextChoices):
+    """Where a pod is between its creation and its end. The first four are the scheduling queues."""
+
     GATED = "gated"
     ACTIVE = "active"
     BACKOFF = "backoff"
@@ -20,6 +22,8 @@ class PodState(models.TextChoices):
 
 
 class ObjectRow(ClusterRow):
+    """The base of the models that store a Kubernetes object."""
+
     key = models.TextField(help_text="namespace/name, or the name alone outside namespaces.")
     name = models.TextField()
     labels = models.JSONField(default=dict)
@@ -41,6 +45,8 @@ class ObjectRow(ClusterRow):
 
 
 class Node(ObjectRow):
+    """The row of a Node."""
+
     zone = models.TextField(blank=True)
     unschedulable = models.BooleanField(default=False)
     cpu = models.BigIntegerField(help_text="Allocatable millicores.")
@@ -54,6 +60,8 @@ class Node(ObjectRow):
 
 
 class Pod(ObjectRow):
+    """The row of a Pod, with its scheduling state."""
+
     namespace = models.TextField()
     uid = models.TextField(blank=True)
     node = models.TextField(blank=True)
@@ -78,6 +86,8 @@ class Pod(ObjectRow):
 
 
 class PriorityClass(ObjectRow):
+    """The row of a PriorityClass."""
+
     value = models.IntegerField()
     global_default = models.BooleanField(default=False)
     preemption_policy = models.TextField()
@@ -88,6 +98,8 @@ class PriorityClass(ObjectRow):
 
 
 class TopologyLink(ObjectRow):
+    """The row of a TopologyLink."""
+
     source = models.TextField(help_text="One end: node/NAME, switch/NAME or label/KEY=VALUE.")
     target = models.TextField(help_text="The other end.")
     latency = models.TextField(blank=True)

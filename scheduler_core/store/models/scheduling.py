@@ -20,6 +20,8 @@ class Lease(models.Model):
 
 
 class QueueEntry(ClusterRow):
+    """A pending pod's place in the scheduling queue, stored so that another worker can take over."""
+
     class Queue(models.TextChoices):
         GATED = "gated"
         ACTIVE = "active"

@@ -2,8 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster, Connection
-from tasks import clusters
 from tests.api.graphql.asking import in_cluster
 from tests.support.builders import ZONE, deployment, node, pod, pod_spec, priority_class, resource, spread
 from tests.support.callers import new_cluster
@@ -72,7 +72,7 @@ def test_the_number_of_queries_is_the_same_for_2_results_and_for_50(drain, ask):
 def test_a_change_during_a_request_is_not_seen_by_its_later_fields(site, ask, monkeypatch):
     def snapshot_and_change(cluster):
         monkeypatch.undo()
-        taken = clusters.snapshot(cluster)
+        taken = warm.snapshot(cluster)
         site.apply(node("n5"), pod("late"))
         return taken
 

@@ -10,7 +10,7 @@ from api import allowance
 from api.problems import invalid, problem
 from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.errors import InputError
-from scheduler_core.store import log, past
+from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
 from tasks.replays import replay
@@ -31,9 +31,9 @@ class PastMap(MapDataView):
             return problem(410 if isinstance(error, past.CompactedError) else 400, str(error))
 
     @cached_property
-    def snapshot(self) -> clusters.Snapshot:
+    def snapshot(self) -> warm.Snapshot:
         snapshot = allowance.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
-        return clusters.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
+        return warm.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
 
 
 class History(ClusterPage):

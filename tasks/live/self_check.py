@@ -14,9 +14,9 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.agreement import Judge, Opinion
 from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history
-from scheduler_core.store.history import Notice
+from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Check, Cluster, Preemption
-from tasks.live.listing import Served
+from tasks.live.listing import ServedObject
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ _OVERLAP = "; but other pods were placed or removed at the same time, in an orde
 
 
 class SelfCheck:
+    """Compares each decision of the cluster's own scheduler with Stowage's, and stores the verdicts."""
+
     def __init__(self, scheduler: Scheduler, profiles: Collection[str]) -> None:
         """`profiles` are the scheduler names whose pods are judged."""
         self._judge = Judge(scheduler)
@@ -38,9 +40,11 @@ class SelfCheck:
         self._moves, self._moved_at = 0, -float("inf")
         self._checks: list[bulk.Row] = []
         self._preemptions: list[bulk.Row] = []
-        self._notices: list[Notice] = []
+        self._notices: list[PodEvent] = []
 
-    def observe(self, state: ClusterState, before: Served | None, after: Served, cluster: Cluster) -> None:
+    def observe(
+        self, state: ClusterState, before: ServedObject | None, after: ServedObject, cluster: Cluster
+    ) -> None:
         """Call it for each watch event in order, while the state does not hold it yet."""
         old, new = before and before.obj, after.obj
         if not isinstance(old, Pod) or (new and new.metadata.uid != old.metadata.uid):
@@ -76,12 +80,12 @@ class SelfCheck:
         condition, nominated = new.status.condition("PodScheduled"), new.status.nominated_node_name
         if node := new.spec.node_name:
             self._record(cluster, old, Check.Action.BOUND, node, "", self._judge.binding(state, old, node))
-            self._notices.append(Notice.scheduled(new))
+            self._notices.append(PodEvent.scheduled(new))
         elif nominated and nominated != old.status.nominated_node_name:
             self._compare_preemption(state, old, nominated, says, cluster)
         elif condition and condition.reason == "Unschedulable" and says != said:
             self._record(cluster, old, Check.Action.FAILED, "", says, self._judge.failure(state, old, says))
-            self._notices.append(Notice(new, "FailedScheduling", says))
+            self._notices.append(PodEvent(new, "FailedScheduling", says))
 
     def _compare_preemption(
         self, state: ClusterState, pod: Pod, node: str, says: str, cluster: Cluster
@@ -94,7 +98,7 @@ class SelfCheck:
             self._victims.pop(victim.key, None)
         opinion = self._judge.preemption(state, pod, node)
         self._record(cluster, pod, Check.Action.PREEMPTED, node, says, opinion)
-        self._notices.append(Notice(pod, "FailedScheduling", says))
+        self._notices.append(PodEvent(pod, "FailedScheduling", says))
         self._preemptions.append(
             {
                 "cluster_id": cluster.pk,

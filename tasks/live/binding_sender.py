@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from http import HTTPStatus
 from itertools import groupby
 from typing import Literal
 
@@ -15,14 +16,17 @@ from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
+from scheduler_core.objects.gpus import DEVICES
+from scheduler_core.objects.membership import ADMISSION
+from scheduler_core.objects.network_annotations import NETWORK_PATHS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import timing
-from tasks.live.bindings import Reply, bind
 from tasks.live.client import ApiError
-from tasks.live.gate import ClosedError, Gate
+from tasks.live.gate import GateClosedError, WriteGate, path_of
+from tasks.live.listing import ServedPod
 from tasks.waking import wake_binder
 
 logger = logging.getLogger(__name__)
@@ -33,33 +37,48 @@ _NEVER = timedelta(days=36500)
 Stage = Reservation.Stage
 _RESULTS = {
     "bound": "done",
-    "moot": "dropped",
+    "gone": "dropped",
     "unbound": "failed",
     "unknown": "unknown",
     "unsent": "dropped",
 }
+_RECORDS = (DEVICES, NETWORK_PATHS, ADMISSION)
+
+
+@dataclass(frozen=True, slots=True)
+class BindResult:
+    """What became of one request to bind a pod."""
+
+    outcome: Literal["bound", "gone", "unbound", "unknown", "unsent"]
+    """Gone: the pod was deleted, or someone else has placed it. Unknown: it may or may not be bound."""
+    message: str = ""
+    error: ApiError | None = None
 
 
 @dataclass(slots=True)
-class _Item:
+class _PendingBinding:
+    """A reservation that has been claimed for sending, and the result of sending it."""
+
     id: int
     held: plugin.Reservation
     pod: Pod
     tries: int
     deadline: datetime | None
     due_at: datetime
-    reply: Reply | None = None
+    reply: BindResult | None = None
 
 
-class Sender:
-    def __init__(self, gate: Gate, scheduler: Scheduler, pool: Executor) -> None:
+class BindingSender:
+    """Claims the reservations that are ready, binds their pods at the API server, and stores the results."""
+
+    def __init__(self, gate: WriteGate, scheduler: Scheduler, pool: Executor) -> None:
         self._gate = gate
         self._scheduler = scheduler
         self._pool = pool
         self._cluster_id = gate.lease.cluster_id
         self._rows = Reservation.objects.filter(cluster_id=self._cluster_id)
         self.busy = False
-        # What the last leader had in hand need not wait for its claim to run out.
+        # What the last leader had claimed need not wait for its claim to run out.
         leases.RESERVATIONS.release(
             self._rows.filter(stage=Stage.SEND).exclude(claim=""), due_at=timezone.now()
         )
@@ -80,8 +99,8 @@ class Sender:
             items = self._claim(claim, view)
             # Logged before they are sent, so that no crash can hide one.
             bulk.insert(Write, [self._audit(each, now) for each in items])
-        self._reconsider(items)
-        self._rehearse([each for each in items if each.held.gang and not each.tries and not each.reply])
+        self._recheck_fit(items)
+        self._dry_run_gangs([each for each in items if each.held.gang and not each.tries and not each.reply])
         self._bind([each for each in items if each.reply is None], view)
         with leases.locked(self._cluster_id) as cluster:
             bulk.update(Write, [self._audited(each, now) for each in items], ["cluster_id", "subject", "at"])
@@ -92,18 +111,20 @@ class Sender:
             wake_binder(self._cluster_id)
         return bool(items)
 
-    def _claim(self, claim: str, view: RowCluster) -> list[_Item]:
+    def _claim(self, claim: str, view: RowCluster) -> list[_PendingBinding]:
         columns = ("id", "record", "retries", "deadline", "due_at", "gang")
         rows = list(self._rows.filter(_due()).order_by("due_at", "id").values_list(*columns)[:BATCH_BINDINGS])
         if gangs := {row[-1] for row in rows} - {""}:
             # A gang goes out whole, and not while a binding worker is taking it apart.
-            mates = self._rows.filter(gang__in=gangs)
-            broken = mates.exclude(stage__in=[Stage.SEND, Stage.SENT]).values("gang")
-            whole = mates.filter(Q(stage=Stage.SEND) | _due()).exclude(gang__in=broken).order_by("gang", "id")
+            members = self._rows.filter(gang__in=gangs)
+            broken = members.exclude(stage__in=[Stage.SEND, Stage.SENT]).values("gang")
+            whole = (
+                members.filter(Q(stage=Stage.SEND) | _due()).exclude(gang__in=broken).order_by("gang", "id")
+            )
             rows = [row for row in rows if not row[-1]] + list(whole.values_list(*columns))
         view.prefetch(Pod, [row[1]["pod"] for row in rows])
         items = [
-            _Item(id_, msgspec.convert(record, plugin.Reservation), pod, tries, deadline, due_at)
+            _PendingBinding(id_, msgspec.convert(record, plugin.Reservation), pod, tries, deadline, due_at)
             for id_, record, tries, deadline, due_at, _ in rows
             if (pod := view.get(Pod, record["pod"]))
         ]
@@ -111,7 +132,7 @@ class Sender:
         leases.RESERVATIONS.take(taken, claim, stage=Stage.SEND, retries=F("retries") + 1)
         return items
 
-    def _reconsider(self, items: list[_Item]) -> None:
+    def _recheck_fit(self, items: list[_PendingBinding]) -> None:
         """While nothing could be sent, a node may have been filled, cordoned or removed."""
         waited = [
             each
@@ -131,23 +152,25 @@ class Sender:
                 state.put(pod)
             else:
                 why = f"it no longer fits on {node}, which was chosen before writes were held up"
-                _hold_back(item, Reply("unbound", why, ApiError(409, why)), items)
+                _hold_back(item, BindResult("unbound", why, ApiError(409, why)), items)
 
-    def _rehearse(self, members: list[_Item]) -> None:
+    def _dry_run_gangs(self, members: list[_PendingBinding]) -> None:
         """No member of a gang is bound unless the server would accept them all."""
-        replies = list(self._pool.map(lambda each: bind(self._gate, each.pod, rehearsal=True), members))
+        replies = list(self._pool.map(lambda each: bind(self._gate, each.pod, dry_run=True), members))
         for item, reply in zip(members, replies, strict=True):
             if reply.outcome != "bound":
                 outcome: Literal["unsent", "unbound"] = "unsent" if reply.outcome == "unsent" else "unbound"
                 _hold_back(
-                    item, Reply(outcome, reply.message, reply.error or ApiError(409, reply.message)), members
+                    item,
+                    BindResult(outcome, reply.message, reply.error or ApiError(409, reply.message)),
+                    members,
                 )
 
-    def _bind(self, items: list[_Item], view: RowCluster) -> None:
+    def _bind(self, items: list[_PendingBinding], view: RowCluster) -> None:
         for item in items:
             item.reply = self._run_plugins(item, view)
         ready = [each for each in items if each.reply is None]
-        replies = self._pool.map(lambda each: bind(self._gate, each.pod, doubtful=each.tries > 0), ready)
+        replies = self._pool.map(lambda each: bind(self._gate, each.pod, maybe_sent=each.tries > 0), ready)
         for item, reply in zip(ready, replies, strict=True):
             item.reply = reply
             if reply.outcome == "bound" and not self._gate.dry_run:
@@ -156,7 +179,7 @@ class Sender:
                 ):
                     self._scheduler.post_bind(view, item.held)
 
-    def _run_plugins(self, item: _Item, view: RowCluster) -> Reply | None:
+    def _run_plugins(self, item: _PendingBinding, view: RowCluster) -> BindResult | None:
         """An extender binds the pod by itself, after which our own request finds it bound."""
         try:
             self._gate.check()
@@ -165,15 +188,15 @@ class Sender:
                     self._cluster_id, self._scheduler.profile_named(item.held.profile), ["bind"]
                 ):
                     self._scheduler.bind(view, item.held)
-        except ClosedError as closed:
-            return Reply("unsent", str(closed))
+        except GateClosedError as closed:
+            return BindResult("unsent", str(closed))
         except plugin.Refused as refusal:
-            return Reply(
+            return BindResult(
                 "unbound", refusal.message, ApiError(0 if refusal.retriable else 400, refusal.message)
             )
         return None
 
-    def _next_steps(self, cluster: Cluster, items: list[_Item]) -> list[bulk.Row]:
+    def _next_steps(self, cluster: Cluster, items: list[_PendingBinding]) -> list[bulk.Row]:
         rows = []
         for _, unit in groupby(items, lambda each: each.held.gang or each.id):
             members = list(unit)
@@ -182,12 +205,12 @@ class Sender:
                 (each for each, step in zip(members, steps, strict=True) if step["refusal"]), None
             )
             if given_up and given_up.held.gang and given_up.tries >= 0:
-                outbox.add(cluster, self._recall(cluster, given_up))
+                outbox.add(cluster, self._evict_bound_members(cluster, given_up))
             rows += steps
         return rows
 
-    def _next_step(self, item: _Item) -> bulk.Row:
-        now, reply, held = timezone.now(), item.reply or Reply("unsent"), item.held
+    def _next_step(self, item: _PendingBinding) -> bulk.Row:
+        now, reply, held = timezone.now(), item.reply or BindResult("unsent"), item.held
         row = {
             "id": item.id,
             "claim": "",
@@ -195,7 +218,7 @@ class Sender:
             "retries": item.tries + 1,
             "deadline": item.deadline,
         }
-        if reply.outcome in ("bound", "moot"):
+        if reply.outcome in ("bound", "gone"):
             # The watch ends the reservation. Should it not, the pod is looked at again.
             pause = _NEVER if self._gate.dry_run else timedelta(seconds=4 * settings.LEASE_SECONDS)
             return row | {"stage": Stage.SENT.value, "due_at": now + pause}
@@ -211,35 +234,78 @@ class Sender:
         pause = timedelta(seconds=reply.error.pause(item.tries + 1, self._scheduler.max_backoff_seconds))
         return row | {"stage": Stage.SEND.value, "due_at": now + pause, "deadline": deadline}
 
-    def _recall(self, cluster: Cluster, given_up: _Item) -> Iterable[outbox.Intent]:
+    def _evict_bound_members(
+        self, cluster: Cluster, given_up: _PendingBinding
+    ) -> Iterable[outbox.PlannedWrite]:
         """Evicts the members of a half-bound gang that were bound, if a controller will replace them."""
         sent = cluster.writes.filter(action=Write.Action.BIND, detail__gang=given_up.held.gang)
         bound = dict(sent.filter(result=Write.Result.DONE).values_list("subject", "uid"))
         for key, uid in cluster.pods.filter(key__in=bound).exclude(owner="").values_list("key", "uid"):
             if bound[key] == uid:
                 detail = {"scheduler": given_up.pod.spec.scheduler_name, "unbound": given_up.pod.key}
-                yield outbox.Intent(Write.Action.EVICT.value, key, uid, detail)
+                yield outbox.PlannedWrite(Write.Action.EVICT.value, key, uid, detail)
 
-    def _audit(self, item: _Item, at: datetime) -> bulk.Row:
+    def _audit(self, item: _PendingBinding, at: datetime) -> bulk.Row:
         held, lease = item.held, self._gate.lease
         detail = {"node": held.node} | ({"gang": held.gang} if held.gang else {})
-        row = outbox.Intent(Write.Action.BIND.value, held.pod, held.uid, detail).row(self._cluster_id)
+        row = outbox.PlannedWrite(Write.Action.BIND.value, held.pod, held.uid, detail).row(self._cluster_id)
         sender = {"actor": lease.holder, "epoch": lease.fence, "tries": item.tries + 1}
         return row | sender | {"result": Write.Result.UNKNOWN.value, "at": at}
 
-    def _audited(self, item: _Item, at: datetime) -> bulk.Row:
-        reply = item.reply or Reply("unsent")
+    def _audited(self, item: _PendingBinding, at: datetime) -> bulk.Row:
+        reply = item.reply or BindResult("unsent")
         result = "dry-run" if self._gate.dry_run and reply.outcome == "bound" else _RESULTS[reply.outcome]
         key = {"cluster_id": self._cluster_id, "subject": item.held.pod, "at": at}
         return key | {"result": result, "message": reply.message}
 
 
-def _hold_back(item: _Item, reply: Reply, batch: list[_Item]) -> None:
+def _hold_back(item: _PendingBinding, reply: BindResult, batch: list[_PendingBinding]) -> None:
     item.reply = reply
-    for mate in (each for each in batch if each.held.gang == item.held.gang) if item.held.gang else ():
-        mate.reply = replace(reply, message=f"its gang's member {item.pod.key}: {reply.message}")
-        mate.tries = -1  # Nothing was bound, so the next try is a first one.
+    for member in (each for each in batch if each.held.gang == item.held.gang) if item.held.gang else ():
+        member.reply = replace(reply, message=f"its gang's member {item.pod.key}: {reply.message}")
+        member.tries = -1  # Nothing was bound, so the next try is a first one.
 
 
 def _due() -> Q:
     return Q(stage__in=[Stage.SEND, Stage.SENT]) & leases.RESERVATIONS.expired()
+
+
+def bind(gate: WriteGate, pod: Pod, *, maybe_sent: bool = False, dry_run: bool = False) -> BindResult:
+    """Posts the Binding. `maybe_sent` means that an earlier request may have arrived."""
+    if maybe_sent and (known := read_back(gate, pod)).outcome != "unbound":
+        return known
+    records = {key: text for key, text in pod.metadata.annotations.items() if key in _RECORDS}
+    metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.metadata.uid, "annotations": records}
+    body = {"metadata": metadata, "target": {"kind": "Node", "name": pod.spec.node_name}}
+    try:
+        gate.write("POST", f"{path_of('pods', pod.key)}/binding{'?dryRun=All' if dry_run else ''}", body)
+    except GateClosedError as closed:
+        return BindResult("unsent", str(closed))
+    except ApiError as error:
+        may_have_landed = (
+            error.status in (0, HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT) or error.status >= 500
+        )
+        if may_have_landed and (known := read_back(gate, pod)).outcome != "unbound":
+            return known
+        return BindResult("unbound", str(error), error)
+    return BindResult("bound")
+
+
+def read_back(gate: WriteGate, pod: Pod) -> BindResult:
+    """Reads the pod from the server, to learn whether an earlier request bound it."""
+    try:
+        real = msgspec.json.decode(gate.client.get(path_of("pods", pod.key), seconds=10), type=ServedPod)
+    except ApiError as error:
+        gone = error.status == HTTPStatus.NOT_FOUND
+        return BindResult("gone", "the pod was deleted") if gone else BindResult("unknown", str(error), error)
+    if real.metadata.uid != pod.metadata.uid or (
+        real.metadata.deletion_timestamp and not real.spec.node_name
+    ):
+        return BindResult("gone", "the pod was deleted")
+    if real.spec.node_name == pod.spec.node_name:
+        return BindResult("bound", "settled by reading the pod")
+    return (
+        BindResult("gone", f"it is bound to {real.spec.node_name}")
+        if real.spec.node_name
+        else BindResult("unbound")
+    )

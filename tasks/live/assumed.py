@@ -1,4 +1,4 @@
-"""The API server is the truth, but for what Stowage has decided and the server has yet to show."""
+"""Merges the API server's objects with what Stowage has decided and the server does not show yet."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -20,8 +20,11 @@ from scheduler_core.store.outbox import VOLUME_NOTES, refuse_volumes
 T = TypeVar("T", bound=KubeObject)
 
 
-class Assumptions:
-    """Read from a locked cluster's rows, and only when some object needs them."""
+class AssumedState:
+    """The bindings, volume claims and evictions that are decided but not yet confirmed by the server.
+
+    They are read from a locked cluster's rows, and only when some object needs them.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

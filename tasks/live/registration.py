@@ -1,4 +1,4 @@
-"""Gives a real cluster its rows, and brings them in line with how it is now connected."""
+"""Creates a real cluster's rows, and updates them to match the options that it is connected with."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,9 @@ from tasks import clusters, schedulers
 
 
 @dataclass(frozen=True)
-class Options:
+class ConnectOptions:
+    """The options of `stowage connect`."""
+
     name: str
     scheduler_names: tuple[str, ...]
     """Whose pods to schedule. A mirror has none."""
@@ -48,7 +50,7 @@ class Options:
         return (self.config or {}) | {"profiles": profiles}, own
 
 
-def cluster_for(options: Options) -> Cluster:
+def cluster_for(options: ConnectOptions) -> Cluster:
     try:
         cluster = clusters.create(options.name, kind=Cluster.Kind.MIRROR)
     except clusters.NameTakenError:
@@ -66,7 +68,7 @@ def take_lease(cluster_id: int, holder: str, *, elected: bool) -> FencedLease | 
         return FencedLease(leases.CONNECTORS, row) if row else None
 
 
-def adopt(lease: FencedLease, options: Options, server: str) -> None:
+def adopt(lease: FencedLease, options: ConnectOptions, server: str) -> None:
     config, _ = options.profiles()
     with leases.locked(lease.cluster_id) as cluster:
         lease.verify()
@@ -88,7 +90,7 @@ def adopt(lease: FencedLease, options: Options, server: str) -> None:
 
 
 def _start_over(cluster: Cluster) -> None:
-    """Forgets what was queued or assumed under other terms. The first list brings those pods back."""
+    """Forgets what was queued or assumed under other options. The first list brings those pods back."""
     unbound = cluster.pods.filter(Q(node="") | Q(key__in=cluster.reservations.values("pod")))
     gone = [
         Change(from_stored(Pod.kind_id, each), None) for each in unbound.values_list("document", flat=True)
