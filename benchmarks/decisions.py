@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -19,8 +18,9 @@ from statistics import median
 import click
 
 from api.cli.progress import Activity
-from api.cli.sources import Source
+from api.cli.sources import ClusterSource
 from benchmarks import peer, workloads
+from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_paths
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 from tests.support.asking import what_if
@@ -73,12 +73,11 @@ def decisions_per_second(workload: workloads.Workload) -> float:
 
 
 def _time_whatif(cluster: Path, pending: Path, answer: Path) -> float:
-    source = Source((str(cluster),), server=None, config_file=None, seed=0, now=datetime.now(UTC))
-    with Activity() as activity:
-        state = source.load(activity).state
+    with Activity() as activity, ClusterSource((str(cluster),)).open(activity) as context:
+        state, now = context.state, context.now
     started = time.perf_counter()
-    with source.scheduler(None) as scheduler, answer.open("wb") as out:
-        out.writelines(what_if(state, read_paths([str(pending)]), scheduler, now=source.now).json_chunks())
+    with make_scheduler() as scheduler, answer.open("wb") as out:
+        out.writelines(what_if(state, read_paths([str(pending)]), scheduler, now=now).json_chunks())
     return time.perf_counter() - started
 
 

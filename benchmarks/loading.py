@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -17,8 +16,9 @@ from typing import NamedTuple, TypeVar
 import click
 
 from api.cli.progress import Activity
-from api.cli.sources import Source
+from api.cli.sources import ClusterSource
 from benchmarks import dumps, workloads
+from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from tests.support.asking import what_if
 
@@ -67,18 +67,17 @@ def _json_load(path: Path) -> float:
 
 
 def _load(path: Path) -> Loaded:
-    source = Source((str(path),), server=None, config_file=None, seed=0, now=datetime.now(UTC))
     started = time.process_time()
-    with Activity() as activity:
-        state = source.load(activity).state
+    with Activity() as activity, ClusterSource((str(path),)).open(activity) as context:
+        state, now = context.state, context.now
     state.fork()
     seconds = time.process_time() - started
     micros = {}
     for name in ("basic", "distinct", "spread"):
         bundle = read_manifests(workloads.build(name, 0, _PODS_DECIDED).pending, name)
-        with source.scheduler(None) as scheduler:
+        with make_scheduler() as scheduler:
             started = time.process_time()
-            answer = what_if(state, bundle, scheduler, now=source.now)
+            answer = what_if(state, bundle, scheduler, now=now)
             micros[name] = (time.process_time() - started) / len(answer.placements) * 1e6
     gc.collect()
     resident = next(

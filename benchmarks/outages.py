@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 
 from api.cli.progress import Activity
-from api.cli.sources import Source
+from api.cli.sources import ClusterSource
 from benchmarks.workloads import Json
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
@@ -90,12 +90,10 @@ def _rules(labels: dict[str, str]) -> list[Json]:
 
 
 def _time_sweep(dump: Path) -> tuple[float, float, int]:
-    source = Source((str(dump),), server=None, config_file=None, seed=0, now=datetime.now(UTC))
     started = time.process_time()
-    state = source.load(Activity()).state
-    loaded = time.process_time()
-    with source.scheduler(None) as scheduler:
-        result = QUESTION.ask(QuestionContext(state, scheduler, source.now), OutagesRequest())
+    with ClusterSource((str(dump),)).open(Activity()) as context:
+        loaded = time.process_time()
+        result = QUESTION.ask(context, OutagesRequest())
     return loaded - started, time.process_time() - loaded, sum(each.displaced for each in result.outages)
 
 

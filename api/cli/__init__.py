@@ -12,15 +12,18 @@ from scheduler_core.objects.errors import InputError
 BAD_INPUT = 2
 AS_KUBECTL_PLUGIN = "kubectl"
 
-_COMMANDS = {
-    "capacity": "api.cli.capacity:capacity",
-    "compare": "api.cli.compare:compare",
-    "describe": "api.cli.describe:describe",
-    "outages": "api.cli.outages:outages",
-    "rebalance": "api.cli.rebalance:rebalance",
-    "snapshot": "api.cli.snapshot:snapshot",
-    "whatif": "api.cli.whatif:whatif",
-}
+_COMMANDS = {"describe": "api.cli.describe:describe", "snapshot": "api.cli.snapshot:snapshot"}
+_COMMAND_NAMES = {"what-if": "whatif"}
+
+
+def _question_commands() -> dict[str, str]:
+    """Where each registered question's command is, by the command's name."""
+    from scheduler_core.planning import registry
+
+    return {
+        _COMMAND_NAMES.get(name, name): f"api.cli.renderers.{name.replace('-', '_')}:command"
+        for name in registry.names()
+    }
 
 
 class LazyGroup(click.Group):
@@ -31,10 +34,11 @@ class LazyGroup(click.Group):
         self._paths = {**_COMMANDS, **more_commands}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self._paths)
+        return sorted(self._paths | _question_commands())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(self._paths[cmd_name]) if cmd_name in self._paths else None
+        path = self._paths.get(cmd_name) or _question_commands().get(cmd_name)
+        return resolve_name(path) if path else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

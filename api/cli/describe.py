@@ -1,24 +1,65 @@
 """`stowage describe pod`."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from typing import Any
 from urllib.parse import quote
 
 import click
-import msgspec
+from msgspec import Struct
 
+from api.cli import remote
+from api.cli.placement_text import ALL_NODES_OPTION, cause_lines, node_lines, preemption_lines
 from api.cli.pod_text import pod_lines
 from api.cli.progress import Activity
-from api.cli.render import Json, cause_lines, node_lines, preemption_lines
-from api.cli.replay import show_replay
-from api.cli.sources import Source, all_nodes_option, output_option, source_options
-from api.cli.text import columns, show, warn
+from api.cli.sources import SOURCE_OPTIONS, ClusterSource
+from api.cli.text import columns, output_option, show, warn, write
+from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored, to_manifest
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.diagnosis import diagnose
-from scheduler_core.planning.question import to_json
+from scheduler_core.planning.answer import MainCause, NodeVerdicts
+from scheduler_core.planning.diagnosis import PodDiagnosis, diagnose
+from scheduler_core.planning.question import Json, encode
+
+
+class _PreemptionEntry(Struct):
+    report: PreemptionReport
+
+
+class _PodDescription(Struct, omit_defaults=True):
+    """What the REST route `describe` answers. Only a server knows the fields that have defaults."""
+
+    manifest: Json
+    state: str
+    node: str
+    diagnosis: PodDiagnosis
+    message: str = ""
+    waiting_for: list[str] = []
+    preemptions: list[_PreemptionEntry] = []
+    attempts: list[Json] = []
+    events: list[Json] = []
+
+
+class _StoredAttempt(Struct):
+    id: int
+    time: str
+    pod: str
+    outcome: str
+    node: str | None
+    revision: int
+
+
+class _ReplayedAttempt(MainCause):
+    """What the REST route `replay` answers."""
+
+    attempt: _StoredAttempt
+    exact: bool
+    caveats: list[str]
+    outcome: str
+    node: str | None
+    preemption: PreemptionReport | None
+    nodes: NodeVerdicts
 
 
 @click.group()
@@ -26,101 +67,113 @@ def describe() -> None:
     """Explain an object of a cluster."""
 
 
-@describe.command()
-@source_options
+@describe.command(params=[*SOURCE_OPTIONS, ALL_NODES_OPTION, output_option()])
 @click.option(
     "--namespace", "-n", default="default", show_default=True, help="Unless NAME is NAMESPACE/NAME."
 )
 @click.option("--replay", is_flag=True, help="With --server: replay its last decision, with the full table.")
 @click.option("--attempt", type=click.IntRange(0), metavar="ID", help="Replay this one of its attempts.")
-@all_nodes_option
-@output_option
 @click.argument("name")
 def pod(
-    source: Source, name: str, namespace: str, replay: bool, attempt: int | None, all_nodes: bool, output: str
+    name: str, namespace: str, replay: bool, attempt: int | None, all_nodes: bool, **options: Any
 ) -> None:
     """Why a pod is where it is, or is nowhere."""
-    key = name if "/" in name else f"{namespace}/{name}"
-    if replay or attempt is not None:
-        show_replay(source, key, attempt, all_nodes, output)
-        return
-    description = _from_server(source, source.server, key) if source.server else _from_files(source, key)
-    if output == "json":
-        sys.stdout.buffer.write(msgspec.json.encode(description) + b"\n")
+    source, key = ClusterSource.from_options(options), name if "/" in name else f"{namespace}/{name}"
+    replay = replay or attempt is not None
+    document = _replay(source, key, attempt) if replay else _describe(source, key)
+    if options["output"] == "json":
+        write([encode(document), b"\n"])
+    elif replay:
+        show(_replay_lines(remote.decoded(_ReplayedAttempt, document), all_nodes))
     else:
-        show(_lines(description, all_nodes))
-        warn((description["diagnosis"] or {}).get("warnings", ()))
+        description = remote.decoded(_PodDescription, document)
+        show(_description_lines(description, all_nodes))
+        warn(description.diagnosis.warnings)
 
 
-def _from_server(source: Source, server: str, key: str) -> Json:
-    from api.cli.remote import call
-
-    if source.config_file:
+def _describe(source: ClusterSource, key: str) -> object:
+    if source.server and source.config_file:
         raise click.UsageError("With --server, a pod is described by its cluster's own configuration.")
-    description: Json = call(server, f"pods/{quote(key)}/describe/", {"revision": source.revision})
-    return description
+    if source.server:
+        return remote.call(source.server, f"pods/{quote(key)}/describe/", {"revision": source.revision})
+    with Activity() as activity, source.open(activity) as context:
+        found = context.state.get(Pod, key)
+        if found is None:
+            keys = [each.key for each in context.state.catalog.all(Pod)]
+            namesakes = [each for each in keys if each.endswith(key[key.index("/") :])]
+            nearest = namesakes or get_close_matches(key, keys, 1)
+            hint = f"; did you mean {nearest[0]}?" if nearest else ""
+            raise InputError(Problem(f"is not in the cluster{hint}", object=f"Pod {key}"))
+        state = "finished" if found.finished else "bound" if found.spec.node_name else "pending"
+        return _PodDescription(to_manifest(found), state, found.spec.node_name, diagnose(context, found))
 
 
-def _from_files(source: Source, key: str) -> Json:
-    with Activity() as activity:
-        cluster = source.load(activity)
-    found = cluster.state.get(Pod, key)
-    if found is None:
-        keys = [each.key for each in cluster.state.catalog.all(Pod)]
-        nearest = [each for each in keys if each.endswith(key[key.index("/") :])] or get_close_matches(
-            key, keys, 1
-        )
-        hint = f"; did you mean {nearest[0]}?" if nearest else ""
-        raise InputError(Problem(f"is not in the cluster{hint}", object=f"Pod {key}"))
-    with source.context_for(cluster) as context:
-        diagnosis = to_json(diagnose(context, found))
-    state = "finished" if found.finished else "bound" if found.spec.node_name else "pending"
-    return {
-        "manifest": to_manifest(found),
-        "state": state,
-        "node": found.spec.node_name,
-        "diagnosis": diagnosis,
-    }
-
-
-def _lines(description: Json, all_nodes: bool) -> Iterator[str]:
-    subject, diagnosis = from_stored(Pod.kind_id, description["manifest"]), description["diagnosis"]
+def _description_lines(description: _PodDescription, all_nodes: bool) -> Iterator[str]:
+    subject, diagnosis = from_stored(Pod.kind_id, description.manifest), description.diagnosis
     assert isinstance(subject, Pod)
-    yield from _verdict(subject, description)
-    yield ""
-    yield from pod_lines(subject, description["state"])
-    yield from _section("Waiting for", description.get("waiting_for", ()))
-    for report in description.get("preemptions", ()):
-        report = report.get("report", report)
-        yield from _section(f"Preemption by {report['preemptor']}", preemption_lines(report))
-    yield from _history("Attempts", description.get("attempts"), ("id", "time", "outcome", "node", "message"))
-    if description.get("attempts"):
+    if description.node:
+        yield f"{subject.key} is {description.state} on {description.node}."
+    else:
+        words = {"scheduled": "can be scheduled", "preempts": "fits only by preemption", "gated": "is gated"}
+        yield f"{subject.key} {words.get(diagnosis.outcome, 'cannot be scheduled')}."
+        yield from cause_lines(diagnosis.cause, diagnosis.nearest)
+        if diagnosis.preemption:
+            yield from preemption_lines(diagnosis.preemption)
+        if message := description.message or diagnosis.message:
+            yield f"Message: {message}"
+    yield from ("", *pod_lines(subject, description.state))
+    yield from _section("Waiting for", description.waiting_for)
+    for each in description.preemptions:
+        yield from _section(f"Preemption by {each.report.preemptor}", preemption_lines(each.report))
+    yield from _history("Attempts", description.attempts, ("id", "time", "outcome", "node", "message"))
+    if description.attempts:
         yield "  --replay shows the last one's full table, and --attempt ID any other's."
-    yield from _history("Events", description.get("events"), ("time", "type", "reason", "count", "message"))
-    if diagnosis:
-        title = "Nodes, if it were scheduled again now" if description["node"] else "Nodes"
-        yield from _section(title, node_lines(diagnosis.get("nodes", {}), diagnosis["node"], all_nodes))
+    yield from _history("Events", description.events, ("time", "type", "reason", "count", "message"))
+    title = "Nodes, if it were scheduled again now" if description.node else "Nodes"
+    yield from _section(title, node_lines(diagnosis.nodes, diagnosis.node, all_nodes))
 
 
-def _verdict(subject: Pod, description: Json) -> Iterator[str]:
-    diagnosis, node = description["diagnosis"], description["node"]
-    if node or not diagnosis:
-        yield f"{subject.key} is {description['state']}" + (f" on {node}." if node else ".")
-        return
-    words = {"scheduled": "can be scheduled", "preempts": "fits only by preemption", "gated": "is gated"}
-    yield f"{subject.key} {words.get(diagnosis['outcome'], 'cannot be scheduled')}."
-    yield from cause_lines(diagnosis)
-    if diagnosis["preemption"]:
-        yield from preemption_lines(diagnosis["preemption"])
-    if message := description.get("message") or diagnosis["message"]:
-        yield f"Message: {message}"
-
-
-def _history(title: str, entries: list[Json] | None, fields: tuple[str, ...]) -> Iterator[str]:
-    rows = [[entry.get(field) or "-" for field in fields] for entry in entries or ()]
+def _history(title: str, entries: list[Json], fields: tuple[str, ...]) -> Iterator[str]:
+    rows = [[entry.get(field) or "-" for field in fields] for entry in entries]
     return _section(title, columns([field.upper() for field in fields], rows) if rows else ())
 
 
 def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
     if indented := [f"  {line}" for line in lines]:
         yield from ("", f"{title}:", *indented)
+
+
+def _replay(source: ClusterSource, key: str, attempt: int | None) -> object:
+    """The pod need not exist any more."""
+    if not source.server:
+        raise click.UsageError("Only a server stores decisions: give --server URL/CLUSTER.")
+    if source.config_file or source.revision is not None:
+        raise click.UsageError("A decision is replayed with the revision and the configuration that it had.")
+    if attempt is None:
+        newest = remote.call(source.server, "attempts/", {"pod": key, "page_size": 1})["results"]
+        if not newest:
+            raise InputError(Problem("has no stored decision", object=f"Pod {key}"))
+        attempt = newest[0]["id"]
+    replayed = remote.call(source.server, f"attempts/{attempt}/replay/", {})
+    if (about := replayed["attempt"]["pod"]) != key:
+        raise InputError(Problem(f"attempt {attempt} was about {about}, not {key}"))
+    return replayed
+
+
+def _replay_lines(replayed: _ReplayedAttempt, all_nodes: bool) -> Iterator[str]:
+    stored = replayed.attempt
+    yield f"{stored.pod}, attempt {stored.id} at {stored.time}: {_outcome(stored)}."
+    if replayed.exact:
+        yield f"The replay at revision {stored.revision} is exact."
+    else:
+        yield f"The replay at revision {stored.revision} may not be exact. It gives: {_outcome(replayed)}."
+        yield from (f"  {caveat}" for caveat in replayed.caveats)
+    if replayed.outcome != "scheduled":
+        yield from ("", *cause_lines(replayed.cause, replayed.nearest))
+    if replayed.preemption:
+        yield from preemption_lines(replayed.preemption)
+    yield from ("", *node_lines(replayed.nodes, replayed.node, all_nodes))
+
+
+def _outcome(decision: _StoredAttempt | _ReplayedAttempt) -> str:
+    return decision.outcome + (f" on {decision.node}" if decision.node else "")

@@ -1,26 +1,17 @@
 """The options that name a real cluster."""
 
 import os
-from collections.abc import Callable
-from typing import TypeVar
 
 import click
 
 from api.cli import AS_KUBECTL_PLUGIN
 from scheduler_core.manifests import Bundle
 
-F = TypeVar("F", bound=Callable[..., None])
-
-
-in_cluster_option = click.option("--in-cluster", is_flag=True, help="Use the service account of this pod.")
-
-
-def kubeconfig_options(command: F) -> F:
-    file = click.option("--kubeconfig", metavar="FILE", help="Read a real cluster, with these credentials.")
-    context = click.option(
-        "--context", metavar="NAME", help="A context other than the kubeconfig's current one."
-    )
-    return file(context(command))
+KUBECONFIG_OPTIONS = (
+    click.Option(["--kubeconfig"], metavar="FILE", help="Read a real cluster, with these credentials."),
+    click.Option(["--context"], metavar="NAME", help="A context other than the kubeconfig's current one."),
+)
+IN_CLUSTER_OPTION = click.Option(["--in-cluster"], is_flag=True, help="Use the service account of this pod.")
 
 
 def chosen_kubeconfig(given: str | None) -> str | None:

@@ -1,22 +1,28 @@
 """Asking a running server."""
 
 import os
+import time
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import quote
 
-import httpx
 import msgspec
 
+from api.cli.progress import Activity
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.planning.question import Json, from_json
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
+_PAUSE_SECONDS = 0.2
 
 
-def call(
-    server: str, route: str, params: Mapping[str, str | int | None], body: dict[str, Any] | None = None
-) -> Any:
+def call(server: str, route: str, params: Mapping[str, str | int | None], body: Json | None = None) -> Any:
     """GET, or with a body POST, a route of the cluster that `server` (URL/CLUSTER) names."""
+    import httpx  # It is slow to import, and a question about files does not need it.
+
     base, _, cluster = server.rstrip("/").rpartition("/")
     if "://" not in base:
         raise InputError(
@@ -47,3 +53,32 @@ def call(
         lines = str(detail or response.reason_phrase).splitlines()
         raise InputError(*(Problem(line, f"{base} answered {response.status_code}") for line in lines))
     return document
+
+
+def decoded(kind: type[T], document: object) -> T:
+    """A server's answer as a struct."""
+    try:
+        return from_json(kind, document)
+    except msgspec.ValidationError as error:
+        message = f"its answer cannot be read ({error}); does it run another version of Stowage?"
+        raise InputError(Problem(message, "--server")) from None
+
+
+def analyse(server: str, question: str, request: Json, revision: int | None, activity: Activity) -> Json:
+    """Submits an analysis and waits. Its result gets the analysis's id as `analysis`. Ctrl-C cancels it."""
+    job = call(server, f"analyses/{question}/", {"revision": revision}, request)
+    route, told = f"analyses/{job['id']}/", ""
+    try:
+        while job["state"] in ("waiting", "running"):
+            job = call(server, route, {"wait": 1})
+            if (news := f"Analysis {job['id']} is {job['state']}. {job['note']}".strip()) != told:
+                activity.begin(told := news)
+            activity.advance(job["done"], job["total"])
+            time.sleep(0 if job["finished_at"] else _PAUSE_SECONDS)  # A busy server may not wait at all.
+    except KeyboardInterrupt:
+        with suppress(InputError):
+            call(server, f"{route}cancel/", {}, {})
+        raise
+    if job["state"] != "done":
+        raise InputError(*map(Problem, (job["error"] or f"analysis {job['id']} was cancelled").splitlines()))
+    return {**job["result"], "analysis": job["id"]}

@@ -1,22 +1,13 @@
 """`stowage snapshot`."""
 
-import sys
-from collections.abc import Iterator
-from pathlib import Path
-
 import click
-import msgspec
 
-from api.cli.kubeconfig import in_cluster_option, kubeconfig_options, kubeconfig_or_in_cluster, read_live
-from api.cli.text import warn
-from scheduler_core.manifests import Bundle
-from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.kinds import to_manifest
+from api.cli.files import dump_of, write_file
+from api.cli.kubeconfig import IN_CLUSTER_OPTION, KUBECONFIG_OPTIONS, kubeconfig_or_in_cluster, read_live
+from api.cli.text import warn, write
 
 
-@click.command()
-@kubeconfig_options
-@in_cluster_option
+@click.command(params=[*KUBECONFIG_OPTIONS, IN_CLUSTER_OPTION])
 @click.option(
     "--output", "-o", metavar="FILE", default="-", help="Where to save it.  [default: standard output]"
 )
@@ -24,16 +15,7 @@ def snapshot(kubeconfig: str | None, context: str | None, in_cluster: bool, outp
     """Save all that scheduling reads of a real cluster, and no secret, for use with --cluster."""
     bundle = read_live(kubeconfig_or_in_cluster(kubeconfig, context, in_cluster), context)
     if output == "-":
-        sys.stdout.buffer.writelines(_dump(bundle))
+        write([dump_of(bundle.objects)])
     else:
-        try:
-            Path(output).write_bytes(b"".join(_dump(bundle)))
-        except OSError as error:
-            raise InputError(Problem(f"cannot be written: {error.strerror}", output)) from None
+        write_file(output, dump_of(bundle.objects))
     warn(bundle.warnings)
-
-
-def _dump(bundle: Bundle) -> Iterator[bytes]:
-    yield b'{"apiVersion": "v1", "kind": "List", "items": [\n'
-    yield b",\n".join(msgspec.json.encode(to_manifest(each)) for each in bundle.objects)
-    yield b"\n]}\n"

@@ -1,5 +1,6 @@
 """Plain text for terminals, in kubectl's manner: aligned columns that grep and awk can read."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
@@ -21,6 +22,22 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def output_option(*reports: str) -> click.Option:
+    formats = click.Choice(["table", "json", *reports])
+    return click.Option(
+        ["--output", "-o"], type=formats, default="table", show_default=True, help="The format."
+    )
+
+
+def write(chunks: Iterable[bytes]) -> None:
+    sys.stdout.buffer.writelines(chunks)
+    sys.stdout.flush()
 
 
 def show(lines: Iterable[str]) -> None:

@@ -7,8 +7,11 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 from click.testing import CliRunner
+from msgspec.structs import replace
 
-from api.cli.reports import junit, markdown
+from api.cli.renderers.what_if.reports import junit, markdown
+from scheduler_core.planning.answer import MainCause, PlacementReport
+from scheduler_core.planning.what_if.result import WhatIfResult
 from tests.planning.clusters import budget
 from tests.planning.test_comparison import PACKING
 from tests.support.builders import deployment, node, pod
@@ -86,32 +89,26 @@ def test_reports_fail_exactly_when_the_command_does(stowage, command, failures):
 
 
 def answer_saying(text, count=1):
-    lists = {name: [] for name in ("blocked", "lost", "stuck", "rollouts")}
-    head = {"ok": False, "summary": {"unschedulable": count}, "warnings": [text], **lists}
-    diagnosis = {"cause": text, "nearest": []}
-    placement = {
-        "outcome": "unschedulable",
-        "node": None,
-        "message": text,
-        "victims": [],
-        "diagnosis": diagnosis,
-    }
-    return head, [{"pod": f"default/p{index}", **placement} for index in range(count)]
+    placements = [
+        PlacementReport(f"default/p{index}", "unschedulable", None, text, (), diagnosis=MainCause(text, []))
+        for index in range(count)
+    ]
+    return replace(WhatIfResult.of(placements, [], [], [], []), warnings=[text])
 
 
 def test_a_clusters_text_stays_text_in_reports():
     text = "a|b \\| ``` <b>@all</b> [x](y) ]]> \x1b[2J\n# title \ufffe"
-    report = markdown(*answer_saying(text))
+    report = markdown(answer_saying(text))
     [row] = [line for line in report.splitlines() if line.startswith("| `default/p0`")]
     assert len(re.findall(r"(?<!\\)\|", row)) == 5
     assert "@all" not in re.sub(r"(?s)(`{4,}).*?\1", "", report)
     assert "\n# title" not in report
-    failure = ElementTree.fromstring(junit(*answer_saying(text)).encode()).find(".//failure")
+    failure = ElementTree.fromstring(junit(answer_saying(text)).encode()).find(".//failure")
     assert "<b>@all</b> [x](y) ]]> \\x1b[2J" in failure.text
 
 
 def test_markdown_fits_in_a_pull_request_comment():
-    assert len(markdown(*answer_saying("long " * 5000, count=500))) < 65_536
+    assert len(markdown(answer_saying("long " * 5000, count=500))) < 65_536
 
 
 def test_a_server_plays_scenarios_and_knows_an_unchanged_workload(stowage, server):

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from api.cli.kubeconfig import in_cluster_option, kubeconfig_options, kubeconfig_or_in_cluster
-from api.cli.sources import document_in
+from api.cli.files import document_in
+from api.cli.kubeconfig import IN_CLUSTER_OPTION, KUBECONFIG_OPTIONS, kubeconfig_or_in_cluster
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER
 from web.launch import preparing
 
@@ -22,10 +22,8 @@ _FOR_MANAGED = (
 )
 
 
-@click.command()
+@click.command(params=[*KUBECONFIG_OPTIONS, IN_CLUSTER_OPTION])
 @click.argument("name")
-@kubeconfig_options
-@in_cluster_option
 @click.option("--config", "config_file", metavar="FILE", help="The cluster's KubeSchedulerConfiguration.")
 @click.option(
     "--stale-after",

@@ -1,26 +1,24 @@
-"""A what-if's answer for a pull request (Markdown) and for a CI system's test tab (JUnit XML)."""
+"""A what-if's result for a pull request (Markdown) and for a CI system's test tab (JUnit XML)."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import islice
 from xml.etree import ElementTree
 
-from api.cli.render import (
+from api.cli.renderers.what_if.table import (
     ROLLOUT_HEADER,
-    TROUBLES,
-    Json,
     Row,
     detail_lines,
     placement_row,
     rollout_row,
     tally,
-    trouble_remark,
     trouble_rows,
     without_repeated_fixes,
     without_unused_origin,
 )
 from api.cli.text import counted, printable
+from scheduler_core.planning.what_if.result import WhatIfResult
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MAX_CHARACTERS = 60_000
@@ -30,23 +28,21 @@ _DETAILS_SHOWN = 5
 _LINES_SHOWN = 30
 
 
-def markdown(head: Json, placements: Iterable[Json]) -> str:
+def markdown(result: WhatIfResult) -> str:
     """Trouble comes first, and the rest is folded away or left out to fit in a comment."""
     troubled, fine, details = list[Row](), list[Row](), list[str]()
-    for each in without_repeated_fixes(placements):
-        (fine if each["outcome"] == "scheduled" else troubled).append(placement_row(each))
-        if each["outcome"] != "scheduled" and (
-            lines := list(islice(detail_lines(each, False), _LINES_SHOWN))
-        ):
-            details.append(_folded(f"Why {escape(_short(each['pod']))}", _block(lines)))
-    troubled += trouble_rows(head)
-    rollouts = sorted(head["rollouts"], key=lambda each: each["outcome"] != "hangs")
+    for each in without_repeated_fixes(result.placements):
+        (fine if each.outcome == "scheduled" else troubled).append(placement_row(each))
+        if each.outcome != "scheduled" and (lines := list(islice(detail_lines(each), _LINES_SHOWN))):
+            details.append(_folded(f"Why {escape(_short(each.pod))}", _block(lines)))
+    troubled += trouble_rows(result)
+    rollouts = sorted(result.rollouts, key=lambda each: each.outcome != "hangs")
     sections = [
-        f"### Stowage: {'this change fits' if head['ok'] else 'this change does not fit'}\n\n{tally(head)}.",
+        f"### Stowage: {'this change fits' if result.ok else 'this change does not fit'}\n\n{tally(result)}.",
         _table(ROLLOUT_HEADER, [rollout_row(each) for each in rollouts]),
         _table(*without_unused_origin(troubled)),
         *details[:_DETAILS_SHOWN],
-        _folded(counted(len(head["warnings"]), "warning"), _block(head["warnings"][:_LINES_SHOWN])),
+        _folded(counted(len(result.warnings), "warning"), _block(result.warnings[:_LINES_SHOWN])),
         _folded(f"{counted(len(fine), 'pod')} scheduled", _table(*without_unused_origin(fine))),
     ]
     text = ""
@@ -94,40 +90,38 @@ def _folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>" if body else ""
 
 
-def junit(head: Json, placements: Iterable[Json]) -> str:
+def junit(result: WhatIfResult) -> str:
     """A test case for each rollout and each pod. The cases fail exactly when the command exits 1."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="stowage whatif")
-    for group, name, failure, lines in _cases(head, placements):
+    for group, name, failure, lines in _cases(result):
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=printable(name))
         if failure:
-            result = ElementTree.SubElement(case, "failure", type=failure, message=printable(lines[0]))
+            output = ElementTree.SubElement(case, "failure", type=failure, message=printable(lines[0]))
         else:
-            result = ElementTree.SubElement(case, "system-out")
-        result.text = "\n".join(map(printable, lines))
+            output = ElementTree.SubElement(case, "system-out")
+        output.text = "\n".join(map(printable, lines))
     for each in (root, suite):
         each.set("tests", str(len(suite.findall("testcase"))))
         each.set("failures", str(len(suite.findall("testcase/failure"))))
         each.set("errors", "0")
-    ElementTree.SubElement(suite, "system-err").text = "\n".join(map(printable, head["warnings"]))
+    ElementTree.SubElement(suite, "system-err").text = "\n".join(map(printable, result.warnings))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _cases(head: Json, placements: Iterable[Json]) -> Iterator[tuple[str, str, str | None, list[str]]]:
-    for each in head["rollouts"]:
-        failure = "hangs" if each["outcome"] == "hangs" else None
-        yield "rollouts", each["workload"], failure, [each["message"], each["strategy"]]
-    empty = not head["rollouts"]
-    for each in placements:
-        empty, remark = False, placement_row(each)[-1]
-        summary = " ".join(
-            filter(None, (each["outcome"], each["node"] and f"on {each['node']}", remark and f"({remark})"))
-        )
-        failure = None if each["outcome"] == "scheduled" else each["outcome"]
-        yield "pods", each["pod"], failure, [summary, *detail_lines(each, False)]
-    for trouble in TROUBLES:
-        yield from ((trouble, each["pod"], trouble, [trouble_remark(each)]) for each in head[trouble])
-    if empty and head["ok"]:
+def _cases(result: WhatIfResult) -> Iterator[tuple[str, str, str | None, list[str]]]:
+    """Each case's group, name, type of failure if it fails, and text."""
+    for rollout in result.rollouts:
+        failure: str | None = "hangs" if rollout.outcome == "hangs" else None
+        yield "rollouts", rollout.workload, failure, [rollout.message, rollout.strategy]
+    for each in result.placements:
+        detail = placement_row(each)[-1]
+        summary = filter(None, (each.outcome, each.node and f"on {each.node}", detail and f"({detail})"))
+        failure = None if each.outcome == "scheduled" else each.outcome
+        yield "pods", each.pod, failure, [" ".join(summary), *detail_lines(each)]
+    for pod, trouble, *_, detail in trouble_rows(result):
+        yield trouble, pod, trouble, [detail]
+    if result.ok and not (result.placements or result.rollouts):
         # CI systems take a report without cases for a broken one.
-        yield "pods", "no pod changes", None, ["there is no pod to place"]
+        yield "pods", "no pod changes", None, [f"{tally(result)}."]

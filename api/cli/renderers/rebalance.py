@@ -1,16 +1,28 @@
-"""A plan of moves as text."""
+"""`stowage rebalance`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+import click
+
+from api.cli import remote
+from api.cli.files import dump_of, write_file
+from api.cli.progress import Activity
+from api.cli.question_command import Options, QuestionCommand
+from api.cli.sources import ClusterSource
 from api.cli.text import columns, counted
 from scheduler_core.inspection.spread import plain_skew
-from scheduler_core.planning.question import some
+from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.question import Json, some
+from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult
+from scheduler_core.planning.rebalance.question import QUESTION, RebalanceRequest
 
 _ROWS_SHOWN = 20
 
 
-def plan_lines(plan: RebalanceResult) -> Iterator[str]:
+def table(plan: RebalanceResult) -> Iterator[str]:
     if plan.moves:
         rows = ((each.pod, each.source, each.target, each.strategy, each.reason) for each in plan.moves)
         yield from (*columns(("POD", "FROM", "TO", "STRATEGY", "BECAUSE"), rows), "")
@@ -45,7 +57,7 @@ def _unresolved_lines(plan: RebalanceResult) -> Iterator[str]:
     for each in plan.unresolved:
         groups.setdefault((each.node or "-", each.strategy, each.obstacle), []).append(each.pod)
     rows = [(some(pods), *why) for why, pods in groups.items()]
-    yield from columns(("NOT MENDED", "NODE", "STRATEGY", "OBSTACLE"), rows[:_ROWS_SHOWN])
+    yield from columns(("CANNOT FIX", "NODE", "STRATEGY", "OBSTACLE"), rows[:_ROWS_SHOWN])
     yield from _rest(len(rows), "row")
 
 
@@ -74,3 +86,45 @@ def _conclusion(plan: RebalanceResult) -> str:
             else "Nothing to move: the policy is met."
         )
     return f"{moves}; no further move helps." if plan.moves else "No move helps."
+
+
+class RebalanceCommand(QuestionCommand[RebalanceRequest, RebalanceResult]):
+    extra_options = [
+        click.Option(["--write"], metavar="FILE", help="Write the cluster as the plan leaves it."),
+        click.Option(["--apply"], is_flag=True, help="Evict in the server's sandbox. Nothing else evicts."),
+    ]
+
+    def read_request(self, source: ClusterSource, options: Options) -> RebalanceRequest:
+        target = options["write"]
+        if target if source.server else options["apply"]:
+            raise click.UsageError("--write goes with --cluster, and --apply with --server.")
+        if sum(map(bool, (options["empty"] or options["node"], options["fit"], options["fit_pod"]))) > 1:
+            raise click.UsageError("Give only one of --empty (or --node), --fit and --fit-pod.")
+        # What is written has only the fields that scheduling reads, so it must not replace an input.
+        if target and any(
+            Path(target).resolve().is_relative_to(Path(each).resolve()) for each in source.files
+        ):
+            raise InputError(Problem("is one of the cluster's own files; choose another", target))
+        return super().read_request(source, options)
+
+    def ask_here(
+        self, context: QuestionContext, request: RebalanceRequest, options: Options
+    ) -> RebalanceResult:
+        plan = super().ask_here(context, request, options)
+        if options["write"]:
+            catalog = context.state.catalog.fork()
+            catalog.apply(plan_changes(catalog, plan, context.scheduler, now=context.now).changes)
+            write_file(options["write"], dump_of(catalog))
+        return plan
+
+    def ask_server(
+        self, server: str, request: RebalanceRequest, options: Options, activity: Activity
+    ) -> Json:
+        plan = super().ask_server(server, request, options, activity)
+        if options["apply"]:
+            applied = remote.call(server, f"analyses/{plan['analysis']}/apply/", {}, {})
+            click.echo(f"Applied: {applied['cluster']} is at revision {applied['revision']}.", err=True)
+        return plan
+
+
+command = RebalanceCommand(QUESTION, table)

@@ -1,0 +1,89 @@
+"""The parts of one pod's placement as text: its cause, its preemption, its fixes and its table of nodes."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import click
+
+from api.cli.text import columns, counted
+from scheduler_core.framework.report import PreemptionReport, Victim
+from scheduler_core.planning.answer import Fix, NearestNode, NodeVerdicts
+
+ALL_NODES_OPTION = click.Option(
+    ["--all-nodes"], is_flag=True, help="List every node in tables, not just the best."
+)
+
+_NODES_SHOWN = 10
+_NAMES_SHOWN = 5
+
+
+def brief(message: str) -> str:
+    """kube-scheduler's message without its part about preemption."""
+    return message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]
+
+
+def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
+    yield cause
+    failures = [(near.node, each.plugin, each.detail) for near in nearest for each in near.failures]
+    if len(failures) > 1:
+        yield from columns(("NODE", "PLUGIN", "FAILS BECAUSE"), failures, "  ")
+
+
+def preemption_lines(report: PreemptionReport) -> Iterator[str]:
+    among = f" of {report.candidate_count:,} candidates" if report.candidate_count > 1 else ""
+    yield f"Preemption picks {report.node}{among}: {report.rule.message}."
+    candidates = [
+        (each.node, each.lost_by or "(picked)", ", ".join(map(_victim, each.victims)))
+        for each in report.candidates[:_NODES_SHOWN]
+    ]
+    yield from columns(("NODE", "LOST BY", "VICTIMS"), candidates, "  ")
+    for broken in report.breaks:
+        yield f"It breaks a rule of {broken.workload}: {broken.message}."
+    for group in report.unhelpful:
+        yield f"No help on {_some(group.nodes, group.count)}: {group.message}."
+
+
+def _victim(victim: Victim) -> str:
+    return f"{victim.pod} (priority {victim.priority}{', over budget' if victim.violates_budget else ''})"
+
+
+def _some(names: Sequence[str], count: int) -> str:
+    shown = names[:_NAMES_SHOWN]
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+
+
+def fix_lines(fixes: Sequence[Fix]) -> Iterator[str]:
+    yield "Fixes, each tried and least disruptive first:" if fixes else "No fix was found."
+    for number, fix in enumerate(fixes, 1):
+        yield f"  {number}. {fix.summary}." + (f" It then goes to {fix.node}." if fix.node else "")
+        if fix.template:
+            yield f"     patch for {fix.template.workload}: {json.dumps(fix.template.patch)}"
+        elif fix.patch:
+            yield f"     patch: {json.dumps(fix.patch)}"
+    if any(fix.scenario for fix in fixes):
+        yield "  With -o json, a change to the cluster comes as a scenario for --scenario."
+
+
+def node_lines(verdicts: NodeVerdicts | None, chosen: str | None, all_nodes: bool) -> Iterator[str]:
+    """The feasible nodes with each plugin's score, best first; then the others, by reason."""
+    nodes = verdicts.by_node() if verdicts else {}
+    feasible = [(name, node.total or 0, node.scores or {}) for name, node in nodes.items() if node.feasible]
+    feasible.sort(key=lambda row: (row[0] != chosen, -row[1]))
+    shown = feasible if all_nodes else feasible[:_NODES_SHOWN]
+    if feasible and (plugins := feasible[0][2]):
+        rows = [(name, total, *scores.values()) for name, total, scores in shown]
+        yield from columns(("NODE", "TOTAL", *plugins), rows)
+        if len(shown) < len(feasible):
+            yield f"and {counted(len(feasible) - len(shown), 'more feasible node')} (--all-nodes lists them)"
+    elif feasible:
+        yield f"{_some([row[0] for row in feasible], len(feasible))}: feasible, and chosen without scoring"
+    rejected: dict[tuple[str, str], list[str]] = {}
+    for name, node in nodes.items():
+        if not node.feasible:
+            rejected.setdefault((node.plugin or "-", ", ".join(node.reasons or ())), []).append(name)
+    if rejected:
+        groups = [
+            (*why, ", ".join(names) if all_nodes else _some(names, len(names)))
+            for why, names in rejected.items()
+        ]
+        yield from columns(("REJECTED BY", "REASON", "NODES"), groups)

@@ -1,0 +1,45 @@
+"""`stowage node-plan`."""
+
+from collections.abc import Iterator
+
+from api.cli.placement_text import brief
+from api.cli.question_command import QuestionCommand
+from api.cli.text import columns, counted
+from scheduler_core.objects.quantity import readable
+from scheduler_core.objects.requests import Amounts
+from scheduler_core.planning.node_plan.question import QUESTION, NodeAddition, NodePlanResult
+
+_PODS_SHOWN = 10
+
+
+def table(plan: NodePlanResult) -> Iterator[str]:
+    if not plan.unplaced_before:
+        yield f"No node is needed for {counted(plan.pods, 'pod')}."
+        return
+    yield f"Without new nodes, {plan.unplaced_before:,} of {counted(plan.pods, 'pod')} would not fit."
+    if plan.add:
+        priced = plan.price is not None
+        header = ("ADD", "TYPE", "ZONE", "ALLOCATABLE", "DAEMON PODS TAKE", *(["PRICE EACH"] * priced))
+        yield from ("", *columns(header, (_row(each)[: len(header)] for each in plan.add)), "")
+        best = "cheapest" if priced else "fewest"
+        cost = f" for {plan.price:,.10g}" if priced else ""
+        certainty = f"the {best} that will do" if plan.minimal else f"the {best} found"
+        simulations = counted(plan.simulations, "simulation")
+        yield f"{counted(plan.nodes, 'node')}{cost}: {certainty}, by {simulations}."
+    if plan.unplaced:
+        yield from ("", f"No such node helps {counted(len(plan.unplaced), 'pod')}:")
+        yield from (f"  {each.pod}: {brief(each.message)}" for each in plan.unplaced[:_PODS_SHOWN])
+
+
+def _row(addition: NodeAddition) -> tuple[str, ...]:
+    kind = f"like {addition.like}" if addition.like else addition.name
+    amounts = map(_amounts, (addition.allocatable, addition.daemons))
+    return str(addition.count), kind, addition.zone or "-", *amounts, f"{addition.price or 0:,.10g}"
+
+
+def _amounts(amounts: Amounts) -> str:
+    shown = {name: amount for name, amount in amounts.items() if amount and name != "pods"}
+    return ", ".join(f"{readable(name, amount)} {name}" for name, amount in shown.items()) or "-"
+
+
+command = QuestionCommand(QUESTION, table)
