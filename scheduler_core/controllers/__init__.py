@@ -7,26 +7,15 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from scheduler_core.controllers import applying, deleting, lifecycle, reactions
-from scheduler_core.controllers.lifecycle import due_at
-from scheduler_core.controllers.transaction import CatalogTransaction, Plan
+from scheduler_core.controllers.lifecycle import due_at as due_at
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import Plan as Plan
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-
-__all__ = [
-    "Plan",
-    "due_at",
-    "load",
-    "plan_apply",
-    "plan_delete",
-    "plan_due",
-    "plan_evict",
-    "plan_finish",
-    "settle",
-]
 
 
 def load(bundle: Bundle, *, now: datetime) -> tuple[Catalog, list[str]]:

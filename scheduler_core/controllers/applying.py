@@ -5,13 +5,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.controllers import (
-    applying,
     budgets,
     defaults,
     deleting,
     given_pods,
-    input_warnings,
-    links,
+    input_checks,
     naming,
     pods,
     queued,
@@ -26,8 +24,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction, too_many_
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.kueue import Cohort
-from scheduler_core.objects.limits import MAX_ANCESTORS, MAX_NEW_PODS
+from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.membership import KUEUE_QUEUE
 from scheduler_core.objects.meta import KubeObject
@@ -35,7 +32,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.objects.volcano import VolcanoJob, VolcanoQueue
+from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
@@ -70,8 +67,8 @@ class _BundleApplier:
         for kind, positions in self._positions.items():
             for position in positions if kind is not Pod else ():
                 self._put(position, self._objects[position])
-        links.check_ends(txn, self._given_links())
-        applying._check_queue_depth(txn)
+        input_checks.check_link_ends(txn, self._given_links())
+        input_checks.check_queue_depth(txn)
         self._put_pods()
         self._label_queued_pods()
         order = self._reconcile()
@@ -80,7 +77,7 @@ class _BundleApplier:
         given = (self._objects[each] for each in self._positions[PodDisruptionBudget])
         budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])
         quotas.warn_of_refusals(txn, [pod for pod in self._new_pods if pod.pending] + txn.made_pods)
-        input_warnings.warn(txn, self._recorded, self._new_pods)
+        input_checks.warn(txn, self._recorded, self._new_pods)
         return order
 
     def _generate_names(self) -> None:
@@ -100,7 +97,7 @@ class _BundleApplier:
     def _put(self, position: int, obj: KubeObject) -> None:
         txn = self._txn
         if isinstance(obj, TopologyLink):
-            obj = links.with_typed_ends(txn, obj)
+            obj = input_checks.with_typed_ends(txn, obj)
         old: Any = txn.get(type(obj), obj.key)
         acted_on = not obj.metadata.uid or self._is_edited_export(obj, old)
         if acted_on:
@@ -224,36 +221,7 @@ class _BundleApplier:
 
 
 def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:
-    before = old.metadata
-    metadata = replace(
-        obj.metadata,
-        uid=before.uid,
-        generation=before.generation,
-        creation_timestamp=before.creation_timestamp,
-        owner_references=obj.metadata.owner_references or before.owner_references,
-    )
+    metadata = obj.metadata.updating(old.metadata)
     if isinstance(obj, PodDisruptionBudget) and obj.metadata.uid:
         return replace(obj, metadata=metadata, status=None)
     return replace(obj, metadata=metadata)
-
-
-def _check_queue_depth(txn: CatalogTransaction) -> None:
-    """Limits the depth of Kueue's cohorts and Volcano's queues, as every decision walks up them."""
-    if any(txn.edited(Cohort)):
-        _check_ancestors(txn, Cohort.kind, {each.name: each.parent for each in txn.all(Cohort)})
-    if any(txn.edited(VolcanoQueue)):
-        _check_ancestors(
-            txn, VolcanoQueue.kind, {each.name: each.spec.parent for each in txn.all(VolcanoQueue)}
-        )
-
-
-def _check_ancestors(txn: CatalogTransaction, kind: str, parents: dict[str, str]) -> None:
-    for name, parent in parents.items():
-        ancestors: set[str] = set()
-        while parent and parent not in ancestors:
-            ancestors.add(parent)
-            parent = parents.get(parent, "")
-            if len(ancestors) > MAX_ANCESTORS:
-                message = f"has more than the limit of {MAX_ANCESTORS} ancestors"
-                return txn.findings.refuse(Problem(message, object=f"{kind} {name}"))
-    return None

@@ -11,7 +11,7 @@ from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.policy import NAMESPACE_NAME, LimitRange, Namespace, PodDisruptionBudget
 from scheduler_core.objects.selectors import LabelSelector
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageStatus
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, PhaseStatus
 from scheduler_core.objects.workloads import Job, Replicated, ReplicationController
 
 
@@ -34,7 +34,7 @@ def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObj
         case LimitRange():
             return with_limit_defaults(obj)
         case PersistentVolume():
-            obj = replace(obj, status=obj.status if obj.status.phase else StorageStatus("Available"))
+            obj = replace(obj, status=obj.status if obj.status.phase else PhaseStatus("Available"))
             return volumes.keeping_claim(obj, old) if old else obj
         case PersistentVolumeClaim():
             return volumes.with_claim_defaults(txn, volumes.keeping_volume(obj, old) if old else obj)

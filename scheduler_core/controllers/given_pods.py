@@ -71,15 +71,8 @@ def _updated(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
             phase=status.phase or old.status.phase,
             start_time=status.start_time or old.status.start_time,
         )
-    before = old.metadata
-    metadata = replace(
-        pod.metadata,
-        uid=before.uid,
-        generation=before.generation,
-        creation_timestamp=before.creation_timestamp,
-        deletion_timestamp=before.deletion_timestamp or pod.metadata.deletion_timestamp,
-        owner_references=pod.metadata.owner_references or before.owner_references,
-    )
+    deleted_at = old.metadata.deletion_timestamp or pod.metadata.deletion_timestamp
+    metadata = replace(pod.metadata.updating(old.metadata), deletion_timestamp=deleted_at)
     updated = Pod(metadata, spec, status)
     volumes.create_ephemeral_claims(txn, updated)
     return updated

@@ -8,11 +8,11 @@ from scheduler_core.controllers import daemons, jobs, naming, pods, queued, stat
 from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.validation.basics import is_name
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.membership import keeping_admission, unadmitted
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import RUN_FOR, Pod, is_active
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.workloads import DaemonSet, Job, StatefulSet, Workload
 
 _PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")

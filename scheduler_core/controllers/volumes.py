@@ -21,8 +21,8 @@ from scheduler_core.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     PersistentVolumeSpec,
+    PhaseStatus,
     StorageClass,
-    StorageStatus,
     VolumeNodeAffinity,
 )
 
@@ -31,7 +31,7 @@ _DEFAULT_CLASS_MARKERS = (
     "storageclass.beta.kubernetes.io/is-default-class",
 )
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_BOUND = StorageStatus("Bound")
+_BOUND = PhaseStatus("Bound")
 
 
 def _annotated(obj: KubeObject, annotations: dict[str, str]) -> ObjectMeta:
@@ -54,7 +54,7 @@ def with_claim_defaults(txn: CatalogTransaction, claim: PersistentVolumeClaim) -
         if defaults:
             newest = max(defaults, key=lambda each: each.metadata.creation_timestamp or txn.now)
             spec = replace(spec, storage_class_name=newest.name)
-    return replace(claim, spec=spec, status=claim.status if claim.status.phase else StorageStatus("Pending"))
+    return replace(claim, spec=spec, status=claim.status if claim.status.phase else PhaseStatus("Pending"))
 
 
 def keeping_volume(claim: PersistentVolumeClaim, old: PersistentVolumeClaim) -> PersistentVolumeClaim:
@@ -211,4 +211,4 @@ def release(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:
         if volume.spec.persistent_volume_reclaim_policy == "Delete":
             txn.delete(volume)
         else:
-            txn.put(replace(volume, status=StorageStatus("Released")))
+            txn.put(replace(volume, status=PhaseStatus("Released")))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, field, inspect
 
 from scheduler_core.framework.plugin import Args
-from scheduler_core.manifests.coercion import coerced
+from scheduler_core.manifests.schema import coerced
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.requests import is_extended
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from scheduler_core.framework.profile import Profile
-from scheduler_core.plugins.default_preemption.ranking import RULES
+from scheduler_core.plugins.default_preemption.trials import RULES
 
 Json = Mapping[str, Any]
 

@@ -7,11 +7,14 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from scheduler_core.manifests.documents import plain
-from scheduler_core.manifests.report import Report
 from scheduler_core.manifests.schema import coerce, decoder, strict_decoder
-from scheduler_core.manifests.secrets import clean_metadata, clean_pod_spec, clean_pod_template
-from scheduler_core.manifests.source import RawDocument, SourceText
-from scheduler_core.manifests.templates import with_clean_templates
+from scheduler_core.manifests.secrets import (
+    clean_metadata,
+    clean_pod_spec,
+    clean_pod_template,
+    with_clean_templates,
+)
+from scheduler_core.manifests.source import RawDocument, Report, SourceText
 from scheduler_core.manifests.validation import check_object
 from scheduler_core.manifests.validation.basics import check_metadata
 from scheduler_core.manifests.validation.network import check_network_rules

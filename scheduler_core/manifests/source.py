@@ -1,10 +1,13 @@
-"""Where a piece of input came from. Lines are worked out only when a message needs one."""
+"""Where a piece of input came from, and reporting its problems. Lines are found only when needed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import yaml
 from msgspec import Raw
+
+from scheduler_core.objects.errors import Findings, Problem
 
 Path = tuple[str | int, ...]
 Json = bytes | Raw
@@ -87,3 +90,45 @@ def _step_into(node: yaml.Event, step: str | int, events: Iterator[yaml.Event]) 
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         index += 1
     raise StopIteration
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Report:
+    """The errors and warnings about one object. It adds the file, line and name to each."""
+
+    _findings: Findings
+    _source: SourceText
+    _entry: RawDocument
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    stored: bool = False
+    """Whether an API server has accepted the object already."""
+    refusals: int = 0
+    remarks: int = 0
+    """Refusals and warnings together."""
+
+    @property
+    def source(self) -> str:
+        return self._source.name
+
+    def refuse(self, path: Path, message: str) -> None:
+        self.refusals += 1
+        self.remarks += 1
+        self._findings.refuse(self._problem(path, message))
+
+    def refuse_manifest(self, path: Path, message: str) -> None:
+        """For rules that the engine can do without. Older API servers let some of them pass."""
+        if not self.stored:
+            self.refuse(path, message)
+
+    def warn(self, path: Path, message: str) -> None:
+        self.remarks += 1
+        self._findings.warn(lambda: str(self._problem(path, message)), (path[-1:], message))
+
+    def _problem(self, path: Path, message: str) -> Problem:
+        key = f"{self.namespace}/{self.name}" if self.namespace and self.name else self.name
+        subject = printable(f"{self.kind} {key}".strip(), limit=350)
+        return Problem(
+            message, self._source.name, subject, dotted(path), self._source.line_of(self._entry, path)
+        )

@@ -17,8 +17,7 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.links import bits_per_second
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement, Selector
-from scheduler_core.state.index_entries import NamespaceSet, PodsMatching
-from scheduler_core.state.network_terms import NetworkTerm
+from scheduler_core.state.index_entries import NamespaceSet, NetworkTerm, PodsMatching
 
 _Dependencies = Mapping[str, Sequence[str]]
 

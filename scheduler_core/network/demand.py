@@ -10,7 +10,7 @@ from scheduler_core.network.ledger import BandwidthLedger
 from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
 from scheduler_core.network.trees import NO_LINK, Floats, Route
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
-from scheduler_core.state.network_terms import NetworkTerm
+from scheduler_core.state.index_entries import NetworkTerm
 
 ANY_LATENCY = 2.0**64
 """The limit of a term without maxLatency, which still needs a path."""

@@ -21,7 +21,7 @@ from scheduler_core.network.trees import Floats, Route
 from scheduler_core.objects.network_annotations import HeldPath, path_record
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
-from scheduler_core.state.network_terms import NetworkTerm
+from scheduler_core.state.index_entries import NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
 _MAX_UNSETTLED = 20_000

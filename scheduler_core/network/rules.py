@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.network.app_groups import AppGroupRole, AppGroups
 from scheduler_core.state import ClusterState
-from scheduler_core.state.index_entries import IndexEntry, IndexQuery
-from scheduler_core.state.network_terms import ALL_NETWORK_TERMS, NetworkTerm
+from scheduler_core.state.index_entries import ALL_NETWORK_TERMS, IndexEntry, IndexQuery, NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
 

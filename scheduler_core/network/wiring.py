@@ -12,9 +12,9 @@ from scheduler_core.network.elements import Link, LinkSpeed, NetworkAssumptions,
 from scheduler_core.network.hierarchy import Address, HyperNodes
 from scheduler_core.objects.app_groups import CostTopology
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import LinkEnd, TopologyLink, bits_per_second
 from scheduler_core.objects.node import REGION, ZONE
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.nodes import NodeTable

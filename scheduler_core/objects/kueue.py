@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from scheduler_core.objects.meta import KubeObject, Labels, Model
+from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Labels, Model
 from scheduler_core.objects.node import Taint
 from scheduler_core.objects.pod import Toleration
 from scheduler_core.objects.quantity import Quantity
@@ -22,11 +22,10 @@ class FlavorSpec(Model):
     topology_name: str = ""
 
 
-class ResourceFlavor(KubeObject):
+class ResourceFlavor(ClusterScopedObject):
     """A class of nodes that quota is given for."""
 
     api_version: ClassVar[str] = _VERSION
-    namespaced: ClassVar[bool] = False
 
     spec: FlavorSpec = FlavorSpec()
 
@@ -89,11 +88,10 @@ class ClusterQueueSpec(Model):
     stop_policy: StopPolicy = "None"
 
 
-class ClusterQueue(KubeObject):
+class ClusterQueue(ClusterScopedObject):
     """A pool of quota that jobs are admitted to."""
 
     api_version: ClassVar[str] = _VERSION
-    namespaced: ClassVar[bool] = False
 
     spec: ClusterQueueSpec = ClusterQueueSpec()
 
@@ -109,11 +107,10 @@ class CohortSpec(Model):
     resource_groups: tuple[ResourceGroup, ...] = ()
 
 
-class Cohort(KubeObject):
+class Cohort(ClusterScopedObject):
     """A group of ClusterQueues that can borrow each other's unused quota."""
 
     api_version: ClassVar[str] = _VERSION
-    namespaced: ClassVar[bool] = False
 
     spec: CohortSpec = CohortSpec()
 
@@ -137,10 +134,9 @@ class LocalQueue(KubeObject):
     spec: LocalQueueSpec = LocalQueueSpec()
 
 
-class WorkloadPriorityClass(KubeObject):
+class WorkloadPriorityClass(ClusterScopedObject):
     """A priority for queueing a job, separate from its pods' priority."""
 
     api_version: ClassVar[str] = _VERSION
-    namespaced: ClassVar[bool] = False
 
     value: int = 0

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from scheduler_core.objects.meta import KubeObject, Model
+from scheduler_core.objects.meta import ClusterScopedObject, Model
 from scheduler_core.objects.quantity import milli
 
 UNTYPED_ENDS = "stowage.dev/untyped-ends"
@@ -63,11 +63,10 @@ class LinkSpec(Model):
     """Bits a second, as a quantity: "25G"."""
 
 
-class TopologyLink(KubeObject):
+class TopologyLink(ClusterScopedObject):
     """A network link between two ends, with its latency and bandwidth."""
 
     api_version: ClassVar[str] = "stowage.dev/v1alpha1"
     kind_id: ClassVar[str] = "TopologyLink"
-    namespaced: ClassVar[bool] = False
 
     spec: LinkSpec = LinkSpec()

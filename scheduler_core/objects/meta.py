@@ -54,6 +54,11 @@ class ObjectMeta(Model):
                 return owner
         return None
 
+    def updating(self, old: "ObjectMeta") -> "ObjectMeta":
+        """This metadata as an update of `old`, with the fields that the API server keeps."""
+        kept = {name: getattr(old, name) for name in ("uid", "generation", "creation_timestamp")}
+        return replace(self, owner_references=self.owner_references or old.owner_references, **kept)
+
 
 class Condition(Model):
     """An entry of `status.conditions`."""
@@ -117,6 +122,12 @@ class KubeObject(Model):
     @property
     def ref(self) -> Ref:
         return Ref(self.kind_id, self.key)
+
+
+class ClusterScopedObject(KubeObject):
+    """The base of the kinds that have no namespace."""
+
+    namespaced: ClassVar[bool] = False
 
 
 K = TypeVar("K", bound=KubeObject)

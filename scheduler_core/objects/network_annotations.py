@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import bits_per_second
 from scheduler_core.objects.meta import Model, with_annotation
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.selectors import LabelSelector
 
 NETWORK_AFFINITY = "stowage.dev/network-affinity"

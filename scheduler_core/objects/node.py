@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from scheduler_core.objects.meta import Condition, KubeObject, Model
+from scheduler_core.objects.meta import ClusterScopedObject, Condition, Model
 from scheduler_core.objects.quantity import ResourceList
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -53,11 +53,10 @@ class NodeStatus(Model):
     node_info: NodeSystemInfo = NodeSystemInfo()
 
 
-class Node(KubeObject):
+class Node(ClusterScopedObject):
     """A machine that pods can be placed on."""
 
     api_version: ClassVar[str] = "v1"
-    namespaced: ClassVar[bool] = False
 
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()

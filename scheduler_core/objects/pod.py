@@ -148,7 +148,7 @@ class SpreadConstraint(Model):
 
 
 class NameReference(Model):
-    """A scheduling gate or resource claim, of which only the name is kept."""
+    """A reference of which only the name is kept, such as a scheduling gate."""
 
     name: str
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import ClassVar, Literal
 
-from scheduler_core.objects.meta import KubeObject, Labels, Model
+from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Labels, Model
 from scheduler_core.objects.pod import PreemptionPolicy, Toleration
 from scheduler_core.objects.quantity import ResourceList
 from scheduler_core.objects.selectors import LabelSelector
@@ -11,11 +11,10 @@ from scheduler_core.objects.selectors import LabelSelector
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
-class Namespace(KubeObject):
+class Namespace(ClusterScopedObject):
     """A namespace. Only its labels matter to scheduling."""
 
     api_version: ClassVar[str] = "v1"
-    namespaced: ClassVar[bool] = False
 
 
 class ServiceSpec(Model):
@@ -32,11 +31,10 @@ class Service(KubeObject):
     spec: ServiceSpec = ServiceSpec()
 
 
-class PriorityClass(KubeObject):
+class PriorityClass(ClusterScopedObject):
     """A named pod priority."""
 
     api_version: ClassVar[str] = "scheduling.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     value: int = 0
     global_default: bool = False
@@ -89,11 +87,10 @@ class RuntimeScheduling(Model):
     tolerations: tuple[Toleration, ...] = ()
 
 
-class RuntimeClass(KubeObject):
+class RuntimeClass(ClusterScopedObject):
     """A container runtime that pods can ask for."""
 
     api_version: ClassVar[str] = "node.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     overhead: Overhead = Overhead()
     scheduling: RuntimeScheduling = RuntimeScheduling()

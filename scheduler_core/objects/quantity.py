@@ -1,4 +1,4 @@
-"""Kubernetes quantities ("500m", "1.5Gi", "2e9") in exact integer arithmetic."""
+"""Kubernetes quantities ("500m", "1.5Gi") and Go durations ("20us", "1h30m") in exact integer arithmetic."""
 
 import re
 from fractions import Fraction
@@ -18,6 +18,11 @@ _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _SUFFIXES = {"n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), **_DECIMAL, **_BINARY}
 # With these and a whole number, as nearly every quantity is written, no fraction arises.
 _THOUSANDTHS = {"m": 1, "": 1000, **{suffix: size * 1000 for suffix, size in (_DECIMAL | _BINARY).items()}}
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_DURATION_PART = re.compile(r"(\d+\.?\d*|\.\d+) ?(ns|us|ms|s|m|h)", re.ASCII)
+_DURATION = re.compile(f"(?:{_DURATION_PART.pattern})+", re.ASCII)
+_MICRO_SIGNS = str.maketrans("\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", "uu")
+_MAX_DURATION_LENGTH = 40
 
 
 @lru_cache(maxsize=65536)
@@ -59,3 +64,19 @@ def readable(resource: str, amount: int) -> str:
             if abs(amount) >= size:
                 return f"{amount / size:.2f}".rstrip("0").rstrip(".") + suffix
     return str(amount)
+
+
+@lru_cache(maxsize=4096)
+def nanoseconds(duration: str) -> int:
+    text = duration.strip().translate(_MICRO_SIGNS)
+    if text == "0":
+        return 0
+    shown = repr(duration[:_MAX_DURATION_LENGTH])
+    if text.startswith("-"):
+        raise ValueError(f"{shown} is negative")
+    if len(text) > _MAX_DURATION_LENGTH or not _DURATION.fullmatch(text):
+        raise ValueError(f"{shown} is not a duration with its unit; write it like 20us, 5ms, 90s or 1h30m")
+    total = round(sum(Fraction(number) * _NANOSECONDS[unit] for number, unit in _DURATION_PART.findall(text)))
+    if total >= 2**63:
+        raise ValueError(f"{shown} is too long a time")
+    return total

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
-from scheduler_core.objects.meta import KubeObject, Model, ObjectMeta
+from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Model, ObjectMeta
 from scheduler_core.objects.quantity import Quantity, ResourceList, milli
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector
 
@@ -130,8 +130,8 @@ class Volume(DiskSources):
         return f"{pod_name}-{self.name}" if self.ephemeral else None
 
 
-class StorageStatus(Model):
-    """The `status` of a volume or a claim."""
+class PhaseStatus(Model):
+    """A status of which only the phase is kept: a volume's, a claim's or a Volcano Job's."""
 
     phase: str = ""
 
@@ -142,7 +142,7 @@ class PersistentVolumeClaim(KubeObject):
     api_version: ClassVar[str] = "v1"
 
     spec: ClaimSpec = ClaimSpec()
-    status: StorageStatus = StorageStatus()
+    status: PhaseStatus = PhaseStatus()
 
     @property
     def storage_class(self) -> str:
@@ -189,14 +189,13 @@ class PersistentVolumeSpec(DiskSources):
     volume_mode: VolumeMode = "Filesystem"
 
 
-class PersistentVolume(KubeObject):
+class PersistentVolume(ClusterScopedObject):
     """A piece of storage that a claim can be bound to."""
 
     api_version: ClassVar[str] = "v1"
-    namespaced: ClassVar[bool] = False
 
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
-    status: StorageStatus = StorageStatus()
+    status: PhaseStatus = PhaseStatus()
 
     @property
     def storage_class(self) -> str:
@@ -230,11 +229,10 @@ class TopologyTerm(Model):
     match_label_expressions: tuple[TopologyRequirement, ...] = ()
 
 
-class StorageClass(KubeObject):
+class StorageClass(ClusterScopedObject):
     """A type of storage, which says where and when its volumes are made."""
 
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     provisioner: str = ""
     volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
@@ -270,11 +268,10 @@ class CSINodeSpec(Model):
     drivers: tuple[NodeDriver, ...] = ()
 
 
-class CSINode(KubeObject):
+class CSINode(ClusterScopedObject):
     """The CSI drivers of the node that has the same name."""
 
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     spec: CSINodeSpec = CSINodeSpec()
 
@@ -285,11 +282,10 @@ class CSIDriverSpec(Model):
     storage_capacity: bool = False
 
 
-class CSIDriver(KubeObject):
+class CSIDriver(ClusterScopedObject):
     """The settings of one CSI driver."""
 
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     spec: CSIDriverSpec = CSIDriverSpec()
 
@@ -319,10 +315,9 @@ class VolumeAttachmentSpec(Model):
     source: AttachmentSource = AttachmentSource()
 
 
-class VolumeAttachment(KubeObject):
+class VolumeAttachment(ClusterScopedObject):
     """A volume attached to a node. It counts against the node's limit even if no pod uses it."""
 
     api_version: ClassVar[str] = "storage.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
 
     spec: VolumeAttachmentSpec = VolumeAttachmentSpec()

@@ -6,7 +6,8 @@ from typing import ClassVar, Literal
 
 import re2
 
-from scheduler_core.objects.meta import KubeObject, Model
+from scheduler_core.objects.meta import ClusterScopedObject, Model
+from scheduler_core.objects.pod import NameReference
 from scheduler_core.objects.selectors import LabelSelector
 
 
@@ -23,20 +24,13 @@ class TopologySpec(Model):
     """Widest first."""
 
 
-class KueueTopology(KubeObject):
+class KueueTopology(ClusterScopedObject):
     """Kueue's Topology: the node labels that form the levels of a data centre."""
 
     api_version: ClassVar[str] = "kueue.x-k8s.io/v1beta2"
     kind: ClassVar[str] = "Topology"
-    namespaced: ClassVar[bool] = False
 
     spec: TopologySpec = TopologySpec()
-
-
-class ExactMatch(Model):
-    """Selects a HyperNode's member by its name."""
-
-    name: str
 
 
 class RegexMatch(Model):
@@ -48,7 +42,7 @@ class RegexMatch(Model):
 class MemberSelector(Model):
     """Selects a HyperNode's members. Exactly one field is set."""
 
-    exact_match: ExactMatch | None = None
+    exact_match: NameReference | None = None
     regex_match: RegexMatch | None = None
     label_match: LabelSelector | None = None
 
@@ -69,11 +63,10 @@ class HyperNodeSpec(Model):
     members: tuple[HyperNodeMember, ...] = ()
 
 
-class HyperNode(KubeObject):
+class HyperNode(ClusterScopedObject):
     """Volcano's group of nodes, or of other HyperNodes, that are close on the network."""
 
     api_version: ClassVar[str] = "topology.volcano.sh/v1alpha1"
-    namespaced: ClassVar[bool] = False
 
     spec: HyperNodeSpec = HyperNodeSpec()
 

@@ -2,9 +2,10 @@
 
 from typing import ClassVar, Literal
 
-from scheduler_core.objects.meta import KubeObject, Model
+from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Model
 from scheduler_core.objects.pod import PodTemplate
 from scheduler_core.objects.quantity import ResourceList
+from scheduler_core.objects.storage import PhaseStatus
 
 DEFAULT_QUEUE = "default"
 
@@ -62,12 +63,11 @@ class VolcanoQueueStatus(Model):
     state: str = "Open"
 
 
-class VolcanoQueue(KubeObject):
+class VolcanoQueue(ClusterScopedObject):
     """Volcano's Queue: a share of the cluster that jobs are submitted to."""
 
     api_version: ClassVar[str] = "scheduling.volcano.sh/v1beta1"
     kind: ClassVar[str] = "Queue"
-    namespaced: ClassVar[bool] = False
 
     spec: VolcanoQueueSpec = VolcanoQueueSpec()
     status: VolcanoQueueStatus = VolcanoQueueStatus()
@@ -93,16 +93,10 @@ class VolcanoJobSpec(Model):
     network_topology: VolcanoNetworkTopology | None = None
 
 
-class JobState(Model):
-    """A Volcano Job's `status.state`."""
-
-    phase: str = ""
-
-
 class VolcanoJobStatus(Model):
     """The `status` of a Volcano Job."""
 
-    state: JobState = JobState()
+    state: PhaseStatus = PhaseStatus()
 
 
 class VolcanoJob(KubeObject):

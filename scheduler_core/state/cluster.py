@@ -12,11 +12,10 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.columns import LiveColumns
-from scheduler_core.state.derived_indexes import DerivedIndexes, F
+from scheduler_core.state.derived_indexes import Classify, DerivedIndexes, F, K, PodCounts
 from scheduler_core.state.jobs import JobIndex
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeInfo, NodeTable
-from scheduler_core.state.pod_counts import Classify, K, PodCounts
 from scheduler_core.state.pod_info import NON_ZERO, PODS, PodInfo
 
 T = TypeVar("T", bound=KubeObject)

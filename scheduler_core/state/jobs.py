@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -64,20 +65,18 @@ def charges_of(pod: Pod) -> Counter[QuotaCharge]:
     )
 
 
+@dataclass(eq=False)
 class JobPods:
     """One job's pods. Never changed in place."""
 
-    def __init__(
-        self, job: JobId, pods: "HashTrieMap[str, Pod]", held: Demand, wanted: Demand, started: Counter[str]
-    ) -> None:
-        self.job = job
-        self.by_key = pods
-        self.held = held
-        """By its active pods that have a node, or are nominated to one."""
-        self.wanted = wanted
-        """By its other active pods."""
-        self.started = started
-        """How many have a node or have succeeded, by Volcano's task."""
+    job: JobId
+    by_key: "HashTrieMap[str, Pod]"
+    held: Demand
+    """By its active pods that have a node, or are nominated to one."""
+    wanted: Demand
+    """By its other active pods."""
+    started: Counter[str]
+    """How many have a node or have succeeded, by Volcano's task."""
 
     def changed(self, pod: Pod, sign: int) -> "JobPods":
         pods = self.by_key.insert(pod.key, pod) if sign > 0 else self.by_key.discard(pod.key)

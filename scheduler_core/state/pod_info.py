@@ -23,8 +23,8 @@ from scheduler_core.state.index_entries import (
     IndexEntry,
     InlineDisk,
     PodIdentity,
+    network_terms,
 )
-from scheduler_core.state.network_terms import network_terms
 
 PODS = "pods"
 NON_ZERO = {"cpu": "non-zero cpu", "memory": "non-zero memory"}

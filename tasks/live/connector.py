@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
@@ -79,22 +80,17 @@ def _run_in_background(closing: ExitStack, chore: Callable[[], object], seconds:
     closing.enter_context(repeating(unless_deposed, seconds, patience=15))
 
 
+@dataclass(eq=False, repr=False)
 class ConnectorSession:
     """All that a replica does while it holds the lease: following the cluster, and writing to it."""
 
-    def __init__(
-        self,
-        client: ApiClient,
-        cluster: Cluster,
-        options: ConnectOptions,
-        lease: FencedLease,
-        election: LeaderElector | None,
-    ) -> None:
-        self._client = client
-        self._cluster = cluster
-        self._options = options
-        self._lease = lease
-        self._election = election
+    _client: ApiClient
+    _cluster: Cluster
+    _options: ConnectOptions
+    _lease: FencedLease
+    _election: LeaderElector | None
+
+    def __post_init__(self) -> None:
         self._ended = threading.Event()
         self._reported: tuple[float | None, list[str]] = (None, [])
         self._report_due = 0.0

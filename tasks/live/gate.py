@@ -1,6 +1,7 @@
 """Every write to a managed cluster goes through here."""
 
 import threading
+from dataclasses import dataclass
 
 from django.utils import timezone
 
@@ -14,26 +15,21 @@ class GateClosedError(Exception):
     """Writing is not allowed at the moment, so nothing was sent."""
 
 
+@dataclass(eq=False, repr=False)
 class WriteGate:
     """Lets writes through only while this replica leads, the cluster is not paused and the watch is fresh.
 
     Without an election it is a dry run.
     """
 
-    def __init__(
-        self,
-        client: ApiClient,
-        lease: FencedLease,
-        informer: Informer,
-        election: LeaderElector | None,
-        ended: threading.Event,
-    ) -> None:
-        self.client = client
-        self.lease = lease
-        self.dry_run = election is None
-        self._informer = informer
-        self._election = election
-        self._ended = ended
+    client: ApiClient
+    lease: FencedLease
+    _informer: Informer
+    _election: LeaderElector | None
+    _ended: threading.Event
+
+    def __post_init__(self) -> None:
+        self.dry_run = self._election is None
         self._paused = True
         self.closed_at = timezone.now()
         """When it was last found closed."""

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -48,22 +49,17 @@ class _WatchLine(msgspec.Struct):
 _decode_event = msgspec.json.Decoder(_WatchLine).decode
 
 
+@dataclass(eq=False, repr=False)
 class Reflector:
     """Lists one kind and then watches it, as client-go's reflector does. It lists again when it must."""
 
-    def __init__(
-        self,
-        client: ApiClient,
-        kind: Kind,
-        hash_key: bytes,
-        tell: Callable[[WatchEvent], None],
-        stale_seconds: float,
-    ) -> None:
-        self._client = client
-        self._kind = kind
-        self._hash_key = hash_key
-        self._tell = tell
-        self._stale_seconds = stale_seconds
+    _client: ApiClient
+    _kind: Kind
+    _hash_key: bytes
+    _publish: Callable[[WatchEvent], None]
+    _stale_seconds: float
+
+    def __post_init__(self) -> None:
         self._path = self._version = ""
         self._failures = 0
 
@@ -82,10 +78,10 @@ class Reflector:
     def _list(self) -> float:
         self._path = locate(self._client, self._kind) or ""
         if not self._path:
-            self._tell(WatchEvent(self._kind, time.monotonic(), complete=True, absent=True))
+            self._publish(WatchEvent(self._kind, time.monotonic(), complete=True, absent=True))
             return self._stale_seconds
         items, self._version = list_all(self._client, self._kind, self._path, self._hash_key)
-        self._tell(WatchEvent(self._kind, time.monotonic(), items, complete=True))
+        self._publish(WatchEvent(self._kind, time.monotonic(), items, complete=True))
         return 0
 
     def _watch(self, stopped: threading.Event) -> float:
@@ -123,7 +119,7 @@ class Reflector:
             if event.type != "BOOKMARK":
                 items.append(item)
         self._version, self._failures = version, 0
-        self._tell(WatchEvent(self._kind, time.monotonic(), items))
+        self._publish(WatchEvent(self._kind, time.monotonic(), items))
 
     def _recover(self, error: ApiError) -> float:
         self._failures += 1
@@ -133,7 +129,7 @@ class Reflector:
             self._version, error = "", ApiError(0, str(error))
         elif not error.transient:
             self._version = ""
-        self._tell(WatchEvent(self._kind, time.monotonic(), error=error))
+        self._publish(WatchEvent(self._kind, time.monotonic(), error=error))
         return error.pause(self._failures, self._stale_seconds / 2)
 
 

@@ -52,26 +52,21 @@ _SERIES_IDLE_SECONDS = 360
 _SERIES_REFRESH_SECONDS = 60
 
 
+@dataclass(eq=False, repr=False)
 class OutboxSender:
     """Sends the outbox's pending writes in batches, with retries and a cap on evictions."""
 
-    def __init__(
-        self,
-        gate: WriteGate,
-        mirror: Mirror,
-        pool: Executor,
-        evictions_per_minute: int,
-        binding: Callable[[], bool],
-    ) -> None:
-        self._gate = gate
-        self._mirror = mirror
-        self._pool = pool
-        self._cap = evictions_per_minute
-        self._binding = binding
-        self._requests = OutboxRequests(gate, mirror.served)
-        self._cluster_id = gate.lease.cluster_id
+    _gate: WriteGate
+    _mirror: Mirror
+    _pool: Executor
+    _evictions_per_minute: int
+    _binder_is_busy: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self._requests = OutboxRequests(self._gate, self._mirror.served)
+        self._cluster_id = self._gate.lease.cluster_id
         self._rows = Write.objects.filter(cluster_id=self._cluster_id)
-        self._sent = Result.DRY_RUN if gate.dry_run else Result.DONE
+        self._sent = Result.DRY_RUN if self._gate.dry_run else Result.DONE
 
     def run(self) -> None:
         while self._gate.open() and (writes := self._due()):
@@ -89,8 +84,8 @@ class OutboxSender:
         if not due.exists():
             return []
         recent = self._rows.filter(result=self._sent, action=Action.EVICT, at__gt=now - timedelta(minutes=1))
-        allowed = max(0, min(self._cap - recent.count(), BATCH_WRITES))
-        events = due.filter(action=Action.EVENT, at__lte=now - EVENT_DELAY if self._binding() else now)
+        allowed = max(0, min(self._evictions_per_minute - recent.count(), BATCH_WRITES))
+        events = due.filter(action=Action.EVENT, at__lte=now - EVENT_DELAY if self._binder_is_busy() else now)
         writes = [
             *due.filter(action__in=[Action.STATUS, *_VOLUMES]).order_by("id")[:BATCH_WRITES],
             *due.filter(action=Action.EVICT).order_by("id")[:allowed],

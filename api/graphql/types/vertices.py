@@ -20,8 +20,8 @@ from scheduler_core import network as graph
 from scheduler_core.inspection.load import loads
 from scheduler_core.inspection.places import NodeSet
 from scheduler_core.objects import node as objects
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.kinds import to_manifest
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.state.arrays import Ints
 
 _NODES = SortOrder("nodes", attrgetter("name"))

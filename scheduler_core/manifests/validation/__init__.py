@@ -2,8 +2,7 @@
 
 import re
 
-from scheduler_core.manifests.report import Report
-from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics, network, pods
 from scheduler_core.manifests.validation.batch import check_batch_object
 from scheduler_core.objects import policy, storage, workloads

@@ -5,13 +5,11 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import lru_cache
 
-from scheduler_core.manifests.report import Report
-from scheduler_core.manifests.source import Path, printable
-from scheduler_core.objects.duration import nanoseconds
+from scheduler_core.manifests.source import Path, Report, printable
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import RUN_FOR
-from scheduler_core.objects.quantity import ResourceList, milli
+from scheduler_core.objects.quantity import ResourceList, milli, nanoseconds
 from scheduler_core.objects.selectors import (
     LabelSelector,
     LabelSelectorRequirement,

@@ -1,7 +1,6 @@
 """Checks on gangs, Volcano's queues and jobs, and Kueue's quota."""
 
-from scheduler_core.manifests.report import Report
-from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics, pods
 from scheduler_core.objects import kueue, pod_groups, volcano
 from scheduler_core.objects.limits import MAX_REPLICAS, MAX_RULES

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
-from scheduler_core.manifests.report import Report
-from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics
 from scheduler_core.objects.app_groups import SORTING_ALGORITHMS, AppGroup, CostTopology
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import LinkSpec, TopologyLink, bits_per_second
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, network_rules
 from scheduler_core.objects.node import HOSTNAME
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.topologies import HyperNode, HyperNodeMember, KueueTopology, name_matcher
 
 NetworkObject = TopologyLink | KueueTopology | HyperNode | AppGroup | CostTopology

@@ -2,9 +2,8 @@
 
 from functools import lru_cache
 
-from scheduler_core.manifests.report import Report
 from scheduler_core.manifests.schema import nearest
-from scheduler_core.manifests.source import Path
+from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics
 from scheduler_core.objects import gpus
 from scheduler_core.objects.limits import MAX_RULES

@@ -21,8 +21,8 @@ from scheduler_core.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     PersistentVolumeSpec,
+    PhaseStatus,
     StorageClass,
-    StorageStatus,
     VolumeNodeAffinity,
 )
 from scheduler_core.planning.fixes.model import Edit, Edits, Kind
@@ -134,11 +134,11 @@ def _volume_for(claim: PersistentVolumeClaim, node: Node | None = None) -> Persi
 
 def _bound(claim: PersistentVolumeClaim) -> tuple[Step, ...]:
     """A volume and the claim, as they are once the volume controller has joined them."""
-    volume = replace(_volume_for(claim), status=StorageStatus("Bound"))
+    volume = replace(_volume_for(claim), status=PhaseStatus("Bound"))
     metadata = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
     if naming.made_here(claim):
         metadata = replace(metadata, uid="", creation_timestamp=None)
     bound = PersistentVolumeClaim(
-        metadata, replace(claim.spec, volume_name=volume.name), StorageStatus("Bound")
+        metadata, replace(claim.spec, volume_name=volume.name), PhaseStatus("Bound")
     )
     return Step(apply=OneManifest.of(volume)), Step(apply=OneManifest.of(bound))

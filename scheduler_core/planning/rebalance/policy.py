@@ -8,8 +8,8 @@ from msgspec import Meta, field
 
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.manifests.validation.basics import is_label_value
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.meta import Labels
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.requests import NATIVE, is_scalar
 from scheduler_core.objects.selectors import Requirement, Selector
 from scheduler_core.planning.question import Request

@@ -6,10 +6,10 @@ from datetime import timedelta
 from functools import cached_property
 
 from scheduler_core.controllers.budgets import covering
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import SYSTEM_PRIORITIES, PriorityClass
+from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.planning.question import refusal
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import EvictorArgs, parse_selector

@@ -14,8 +14,13 @@ from scheduler_core.objects.membership import is_volcanos
 from scheduler_core.plugins.batch import Coscheduling, FairShare
 from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
-from scheduler_core.plugins.default_preemption.ranking import best, ranked
-from scheduler_core.plugins.default_preemption.trials import PreemptionTrials, TrialResult, run_trials
+from scheduler_core.plugins.default_preemption.trials import (
+    PreemptionTrials,
+    TrialResult,
+    best,
+    ranked,
+    run_trials,
+)
 from scheduler_core.state.pod_info import PodInfo
 
 _NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")

@@ -21,8 +21,13 @@ from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING
 from scheduler_core.plugins.default_preemption.budgets import BudgetLookup, allowance
-from scheduler_core.plugins.default_preemption.ranking import deciding_rule, lost_by, ranked
-from scheduler_core.plugins.default_preemption.trials import PreemptionTrials, TrialResult
+from scheduler_core.plugins.default_preemption.trials import (
+    PreemptionTrials,
+    TrialResult,
+    deciding_rule,
+    lost_by,
+    ranked,
+)
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, own_rules, rules_of, spreads
 from scheduler_core.state.pod_info import PodInfo

@@ -5,7 +5,7 @@ the pod still fits. Here every node does that in step: round k offers each node 
 run of the ordinary filters judges them all.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import IntEnum
 from functools import partial
 
@@ -14,6 +14,8 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.filtering import nominated_overlay, run_filters
 from scheduler_core.framework.plugin import Reads
+from scheduler_core.framework.report import TieBreakRule
+from scheduler_core.framework.scoring import break_tie, tie_breakers
 from scheduler_core.framework.verdicts import FEASIBLE, Verdict, Verdicts
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.quantity import MAX_INT64
@@ -24,6 +26,19 @@ from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.node_pods import start_time
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView, PodOverlay
+
+# The rules for choosing among candidates. Each in turn keeps only the best ones.
+RULES = {
+    "violations": TieBreakRule("FewestBudgetViolations", "it violates the fewest disruption budgets"),
+    "top_priority": TieBreakRule("LowestTopPriority", "its most important victim has the lowest priority"),
+    "priority_sum": TieBreakRule(
+        "LowestPrioritySum", "its victims have the lowest sum of priorities, in which each counts"
+    ),
+    "count": TieBreakRule("FewestVictims", "it has the fewest victims"),
+    "earliness": TieBreakRule("LatestStart", "its most important victims started last"),
+}
+_ONLY_CANDIDATE = TieBreakRule("OnlyCandidate", "it is the only node where evicting pods makes room")
+_TIE = TieBreakRule("Tie", "it ties with other nodes, of which kube-scheduler would take any")
 
 
 class TrialResult(IntEnum):
@@ -206,3 +221,35 @@ class _VictimSearch:
     def _filter(self, rows: Ints) -> Verdicts:
         nodes = NodeView(self._cycle.state, rows, (self._removal,))
         return run_filters(self._cycle, nodes, self._nominated, Verdicts(len(rows)))
+
+
+def _narrow(trials: PreemptionTrials) -> tuple[Ints, TieBreakRule]:
+    rows, rule = trials.candidates(), _ONLY_CANDIDATE
+    for measure, applied in RULES.items():
+        if len(rows) == 1:
+            break
+        values = trials.records[measure][rows]
+        rows, rule = rows[values == values.min()], applied
+    return rows, rule if len(rows) == 1 else _TIE
+
+
+def best(cycle: Cycle, trials: PreemptionTrials) -> int:
+    return break_tie(cycle, _narrow(trials)[0])
+
+
+def deciding_rule(trials: PreemptionTrials) -> TieBreakRule:
+    return _narrow(trials)[1]
+
+
+def ranked(cycle: Cycle, trials: PreemptionTrials) -> Iterator[int]:
+    """All candidates, best first."""
+    rows = trials.candidates()
+    keys = [~tie_breakers(cycle, rows), *(trials.records[measure][rows] for measure in reversed(RULES))]
+    return iter(rows[np.lexsort(keys)].tolist())
+
+
+def lost_by(trials: PreemptionTrials, row: int, winner: int) -> TieBreakRule:
+    records = trials.records
+    return next(
+        (rule for measure, rule in RULES.items() if records[measure][row] != records[measure][winner]), _TIE
+    )

@@ -7,8 +7,8 @@ from msgspec import Meta
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.plugin import Args
 from scheduler_core.network.elements import DEFAULT_ASSUMPTIONS, NetworkAssumptions
-from scheduler_core.objects.duration import nanoseconds
 from scheduler_core.objects.links import bits_per_second
+from scheduler_core.objects.quantity import nanoseconds
 
 
 class AssumedLink(Args):

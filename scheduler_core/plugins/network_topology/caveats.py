@@ -10,7 +10,7 @@ from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.network_topology import NetworkTopology, network_of
 from scheduler_core.state import ClusterState
-from scheduler_core.state.network_terms import network_terms
+from scheduler_core.state.index_entries import network_terms
 
 _NAMED = 3
 

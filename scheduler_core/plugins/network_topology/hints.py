@@ -9,7 +9,7 @@ from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
-from scheduler_core.state.network_terms import ANY_PEER_TERMS, NetworkTerm, network_terms
+from scheduler_core.state.index_entries import ANY_PEER_TERMS, NetworkTerm, network_terms
 from scheduler_core.state.pod_info import PodInfo
 
 

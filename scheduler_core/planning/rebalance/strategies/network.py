@@ -7,7 +7,7 @@ from scheduler_core.planning.rebalance.policy import PodFilterArgs
 from scheduler_core.planning.rebalance.strategies.base import Strategy
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.network_terms import NetworkTerm
+from scheduler_core.state.index_entries import NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
 
