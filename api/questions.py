@@ -117,7 +117,7 @@ def cancel(user: object, job: Analysis) -> None:
 
 
 def with_subject(given: Json) -> Json:
-    """For the released what-if route and field, which need manifests or a scenario. An empty list will do."""
+    """For the route what-if/ and the field `whatIf`, which need manifests or a scenario. `[]` will do."""
     manifests, scenario = given.get("manifests"), given.get("scenario")
     scenario = None if scenario == {} else scenario
     if manifests is None and scenario is None:

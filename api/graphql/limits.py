@@ -25,8 +25,10 @@ from graphql import (
     visit,
 )
 from strawberry.extensions import SchemaExtension
+from strawberry.utils.str_converters import to_camel_case
 
 from api.graphql.paging import MAX_PAGE_SIZE, PAGE_SIZE
+from scheduler_core.planning import registry
 
 MAX_TOKENS = 10_000
 MAX_FIELDS = 400
@@ -40,7 +42,8 @@ MAX_VALUES = 200_000
 MAX_SECONDS = 20
 
 _MAX_DIGITS = 40
-_WEIGHTS = {"whatIf": 1_000_000, "cutOff": 100, "path": 100, "nodesWithin": 100}
+_QUESTIONS = ("whatIf", *(to_camel_case(f"ask_{name.replace('-', '_')}") for name in registry.names()))
+_WEIGHTS = {"cutOff": 100, "path": 100, "nodesWithin": 100, **dict.fromkeys(_QUESTIONS, 1_000_000)}
 
 
 def _refusal(message: str, node: Node | None = None, code: str = "TOO_COMPLEX") -> GraphQLError:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Q
 from django.http import Http404, StreamingHttpResponse
-from drf_spectacular.utils import OpenApiExample, extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -18,10 +18,11 @@ from api.rest.history import AttemptSerializer, PreemptionSerializer
 from api.rest.listing import refuse_unknown
 from api.rest.rows import texts
 from api.rest.schema import MANIFEST_BODY
+from api.rest.struct_schemas import schema_of
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.diagnosis import diagnose
+from scheduler_core.planning.diagnosis import PodDiagnosis, diagnose
 from scheduler_core.planning.question import to_json
 from scheduler_core.planning.what_if.question import QUESTION
 
@@ -36,63 +37,21 @@ _EXAMPLE_POD = {
 
 
 class WhatIfQuery(AtRevision):
-    each = serializers.BooleanField(default=False, help_text="Try every pod alone.")
-    explain = serializers.BooleanField(default=False, help_text="Add each node's verdict and scores.")
-    fixes = serializers.BooleanField(default=False, help_text="Add proven fixes for pods that do not fit.")
+    def get_fields(self) -> dict[str, Any]:
+        flags = (each for each in QUESTION.fields if each.kind == "flag")
+        return super().get_fields() | {
+            each.json_name: serializers.BooleanField(default=each.default, help_text=each.help)
+            for each in flags
+        }
 
 
-class PlacementSerializer(serializers.Serializer[Any]):
-    pod = serializers.CharField()
-    outcome = serializers.CharField(help_text="scheduled, preempts, unschedulable or gated.")
-    node = serializers.CharField(allow_null=True)
-    message = serializers.CharField()
-    victims = texts()
-    nodes = serializers.DictField(required=False, help_text="With `explain`.")
-    fixes = serializers.ListField(child=serializers.DictField(), required=False, help_text="With `fixes`.")
-    evicted_from = serializers.CharField(required=False, help_text="The node that the scenario took it from.")
-    replacement = serializers.CharField(required=False, help_text="The name that it comes back under.")
-
-
-class CasualtySerializer(serializers.Serializer[Any]):
-    pod = serializers.CharField()
-    node = serializers.CharField()
-    reason = serializers.CharField()
-
-
-class BlockedSerializer(CasualtySerializer):
-    budget = serializers.CharField()
-
-
-class RolloutSerializer(serializers.Serializer[Any]):
-    workload = serializers.CharField()
-    outcome = serializers.CharField(help_text="completes, held or hangs.")
-    strategy = serializers.CharField()
-    replicas = serializers.IntegerField()
-    updated = serializers.IntegerField()
-    old = serializers.IntegerField()
-    fewest_ready = serializers.IntegerField()
-    message = serializers.CharField()
-
-
-class AnswerSerializer(serializers.Serializer[Any]):
-    revision = serializers.IntegerField()
-    ok = serializers.BooleanField(help_text="Whether the command line would exit 0.")
-    warnings = texts()
-    summary = serializers.DictField(child=serializers.IntegerField())
-    blocked = BlockedSerializer(many=True)
-    lost = CasualtySerializer(many=True)
-    stuck = CasualtySerializer(many=True)
-    rollouts = RolloutSerializer(many=True)
-    placements = PlacementSerializer(many=True)
-
-
-class WhatIf(ClusterResource):
+class WhatIfView(ClusterResource):
     needs = Action.READ
     parameters = {"ask": WhatIfQuery}
 
     @extend_schema(
         request=MANIFEST_BODY,
-        responses=AnswerSerializer,
+        responses={200: schema_of(QUESTION.result)},
         examples=[
             OpenApiExample("One pod", _EXAMPLE_POD, request_only=True, media_type=each)
             for each in MANIFEST_BODY
@@ -128,6 +87,11 @@ class FoldedEventSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
 
 
+@extend_schema_field(schema_of(PodDiagnosis))
+class DiagnosisField(serializers.JSONField):
+    pass
+
+
 class DescriptionSerializer(serializers.Serializer[Any]):
     manifest = serializers.DictField()
     state = serializers.CharField(
@@ -140,10 +104,10 @@ class DescriptionSerializer(serializers.Serializer[Any]):
     attempts = AttemptSerializer(many=True)
     events = FoldedEventSerializer(many=True)
     preemptions = PreemptionSerializer(many=True, help_text="Those in which it is preemptor or victim.")
-    diagnosis = serializers.JSONField()
+    diagnosis = DiagnosisField()
 
 
-class Describe(ClusterResource):
+class DescribeView(ClusterResource):
     serializer_class = DescriptionSerializer
     parameters = {"describe": DescribeQuery}
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.planning.question import JsonValue
+from scheduler_core.planning.question import JsonValue, QuestionResult
 
 _NULL = {"type": "null"}
 
@@ -13,7 +13,10 @@ def schema_of(kind: type) -> dict[str, Any]:
     (root,), definitions = msgspec.json.schema_components(
         [kind], schema_hook=_of_value, ref_template="{name}"
     )
-    return _translated(root, definitions)
+    schema = _translated(root, definitions)
+    if isinstance(kind, type) and issubclass(kind, QuestionResult):
+        schema["required"] = [*schema["required"], "revision", "warnings"]
+    return schema
 
 
 def _of_value(kind: type[JsonValue]) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from typing import Annotated, TypeVar
 
 import strawberry
 from django.http import Http404
-from strawberry.scalars import JSON
 
-from api import allowance, filters, questions
+from api import filters
 from api.graphql.context import RequestContext
 from api.graphql.filters import (
     LinkFilter,
@@ -24,20 +23,18 @@ from api.graphql.filters import (
 )
 from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page, page_of_rows
 from api.graphql.scalars import Long, as_is
-from api.graphql.types import answers, batch, history, network, placed, spreading, vertices
+from api.graphql.types import batch, history, network, placed, spreading, vertices
 from api.graphql.types.gpus import GpusType
+from api.graphql.types.questions import QuestionFields
 from api.inspection import StoredCluster
 from scheduler_core import network as graph
-from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects import policy
 from scheduler_core.objects.meta import Ref
-from scheduler_core.planning.what_if.question import QUESTION
 from scheduler_core.store import models
-from tasks.clusters import hash_key
 
 T = TypeVar("T")
 Search = Annotated[str | None, strawberry.argument(description="Part of the name.")]
-Document = Annotated[JSON | None, strawberry.argument(description="As JSON, or as YAML in a string.")]
+
 
 _FAIR = SortOrder("fair queues", attrgetter("name"))
 
@@ -46,10 +43,6 @@ def _found(value: T | None, kind: str, name: str) -> T:
     if value is None:
         raise Http404(f"There is no {kind} {name[:320]!r}.")
     return value
-
-
-def _plain(document: object, source: str) -> object:
-    return read_document(document.encode(), source) if isinstance(document, str) else document
 
 
 class ClusterFields:
@@ -243,7 +236,7 @@ class BatchFields(ClusterFields):
 
 
 @strawberry.type(name="Cluster")
-class ClusterType(NetworkFields, ObjectFields, BatchFields):
+class ClusterType(NetworkFields, ObjectFields, BatchFields, QuestionFields):  # type: ignore[misc]
     name: str
     kind: str
     created_at: datetime
@@ -292,33 +285,3 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields):
         rows = self.cluster.preemptions
         rows = filtered_rows(filters.PreemptionFilterSet, rows, vars(filter) if filter else {})
         return page_of_rows(rows, history.PREEMPTIONS, "id__lt", as_is, first, after)
-
-    @strawberry.field(
-        description="Where would the pods go? Give manifests, a scenario or both. It changes nothing."
-    )
-    def what_if(
-        self,
-        manifests: Document = None,
-        scenario: Document = None,
-        config: Document = None,
-        each: bool = False,
-        explain: bool = False,
-        fixes: bool = False,
-    ) -> answers.Answer | None:
-        allowance.charge(self.context.user, heavy=fixes)
-        objects: object = manifests
-        if isinstance(objects, str):
-            objects = read_bytes(objects.encode(), "manifests", hash_key=hash_key(self.row))
-        elif isinstance(objects, dict):
-            objects = [objects]
-        given = {
-            "manifests": objects,
-            "scenario": _plain(scenario, "scenario"),
-            "config": _plain(config, "config"),
-        }
-        flags = {"each": each, "explain": explain, "fixes": fixes}
-        request = questions.read(self.row, QUESTION, questions.with_subject(given) | flags)
-        snapshot = self.cluster.snapshot
-        with self.context.budget.untimed():
-            found: answers.Answer = as_is(questions.answer(self.row, snapshot, QUESTION, request))
-        return found

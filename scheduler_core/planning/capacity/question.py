@@ -177,6 +177,7 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
         warnings += pending_note(state)
         samples = [source.take() for source, _ in mix]
         before = state.fork()
+        context.progress(0, 0)
         tally = _filled(simulation, mix[0][0], samples[0]) if len(mix) == 1 else None
         tally = tally or _one_by_one(simulation, mix, samples, request.limit, context.progress)
     shares = [MixShare(source.name, share, share * tally.sets) for source, share in mix]
