@@ -58,7 +58,7 @@ def require_sandbox(cluster: Cluster) -> None:
 
 
 def fork(source: Cluster, name: str, revision: int | None = None) -> Cluster:
-    """A sandbox like the source is, or was. Pending pods keep their order; reserved ones are bound."""
+    """Copies a cluster to a new sandbox. Pending pods keep their order; reserved ones are bound."""
     waiting = source.queue_entries.values_list("pod", "position")
     positions = {Ref(Pod.kind_id, pod): position for pod, position in waiting}
     state, _, config, _ = past.snapshot_at(source, revision)
@@ -111,7 +111,7 @@ def finish_pod(cluster: Cluster, key: str, *, succeeded: bool = True) -> Applied
 
 
 def set_config(cluster: Cluster, config: log.Config) -> Applied:
-    """None restores the default. A bad config is refused, and the running one stays."""
+    """Replaces the scheduler config; None restores the default. A bad one is refused."""
     return edit(cluster, lambda catalog, now: Plan(changes=[], warnings=[]), config=config)
 
 

@@ -65,7 +65,7 @@ def _address(config: ExtenderConfig, verb: str) -> str:
 
 
 def _is_under(url: httpx.URL, prefix: httpx.URL) -> bool:
-    """Compared by parts, so that neither a longer host name nor an encoded ".." gets through."""
+    """Whether the URL is under the prefix. It compares parts, so a longer host or an encoded ".." fails."""
     segments, base = url.path.split("/"), prefix.path.rstrip("/").split("/")
     same_server = (url.scheme, url.host, url.port) == (prefix.scheme, prefix.host, prefix.port)
     return same_server and segments[: len(base)] == base and ".." not in segments

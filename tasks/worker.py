@@ -93,7 +93,7 @@ def _idle() -> int:
 
 
 def _heartbeat(roles: Collection[str]) -> None:
-    """On a thread of its own, so that no amount of work in a cycle can cost a lease."""
+    """Renews the leases. It runs on its own thread, so that a long cycle cannot lose one."""
     if SCHEDULING in roles:
         scheduling_worker.renew()
     record_heartbeat(WORKER, roles)

@@ -19,7 +19,7 @@ from scheduler_core.objects.pod import Pod
 
 
 def load(bundle: Bundle, *, now: datetime) -> tuple[Catalog, list[str]]:
-    """A whole cluster at once: the result of `plan_apply` on an empty catalog."""
+    """Builds a whole cluster from a bundle, as `plan_apply` would on an empty catalog."""
     with collector_paused():
         txn = CatalogTransaction(Catalog(), now)
         applying.apply(txn, bundle, prune=False)
@@ -53,7 +53,7 @@ def plan_finish(catalog: Catalog, pod_key: str, *, now: datetime, succeeded: boo
 
 
 def plan_evict(catalog: Catalog, pods: Iterable[Pod], *, now: datetime, grace_seconds: float | None) -> Plan:
-    """Preemption's victims terminate. With `grace_seconds` None each takes its own grace period."""
+    """Evicts a preemption's victims. With `grace_seconds` None, each takes its own grace period."""
     txn = CatalogTransaction(catalog, now)
     for victim in pods:
         pod = txn.get(Pod, victim.key)

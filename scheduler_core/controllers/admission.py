@@ -192,7 +192,7 @@ def _includes(wide: Toleration, narrow: Toleration) -> bool:
 
 
 def _merged(first: tuple[Toleration, ...], second: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
-    """Both, less any toleration that another includes."""
+    """Joins two lists of tolerations, leaving out any that another one includes."""
     both = list(dict.fromkeys(first + second)) if second else []
     kept: list[Toleration] = []
     for index, each in enumerate(both):

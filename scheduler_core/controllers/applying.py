@@ -163,7 +163,7 @@ class _BundleApplier:
                     self._new_pods.append(txn.given_pods[key])
 
     def _label_queued_pods(self) -> None:
-        """A real Job's pods use its quota, though only the Job names the queue."""
+        """Copies a real Job's queue to its pods, which use its quota but do not name the queue."""
         txn = self._txn
         for job in self._recorded:
             for pod in (

@@ -16,7 +16,7 @@ from scheduler_core.objects.workloads import Job, Replicated, ReplicationControl
 
 
 def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject:
-    """`old` is the object that the manifest updates, if any."""
+    """The object with the API server's defaults. `old` is the object that it updates, if any."""
     match obj:
         case Node():
             status = obj.status

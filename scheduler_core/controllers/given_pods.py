@@ -17,7 +17,7 @@ _NO_STATUS = PodStatus()
 
 
 def put_stored(txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None) -> Pod:
-    """A pod that is still pending in the dump keeps the node that Stowage gave it. Raises RejectedError."""
+    """Records a pod from a dump. If it is pending there, it keeps its node here. Raises RejectedError."""
     if pod.spec.priority is None and pod.pending:
         # Admission sets every pod's priority, so this one was typed with its uid and never stored.
         pod = replace(pod, spec=admission.admit(pod.spec, pod.namespace, pod.metadata.labels))
@@ -79,7 +79,7 @@ def _updated(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
 
 
 def _immutable_part(spec: PodSpec) -> PodSpec:
-    """Without what may change on a placed pod, or what a cluster adds: the service account's volume."""
+    """The spec without what may change on a placed pod, and without the service account's volume."""
     return replace(
         spec,
         containers=tuple(map(_immutable_container, spec.containers)),
@@ -97,6 +97,6 @@ def _immutable_container(container: Container) -> Container:
 
 
 def _by_value(resources: Resources) -> Resources:
-    """So that 0.5 equals 500m."""
+    """The resources in one notation, so that 0.5 equals 500m."""
     sides = (resources.requests, resources.limits)
     return Resources(*({name: from_milli(milli(each)) for name, each in side.items()} for side in sides))

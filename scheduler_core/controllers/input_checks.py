@@ -90,7 +90,7 @@ def _warn_if_never_bound(txn: CatalogTransaction, claim: PersistentVolumeClaim) 
 
 
 def with_typed_ends(txn: CatalogTransaction, link: TopologyLink) -> TopologyLink:
-    """A table's bare name is the node of that name if there is one, or was when the link was stored."""
+    """Resolves a table's bare names. Each is a node if one has, or had, that name, and else a switch."""
     untyped = link.metadata.annotations.get(UNTYPED_ENDS)
     if untyped is None:
         return link

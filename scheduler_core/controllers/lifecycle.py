@@ -109,7 +109,7 @@ def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:
 
 
 def _recreate(txn: CatalogTransaction, pod: Pod, owner: object, keeps_name: bool) -> None:
-    """A copy of the pod, which unlike the template has what webhooks added to it."""
+    """Creates a copy of the pod. A copy has what webhooks added, which the template lacks."""
     link = pod.metadata.controller
     prefix = pod.metadata.generate_name or f"{link.name if link and is_name(link.name) else pod.name}-"
     name = pod.name if keeps_name else naming.generated_name(prefix, pod.name)

@@ -26,7 +26,7 @@ def free_names(prefix: str, taken: Callable[[str], bool], start: int = 0) -> Ite
 
 
 def uid(seed: str) -> str:
-    """A UUID of version 8, where an API server's are version 4."""
+    """A repeatable UUID. It has version 8, which tells it from an API server's version 4."""
     digits = blake2b(seed.encode(), digest_size=15).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 

@@ -24,7 +24,7 @@ def first_status(txn: CatalogTransaction, spec: PodSpec) -> PodStatus:
 
 
 def add(txn: CatalogTransaction, metadata: ObjectMeta, spec: PodSpec, after: Pod | None = None) -> Pod:
-    """A new pod that a controller made, with its spec admitted already."""
+    """Stores a new pod that a controller made. Its spec must be admitted already."""
     before = after or txn.base.get(Pod, f"{metadata.namespace}/{metadata.name}")
     metadata = txn.new_metadata(Pod, metadata, before.metadata.uid if before else "")
     pod = txn.put(Pod(metadata, spec, first_status(txn, spec)))
@@ -45,7 +45,7 @@ def discard(txn: CatalogTransaction, pod: Pod) -> None:
 
 
 def discard_surplus(txn: CatalogTransaction, pods: list[Pod], count: int) -> None:
-    """In a ReplicaSet's order: unplaced, not running, cheapest to lose, on the most crowded node, newest."""
+    """Deletes pods in a ReplicaSet's order: unplaced, not running, cheapest, on a crowded node, newest."""
     crowd: dict[str, int] = {}
     ranks = {}
     oldest_first = sorted(pods, key=lambda pod: pod.metadata.creation_timestamp or txn.now)

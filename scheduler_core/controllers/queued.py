@@ -29,7 +29,7 @@ def with_queue_of(txn: CatalogTransaction, owner: KubeObject, metadata: ObjectMe
 
 
 def awaits_admission(obj: object) -> bool:
-    """Kueue keeps a Job suspended, and so without pods, until it has quota. Here its pods wait instead."""
+    """Whether Kueue holds the Job suspended until it has quota. Here its pods are made, and wait."""
     return isinstance(obj, Job) and obj.spec.suspend and KUEUE_QUEUE in obj.metadata.labels
 
 

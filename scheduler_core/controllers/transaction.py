@@ -83,7 +83,7 @@ class CatalogTransaction:
         return found
 
     def controlled_by(self, kind: type[T], owner: KubeObject) -> list[T]:
-        """By the owner's kind and name, since uids in an edited dump often do not match."""
+        """The owner's objects of a kind. It matches by name, as uids in an edited dump are often wrong."""
         keys = {each.key for each in self.base.controlled_by(kind, owner)}
         keys.update(self._owners(kind).get((owner.namespace, owner.kind, owner.name), ()))
         return [
@@ -113,7 +113,7 @@ class CatalogTransaction:
         return obj
 
     def new_metadata(self, kind: type[KubeObject], metadata: ObjectMeta, after: str = "") -> ObjectMeta:
-        """With a uid and a creation time. `after` is the uid of the object that last had the name."""
+        """Adds a uid and a creation time. `after` is the uid of the object that last had the name."""
         seed = f"{kind.kind_id} {metadata.namespace}/{metadata.name} {self._stamp} {after}"
         return replace(
             metadata, uid=naming.uid(seed), creation_timestamp=metadata.creation_timestamp or self.now
@@ -128,7 +128,7 @@ class CatalogTransaction:
         self._edits[type(obj)][obj.key] = None
 
     def allow_pods(self, count: int, template: PodTemplate, claims: Sequence[object] = ()) -> None:
-        """Called before pods are made, so that too many are refused at once. Claims count as pods."""
+        """Raises InputError if making these pods would pass a limit. Claims count as pods."""
         ephemeral = sum(1 for volume in template.spec.volumes if volume.ephemeral)
         self._pods_allowed -= count * max(len(claims) + ephemeral, 1)
         if self._pods_allowed < 0:
@@ -150,7 +150,7 @@ class CatalogTransaction:
         return (each for edits in self._edits.values() for each in edits.values() if each is not None)
 
     def changes(self, pod_order: Mapping[str, int] | None = None) -> list[Change]:
-        """Kind by kind, with pods last. A new uid makes a deletion and a creation."""
+        """The edits, kind by kind, with pods last. A new uid gives a deletion and a creation."""
         changes: list[Change] = []
         for kind in KINDS.values():
             if not self._edits.get(kind):

@@ -58,7 +58,7 @@ def with_claim_defaults(txn: CatalogTransaction, claim: PersistentVolumeClaim) -
 
 
 def keeping_volume(claim: PersistentVolumeClaim, old: PersistentVolumeClaim) -> PersistentVolumeClaim:
-    """A claim applied again keeps the class and the volume that it was given since."""
+    """Copies the class and volume of `old` to a claim that is applied again."""
     spec = claim.spec
     if spec.storage_class_name is None:
         spec = replace(spec, storage_class_name=old.spec.storage_class_name)
@@ -76,7 +76,7 @@ def keeping_claim(volume: PersistentVolume, old: PersistentVolume) -> Persistent
 
 
 def create_claim(txn: CatalogTransaction, template: ClaimTemplate, metadata: ObjectMeta) -> None:
-    """A controller's claim. Unless its class waits for a pod, it is bound at once."""
+    """Creates a claim from a template. Unless its class waits for a pod, it is bound at once."""
     metadata = replace(
         metadata, labels=template.metadata.labels | metadata.labels, annotations=template.metadata.annotations
     )

@@ -40,7 +40,7 @@ def size(workload: Workload, nodes: int) -> int:
 
 
 def reconcile(txn: CatalogTransaction, workload: Workload, old: Workload | None) -> None:
-    """`old` is the workload as it was. Raises RejectedError if an API server would refuse its pods."""
+    """Makes the pods match the workload, which was `old`. Raises RejectedError if admission refuses them."""
     existing = _without_outdated(txn, workload, old, ownership.pods_of(txn, workload))
     existing += [ownership.adopt(txn, pod, workload) for pod in ownership.unowned_pods_of(txn, workload)]
     match workload:
@@ -65,7 +65,7 @@ def warn_of_rejection(txn: CatalogTransaction, workload: Workload, error: Reject
 def _without_outdated(
     txn: CatalogTransaction, workload: Workload, old: Workload | None, existing: list[Pod]
 ) -> list[Pod]:
-    """A changed template replaces all pods at once."""
+    """Deletes all pods of an earlier template at once, and returns the others."""
     if old is not None and old.template_hash == workload.template_hash:
         return existing
     current = []

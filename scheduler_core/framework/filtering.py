@@ -142,7 +142,7 @@ def _scattered(codes: Column, positions: Ints, size: int) -> Column:
 
 
 def nodes_to_find(node_count: int, percentage: int) -> int:
-    """A percentage of 0 is upstream's default, which shrinks as the cluster grows."""
+    """How many feasible nodes are enough. 0 means upstream's default, which shrinks as the cluster grows."""
     if node_count < _MIN_NODES:
         return node_count
     percentage = percentage or max(_MIN_PERCENTAGE, 50 - node_count // 125)

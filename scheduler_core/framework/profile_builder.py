@@ -107,7 +107,7 @@ class ProfileBuilder:
             raise refusal(f"{self._path}.plugins.bind", f"at least one bind plugin is needed for {whose}")
 
     def _check_weights(self) -> None:
-        """Upstream's check for overflow trips when the weights, in this order, add up to less than 0."""
+        """Refuses weights whose running sum falls below 0, as upstream's check for overflow does."""
         weights, running = self._weights(), 0
         for name in dict.fromkeys(_names((*self._set("score").enabled, *self._multi_point))):
             if (running := running + weights[name]) < 0:

@@ -31,7 +31,7 @@ def read_bytes(data: bytes, source: str, *, hash_key: bytes = b"") -> Bundle:
 
 
 def read_manifests(items: list[Any], source: str, *, hash_key: bytes = b"") -> Bundle:
-    """Manifests that are parsed already."""
+    """Reads manifests that are parsed already."""
     reader = ManifestReader(hash_key)
     with collector_paused():
         reader.read_entry(SourceText(source), RawDocument(to_json(items, source)))

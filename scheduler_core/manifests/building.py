@@ -86,7 +86,7 @@ class ObjectBuilder:
         return with_shared_parts(Pod(metadata, spec, partial.status))
 
     def build(self, model: type[KubeObject], entry: RawDocument, report: Report) -> KubeObject | None:
-        """None for an object that is refused, or that Helm would not install."""
+        """Builds one object. Returns None if it is refused, or if Helm would not install it."""
         json = bytes(entry.json)
         if len(json) > MAX_OBJECT_BYTES:
             report.refuse((), f"is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB for one object")
@@ -125,7 +125,7 @@ def _decode_clean(model: type[KubeObject], json: bytes) -> KubeObject | None:
 
 
 def _identified(metadata: ObjectMeta, namespace: str, report: Report) -> ObjectMeta:
-    """`namespace` is for an object that names none, and is empty for a kind that has none."""
+    """Cleans and checks metadata. `namespace` is the default one, or empty for a cluster-scoped kind."""
     if bool(namespace) != bool(metadata.namespace):
         metadata = replace(metadata, namespace=namespace)
     report.namespace, report.name = metadata.namespace, metadata.name or metadata.generate_name

@@ -44,7 +44,7 @@ _GROUPS = {group for group, _ in _BY_GROUP} | {"extensions", "core"}
 
 @lru_cache(maxsize=1024)
 def model_for(api_version: str, kind: str) -> type[KubeObject] | None:
-    """A group with no dot cannot be a custom resource's, so there the kind alone decides."""
+    """The class for a kind. A group with no dot is built in, so there the kind alone decides."""
     group = api_group(api_version)
     return _BY_GROUP.get((group, kind)) if "." in group else KINDS.get(kind)
 

@@ -70,7 +70,7 @@ def _slow_split(source: SourceText, findings: Findings) -> Iterator[bytes]:
 
 
 def _without_surrogates(document: bytes, source: str) -> bytes:
-    """Half a surrogate pair would stop msgspec. As NUL it is refused only in a field that is kept."""
+    """Replaces lone surrogates, which msgspec refuses, by NUL, which is refused only in kept fields."""
     try:
         _split(document)
     except msgspec.DecodeError:
@@ -100,7 +100,7 @@ _decode_plain = json.JSONDecoder(parse_float=_float, parse_int=_int, parse_const
 
 
 def plain(document: Json, source: str) -> Any:
-    """Plain data. A number that would not be written back the same stays text."""
+    """Decodes JSON to plain data. A number that would not be written back the same stays text."""
     text = bytes(document)
     if (containers := text.count(b"{") + text.count(b"[")) > MAX_OBJECTS:
         raise too_many_objects(source)

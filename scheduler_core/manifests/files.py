@@ -41,7 +41,7 @@ def _name(path: Path | str) -> str:
 
 
 def _manifests_in(folder: Path) -> Iterator[Path]:
-    """In name order. Hidden files are left out, and so are the logs that `cluster-info dump` writes."""
+    """A folder's manifests in name order, without hidden files or the logs of `cluster-info dump`."""
 
     def stop(error: OSError) -> None:
         raise error

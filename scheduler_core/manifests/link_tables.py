@@ -58,7 +58,7 @@ class _TableHeader(NamedTuple):
 
 
 def link_entries(source: SourceText, findings: Findings, in_folder: bool) -> Iterator[RawDocument] | None:
-    """None if the text is not a table. Its content decides, as a request's body has no name."""
+    """The table's links, or None if the text is no table. A request body has no name, so content decides."""
     head = source.text[:_HEAD_BYTES]
     if _MANIFEST.search(head):
         return None
@@ -76,7 +76,7 @@ def link_entries(source: SourceText, findings: Findings, in_folder: bool) -> Ite
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line on which it begins."""
+    """Each row of the table, with the line on which it begins."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for row in reader:
@@ -221,7 +221,7 @@ class _LinkTable:
 
 
 def _end(cell: str) -> dict[str, str] | None:
-    """None for a bare name, which is a node if the cluster has one of that name, and otherwise a switch."""
+    """Parses one end of a link. Returns None for a bare name, which may be a node or a switch."""
     kind, text = (match[1].lower(), match[2]) if (match := _TYPED_END.fullmatch(cell)) else ("", cell)
     if kind in ("node", "switch"):
         return {kind: text.lower() if kind == "node" else text}

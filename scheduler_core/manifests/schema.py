@@ -71,7 +71,7 @@ def _strict_type(shape: inspect.Type) -> Any:
 
 
 def coerce(data: Any, model: type[T], report: Report) -> T | None:
-    """None if there were problems, which are then in the report."""
+    """Converts plain data to a typed object. Returns None if there were problems, and reports them."""
     before = report.refusals
     clean = _Coercer(model, report).value(data, _shape(model), ())
     return msgspec.convert(clean, model) if report.refusals == before else None
@@ -233,7 +233,7 @@ class _Coercer:
 
 
 def coerced(data: Any, shape: inspect.Type) -> Any:
-    """YAML reads `cpu: 8` as a number, templates write `count: "3"`, and kubectl takes `deployment`."""
+    """Converts scalars to their fields' types, as with `cpu: 8`, `count: "3"` and `kind: deployment`."""
     match shape:
         case inspect.Metadata():
             return coerced(data, shape.type)

@@ -118,7 +118,7 @@ class Report:
         self._findings.refuse(self._problem(path, message))
 
     def refuse_manifest(self, path: Path, message: str) -> None:
-        """For rules that the engine can do without. Older API servers let some of them pass."""
+        """Refuses a manifest, but not an object from a cluster: older API servers let some errors pass."""
         if not self.stored:
             self.refuse(path, message)
 

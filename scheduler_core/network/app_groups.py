@@ -146,7 +146,7 @@ def dependency_order(group: AppGroup) -> list[str]:
 
 
 def _kahn(needs: _Dependencies) -> list[str]:
-    """Of those that are ready, the last listed goes first. A cycle is entered at the first listed."""
+    """Kahn's sort. Of the ready workloads the last listed goes first; a cycle starts at the first listed."""
     dependants = Counter(each for others in needs.values() for each in others)
     ready = [each for each in needs if not dependants[each]]
     order: dict[str, None] = {}
@@ -161,7 +161,7 @@ def _kahn(needs: _Dependencies) -> list[str]:
 
 
 def _tarjan(needs: _Dependencies) -> list[str]:
-    """Depth first: the reverse of the order of finishing, from those that nothing depends on."""
+    """Tarjan's sort: depth first from those that nothing depends on, in reverse order of finishing."""
     finished: list[str] = []
     seen = set()
     needed = {each for others in needs.values() for each in others}

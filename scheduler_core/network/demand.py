@@ -154,7 +154,7 @@ class NetworkDemand:
     def _is_waiting(
         self, ledger: BandwidthLedger | None, owner: PlacedPod, term: NetworkTerm, peers: list[PlacedPod]
     ) -> bool:
-        """An `Any` term binds an arriving peer only while no other meets it."""
+        """Whether no other peer meets the `Any` term. Only then must an arriving peer meet it."""
         peers = [each for each in peers if each.key != owner.key]
         return not peers or unserved(self.graph, ledger, self.room, owner, term, peers) is not None
 
@@ -194,12 +194,12 @@ class _PathSearch:
         self._steps_left = _SEARCH_STEPS
 
     def blocked(self, need: PeerNeed) -> UnmetNeed | None:
-        """What keeps a need out even when it is alone."""
+        """Why the need cannot be met even on its own, or None."""
         found = self._greedily([need]) if need.bandwidth else []
         return found if isinstance(found, UnmetNeed) else None
 
     def run(self, wanted: dict[str, PeerNeed], options: Sequence[Sequence[PeerNeed]]) -> Paths | UnmetNeed:
-        """With one need from each of the options, the earlier the better."""
+        """Finds paths for `wanted` and for one need from each option list, preferring earlier ones."""
         found = self._fit(wanted)
         if isinstance(found, UnmetNeed) or not options:
             return found

@@ -74,7 +74,7 @@ class Graph:
         return self._trees.get(site, lambda: PathTree(self.core, site))
 
     def latencies(self, row: int) -> Floats:
-        """From one node to each; infinite where there is no path."""
+        """The latency from one node to each node; infinite where there is no path."""
         column: Floats = self.tree(row).latency[self.site_of] + self.uplink_latency + self.uplink_latency[row]
         column[row] = 0
         return column
@@ -145,7 +145,7 @@ class Graph:
 
 
 def switch_tiers(graph: Graph) -> list[Tier]:
-    """A switch's tier is its distance from the nearest node, and its domain is the nodes below it."""
+    """The tiers of switches. A tier is a distance from the nearest node; a domain, the nodes below one."""
     neighbours: defaultdict[int, list[int]] = defaultdict(list)
     for one, other in _joins(graph):
         neighbours[one].append(other)

@@ -35,7 +35,7 @@ def geography(node: Node) -> Address:
 
 
 def address(node: Node, levels: Sequence[str] = ()) -> Address:
-    """By the given labels, under region and zone unless they name one; without any, by those recognised."""
+    """The node's domains by the given labels, or else by known ones, under its region and zone."""
     labels = node.metadata.labels
     keys = [key for key in levels if key != HOSTNAME] if levels else _fabric_labels(tuple(labels))
     own = tuple((key, labels[key]) for key in keys if labels.get(key))
@@ -55,7 +55,7 @@ def _fabric_labels(keys: tuple[str, ...]) -> list[str]:
 
 
 def kueue_levels(table: NodeTable, catalog: Catalog) -> tuple[str, ...]:
-    """Those of the Kueue Topology that describes the most nodes, if one describes any."""
+    """The levels of the Kueue Topology that describes the most nodes, if one describes any."""
     best: tuple[int, tuple[str, ...]] = 0, ()
     for topology in catalog.all(KueueTopology):
         levels = tuple(each.node_label for each in topology.spec.levels if each.node_label != HOSTNAME)
@@ -66,7 +66,7 @@ def kueue_levels(table: NodeTable, catalog: Catalog) -> tuple[str, ...]:
 
 
 def domain_names(addresses: Iterable[Address]) -> dict[Address, str]:
-    """For every domain on these addresses `label=value`, with the wider values where that is ambiguous."""
+    """Names each domain `label=value`, adding the wider domains' values where that is ambiguous."""
     domains = dict.fromkeys(
         each[:end] for each in dict.fromkeys(addresses) for end in range(1, len(each) + 1)
     )
@@ -81,7 +81,7 @@ def domain_names(addresses: Iterable[Address]) -> dict[Address, str]:
 
 
 def address_tiers(addresses: Sequence[Address]) -> list[Tier]:
-    """Tightest first, from each row's address."""
+    """The tiers that the rows' addresses form, narrowest first."""
     names = domain_names(addresses)
     rows: defaultdict[Address, list[int]] = defaultdict(list)
     depth: dict[str, int] = {}
@@ -101,7 +101,7 @@ def address_tiers(addresses: Sequence[Address]) -> list[Tier]:
 
 
 def label_tiers(table: NodeTable, levels: Sequence[str]) -> list[Tier]:
-    """Exactly these labels, given widest first, as Kueue reads them: a node must have them all."""
+    """The tiers of these labels, given widest first. As in Kueue, a node must have them all."""
     labelled = (info.node.metadata.labels for info in table.infos)
     return address_tiers(
         [

@@ -42,7 +42,7 @@ _NO_FLOWS: "HashTrieMap[str, Flow]" = HashTrieMap()
 
 
 def ledger_of(state: ClusterState, assumptions: NetworkAssumptions, without: str = "") -> "BandwidthLedger":
-    """Up to date until the state changes, with the pod `without` taken as not placed."""
+    """The state's ledger, valid until the state changes. The pod `without` is treated as not placed."""
     ledger = state.derived_index(BandwidthLedger, assumptions)
     ledger.settle(state, without)
     return ledger
@@ -81,7 +81,7 @@ class BandwidthLedger:
         return bool(self._flows)
 
     def flows_of(self, key: str) -> "HashTrieMap[str, Flow]":
-        """By the other pod's key."""
+        """One pod's flows, by the other pod's key."""
         return self._flows.get(key, _NO_FLOWS)
 
     def flows(self) -> list[Flow]:
@@ -174,7 +174,7 @@ class _FlowCalculator:
         ]
 
     def choices(self, pod: PlacedPod) -> dict[str, int]:
-        """For a pod without a record, the bandwidth of its `Any` terms, by the nearest peer without one."""
+        """The bandwidth that a pod with no path record holds for its `Any` terms, by chosen peer."""
         if pod.key not in self._choices:
             chosen = self._choices[pod.key] = {}
             for term in () if path_record(pod.info.pod) else self.rules.terms_of(pod.info):

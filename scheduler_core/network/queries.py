@@ -49,7 +49,7 @@ class LinkUsage(NamedTuple):
 
     @property
     def utilisation(self) -> float:
-        """Above 1 for a link that is oversubscribed."""
+        """The share that is held. It is above 1 for a link that is oversubscribed."""
         return self.held_bps / max(self.link.bandwidth_bps, 1)
 
 
@@ -98,7 +98,7 @@ class Network:
         return [] if rows is None else self._names(rows)
 
     def path(self, source: str, target: str) -> NetworkPath | None:
-        """Between two nodes: of least latency, and among equals with most free bandwidth. None if none."""
+        """The path of least latency between two nodes, or None. Ties go to the most free bandwidth."""
         graph, free = self._graph, self._ledger.free
         row, peer = self._row(source), self._row(target)
         route = graph.route(row, peer, free)
@@ -131,7 +131,7 @@ class Network:
         )
 
     def holds(self, *, link: str | None = None, pod: str | None = None) -> list[HeldBandwidth]:
-        """All of them, or those over one link, or those of one pod."""
+        """The bandwidth held by all pairs of pods, or only over one link, or only by one pod."""
         holds = self._holds if link is None else self._holds_by_link.get(self.link(link).name, [])
         return [each for each in holds if pod is None or pod in (each.source, each.target)]
 
@@ -147,7 +147,7 @@ class Network:
         return CutOff(nodes, pods, [holds[pair] for pair in sorted(holds)])
 
     def broken_rules(self, pod: str | None = None) -> list[BrokenRule]:
-        """Of all placed pods, or of the one with this key."""
+        """The broken rules of all placed pods, or of the pod with this key."""
         rules = TermFinder(self._state)
         if pod is None:
             return list(broken_rules(rules, self._ledger, rules.with_terms()))
@@ -156,14 +156,14 @@ class Network:
         return list(broken_rules(rules, self._ledger, [placed] if placed else []))
 
     def tiers(self) -> list[Tier]:
-        """Those that the graph has, tightest first: of its switches, or of what it was derived from."""
+        """The graph's tiers, narrowest first: from its switches, or from what it was derived from."""
         graph = self._graph
         if self.source != "links":
             return graph.wiring.tiers
         return graph.memo.get("tiers", lambda: switch_tiers(graph))
 
     def label_tiers(self, levels: Sequence[str] = ()) -> list[Tier]:
-        """Tightest first: of these labels, given widest first, or else of all that are recognised."""
+        """The tiers of these labels (widest first) or of all known ones. The result is narrowest first."""
         table = self._state.nodes
 
         def find() -> list[Tier]:

@@ -176,7 +176,7 @@ class PathTree:
         return None
 
     def routes(self, site: int, usable: Callable[[int], bool]) -> Iterator[Route]:
-        """All that have only usable links. There can be very many."""
+        """All shortest routes from a site that have only usable links. There can be very many."""
         stack: list[tuple[tuple[int, ...], Route]] = [((each,), ()) for each in self._starts(site)]
         while stack:
             visited, route = stack.pop()

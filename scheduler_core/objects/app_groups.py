@@ -113,7 +113,7 @@ class Weights(Model):
     cost_list: tuple[CostsByKey, ...] = ()
 
     def entries(self) -> dict[tuple[str, str, str], Cost]:
-        """By topology key, origin and destination."""
+        """The costs, by topology key, origin and destination."""
         return {
             (level.topology_key, origin.origin, cost.destination): cost
             for level in self.topology_list + self.cost_list

@@ -47,7 +47,7 @@ class JobTerms:
 
 
 def terms_of(catalog: Catalog, job: JobId, pod: Pod, size: int) -> JobTerms:
-    """`pod` is one of the job's pods, and `size` the number of those that have not failed or been evicted."""
+    """Reads a job's terms. `pod` is any of its pods; `size` counts those not failed or evicted."""
     annotations = pod.metadata.annotations
     terms = JobTerms(
         _name(job),
@@ -94,7 +94,7 @@ def _absent(terms: JobTerms) -> JobTerms:
 
 
 def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
-    """A job with no object of its own. It is a gang if it names a size, or asks to be together."""
+    """The terms of a job with no PodGroup. It is a gang if it names a size or asks for a topology."""
     annotations = pod.metadata.annotations
     stated = as_int64(
         annotations.get(membership.KUEUE_GROUP_SIZE if job.dialect == "kueue" else membership.VOLCANO_MINIMUM)

@@ -73,7 +73,7 @@ def problems(annotations: Mapping[str, str], spec: PodSpec) -> Iterator[tuple[st
 
 
 def device_memory(node: Node) -> int:
-    """In MiB, or 0 when the node does not say."""
+    """The MiB of each of the node's GPUs, or 0 when the node does not say."""
     return _positive(node.metadata.labels.get(DEVICE_MEMORY, ""))
 
 
@@ -113,7 +113,7 @@ def _record(text: str) -> tuple[str, tuple[int, ...]]:
 
 
 def _millionths(text: str) -> int:
-    """0 for what is not a fraction. Finer digits are dropped, so that three thirds fit however written."""
+    """Parses a fraction, or gives 0. Finer digits are dropped, so that three thirds always fit."""
     value = Decimal(text) if _DECIMAL.fullmatch(text := text.strip()) else 0
     return min(max(int(value * WHOLE), 1), WHOLE - 1) if 0 < value < 1 else 0
 

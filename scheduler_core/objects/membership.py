@@ -51,7 +51,7 @@ class JobId(NamedTuple):
 
 
 def job_of(pod: Pod) -> JobId | None:
-    """None for a pod that asks for no gang and no queue, as nearly all do."""
+    """The pod's job, or None if it asks for no gang and no queue, as is true of nearly all pods."""
     metadata, spec = pod.metadata, pod.spec
     labels, annotations, namespace = metadata.labels, metadata.annotations, metadata.namespace
     if reference := spec.workload_ref:
@@ -81,7 +81,7 @@ def local_queue_of(pod: Pod) -> str:
 
 
 def is_volcanos(pod: Pod) -> bool:
-    """Kueue's queue takes precedence over Volcano's on a pod that names both."""
+    """Whether the pod belongs to a Volcano queue. If it names a Kueue queue too, Kueue wins."""
     annotations = pod.metadata.annotations
     marked = VOLCANO_GROUP in annotations or VOLCANO_QUEUE in annotations or VOLCANO_MINIMUM in annotations
     return (marked or pod.spec.scheduler_name == "volcano") and not local_queue_of(pod)
@@ -135,7 +135,7 @@ def admitted(pod: Pod, flavors: dict[str, str], objects: Iterable[ResourceFlavor
 
 
 def keeping_admission(pod: Pod, old: Pod) -> Pod:
-    """A pod that is submitted again unchanged stays admitted."""
+    """Copies the admission of `old` to a pod that is submitted again unchanged."""
     if admission_of(old) is None or admission_of(pod) is not None:
         return pod
     submitted = replace(

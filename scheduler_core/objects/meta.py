@@ -27,7 +27,7 @@ class OwnerReference(Model):
     controller: bool = False
 
     def in_group_of(self, kind: "KubeObject | type[KubeObject]") -> bool:
-        """Custom resources reuse kinds' names: Volcano has a Job, OpenKruise a StatefulSet."""
+        """Whether the API groups match. Names repeat: Volcano has a Job, OpenKruise a StatefulSet."""
         own, other = api_group(self.api_version), api_group(kind.api_version)
         # Built-in kinds have moved between groups, none of which has a dot.
         return own == other or not self.api_version or "." not in own + other

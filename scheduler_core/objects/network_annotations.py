@@ -123,7 +123,7 @@ def with_path_record(pod: Pod, record: PathRecord | None) -> Pod:
 
 
 def keeping_paths(pod: Pod, old: Pod) -> Pod:
-    """A placed pod that is applied again keeps the paths that it holds."""
+    """Copies the path record of `old` to a placed pod that is applied again."""
     record = path_record(old)
     stays = (pod.metadata.uid, pod.spec.node_name) == (old.metadata.uid, old.spec.node_name)
     return with_path_record(pod, record) if record and stays and not path_record(pod) else pod

@@ -50,7 +50,7 @@ class Container(Model):
 
     @property
     def is_sidecar(self) -> bool:
-        """Meaningful for init containers."""
+        """Whether this init container keeps running beside the others."""
         return self.restart_policy == "Always"
 
 

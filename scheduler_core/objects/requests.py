@@ -43,7 +43,7 @@ def thousandths(resources: ResourceList) -> Amounts:
 
 
 def counted(amounts: Amounts) -> Amounts:
-    """From thousandths to scheduler units, less the names that the scheduler does not count."""
+    """Converts thousandths to scheduler units, and drops the resources that the scheduler ignores."""
     return {
         name: scheduler_units(name, amount)
         for name, amount in amounts.items()
@@ -83,7 +83,7 @@ def aggregate(spec: PodSpec, containers: list[Amounts], init_containers: list[Am
 def container_requests(
     spec: PodSpec, status: PodStatus | None = None, missing: Amounts | None = None
 ) -> Amounts:
-    """In thousandths. With a status, a container that is being resized counts at its larger size."""
+    """The containers' requests in thousandths. One that is being resized counts at its larger size."""
     reported: dict[str, ContainerStatus] = {}
     infeasible = False
     if status is not None and (status.container_statuses or status.init_container_statuses):
@@ -107,7 +107,7 @@ def container_requests(
 
 
 def container_limits(spec: PodSpec) -> Amounts:
-    """In thousandths."""
+    """The containers' limits in thousandths."""
     return aggregate(
         spec,
         [thousandths(each.resources.limits) for each in spec.containers],
@@ -118,7 +118,7 @@ def container_limits(spec: PodSpec) -> Amounts:
 def pod_requests(
     spec: PodSpec, status: PodStatus | None = None, missing: Amounts | None = None, pod_level: bool = True
 ) -> Amounts:
-    """In scheduler units, overhead included. `missing` stands in for what a container leaves unsaid."""
+    """The pod's requests in scheduler units, with overhead. `missing` fills in what a container omits."""
     total = container_requests(spec, status, missing)
     if pod_level and spec.resources.requests:
         total.update(

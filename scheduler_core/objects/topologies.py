@@ -73,7 +73,7 @@ class HyperNode(ClusterScopedObject):
 
 @lru_cache(maxsize=4096)
 def name_matcher(pattern: str) -> Callable[[str], object]:
-    """RE2, as in Go: the same syntax, and no pattern can take exponential time. Raises ValueError."""
+    """Compiles a pattern with RE2, which has Go's syntax and linear time. Raises ValueError."""
     options = re2.Options()
     options.log_errors = False
     try:

@@ -27,7 +27,7 @@ _NOT_A_LABEL_VALUE = (
 
 
 def _parse_errors(term: NodeSelectorTerm) -> Iterator[str]:
-    """Why upstream could not parse the term. The API server lets bad values by, so those are in its words."""
+    """Why upstream could not parse the term. Errors in values are in upstream's own words."""
     for index, each in enumerate(term.match_expressions):
         path, compares = f"matchExpressions[{index}]", each.operator in ("Gt", "Lt")
         if not is_label_key(each.key):

@@ -74,7 +74,7 @@ def _fraction(requested: Ints, amount: int, allocatable: Column) -> Column:
 
 
 def _deviation(fractions: list[Column], present: list[Column]) -> Column:
-    """Over the resources that each node has, in upstream's order of operations, since floats round."""
+    """The standard deviation over each node's resources, in upstream's order, since floats round."""
     count = np.sum(present, axis=0)
     divisor = np.maximum(count, 1)
     mean = sum(fraction * has for fraction, has in zip(fractions, present, strict=True)) / divisor

@@ -126,7 +126,7 @@ def _attachments(catalog: Catalog, node: str) -> Iterator[AttachedVolume]:
 
 
 def _volumes(catalog: Catalog, pod: Pod, with_portworx: bool) -> Iterator[AttachedVolume]:
-    """Of the in-tree types, only Portworx needs its node to say that it has been migrated."""
+    """The pod's attachable volumes. Portworx ones count only on a node that has migrated them."""
     for volume in pod.spec.volumes:
         if (name := volume.claim_name(pod.name)) is None:
             found = _in_tree(migrated(volume), with_portworx)

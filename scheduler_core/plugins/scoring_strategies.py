@@ -75,7 +75,7 @@ class AllocatableColumn:
 
 
 def scored_resources(resources: tuple[ResourceWeight, ...], requests: Amounts) -> Sequence[ResourceWeight]:
-    """A scalar resource counts only for a pod that requests it."""
+    """The resources to score by. A scalar resource counts only for a pod that requests it."""
     if not resources or resources is CPU_AND_MEMORY:
         return CPU_AND_MEMORY
     return [

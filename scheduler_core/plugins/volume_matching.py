@@ -82,7 +82,7 @@ class VolumePlan:
             open_ = open_ & ~elsewhere
 
     def _reaching_bound(self, volume: PersistentVolume) -> Mask:
-        """Where a CSI driver has taken over an in-tree volume, its own zone label is the one that counts."""
+        """The nodes that reach a bound volume. On migrated nodes, the CSI driver's zone label counts."""
         table, reaching = self._table, np.zeros(self._table.size, np.bool_)
         reaching[_rows_reaching(table, volume.spec.node_affinity.required)] = True
         if (found := migrated_volume(volume)) and (migration := found[0]).zone_key:

@@ -49,7 +49,7 @@ class ClusterState:
         self._derived = DerivedIndexes()
 
     def fork(self) -> Self:
-        """A private view. It shares all objects and indexes, and copies a few values per node."""
+        """A copy that can be changed on its own. It shares all objects and indexes, so it is cheap."""
         for resource in _ALWAYS_READ:
             self.columns.requested(resource)
         table = self.nodes

@@ -29,7 +29,7 @@ class DerivedIndex(Protocol):
         """The pod has come to its node, or left it. An update is both."""
 
     def fork(self, state: ClusterState) -> Self:
-        """A private copy, of the index of `state`."""
+        """A copy of this index of `state`, for a fork of that state."""
 
 
 F = TypeVar("F", bound=DerivedIndex)

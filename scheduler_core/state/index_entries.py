@@ -41,7 +41,7 @@ class IndexQuery(HashedStruct):
 
     @property
     def index_keys(self) -> IndexKeys:
-        """No entry may be filed under two of these, or it would be counted twice."""
+        """The keys to look under. No entry may be under two of them, or it would be counted twice."""
         raise NotImplementedError
 
     def accepts(self, entry: IndexEntry) -> bool:
@@ -297,7 +297,7 @@ class NetworkTerm(IndexEntry):
 
 @lru_cache(maxsize=4096)
 def network_terms(namespace: str, annotation: str) -> tuple[NetworkTerm, ...]:
-    """An annotation that cannot be read gives none. PreFilter reports it while the pod is pending."""
+    """Parses the annotation. A bad one gives no terms; PreFilter reports it while the pod is pending."""
     try:
         rules = network_rules(annotation)
     except ValueError:

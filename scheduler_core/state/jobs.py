@@ -105,7 +105,7 @@ class JobPods:
 
     @cached_property
     def pods(self) -> list[Pod]:
-        """In name order, with numbers in names counted as numbers."""
+        """All its pods in name order, with pod-9 before pod-10."""
         return sorted(self.by_key.values(), key=lambda pod: (len(pod.name), pod.name))
 
     @cached_property

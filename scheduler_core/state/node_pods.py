@@ -18,7 +18,7 @@ _NO_ENTRIES: "HashTrieSet[IndexEntry]" = HashTrieSet()
 
 
 def start_time(info: PodInfo) -> float:
-    """A pod that has not started counts as starting now, which is after all that have."""
+    """When the pod started. One that has not started sorts after all that have."""
     started = info.pod.status.start_time
     return started.timestamp() if started else inf
 

@@ -179,7 +179,7 @@ class NodeTable:
         return mask
 
     def matching_term(self, term: NodeSelectorTerm, with_fields: bool = True) -> Mask:
-        """An empty term matches nothing, and so does one that cannot be parsed."""
+        """The nodes that match a term. An empty term matches none, nor does one that cannot be parsed."""
         mask = np.full(self.size, bool(term.match_expressions or term.match_fields))
         for each in term.match_expressions:
             mask &= self.meeting(Requirement(each.key, each.operator, each.values))

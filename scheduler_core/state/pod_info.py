@@ -115,7 +115,7 @@ _latest: list[tuple[tuple[str, PodSpec, bytes | None], PodShape]] = []
 
 
 def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> PodShape:
-    """A pod is compiled to be decided, and again once placed. Comparing is quicker than encoding."""
+    """The spec's shape. The last one is checked first, as comparing is quicker than encoding."""
     source = namespace, spec, status
     for known, shape in _latest:
         if known == source:

@@ -79,7 +79,7 @@ def preempted(eviction: Write) -> PlannedWrite:
 
 
 def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[PlannedWrite]:
-    """What VolumeBinding has reserved for a pod."""
+    """The writes for the volumes that VolumeBinding has reserved for a pod."""
     wanted_by = {"pod": held.pod, "node": held.node}
     for key, name in held.notes.get(VOLUME_NOTES, {}).items():
         claim = cluster.get(PersistentVolumeClaim, key)
@@ -93,7 +93,7 @@ def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[Plann
 
 
 def refuse(reservations: QuerySet[Reservation], why: str) -> None:
-    """A binding worker will unreserve these pods and queue them again."""
+    """Marks reservations as refused, so that a binding worker unreserves and requeues their pods."""
     reservations.update(stage=Reservation.Stage.REFUSED, refusal=why, claim="", due_at=timezone.now())
 
 

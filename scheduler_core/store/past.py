@@ -36,7 +36,7 @@ class HistoricalSnapshot(NamedTuple):
 
 
 def _slots_taken(cache: warm.ClusterCache) -> int:
-    """A large state takes several. One over the whole budget takes them all, and so is kept alone."""
+    """How many cache slots a state takes. One over the whole budget takes all, and is kept alone."""
     slot = settings.WARM_BUDGET_BYTES * _SHARE_OF_WARM_BUDGET / _STATES_KEPT
     return min(int(cache.size / slot) + 1, _STATES_KEPT)
 
@@ -88,7 +88,7 @@ def _kept(cluster: Cluster, revision: int) -> warm.Snapshot | None:
 
 
 def _rebuilt(cluster: Cluster, revision: int) -> warm.Snapshot:
-    """One at a time, so that a burst of questions cannot fill the memory."""
+    """Rebuilds a revision from the log, one at a time so that a burst cannot fill the memory."""
     with _rebuilding, collector_paused():
         if kept := _kept(cluster, revision):
             return kept

@@ -44,7 +44,7 @@ class RowCluster:
             self.changes.append(Change(old, obj))
 
     def bind(self, pod: Pod) -> None:
-        """In a sandbox the log has had the pod on its node since Reserve, so this seldom changes it."""
+        """Stores the bound pod. In a sandbox it has been on its node since Reserve, so little changes."""
         self.put(pod)
 
     def overtaken(self) -> bool:

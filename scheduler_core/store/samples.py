@@ -47,7 +47,7 @@ def take(now: datetime) -> None:
 
 
 def since(cluster: Cluster, start: datetime) -> list[tuple[datetime, SampleValues]]:
-    """Oldest first, beginning with the one that held at the start if there is one."""
+    """The samples from `start` on, oldest first, with the one that was current at `start`."""
     rows = cluster.samples.values_list("time", *SampleValues._fields)
     found = [
         *rows.filter(time__lte=start).order_by("-time")[:1],

@@ -61,7 +61,7 @@ R = TypeVar("R", bound=Evictable)
 
 
 def over_budget(caches: Iterable[R]) -> list[R]:
-    """Those to drop, least recently used first. The last one used stays, whatever its size."""
+    """The caches to drop, least recently used first. The last one used stays, whatever its size."""
     by_age = sorted(caches, key=lambda each: each.used_at)
     excess = sum(each.size for each in by_age) - settings.WARM_BUDGET_BYTES
     dropped = []

@@ -51,7 +51,7 @@ class AssumedState:
         return set(writes.values_list("uid", flat=True))
 
     def heed_provisioner(self, before: KubeObject | None, claim: KubeObject | None) -> None:
-        """A provisioner that cannot serve the chosen node takes it off the claim."""
+        """Refuses a reservation when the provisioner has removed the chosen node from its claim."""
         if (
             not (isinstance(claim, PersistentVolumeClaim) and before)
             or SELECTED_NODE in claim.metadata.annotations
@@ -97,7 +97,7 @@ class AssumedState:
         return keeping_paths(keeping_devices(pod, stored), stored)
 
     def _is_leaving(self, pod: Pod) -> bool:
-        """A victim that was not bound yet loses its reservation, and is not evicted."""
+        """Whether we evict the pod, or have refused its reservation because it was not bound yet."""
         refused = self._held.filter(pod=pod.key, stage=Reservation.Stage.REFUSED)
         return pod.metadata.uid in self.victims or refused.exists()
 
@@ -108,7 +108,7 @@ def _with_annotations_of(served: T, stored: KubeObject) -> T:
 
 
 def _in_its_jobs_queue(pod: Pod, catalog: Catalog) -> Pod:
-    """A Job's pods use its quota, though only the Job names the queue."""
+    """Copies a Job's queue labels to its pod, which uses its quota but does not name the queue."""
     owner = pod.metadata.controller
     job = catalog.get(Job, f"{pod.namespace}/{owner.name}") if owner and owner.kind == Job.kind else None
     if job is None or KUEUE_QUEUE not in job.metadata.labels:

@@ -133,7 +133,7 @@ class BindingSender:
         return items
 
     def _recheck_fit(self, items: list[_PendingBinding]) -> None:
-        """While nothing could be sent, a node may have been filled, cordoned or removed."""
+        """Checks that pods which waited for the gate still fit: their nodes may have changed since."""
         waited = [
             each
             for each in items
@@ -155,7 +155,7 @@ class BindingSender:
                 _hold_back(item, BindResult("unbound", why, ApiError(409, why)), items)
 
     def _dry_run_gangs(self, members: list[_PendingBinding]) -> None:
-        """No member of a gang is bound unless the server would accept them all."""
+        """Dry-runs the members' bindings, and holds back a gang unless the server accepts them all."""
         replies = list(self._pool.map(lambda each: bind(self._gate, each.pod, dry_run=True), members))
         for item, reply in zip(members, replies, strict=True):
             if reply.outcome != "bound":
@@ -180,7 +180,7 @@ class BindingSender:
                     self._scheduler.post_bind(view, item.held)
 
     def _run_plugins(self, item: _PendingBinding, view: RowCluster) -> BindResult | None:
-        """An extender binds the pod by itself, after which our own request finds it bound."""
+        """Runs the Bind plugins. If an extender binds the pod, our own request then finds it bound."""
         try:
             self._gate.check()
             if not self._gate.dry_run:

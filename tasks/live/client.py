@@ -64,7 +64,7 @@ class _StatusReply(msgspec.Struct):
 
 
 def api_error(body: bytes, status: int = 500, retry_after: str = "") -> ApiError:
-    """From a Status object, or from whatever a proxy sent in its place."""
+    """Reads an error from a Status object, or from whatever a proxy sent in its place."""
     try:
         parsed = msgspec.json.decode(body, type=_StatusReply)
     except msgspec.DecodeError:
@@ -138,7 +138,7 @@ class ApiClient:
         return self.get(path, query)
 
     def lines(self, path: str, query: Mapping[str, object], seconds: float) -> Iterator[list[bytes]]:
-        """A stream's lines as they come, beginning with none once the server has accepted the request."""
+        """Yields a stream's lines in batches. The first is empty, and says that the request was accepted."""
         with self._translating():
             response = self._open("GET", path, query, seconds, stream=True)
             try:

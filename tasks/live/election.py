@@ -84,7 +84,7 @@ class LeaderElector:
         return not self.deposed or time.monotonic() > self._seen_at + seconds
 
     def _write(self, lease: Any, holder: str) -> None:
-        """It carries the resourceVersion that was read, so only one of two replicas succeeds."""
+        """Writes the Lease with the resourceVersion that was read, so only one of two replicas wins."""
         spec, now = lease["spec"] if lease else {"leaseTransitions": -1}, micro_time()
         if holder and spec.get("holderIdentity") != holder:
             spec = spec | {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}

@@ -192,7 +192,7 @@ def gap_warnings(failures: dict[str, ApiError], unreadable: dict[Ref, str]) -> l
 
 
 def read_cluster(client: ApiClient) -> Bundle:
-    """Every kind, once. Raises InputError unless at least the nodes and pods can be read."""
+    """Lists every kind once. Raises InputError unless at least the nodes and pods can be read."""
     failures: dict[str, ApiError] = {}
 
     def fetch(kind: Kind) -> list[ServedObject]:

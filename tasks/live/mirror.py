@@ -42,11 +42,11 @@ class Mirror:
         self._to_recheck: list[Ref] = []
 
     def reconsider(self, ref: Ref) -> None:
-        """From any thread: what was assumed of this object may no longer hold."""
+        """Has the next batch merge this object again, as an assumption failed. Any thread may call it."""
         self._to_recheck.append(ref)
 
     def store(self, batch: list[WatchEvent]) -> None:
-        """After a database error, call it again with the same batch."""
+        """Stores a batch as one revision. After a database error, call it again with the same batch."""
         with collector_paused():
             cache = self._loaded()
             listed, events = self._in_order(batch, cache)
@@ -63,7 +63,7 @@ class Mirror:
     def _in_order(
         self, batch: list[WatchEvent], cache: ClusterCache
     ) -> tuple[list[ServedObject], list[ServedObject]]:
-        """What lists show, pods last and oldest first; and the events since, as they happened."""
+        """Splits a batch into the listed objects (pods last, oldest first) and the later events."""
         last_list = {each.kind: index for index, each in enumerate(batch) if each.complete}
         listed: list[ServedObject] = []
         for kind, index in sorted(last_list.items(), key=lambda item: _RANKS[item[0].kind_id]):
@@ -187,7 +187,7 @@ def _confirm(
 
 
 def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, str, str]]:
-    """Other schedulers' pending pods are in no queue of ours. Their rows say what that scheduler says."""
+    """The states of other schedulers' pending pods, taken from what those schedulers say."""
     for item in served_pods:
         pod = cast(Pod, item.obj)
         if pod.pending and not cluster.schedules(pod.spec.scheduler_name):

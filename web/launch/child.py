@@ -9,7 +9,7 @@ from web.launch.preparing import load_django
 
 
 def _stop_with_parent() -> None:
-    """Standard input is a pipe that the parent never writes to. It closes even if the parent is killed."""
+    """Stops this process when standard input closes, which it does even if the parent is killed."""
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -21,7 +21,7 @@ class StartError(click.ClickException):
 
 
 def load_django() -> None:
-    """Called late, so that commands which need no Django start quickly and make no files."""
+    """Sets Django up. It is called late, so that other commands start quickly and make no files."""
     import django
     from django.core.exceptions import ImproperlyConfigured
 
@@ -114,7 +114,7 @@ def migrate() -> None:
 
 
 def migrate_or_wait() -> None:
-    """In the embedded set-up with no service running, there is no one to leave it to."""
+    """Migrates an embedded database that no service is using, or else waits for the service to do it."""
     from django.conf import settings
 
     if settings.EMBEDDED:

@@ -36,7 +36,7 @@ def check_network_object(obj: NetworkObject, report: Report) -> None:
 
 
 def check_network_rules(annotations: Mapping[str, str], path: Path, report: Report) -> None:
-    """A real cluster accepts any annotation, so a bad one in its dump only draws a warning."""
+    """Checks the network-affinity annotation. In a dump, a bad one is only a warning."""
     if NETWORK_AFFINITY not in annotations:
         return
     at = (*path, "metadata", "annotations", NETWORK_AFFINITY)

@@ -34,7 +34,7 @@ _NO_STATUS = Pod().status
 
 @lru_cache(maxsize=16384)
 def _resource_warning(name: str, quantity: str) -> str | None:
-    """What is odd about a resource that is valid as far as its syntax goes."""
+    """A warning about a resource whose syntax is valid but which looks like a mistake."""
     if name in NATIVE or name == "pods":
         in_bytes = name in ("memory", "ephemeral-storage")
         if in_bytes and quantity.endswith("m") and 0 < milli(quantity) < 10**9:
@@ -299,7 +299,7 @@ def check_pod_status(status: PodStatus, report: Report) -> None:
 
 
 def check_gpu_share(annotations: dict[str, str], spec: PodSpec, path: Path, report: Report) -> None:
-    """`path` leads to the pod, or to its template."""
+    """Checks the GPU annotations. `path` leads to the pod, or to its template."""
     if annotations and not report.refusals:
         # In a real cluster the annotation may be meant for another scheduler.
         tell = report.warn if report.stored else report.refuse

@@ -97,7 +97,7 @@ class DeviceLayout:
         return sorted(self.free)[-count] if count <= len(self.free) else 0
 
     def keeping(self, pods: Iterable[PodInfo]) -> Self:
-        """With only these pods, each where it is now."""
+        """A copy with only these pods, each on the devices that it has now."""
         kept, layout = {info.key for info in pods}, copy(self)
         layout.free, layout.holdings = [self.capacity] * len(self.free), []
         layout.guessed = [each for each in self.guessed if each.info.key in kept]
@@ -107,7 +107,7 @@ class DeviceLayout:
         return layout
 
     def expecting(self, nominees: Iterable[PodInfo]) -> Self:
-        """With room set aside for nominated pods: what is free, or else what their victims will leave."""
+        """A copy with room set aside for nominated pods: free room, or else that of their victims."""
         layout = copy(self)
         layout.free, layout.holdings = list(self.free), list(self.holdings)
         for want in self._wants(nominees):
@@ -119,7 +119,7 @@ class DeviceLayout:
         return layout
 
     def _wants(self, pods: Iterable[PodInfo]) -> list[DeviceHolding]:
-        """Largest first. A share that is too large for a device, or of unknown size, fills one."""
+        """The pods' requests, largest first. A share that is too large, or unknown, fills a device."""
         wants = [
             DeviceHolding(info, request, min(self.amount(request), self.capacity))
             for info in (pods if self.free else ())
@@ -187,7 +187,7 @@ def _taking(free: Sequence[int], amount: int, devices: Devices) -> list[int]:
 
 
 def layout_at(state: ClusterState, row: int) -> DeviceLayout:
-    """Kept with the node table, so forks share the layouts of the nodes that they have not changed."""
+    """One node's layout. Forks share it for as long as they have not changed the node's pods."""
     table = state.nodes
     node_pods = state.node_pods(table.names[row])
     known: dict[int, tuple[NodePods, DeviceLayout]] = table.stable_memo.get("gpu layouts", dict)

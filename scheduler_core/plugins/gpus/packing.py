@@ -56,7 +56,7 @@ class GPUPacking(Plugin):
     def device(
         self, cycle: Cycle, node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout
     ) -> Devices:
-        """For a share that fits on several of a node's devices, the one that its score stood for."""
+        """Picks the device that the node was scored for, when a share fits on several."""
         found = np.array([vacancy(node, requested, layout, scale_of(cycle.state.nodes).devices)], np.int64)
         rises = waste_in(cycle.state).rises(found, demand_of(cycle.info))[0]
         return (layout.free.index(found[0, ROOMS][np.rint(rises * RESOLUTION).argmin()]),)

@@ -99,7 +99,7 @@ def scale_of(table: NodeTable) -> LargestNode:
 
 
 def vacancy(node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout, width: int) -> list[int]:
-    """All zeros where no device has room, as nothing else about such a node matters."""
+    """One node's row of `vacancies`. It is all zeros if no device has room."""
     rooms = sorted([room for room in layout.free if room > 0])
     cpu, memory = (
         max(node.allocatable.get(name, 0) - requested.get(name, 0), 0) for name in ("cpu", "memory")
@@ -165,7 +165,7 @@ class WasteModel:
 
 
 def waste_in(state: ClusterState) -> WasteModel:
-    """Learnt from every unfinished pod that asks for a GPU, placed or waiting."""
+    """The model for a state, built from every unfinished pod that asks for a GPU, placed or not."""
     pod_counts, table = state.pod_counts(gpu_demand), state.nodes
     last: list[tuple[object, WasteModel]] = table.stable_memo.get("gpu waste", list)
     for known, waste in last[:]:
@@ -253,9 +253,9 @@ def _left_over(sizes: Floats, weights: Floats, most: int) -> Floats:
 
 
 def _stranded(amounts: Floats, gpus: Floats, weights: Floats) -> Floats:
-    """By what is free of a resource and of GPUs, the GPUs expected to remain when the resource runs out.
+    """A table of the GPUs expected to be left when a resource runs out, by what is free of each.
 
-    Everything is a part of what the largest node has.
+    Every amount is a fraction of what the largest node has.
     """
     sizes, chance = _steps(amounts, _RESOURCE_STEPS), weights / weights.sum()
     free = np.arange(_GPU_STEPS + 1)
@@ -270,12 +270,12 @@ def _stranded(amounts: Floats, gpus: Floats, weights: Floats) -> Floats:
 
 
 def _steps(parts: Floats, steps: int) -> Ints:
-    """In steps of a table, at least 1. Anything beyond the table is one step beyond it."""
+    """Converts fractions to steps of a table, at least 1. Anything beyond the table is one step beyond."""
     return np.clip(np.rint(parts * steps), 1, steps + 1).astype(np.int64)
 
 
 def _between(table: Floats, down: Floats, across: Floats) -> Floats:
-    """A table's values between its entries, given each coordinate as a part of the whole."""
+    """Interpolates in a table. Each coordinate is a fraction from 0 to 1."""
     down, across = np.maximum(down, 0) * _RESOURCE_STEPS, across * _GPU_STEPS
     row = np.minimum(down.astype(np.int64), _RESOURCE_STEPS - 1)
     column = np.minimum(across.astype(np.int64), _GPU_STEPS - 1)

@@ -154,7 +154,7 @@ class NetworkTopology(Plugin):
         return (pod, record) if pod and record and ours else None
 
     def _prepared(self, cycle: Cycle) -> PreFilterState | None:
-        """Made at the first stage that runs, as a profile may list the plugin at only some."""
+        """The attempt's state. Whichever stage runs first builds it, as a profile may omit PreFilter."""
         if self.name not in cycle.notes:
             cycle.notes[self.name] = self._prepare(cycle.state, cycle.info)
         prepared: PreFilterState | None = cycle.notes[self.name]

@@ -224,7 +224,7 @@ class _BandwidthFilter:
         return doubtful
 
     def _blame_bottlenecks(self, nodes: Mask, wanted: list[PeerNeed]) -> None:
-        """Rejects without a search the nodes that lack a path for even the needs at one peer's node."""
+        """Rejects, with no search, the nodes that cannot meet even the needs at one peer's node."""
         graph, free = self._graph, self._free
         by_host: dict[int, list[PeerNeed]] = {}
         for need in wanted:
@@ -255,7 +255,7 @@ class _BandwidthFilter:
             self._codes[nodes & (peers == row)] = code
 
     def _blame_uplinks(self, nodes: Mask, need: PeerNeed) -> None:
-        """Finding each node's limiting link takes a search, so it is done only when they are few."""
+        """Rejects nodes whose own uplink is too full. It names the link only if they are few."""
         rows = np.flatnonzero(nodes)
         if len(rows) <= _SOLVED_SINGLY:
             self._codes[rows] = [self._code(row) for row in rows.tolist()]
@@ -263,7 +263,7 @@ class _BandwidthFilter:
             self._codes[rows] = self._code_table.code_for("Bandwidth", need, NO_LINK)
 
     def _solve_by_kind(self, nodes: Mask) -> None:
-        """Nodes of one site whose uplinks are equally fast, and wide enough, have one answer."""
+        """Solves one node for each site and uplink speed, as the others have the same answer."""
         rows = np.flatnonzero(nodes)
         kinds = self._graph.kind_of[rows]
         sample = np.full(self._graph.size, -1)

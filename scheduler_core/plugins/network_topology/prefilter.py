@@ -51,7 +51,7 @@ class PreFilterState:
 
     @property
     def filters(self) -> bool:
-        """An `Any` term that is met now may bind the pod once preemption has taken a peer away."""
+        """Whether Filter must run. An `Any` term that is met now counts, as preemption may break it."""
         return any(matched.term.hard and matched.others for matched in self.term_matches) or bool(
             self.costs and self.costs.needed
         )
@@ -151,7 +151,7 @@ class AppGroupCosts:
         return bool(self.needed or self._dependants)
 
     def too_costly(self, nodes: NodeView) -> Mask:
-        """Where more of the pods that it depends on are beyond their maxNetworkCost than within it."""
+        """The nodes from which more of its dependencies' pods exceed maxNetworkCost than do not."""
         votes = np.zeros(len(self._places), np.int64)
         groups = Counter((self._place_of.item(peer.row), limit) for peer, limit in self.needed)
         for (there, limit), count in groups.items():

@@ -62,7 +62,7 @@ def _distances(graph: Graph, pulls: tuple[Pull, ...]) -> tuple[Floats, Floats]:
 
 
 def _watched(graph: Graph, pulls: tuple[Pull, ...]) -> list[int]:
-    """A row for each of the few sites that pull hardest."""
+    """One row for each of the few sites that have the most weight."""
     sites: dict[int, list[float]] = {}
     for weight, _, rows in pulls:
         for row in rows:
