@@ -20,7 +20,7 @@ _lock = threading.Lock()
 
 
 class TooManyError(Exception):
-    """HTTP 429."""
+    """The caller must wait before asking again: HTTP 429."""
 
     def __init__(self, message: str, seconds: int) -> None:
         super().__init__(message)
@@ -28,7 +28,10 @@ class TooManyError(Exception):
 
 
 def charge(user: object, *, heavy: bool = False) -> None:
-    """A minute's allowance may be spent at once, and comes back evenly. Each process counts for itself."""
+    """Takes one question from the user's allowance, or raises TooManyError.
+
+    A minute's allowance may be spent at once, and comes back evenly. Each process counts for itself.
+    """
     name, now = name_of(user), monotonic()
     cost = min(60 * (HEAVY if heavy else 1) / settings.QUESTIONS_PER_MINUTE, 60)
     with _lock:

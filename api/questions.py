@@ -1,7 +1,6 @@
 """Where every front door asks its questions: at once, or as a job."""
 
 from functools import partial
-from time import monotonic
 from typing import Any
 
 from django.conf import settings
@@ -18,7 +17,7 @@ from scheduler_core.planning.what_if import question as what_if
 from scheduler_core.store import past
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs
-from tasks.analyses.questions import context_for, read
+from tasks.analyses.questions import ProgressWatch, QuestionInterrupted, context_for, read
 
 __all__ = [
     "answer",
@@ -36,10 +35,6 @@ MAX_VERDICTS = 100_000_000
 """Pods times nodes that an answer may explain. Each pair takes about ten bytes until it is sent."""
 
 _BACKLOG_RETRY_SECONDS = 5
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, which the engine would take for a plugin's fault and carry on."""
 
 
 def ask(
@@ -76,18 +71,13 @@ def answer(
     max_verdicts: int | None = None,
 ) -> ResultT:
     """Like `ask`, for a caller that has charged the user and has the state already."""
-    deadline = monotonic() + settings.WHAT_IF_SECONDS
-
-    def progress(done: int, total: int) -> None:
-        if monotonic() > deadline:
-            raise _OutOfTime
-
+    progress = ProgressWatch(settings.WHAT_IF_SECONDS)
     try:
         with context_for(
             cluster, snapshot, request, progress=progress, max_verdicts=max_verdicts or MAX_VERDICTS
         ) as context:
             return question.ask(context, request)
-    except _OutOfTime:
+    except QuestionInterrupted:
         raise invalid(
             "",
             f"the question was stopped after {settings.WHAT_IF_SECONDS:,} seconds "

@@ -69,7 +69,7 @@ class AnalysisDetailSerializer(AnalysisSerializer):
 
     @extend_schema_field(
         {
-            "description": "Once it is done: what the command prints with `-o json`, and `revision`.",
+            "description": "Once it is done: what the command prints with `-o json`.",
             "nullable": True,
             "anyOf": [schema_of(each.result) for each in registry.questions()],
         }
@@ -90,13 +90,15 @@ class PlanAppliedSerializer(serializers.Serializer[Any]):
     revision = serializers.IntegerField()
 
 
-class AnalysisFilter(filters.FilterSet):  # type: ignore[misc]
+class AnalysisFilterSet(filters.FilterSet):  # type: ignore[misc]
     question = filters.ChoiceFilter(choices=[(name, name) for name in registry.names()])
     state = filters.ChoiceFilter(choices=Analysis.State.choices)
     asked_by = filters.CharFilter()
 
 
-class Jobs(ClusterResource):
+class AnalysisResource(ClusterResource):
+    """The base of the views of analyses."""
+
     queryset = Analysis.objects.order_by("-id")
     serializer_class = AnalysisDetailSerializer
     lookup_field = "id"
@@ -115,10 +117,10 @@ class Jobs(ClusterResource):
         return job
 
 
-class Analyses(mixins.ListModelMixin, mixins.DestroyModelMixin, Jobs):
+class AnalysisViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, AnalysisResource):
     """Analyses, newest first. Deleting one that is under way stops it."""
 
-    filterset_class = AnalysisFilter
+    filterset_class = AnalysisFilterSet
     parameters = {"retrieve": WaitQuery}
 
     def get_queryset(self) -> QuerySet[Analysis]:
@@ -139,7 +141,7 @@ class Analyses(mixins.ListModelMixin, mixins.DestroyModelMixin, Jobs):
         return Response({"cluster": target.name, "revision": applied.revision})
 
 
-class Cancelling(Jobs):
+class CancelAnalysisView(AnalysisResource):
     needs = Action.READ
 
     @extend_schema(request=None)
@@ -176,8 +178,8 @@ def _manifests(request: HttpRequest, body: bytes, cluster: Cluster) -> Bundle:
     return bundle
 
 
-def _asking_view(question: Question[Any, Any]) -> type[Jobs]:
-    class Ask(Jobs):
+def _asking_view(question: Question[Any, Any]) -> type[AnalysisResource]:
+    class SubmitAnalysisView(AnalysisResource):
         needs = Action.READ
         parameters = {"ask": AskQuery}
 
@@ -194,7 +196,7 @@ def _asking_view(question: Question[Any, Any]) -> type[Jobs]:
             headers = {"Location": reverse("analysis", args=[cluster, job.pk])}
             return Response(AnalysisDetailSerializer(job).data, 200 if job.finished else 202, headers=headers)
 
-    return Ask
+    return SubmitAnalysisView
 
 
-ASK = {question.name: _asking_view(question) for question in registry.questions()}
+SUBMIT_VIEWS = {question.name: _asking_view(question) for question in registry.questions()}

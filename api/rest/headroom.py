@@ -19,7 +19,9 @@ class SavedHeadroomSerializer(serializers.ModelSerializer[SavedHeadroom]):
         fields = ["name", "count", "exact", "ok", "bottleneck", "error", "revision", "measured_at", "request"]
 
 
-class Headroom(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ClusterResource):
+class HeadroomViewSet(
+    mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ClusterResource
+):
     """Capacity questions that are measured again after the cluster changes, and shown at /metrics."""
 
     queryset = SavedHeadroom.objects.order_by("name")

@@ -61,16 +61,16 @@ _IN_CLUSTER = [
     _route("attempts/<int:id>/", history.AttemptViewSet, "attempt", **_RECORD),
     _route("attempts/<int:id>/replay/", past.ReplayView, "attempt-decision", get="replay"),
     _route("revisions/", past.RevisionViewSet, "revisions", get="list"),
-    _route("analyses/", analyses.Analyses, "analyses", get="list"),
+    _route("analyses/", analyses.AnalysisViewSet, "analyses", get="list"),
     *(
         _route(f"analyses/{name}/", view, f"analysis-{name}", post="ask")
-        for name, view in analyses.ASK.items()
+        for name, view in analyses.SUBMIT_VIEWS.items()
     ),
-    _route("analyses/<int:id>/", analyses.Analyses, "analysis", **_RECORD),
-    _route("analyses/<int:id>/cancel/", analyses.Cancelling, "analysis-job", post="cancel"),
-    _route("analyses/<int:id>/apply/", analyses.Analyses, "analysis-plan", post="apply"),
-    _route("headroom/", headroom.Headroom, "saved-headrooms", get="list"),
-    _route("headroom/<name>/", headroom.Headroom, "saved-headroom", put="update", **_RECORD),
+    _route("analyses/<int:id>/", analyses.AnalysisViewSet, "analysis", **_RECORD),
+    _route("analyses/<int:id>/cancel/", analyses.CancelAnalysisView, "analysis-job", post="cancel"),
+    _route("analyses/<int:id>/apply/", analyses.AnalysisViewSet, "analysis-plan", post="apply"),
+    _route("headroom/", headroom.HeadroomViewSet, "saved-headrooms", get="list"),
+    _route("headroom/<name>/", headroom.HeadroomViewSet, "saved-headroom", put="update", **_RECORD),
     _route("events/", history.EventViewSet, "events", **_COLLECTION),
     _route("events/<int:id>/", history.EventViewSet, "event", **_ITEM),
     _route("preemptions/", history.PreemptionViewSet, "preemptions", get="list"),

@@ -94,9 +94,12 @@ class NodeVerdicts(JsonValue):
         return isinstance(other, NodeVerdicts) and self._table() == other._table()
 
     def by_node(self) -> dict[str, NodeVerdict]:
-        return msgspec.convert(self._table(), dict[str, NodeVerdict])
+        """Nodes that share an entry in the table share its struct."""
+        table = self._table()
+        verdicts = msgspec.convert({id(each): each for each in table.values()}, dict[int, NodeVerdict])
+        return {node: verdicts[id(each)] for node, each in table.items()}
 
-    def to_json(self) -> object:
+    def to_json(self) -> dict[str, Json]:
         return self._table()
 
     @classmethod

@@ -243,7 +243,10 @@ def read_request(kind: type[R], document: object, source: str = "", *, hash_key:
                     for each in fields
                     if (name := each.encode_name) in data
                 }
-            case inspect.VarTupleType(item) if isinstance(data, list | tuple):
+            # A list that is too long is left unread, for `convert` to refuse.
+            case inspect.VarTupleType(item, max_length=most) if isinstance(data, list | tuple) and len(
+                data
+            ) <= (most or len(data)):
                 return [with_objects(each, item, f"{path}[{index}]") for index, each in enumerate(data)]
         return data
 

@@ -15,7 +15,8 @@ from scheduler_core.planning.question import from_json, refusal
 from scheduler_core.store import past
 from scheduler_core.store.models import Cluster, SavedHeadroom
 from tasks.analyses import questions
-from tasks.analyses.running import Interrupted, Watch, explained
+from tasks.analyses.questions import ProgressWatch, QuestionInterrupted
+from tasks.analyses.running import result_or_error, stopping
 from tasks.waking import wake_analyst
 
 MAX_PER_CLUSTER = 100
@@ -52,19 +53,20 @@ def refresh_next() -> bool:
         return False
     unedited = SavedHeadroom.objects.filter(pk=saved.pk, saved_at=saved.saved_at)
     if unedited.filter(due_at=saved.due_at).update(due_at=_next_time()):
-        with suppress(Interrupted, Cluster.DoesNotExist):
+        with suppress(QuestionInterrupted, Cluster.DoesNotExist):
             unedited.update(**_measure(saved), measured_at=timezone.now(), due_at=_next_time())
     return True
 
 
 def _measure(saved: SavedHeadroom) -> dict[str, Any]:
+    watch = ProgressWatch(settings.ANALYSIS_SECONDS, stopping)
     snapshot = past.snapshot_at(saved.cluster)
 
     def ask() -> CapacityResult:
-        with questions.context_for(saved.cluster, snapshot, progress=Watch()) as context:
+        with questions.context_for(saved.cluster, snapshot, progress=watch) as context:
             return QUESTION.ask(context, from_json(CapacityRequest, saved.request))
 
-    result = explained(ask)
+    result = result_or_error(ask)
     if isinstance(result, str):
         return {**_NO_ANSWER, "revision": snapshot.revision, "error": result}
     figures = {field: getattr(result, field) for field in ("revision", "count", "exact", "ok")}

@@ -2,6 +2,8 @@
 
 from contextlib import AbstractContextManager
 from functools import partial
+from threading import Event
+from time import monotonic
 from typing import Any
 
 from scheduler_core.planning.context import QuestionContext, open_context
@@ -10,6 +12,25 @@ from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store import past
 from scheduler_core.store.models import Cluster
 from tasks import clusters, schedulers
+
+
+class QuestionInterrupted(BaseException):
+    """Stops a question. The engine would take an ordinary Exception for a plugin's fault, and carry on."""
+
+
+class ProgressWatch:
+    """A question's progress callback. It stops a question that is cancelled or has run out of time."""
+
+    def __init__(self, seconds: float, stopping: Event | None = None) -> None:
+        self.steps = (0, 0)
+        self.cancelled = False
+        self._stopping = stopping or Event()
+        self._deadline = monotonic() + seconds
+
+    def __call__(self, done: int, total: int) -> None:
+        self.steps = (done, total)
+        if self.cancelled or self._stopping.is_set() or monotonic() > self._deadline:
+            raise QuestionInterrupted
 
 
 def read(cluster: Cluster, question: Question[RequestT, Any], document: object) -> RequestT:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ from scheduler_core.planning.registry import ResultT
 from scheduler_core.store import leases, past
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs, questions
+from tasks.analyses.questions import ProgressWatch, QuestionInterrupted
 from tasks.chores import repeating
 
 logger = logging.getLogger(__name__)
@@ -30,31 +30,13 @@ stopping = threading.Event()
 """Set when the worker is told to stop."""
 
 
-class Interrupted(BaseException):
-    """Not an Exception, which the engine would take for a plugin's fault and carry on."""
-
-
-class Watch:
-    """A question's progress callback. It ends one that is unwanted, or that has taken too long."""
-
-    def __init__(self) -> None:
-        self.steps = (0, 0)
-        self.unwanted = False
-        self._deadline = time.monotonic() + settings.ANALYSIS_SECONDS
-
-    def __call__(self, done: int, total: int) -> None:
-        self.steps = (done, total)
-        if self.unwanted or stopping.is_set() or time.monotonic() > self._deadline:
-            raise Interrupted
-
-
-def explained(ask: Callable[[], ResultT]) -> ResultT | str:
+def result_or_error(ask: Callable[[], ResultT]) -> ResultT | str:
     """The result, or why there is none. Only a stop, or the database's failure, is raised."""
     try:
         return ask()
     except (InputError, Cluster.DoesNotExist) as error:
         return str(error)
-    except Interrupted:
+    except QuestionInterrupted:
         if stopping.is_set():
             raise
         return f"It was stopped after {settings.ANALYSIS_SECONDS:,} seconds (STOWAGE_ANALYSIS_SECONDS)."
@@ -98,7 +80,7 @@ def _claim() -> Analysis | None:
 
 
 def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
-    watch = Watch()
+    watch = ProgressWatch(settings.ANALYSIS_SECONDS, stopping)
 
     def ask() -> QuestionResult:
         request, snapshot = jobs.request_of(job), past.snapshot_at(job.cluster, job.revision)
@@ -110,18 +92,18 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
 
     def report() -> None:
         done, total = watch.steps
-        watch.unwanted = not leases.ANALYSES.renew(own, done=done, total=total)
+        watch.cancelled = not leases.ANALYSES.renew(own, done=done, total=total)
 
     try:
         # On a thread of its own, so that a long step cannot lose the claim.
         with repeating(report, REPORT_SECONDS, delay=REPORT_SECONDS):
-            result = explained(ask)
+            result = result_or_error(ask)
         done, total = watch.steps
         return _ending(result) | {
             "done": done if isinstance(result, str) else max(done, total),
             "total": total,
         }
-    except Interrupted:
+    except QuestionInterrupted:
         return {"state": State.WAITING, "tries": job.tries - 1, "done": 0, "total": 0, "started_at": None}
 
 

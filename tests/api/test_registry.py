@@ -170,6 +170,11 @@ def test_a_what_if_job_explains_up_to_a_limit(prod, monkeypatch):
     assert (job["state"], "explaining 3 pods on 2 nodes" in job["error"]) == ("failed", True)
 
 
+def test_too_many_changes_are_refused_before_their_manifests_are_read():
+    with pytest.raises(InputError, match="length <= 10000"):
+        read_request(registry.get("what-if").request, {"scenario": [{"apply": "no manifest"}] * 10_001})
+
+
 def test_a_config_among_a_jobs_manifests_is_used(prod):
     job = as_job(prod, registry.get("capacity"), {"manifests": [pod("p"), OLD_CONFIG]})
     assert job["config"]["apiVersion"] == OLD_CONFIG["apiVersion"]

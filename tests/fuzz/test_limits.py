@@ -79,7 +79,7 @@ def test_only_an_import_may_unpack_to_more_than_a_body_may_hold(db):
 
 def test_a_what_if_over_http_is_stopped_when_its_time_is_up(db, monkeypatch):
     cluster = new_cluster("prod", node("n1"))
-    monkeypatch.setattr("api.questions.monotonic", count(0, 200).__next__)
+    monkeypatch.setattr("tasks.analyses.questions.monotonic", count(0, 200).__next__)
     monkeypatch.setattr(allowance, "charge", lambda *_, **__: None)
     assert cluster.post("what-if/", pod("p"))["ok"]
     assert "stopped after 300 seconds" in cluster.post("what-if/", deployment("web", 200), 400)["detail"]

@@ -17,7 +17,6 @@ from scheduler_core.planning.answer import (
     PlacementReport,
     RolloutReport,
 )
-from scheduler_core.planning.question import to_json
 from scheduler_core.planning.what_if.result import WhatIfResult
 
 _VERDICTS = SortOrder("node verdicts", itemgetter(0))
@@ -47,7 +46,7 @@ def nodes(
 ) -> Page[NodeVerdictType] | None:
     if root.nodes is None:
         return None
-    found = [each for each in to_json(root.nodes).items() if feasible in (None, each[1]["feasible"])]
+    found = [each for each in root.nodes.to_json().items() if feasible in (None, each[1]["feasible"])]
     return page(found, _VERDICTS, lambda each: NodeVerdictType(node=each[0], **each[1]), first, after)
 
 
