@@ -61,6 +61,13 @@ def test_a_bad_configuration_exits_2_and_names_its_file(stowage, tmp_path):
     assert "config.yaml: KubeSchedulerConfiguration: parallelism" in result.stderr
 
 
+def test_a_configuration_from_standard_input_is_read_once_though_it_is_used_twice(stowage, tmp_path):
+    source = ("--cluster", str(tmp_path / "cluster.yaml"), "--place-pending", "--config")
+    result = stowage("whatif", source=source, manifest={"parallelism": 1})
+    assert result.exit_code == 1
+    assert "shop/stuck" in result.stdout
+
+
 def test_explain_shows_each_plugins_score(stowage):
     lines = stowage("whatif", "--explain", manifest=pod("p")).stdout.splitlines()
     header, best = (line.split() for line in lines[4:6])

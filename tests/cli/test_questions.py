@@ -31,6 +31,7 @@ FILES = {
     "drain": [{"changes": [{"drain": {"node": "a"}}]}],
     "grow": [{"changes": [{"addNodes": {"like": "a"}}]}],
     "packing": [PACKING],
+    "settings": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}],
     "types": [[{"name": "large", "template": {"capacity": {"cpu": 8, "memory": "8Gi"}}, "price": 0.25}]],
 }
 
@@ -65,6 +66,15 @@ def stowage(tmp_path, monkeypatch):
         ("capacity big --add-nodes", 1, "No such node helps 1 pod: default/big"),
         ("capacity -w web", 2, "is not like deployment/shop/web"),
         ("capacity more --like a=3 --like b", 2, "give a price for every type"),
+        ("capacity", 2, "Give a MANIFEST or a --workload"),
+        ("capacity settings", 2, "The manifests hold nothing that scheduling reads."),
+        ("capacity more --add-nodes --at-least 1", 2, "they do not go with new nodes"),
+        ("node-plan more --like b", 0, "nodes: the fewest that will do"),
+        ("rebalance --node b", 1, "CANNOT FIX"),
+        ("rebalance --empty --fit big", 2, "Give only one of"),
+        ("rebalance --apply", 2, "--apply with --server"),
+        ("rebalance --write cluster", 2, "is one of the cluster's own files"),
+        ("compare", 2, "Give --with FILE or --profile NAME"),
         ("outages --by zone", 1, "x 1 2 2 1 0 0 0 y 1 1 1 0 0 0 0"),
         ("outages --scenario grow", 0, "3 outages tried; the cluster recovers from 3"),
         ("compare --with packing --from-scratch", 0, "3 PODS current packing pods placed 3 3"),
