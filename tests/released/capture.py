@@ -22,7 +22,7 @@ from django.urls import URLResolver, get_resolver
 
 from tests.released import database, offered, stored
 from tests.released.manifests import ON_NODE_C, WORKLOADS
-from tests.released.tour import PASSWORD, SHOP, Tour
+from tests.released.tour import ANALYSES, PASSWORD, SHOP, Tour
 from tests.support.builders import HOSTNAME, listing, node, pod
 from tests.support.real_cluster import MIRROR, SCHEDULER, RealCluster
 from tests.support.servers import postgresql
@@ -129,10 +129,10 @@ def share_what_ifs(browser):
 
 
 def leave_work_undone(service):
-    """A pod that no scheduler has seen, an analysis that waits, and one that was cancelled."""
+    """A pod that no scheduler has seen, a waiting analysis of each kind, and one that was cancelled."""
     Sandbox(service.client, "shop").apply(pod("unseen", cpu="100m"))
-    for _ in range(2):
-        job = service.client.post(f"/api/v1/{SHOP}analyses/outages/", json={"by": "zone"}).json()
+    for question in [*(title for title in ANALYSES if " " not in title), "outages"]:
+        job = service.client.post(f"/api/v1/{SHOP}analyses/{question}/", json=ANALYSES[question]).json()
     service.client.post(f"/api/v1/{SHOP}analyses/{job['id']}/cancel/").raise_for_status()
 
 

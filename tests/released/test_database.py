@@ -121,6 +121,12 @@ def test_old_links_show_the_same_pods_and_nodes(contents, migrated):
     assert {address: names for address, names in missing.items() if names} == {}
 
 
+def test_a_shared_what_if_can_be_edited_again(contents, migrated):
+    code = contents["links"][-1].split("/")[-2]
+    with signed_in(migrated, contents) as browser:
+        assert "name: too-wide" in browser.get(f"/{SHOP}what-if/", params={"like": code}).text
+
+
 def test_no_metric_or_label_is_gone(release, migrated):
     assert broken(lines(release / "metrics.txt"), stored.metrics(migrated)) == []
 
@@ -137,14 +143,34 @@ def test_the_token_and_the_password_work(contents, upgraded):
             )
 
 
-def test_waiting_work_is_done_and_saved_questions_are_measured_again(upgraded):
+def analyses_of(contents):
+    return contents["replies"][f"/api/v1/{SHOP}analyses/?page_size=1000"]["results"]
+
+
+def test_a_pod_that_no_scheduler_had_seen_is_bound(upgraded):
+    until(lambda: "default/unseen" in Sandbox(upgraded.client, "shop").placements())
+
+
+def test_a_waiting_analysis_of_each_kind_is_answered(contents, upgraded):
+    waiting = {row["id"]: row["question"] for row in analyses_of(contents) if row["state"] == "waiting"}
+    assert set(waiting.values()) == {row["question"] for row in analyses_of(contents)}
     shop = Sandbox(upgraded.client, "shop")
-    until(lambda: "default/unseen" in shop.placements())
-    until(
-        lambda: not shop.rows("analyses", state="waiting") and not shop.rows("analyses", state="running"), 120
-    )
-    cancelled, waited = [row for row in shop.rows("analyses") if row["question"] == "outages"][:2]
-    assert (cancelled["state"], waited["state"]) == ("cancelled", "done")
+    until(lambda: all(row["finished_at"] for row in shop.rows("analyses") if row["id"] in waiting), 120)
+    assert {row["state"] for row in shop.rows("analyses") if row["id"] in waiting} == {"done"}
+
+
+def test_a_stored_plan_can_be_applied(contents, upgraded):
+    done = (row for row in analyses_of(contents) if (row["question"], row["state"]) == ("rebalance", "done"))
+    route = f"/api/v1/{SHOP}analyses/{min(row['id'] for row in done)}/"
+    moves = contents["replies"][route]["result"]["moves"]
+    upgraded.client.post(f"{route}apply/", json={"fork": "planned"}).raise_for_status()
+    placements = Sandbox(upgraded.client, "planned").placements()
+    assert moves
+    assert [placements[move["replacement"]] for move in moves] == [move["target"] for move in moves]
+
+
+def test_a_saved_question_is_measured_again(upgraded):
+    shop = Sandbox(upgraded.client, "shop")
     unmeasured = shop.rows("headroom")[0]["revision"]
     shop.apply(pod("one-more", cpu="100m"))
     (measured,) = until(lambda: [row for row in shop.rows("headroom") if row["revision"] > unmeasured], 120)

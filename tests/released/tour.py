@@ -20,7 +20,6 @@ from tests.released.manifests import (
     PACKING,
     PREEMPTOR,
     WORKLOADS,
-    web,
 )
 from tests.support.builders import deployment, listing, node, pod, priority_class, resource
 from tests.support.jobs import gang
@@ -270,7 +269,7 @@ class Tour:
         event = self.call("POST", f"{edited}events/", note)
         for method in ("PUT", "PATCH", "GET", "DELETE"):
             self.call(method, edited + "events/{id}/", note if method[0] == "P" else None, id=event["id"])
-        self.call("POST", f"{edited}objects/?prune=true", listing(node("node-a"), web(1)))
+        self.call("POST", f"{edited}objects/?prune=true", listing(node("node-a"), node("node-last")))
         self.call("DELETE", edited)
 
     def hold_pods_at_permit(self):
