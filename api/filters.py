@@ -32,12 +32,7 @@ from scheduler_core.store.models.objects import model_of
 Test = Callable[[Any], bool]
 Readers = Mapping[str, Callable[[Any], Any]]
 
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "exact": operator.eq,
-    "gte": operator.ge,
-    "lte": operator.le,
-    "icontains": lambda text, part: part.lower() in text.lower(),
-}
+_COMPARISONS = {"exact": operator.eq, "gte": operator.ge, "lte": operator.le}
 _LABEL_TERM = re.compile(r"(!?)([\w./-]+)|([\w./-]+)\s*(==?|!=)\s*([\w.-]*)", re.ASCII)
 _MAX_LABEL_TERMS = 20
 # A time outside these may have no UTC form.
@@ -131,6 +126,9 @@ def _test(name: str, definition: filters.Filter, read: Callable[[Any], Any], val
     if isinstance(definition, filters.MultipleChoiceFilter):
         choices = frozenset(value)
         return lambda item: read(item) in choices
+    if definition.lookup_expr == "icontains":
+        part = value.lower()
+        return lambda item: part in read(item).lower()
     compare = _COMPARISONS[definition.lookup_expr]
     return lambda item: compare(read(item), value)
 

@@ -36,7 +36,9 @@ class FilterInput:
     def __init_subclass__(cls, filter_set: Any) -> None:
         cls.filter_set, declared = filter_set, cls.__annotations__
         for name, each in filter_set.base_filters.items():
-            if name not in declared:
+            if name in declared:
+                declared[name] = declared.pop(name)  # Filters are tested in the set's order.
+            else:
                 declared[name] = _VALUE_TYPES[type(each)] | None
                 setattr(cls, name, strawberry.field(default=None, description=each.extra.get("help_text")))
 

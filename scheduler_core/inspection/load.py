@@ -26,13 +26,13 @@ class ResourceLoad(NamedTuple):
 
 
 def loads(state: ClusterState, resources: Iterable[str], rows: Rows = ALL_ROWS) -> list[ResourceLoad]:
-    found = []
+    found, is_open = [], uncordoned(state.nodes)[rows]
     for name in resources:
+        allocatable, requested = state.nodes.allocatable(name)[rows], state.columns.requested(name)[rows]
         # Summed as Python's integers, which do not overflow.
-        allocatable = sum(state.nodes.allocatable(name)[rows].tolist())
-        requested = sum(state.columns.requested(name)[rows].tolist())
-        free = free_room(state, name, rows).tolist()
-        found.append(ResourceLoad(name, allocatable, requested, sum(free), max(free, default=0)))
+        free = free_room(allocatable, requested, is_open).tolist()
+        totals = sum(allocatable.tolist()), sum(requested.tolist()), sum(free)
+        found.append(ResourceLoad(name, *totals, max(free, default=0)))
     return found
 
 
@@ -43,10 +43,9 @@ def node_loads(state: ClusterState, node: str) -> list[ResourceLoad]:
     return [each for each in loads(state, names, slice(row, row + 1)) if each.requested or each.allocatable]
 
 
-def free_room(state: ClusterState, resource: str, rows: Rows = ALL_ROWS) -> Column:
+def free_room(allocatable: Column, requested: Column, is_open: Mask) -> Column:
     """Per node, what is not requested. A cordoned node has none."""
-    left = state.nodes.allocatable(resource)[rows] - state.columns.requested(resource)[rows]
-    free: Column = np.maximum(left, 0) * uncordoned(state.nodes)[rows]
+    free: Column = np.maximum(allocatable - requested, 0) * is_open
     return free
 
 

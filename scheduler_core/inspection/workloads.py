@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.objects.catalog import Catalog
@@ -13,6 +14,10 @@ from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Workload
 
 WORKLOAD_KINDS = {name: kind for name, kind in KINDS.items() if issubclass(kind, Workload | VolcanoJob)}
+_KINDS = tuple(WORKLOAD_KINDS.values())
+
+ControllerName = tuple[str, str, str]
+"""Its namespace, kind and name."""
 
 
 class WorkloadEntry(NamedTuple):
@@ -55,13 +60,19 @@ class WorkloadIndex:
     @cached_property
     def all(self) -> list[Ref]:
         """Those in the catalog, and those that are only named as owners. In order of key and kind."""
+        return self._catalog.derived("workloads", (Pod, *_KINDS), self._all, reads_status=False)
+
+    def _all(self) -> list[Ref]:
         catalog = self._catalog
-        found = {workload_above(each) for kind in WORKLOAD_KINDS.values() for each in catalog.all(kind)}
-        for namespace, kind, name in catalog.controllers(Pod):
-            if not (kind in WORKLOAD_KINDS and catalog.find(Ref(kind, f"{namespace}/{name}"))):
-                pod = catalog.naming_controller(Pod, (namespace, kind, name))[0]
-                found.update(filter(None, [workload_of(catalog, pod)]))
-        return sorted(found, key=lambda ref: (ref.key, ref.kind))
+        above = catalog.derived("stored workloads", _KINDS, self._stored, reads_status=False)
+        absent = (each for group in self._named_after.values() for each in group if each not in above)
+        named = (workload_of(catalog, catalog.naming_controller(Pod, each)[0]) for each in absent)
+        return sorted({*above.values(), *filter(None, named)}, key=attrgetter("key", "kind"))
+
+    def _stored(self) -> dict[ControllerName, Ref]:
+        """The workload of each controller in the catalog."""
+        stored = (each for kind in _KINDS for each in self._catalog.all(kind))
+        return {(each.namespace, each.kind_id, each.name): workload_above(each) for each in stored}
 
     def pods_of(self, workload: Ref) -> list[Pod]:
         """In key order. A ReplicaSet or a Job gives its own pods, even if its workload is another."""
@@ -78,12 +89,16 @@ class WorkloadIndex:
         return sorted(found, key=lambda pod: pod.key)
 
     @cached_property
-    def _named_after(self) -> dict[tuple[str, str], list[tuple[str, str, str]]]:
+    def _named_after(self) -> dict[tuple[str, str], list[ControllerName]]:
         """Pods' controllers, such as web-7d4b9c, under the name that their parent would have."""
-        found = defaultdict(list)
-        for namespace, kind, name in self._catalog.controllers(Pod):
-            found[namespace, name.rpartition("-")[0]].append((namespace, kind, name))
-        return found
+
+        def index() -> dict[tuple[str, str], list[ControllerName]]:
+            found = defaultdict(list)
+            for namespace, kind, name in self._catalog.controllers(Pod):
+                found[namespace, name.rpartition("-")[0]].append((namespace, kind, name))
+            return found
+
+        return self._catalog.derived("controllers by prefix", (Pod,), index, reads_status=False)
 
 
 def parse_workload(name: str) -> Ref:

@@ -100,8 +100,9 @@ def _of_resource(
 ) -> ResourceMeasures:
     state = nodes.state
     (in_use,) = loads(state, [resource], np.flatnonzero(used))
-    shares = requested_share(state, resource)[uncordoned(state.nodes) & (nodes.allocatable(resource) > 0)]
-    free = free_room(state, resource).astype(float)
+    allocatable, is_open = nodes.allocatable(resource), uncordoned(state.nodes)
+    shares = requested_share(state, resource)[is_open & (allocatable > 0)]
+    free = free_room(allocatable, nodes.requested(resource), is_open).astype(float)
     wanting = Counter({size: count for size, count in sizes.items() if dict(size).get(resource)})
     weighed = wanting.most_common(_SIZES_WEIGHED)
     unusable = sum(count * free[~_has_room(nodes, size)].sum() for size, count in weighed)
