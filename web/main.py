@@ -1,5 +1,6 @@
 """The programs `stowage`, `kubectl-stowage` and `manage.py`: the commands of `api.cli` and `web.launch`."""
 
+import gc
 import os
 import sys
 
@@ -21,6 +22,8 @@ _SERVICE_COMMANDS = {
 @click.version_option(package_name="stowage-scheduler")
 def main() -> None:
     """A Kubernetes scheduler that can be asked questions."""
+    # The subcommand is imported by now. Modules stay until the end, so the collector need not walk them.
+    gc.freeze()
 
 
 def kubectl_plugin() -> None:
