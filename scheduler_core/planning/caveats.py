@@ -49,7 +49,10 @@ def caveats(
 
 def pending_note(state: ClusterState) -> list[str]:
     if pending := [pod.key for pod in state.catalog.all(Pod) if pod.pending]:
-        return [f"pods that are pending in the cluster take no part, and no room: {some(pending)}"]
+        which = (
+            "pod that was already Pending is" if len(pending) == 1 else "pods that were already Pending are"
+        )
+        return [f"{len(pending):,} {which} left out: {some(pending)}"]
     return []
 
 

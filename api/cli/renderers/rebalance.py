@@ -91,7 +91,7 @@ def _conclusion(plan: RebalanceResult) -> str:
 class RebalanceCommand(QuestionCommand[RebalanceRequest, RebalanceResult]):
     extra_options = [
         click.Option(["--write"], metavar="FILE", help="Write the cluster as the plan leaves it."),
-        click.Option(["--apply"], is_flag=True, help="Evict in the server's sandbox. Nothing else evicts."),
+        click.Option(["--apply"], is_flag=True, help="Carry the plan out in the server's sandbox."),
     ]
 
     def read_request(self, source: ClusterSource, options: Options) -> RebalanceRequest:

@@ -52,7 +52,8 @@ class Protections:
             not (args.evict_system_critical_pods or "SystemCriticalPods" in lifted)
             and pod.priority >= self._threshold
         ):
-            yield f"its priority is not below {self._threshold}"
+            critical = pod.priority >= _CRITICAL
+            yield "it is system-critical" if critical else f"its priority is {self._threshold} or higher"
         local = any(each.empty_dir is not None or each.host_path is not None for each in pod.spec.volumes)
         if local and not (args.evict_local_storage_pods or "PodsWithLocalStorage" in lifted):
             yield "it has local storage"

@@ -206,11 +206,11 @@ RELUCTANT = {"annotations": {"descheduler.alpha.kubernetes.io/prefer-no-eviction
         (SCRATCH, {"podProtections": {"defaultDisabled": ["PodsWithLocalStorage"]}}, None),
         (SCRATCH | {"annotations": {"descheduler.alpha.kubernetes.io/evict": ""}}, {}, None),
         ({"kind": "DaemonSet"}, {}, "it belongs to its node"),
-        ({"priorityClassName": "system-node-critical"}, {}, "its priority is not below 2000000000"),
+        ({"priorityClassName": "system-node-critical"}, {}, "it is system-critical"),
         (
             {"priorityClassName": "high"},
             {"priorityThreshold": {"name": "high"}},
-            "its priority is not below 1000",
+            "its priority is 1000 or higher",
         ),
         (CLAIM, {"ignorePvcPods": True}, "it uses claim data"),
         ({}, {"podProtections": {"extraEnabled": ["PodsWithoutPDB"]}}, "no disruption budget covers it"),
