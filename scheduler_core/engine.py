@@ -28,6 +28,7 @@ def make_scheduler(
     seed: int = 0,
     extenders: ExtenderAccess | None = None,
     plugins: Iterable[type[Plugin]] = (),
+    managed: bool = False,
 ) -> Scheduler:
     """A scheduler for a KubeSchedulerConfiguration. `plugins` adds to those that are installed."""
     parsed = parse({} if config is None else config)
@@ -48,7 +49,7 @@ def make_scheduler(
             profiles.append(builder.build(parsed.percentage_of_nodes_to_score, connected))
             on_failure.callback(profiles[-1].close)
         on_failure.pop_all()
-    return Scheduler(parsed, profiles, notes, seed)
+    return Scheduler(parsed, profiles, notes, seed, managed)
 
 
 def _leave_to_extenders(config: Configuration, builder: ProfileBuilder) -> None:

@@ -4,13 +4,12 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.batch import round_of
 from scheduler_core.engine import ENGINE_VERSION, Scheduler
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.diagnosis import main_cause
+from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.question import to_json
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log, past
@@ -70,7 +69,7 @@ def _caveats(attempt: Attempt, state: ClusterState, scheduler: Scheduler, pod: P
             attempt.engine_version != ENGINE_VERSION
         ),
         "It was decided in a trial of its whole gang or queue; the replay tries the pod alone.": (
-            round_of(scheduler, pod) is not None
+            scheduler.group_of(pod) is not None
         ),
         "Its profile looks at only some of the nodes, and where that search began is not stored.": (
             samples or profile.takes_first_fit

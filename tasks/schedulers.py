@@ -7,19 +7,26 @@ from django.conf import settings
 
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.objects.errors import InputError
+from scheduler_core.scheduling.placement import Mode
+from scheduler_core.store.models import Cluster
 from tasks.extenders import HttpExtenders
 
 
-def build(config: Mapping[str, Any] | None, seed: int) -> Scheduler:
-    return make_scheduler(config, seed=seed, extenders=HttpExtenders(settings.ALLOWED_EXTENDERS))
+def build(config: Mapping[str, Any] | None, seed: int, managed: bool = False) -> Scheduler:
+    extenders = HttpExtenders(settings.ALLOWED_EXTENDERS)
+    return make_scheduler(config, seed=seed, extenders=extenders, managed=managed)
 
 
-def from_stored(config: Mapping[str, Any] | None, seed: int) -> tuple[Scheduler, str]:
+def mode_of(cluster: Cluster) -> Mode:
+    return Mode.MANAGED if cluster.live else Mode.SANDBOX
+
+
+def from_stored(config: Mapping[str, Any] | None, seed: int, managed: bool = False) -> tuple[Scheduler, str]:
     """Also says what is wrong with a config that was good once: a plugin or an extender may have gone since.
 
     The scheduler is then the default one, fit to keep the queue in order but not to place pods.
     """
     try:
-        return build(config, seed), ""
+        return build(config, seed, managed), ""
     except InputError as error:
-        return build(None, seed), f"the cluster's scheduler config cannot be used: {error}"
+        return build(None, seed, managed), f"the cluster's scheduler config cannot be used: {error}"

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from scheduler_core.framework.decision import Declined
 from scheduler_core.framework.plugin import SKIP, Refused, Rejection, Wait
 from scheduler_core.framework.profile import POINTS, Profile
+from scheduler_core.scheduling.placement import LoopHooks
 from tasks import measures
 
 SAMPLED = 0.1
 
-SCHEDULING = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve")
+SCHEDULING = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit")
 BINDING = ("permit", "preBind", "bind", "postBind")
 
 _UNTIMED = nullcontext()
@@ -25,6 +26,20 @@ class _Call(NamedTuple):
     status: str
     start: float
     end: float
+
+
+class TimedHooks(LoopHooks):
+    """Loop hooks that time attempts, and the plugins at some extension points."""
+
+    def __init__(self, cluster_id: int, points: Sequence[str]) -> None:
+        self._cluster_id = cluster_id
+        self._points = points
+
+    def clock(self) -> float:
+        return perf_counter()
+
+    def timed(self, profile: Profile) -> AbstractContextManager[None]:
+        return sampled(self._cluster_id, profile, self._points)
 
 
 def sampled(cluster_id: int, profile: Profile, points: Sequence[str]) -> AbstractContextManager[None]:

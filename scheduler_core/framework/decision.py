@@ -1,4 +1,4 @@
-"""The result of one scheduling attempt."""
+"""The result of one scheduling attempt: the decision, and what came of carrying it out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,11 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.explanation import Explanation
+from scheduler_core.framework.plugin import Reservation
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.framework.scoring import PluginScores, total
 from scheduler_core.framework.verdicts import NOT_EXAMINED, Verdicts
+from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 
 Outcome = Literal["scheduled", "preempts", "unschedulable", "error"]
@@ -37,7 +39,10 @@ class Declined(NamedTuple):
 
 @dataclass
 class Decision:
-    """It reads the state and arrays that later attempts change, so take what you need before the next."""
+    """Where a pod would go, or why it fits nowhere. Making it changes nothing.
+
+    It reads arrays that later attempts change, so take what you need from it before the next.
+    """
 
     pod: Pod
     profile: str
@@ -71,7 +76,7 @@ class Decision:
     def summary(self) -> dict[str, Any]:
         """What is stored of a decision: reason counts and the top few nodes."""
         if self.cycle is None or self.verdicts is None:
-            return {"evaluated": 0, "feasible": 0, "reasons": [], "top": []}
+            return empty_summary()
         counts = self.verdicts.reason_counts() if self.verdicts.stages else {}
         unexamined = counts.pop(("", NOT_EXAMINED.reasons[0]), 0)
         feasible = np.flatnonzero(self.verdicts.passed())
@@ -104,3 +109,34 @@ class Decision:
             totals[position] = np.iinfo(np.int64).min
             position = int(totals.argmax())
         return top
+
+
+def empty_summary() -> dict[str, Any]:
+    """The summary of an attempt that looked at no node."""
+    return {"evaluated": 0, "feasible": 0, "reasons": [], "top": []}
+
+
+@dataclass(slots=True)
+class Placement:
+    """What became of one attempt to place a pod. Unlike a Decision, it stays true as the cluster changes."""
+
+    pod: Pod
+    outcome: Outcome = "unschedulable"
+    node: str = ""
+    """Where it is reserved or, if it preempts, nominated."""
+    message: str = ""
+    profile: str = ""
+    rejected_by: frozenset[str] = frozenset()
+    """The plugins whose events bring it back to the queue."""
+    victims: Sequence[Pod] = ()
+    reservation: Reservation | None = None
+    waits: bool = False
+    """Whether a Permit plugin asked it to wait."""
+    writes: Sequence[KubeObject] = ()
+    """From a group's trial: the pod on its node, and whatever else Reserve and Permit changed."""
+    nomination: str | None = ""
+    """For a group's pod that gets no node: where to hold room for it. None leaves its nomination as it is."""
+    summary: dict[str, Any] | None = None
+    explanation: Explanation | None = None
+    preemption: PreemptionReport | None = None
+    """These three are filled in only for a driver that asks for them."""

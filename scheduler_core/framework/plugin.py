@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, dataclass_transform
 
@@ -21,6 +21,7 @@ from scheduler_core.state.view import NodeView
 if TYPE_CHECKING:
     from scheduler_core.framework.cycle import Cycle
     from scheduler_core.framework.decision import Declined, Nomination
+    from scheduler_core.framework.groups import GroupCycle, GroupDecision
     from scheduler_core.framework.verdicts import Verdicts
 
 T = TypeVar("T", bound=KubeObject)
@@ -34,6 +35,8 @@ class Args(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
 
 
 class Skip(Enum):
+    """The type of SKIP."""
+
     SKIP = auto()
 
 
@@ -55,6 +58,8 @@ class Reads(Enum):
 
 
 class Reason(NamedTuple):
+    """One reason why a node was rejected."""
+
     code: str
     """Stable across releases, for programs."""
     message: str
@@ -62,6 +67,8 @@ class Reason(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """Why a plugin rejects a node."""
+
     reasons: tuple[Reason, ...]
     unresolvable: bool
     """Whether evicting pods from the node cannot help."""
@@ -76,7 +83,7 @@ class Rejection(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Ask again later, and give up when `seconds` have passed since the first time."""
+    """A request to wait: ask again later, and give up when `seconds` have passed since the first time."""
 
     seconds: float
     plugin: str = ""
@@ -114,7 +121,7 @@ class Reservation(Struct):
 
 
 class Cluster(Protocol):
-    """What the stages from Reserve on may do."""
+    """The cluster, as the stages from Reserve on may read and change it."""
 
     def get(self, kind: type[T], key: str) -> T | None: ...
     def put(self, obj: KubeObject) -> object: ...
@@ -122,7 +129,7 @@ class Cluster(Protocol):
 
 
 class Plugin:
-    """One instance serves one profile, in one thread at a time."""
+    """The base class of scheduler plugins. One instance serves one profile, in one thread at a time."""
 
     name: ClassVar[str]
     args_type: ClassVar[type[Args]] = Args
@@ -139,6 +146,8 @@ class Plugin:
     """Of "preFilter" and "preScore", those without which the next stage cannot run, and its error then."""
     idle_at: ClassVar[tuple[str, ...]] = ()
     """Extension points that a configuration may list it at, though it does nothing there."""
+    group_priority: ClassVar[int] = 0
+    """When several plugins give a pod a `group_key`, the highest gets it. The built-in ones are below 0."""
 
     def __init__(self, args: Any) -> None:
         self.args = args
@@ -165,6 +174,26 @@ class Plugin:
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         """Whether a pod that this plugin rejected is worth trying again. `state` holds the change."""
         return True
+
+    def group_key(self, pod: Pod) -> Hashable | None:
+        """Equal for pods that this plugin schedules together. None leaves the pod alone."""
+        return None
+
+    def schedule_group(self, group: GroupCycle) -> Iterable[GroupDecision]:
+        """Decides for the group's ready pods. Each decision is carried out before the next is asked for."""
+        raise NotImplementedError
+
+    def limits_preemption(self, state: ClusterState, preemptor: Pod) -> bool:
+        """False saves asking `evicted_with` and `protects` about every candidate node."""
+        return True
+
+    def evicted_with(self, state: ClusterState, victims: Sequence[Pod]) -> Sequence[Pod]:
+        """The other pods that preemption must evict if it evicts these, such as the rest of their gang."""
+        return ()
+
+    def protects(self, state: ClusterState, preemptor: Pod, victim: Pod) -> bool:
+        """Whether preemption must spare this victim, whatever its priority."""
+        return False
 
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | frozenset[str] | None:
         """Prepare, and optionally skip the filter, reject every node, or name the only nodes to try."""

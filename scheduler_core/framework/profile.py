@@ -32,7 +32,11 @@ POINTS = {
 
 def works_at(plugin: type[Plugin], point: str) -> bool:
     methods = (POINTS[point], "unreserve") if point == "reserve" else (POINTS[point],)
-    return any(getattr(plugin, method) is not getattr(Plugin, method) for method in methods)
+    return any(overrides(plugin, method) for method in methods)
+
+
+def overrides(plugin: type[Plugin], method: str) -> bool:
+    return getattr(plugin, method) is not getattr(Plugin, method)
 
 
 def extends(plugin: type[Plugin], point: str) -> bool:
@@ -48,6 +52,8 @@ def fault(context: str, error: Exception) -> PluginError:
 
 
 class Profile:
+    """One schedulerName's plugins, listed for each extension point."""
+
     def __init__(
         self,
         name: str,
@@ -59,6 +65,9 @@ class Profile:
     ) -> None:
         def at(point: str) -> list[Plugin]:
             return [plugins[each] for each in order[point] if works_at(type(plugins[each]), point)]
+
+        def having(method: str) -> list[Plugin]:
+            return [each for each in plugins.values() if overrides(type(each), method)]
 
         def unprepared(point: str) -> dict[str, str]:
             return {
@@ -89,6 +98,11 @@ class Profile:
         self.pre_bind = at("preBind")
         self.bind = at("bind")
         self.post_bind = at("postBind")
+        # kube-scheduler's configuration has no points for these hooks, so enabling the plugin is enough.
+        self.rearrange = having("rearrange")
+        self.group_key = sorted(having("group_key"), key=lambda each: -each.group_priority)
+        self.evicted_with = having("evicted_with")
+        self.protects = having("protects")
         self.unprepared_filters = unprepared("preFilter")
         self.unprepared_scores = unprepared("preScore")
         self.takes_first_fit = not order["score"] and not any(each.ranks_or_filters for each in extenders)

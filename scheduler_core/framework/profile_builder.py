@@ -135,7 +135,13 @@ class ProfileBuilder:
 
     def _make_plugins(self) -> dict[str, Plugin]:
         plugins: dict[str, Plugin] = {}
-        for name in dict.fromkeys(name for names in self.order.values() for name in names):
+        at_points = [name for names in self.order.values() for name in names]
+        at_none = [
+            name
+            for name in _names(self._multi_point)
+            if not any(extends(self._registry[name], point) for point in POINTS)
+        ]
+        for name in dict.fromkeys(at_points + at_none):
             kind = self._registry[name]
             try:
                 plugins[name] = kind(self.args[name] if name in self.args else kind.args_type())

@@ -1,5 +1,6 @@
-"""The binding stages' view of an in-memory state."""
+"""Changing an in-memory state in a way that can be stored or undone."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from scheduler_core.objects.catalog import Change
@@ -11,7 +12,7 @@ T = TypeVar("T", bound=KubeObject)
 
 
 class RecordingCluster:
-    """Applies each write to the state at once, and keeps it for whoever must store it."""
+    """A state and the list of changes made to it. Plugins write through it from Reserve on."""
 
     def __init__(self, state: ClusterState) -> None:
         self.state = state
@@ -26,3 +27,14 @@ class RecordingCluster:
 
     def bind(self, pod: Pod) -> None:
         self.bound.append(pod)
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if made := self.state.put(change.new) if change.new else self.state.delete(change.subject.ref):
+                self.changes.append(made)
+
+    def undo(self, position: int = 0) -> list[Change]:
+        """Goes back to when there were this many changes. Returns those undone, which `apply` would redo."""
+        undone, self.changes[position:] = self.changes[position:], []
+        self.state.apply(Change(new, old) for old, new in reversed(undone))
+        return undone

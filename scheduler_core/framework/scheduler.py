@@ -1,6 +1,7 @@
-"""A configured scheduler: the one door to the queue's hooks, the scheduling cycle and the binding cycle."""
+"""A configured scheduler: it calls the right profile's plugins at each extension point."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
 from typing import Any, Self, TypeVar
 
 from scheduler_core.framework.attempt import attempt
@@ -23,20 +24,22 @@ _DEFAULT_BIND_TIMEOUT_SECONDS = 600
 
 
 class Scheduler:
-    """For one thread at a time. Close it, or use it in a `with` block, so that plugins can clean up."""
+    """A KubeSchedulerConfiguration's profiles, with their plugins made and ready.
+
+    Use it in one thread at a time. Close it, or use it in a `with` block, so that plugins can clean up.
+    """
 
     def __init__(
-        self, config: Configuration, profiles: Sequence[Profile], notes: list[str], seed: int
+        self, config: Configuration, profiles: Sequence[Profile], notes: list[str], seed: int, managed: bool
     ) -> None:
+        """For a `managed` cluster no gated pod is scheduled, not even where Stowage stands in for Kueue."""
+        self._managed = managed
         self.config = config
         self.profiles = {profile.name: profile for profile in profiles}
         self.first_profile = profiles[0]
-        self.only_profile: Profile | None = None
-        """When set, questions use it for every pod."""
+        self._only_profile: Profile | None = None
         self.notes = notes
         """What the author of the configuration should know."""
-        self.heeds_every_gate = False
-        """A real API server binds no gated pod, not even where Stowage would stand in for Kueue."""
         self.seed = seed
         self.initial_backoff_seconds = config.pod_initial_backoff_seconds
         self.max_backoff_seconds = config.pod_max_backoff_seconds
@@ -57,13 +60,21 @@ class Scheduler:
         for profile in self.profiles.values():
             profile.close()
 
-    def rewind(self) -> None:
-        """Start the next sampled search where a new scheduler would."""
-        self._cursor = SamplingCursor()
+    def fresh(self) -> Self:
+        """A copy that shares the plugins, and starts a sampled search where a new scheduler would."""
+        other = copy(self)
+        other._cursor = SamplingCursor()
+        return other
+
+    def with_one_profile(self, name: str) -> Self:
+        """A copy with which questions use this profile for every pod."""
+        other = self.fresh()
+        other._only_profile = self.profiles[name]
+        return other
 
     def profile_named(self, name: str) -> Profile:
         """The first profile stands in for one that does not exist, or no longer does."""
-        return self.only_profile or self.profiles.get(name, self.first_profile)
+        return self._only_profile or self.profiles.get(name, self.first_profile)
 
     def gate(self, pod: Pod) -> str | None:
         """Why the pod may not enter the queue, if it may not."""
@@ -74,7 +85,19 @@ class Scheduler:
                 message = str(fault(f'running PreEnqueue plugin "{plugin.name}"', error))
             if message is not None:
                 return message
-        return "the pod has scheduling gates" if self.heeds_every_gate and pod.spec.scheduling_gates else None
+        return "the pod has scheduling gates" if self._managed and pod.spec.scheduling_gates else None
+
+    def group_of(self, pod: Pod) -> tuple[str, Hashable] | None:
+        """The name of the plugin that schedules the pod together with others, and its key for them."""
+        for plugin in self.profile_named(pod.spec.scheduler_name).group_key:
+            try:
+                key = plugin.group_key(pod)
+            except Exception:
+                # The pod must not be scheduled as if it had no group. Its turn will meet the fault again.
+                return plugin.name, pod.key
+            if key is not None:
+                return plugin.name, key
+        return None
 
     def sort_key(self, pod: Pod, position: int) -> tuple[Any, ...]:
         return self.first_profile.queue_sort.sort_key(pod, position)
@@ -85,7 +108,7 @@ class Scheduler:
         """New positions, by key, for those of the waiting pods that plugins want to trade places."""
         moved: dict[str, int] = {}
         for profile in self.profiles.values():
-            for plugin in profile.plugins.values():
+            for plugin in profile.rearrange:
                 own = (
                     (pod, moved.get(pod.key, position))
                     for pod, position in waiting()

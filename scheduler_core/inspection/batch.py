@@ -6,18 +6,16 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from scheduler_core.batch.admission import Admissions
-from scheduler_core.batch.fair_share import volcano_jobs
-from scheduler_core.batch.flavors import Fit
-from scheduler_core.batch.job import Job
-from scheduler_core.batch.ledger import Ledger
-from scheduler_core.batch.placing import Placer
-from scheduler_core.batch.shares import Shares, dominant_share
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.kueue import ClusterQueue
 from scheduler_core.objects.membership import admission_of, local_queue_of
 from scheduler_core.objects.volcano import VolcanoQueue
-from scheduler_core.plugins.batch import FairShare
+from scheduler_core.plugins.batch.fair_share import FairShare, volcano_jobs
+from scheduler_core.plugins.batch.flavors import FlavorFit
+from scheduler_core.plugins.batch.job import BatchJob, JobReader
+from scheduler_core.plugins.batch.ledger import QuotaLedger
+from scheduler_core.plugins.batch.quota import QuotaLines
+from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PODS
 
@@ -129,21 +127,21 @@ class BatchStatus(Struct):
 
 
 def batch_status(state: ClusterState, scheduler: Scheduler, now: datetime) -> BatchStatus:
-    placer = Placer(state, scheduler, (), now)
-    admissions = Admissions(placer)
-    gangs = [_gang(job) for job in map(placer.job, state.jobs) if _is_gang(job)]
+    reader = JobReader(state, scheduler)
+    admissions = QuotaLines(reader)
+    gangs = [_gang(job) for job in map(reader.job, state.jobs) if _is_gang(job)]
     gangs.sort(key=lambda gang: (gang.name, gang.dialect))
     unqueued = [
         _waiting(job, None, why) for job, why in admissions.excluded if not admissions.queue_of(job).name
     ]
-    return BatchStatus(gangs, list(_fair_queues(placer)), list(_quota_queues(admissions)), unqueued)
+    return BatchStatus(gangs, list(_fair_queues(reader)), list(_quota_queues(admissions)), unqueued)
 
 
-def _is_gang(job: Job) -> bool:
+def _is_gang(job: BatchJob) -> bool:
     return job.terms.minimum > 1 or bool(job.terms.topology or job.terms.missing)
 
 
-def _gang(job: Job) -> GangStatus:
+def _gang(job: BatchJob) -> GangStatus:
     members, terms, wish = job.members, job.terms, job.terms.topology
     waits = bool(members.pending) and job.short > 0
     obstacle = job.obstacle() if waits else ""
@@ -167,14 +165,14 @@ def _gang(job: Job) -> GangStatus:
     )
 
 
-def _fair_queues(placer: Placer) -> Iterator[FairQueue]:
-    plugin, jobs = placer.scheduler.first_profile.plugins.get(FairShare.name), volcano_jobs(placer)
-    if plugin is None or not (jobs or placer.state.catalog.count(VolcanoQueue)):
+def _fair_queues(reader: JobReader) -> Iterator[FairQueue]:
+    plugin, jobs = reader.scheduler.first_profile.plugins.get(FairShare.name), volcano_jobs(reader)
+    if plugin is None or not (jobs or reader.state.catalog.count(VolcanoQueue)):
         return
-    shares = Shares(placer.state, jobs, plugin.args.mode)
+    shares = QueueShares(reader.state, jobs, plugin.args.mode)
     for name, share in sorted(shares.by_name.items()):
         own = [job for job in jobs if job.terms.volcano_queue == name]
-        if share is shares.root or not (own or placer.state.get(VolcanoQueue, name)):
+        if share is shares.root or not (own or reader.state.get(VolcanoQueue, name)):
             continue
         spec, guarantee = share.queue.spec, share.guarantee
         resources = [
@@ -203,7 +201,7 @@ def _fair_queues(placer: Placer) -> Iterator[FairQueue]:
         yield FairQueue(name, spec.parent, spec.weight, spec.reclaimable, mode, obstacle, resources, listed)
 
 
-def _quota_queues(admissions: Admissions) -> Iterator[QuotaQueue]:
+def _quota_queues(admissions: QuotaLines) -> Iterator[QuotaQueue]:
     ledger = admissions.ledger()
     holders = [
         admissions.queue_of(job).name
@@ -233,20 +231,20 @@ def _quota_queues(admissions: Admissions) -> Iterator[QuotaQueue]:
         )
 
 
-def _line(admissions: Admissions, ledger: Ledger, queue: ClusterQueue) -> Iterator[WaitingJob]:
+def _line(admissions: QuotaLines, ledger: QuotaLedger, queue: ClusterQueue) -> Iterator[WaitingJob]:
     line = admissions.lines.get(queue.name, [])
     for position, job in enumerate(line, 1):
         assignment = admissions.assign(job, ledger)
         if position > 1 and queue.spec.queueing_strategy == "StrictFIFO":
             reason = f"{line[0].terms.name} is ahead of it, and the queue is StrictFIFO"
-        elif assignment.fit >= Fit.BY_PREEMPTING:
+        elif assignment.fit >= FlavorFit.BY_PREEMPTING:
             reason = "; ".join(dict.fromkeys(assignment.reasons))
         else:
             reason = "its quota suffices; it waits for nodes"
         yield _waiting(job, position, reason)
 
 
-def _waiting(job: Job, position: int | None, reason: str) -> WaitingJob:
+def _waiting(job: BatchJob, position: int | None, reason: str) -> WaitingJob:
     return WaitingJob(
         job.terms.name, position, job.terms.priority, len(job.pending), job.pending[0].key, reason
     )

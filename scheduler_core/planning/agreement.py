@@ -12,7 +12,7 @@ from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.scoring import total
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.diagnosis import main_cause
+from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.question import to_json
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.state import ClusterState

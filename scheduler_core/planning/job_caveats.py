@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler_core.batch.tiers import knows_level
 from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.gpus import share_of
@@ -11,6 +10,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.workloads import Job
 from scheduler_core.planning.question import some
+from scheduler_core.plugins.batch.tiers import knows_level
 from scheduler_core.state import ClusterState
 
 _UNHONOURED = frozenset(

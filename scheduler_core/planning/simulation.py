@@ -1,27 +1,37 @@
-"""Placing pods on a private state, through the same cycles as a real placement."""
+"""Driving the scheduler loop on a private state and a simulated clock."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from scheduler_core import controllers
-from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.plugin import Refused
+from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
+from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import NodeVerdicts, PlacementReport
+from scheduler_core.planning.answer import MainCause, NodeVerdicts, PlacementReport
+from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.diagnosis import main_cause
-from scheduler_core.planning.job_turns import play_round, turns
+from scheduler_core.scheduling.controllers import Controller
+from scheduler_core.scheduling.cycle import SchedulingCycle
+from scheduler_core.scheduling.loop import SchedulerLoop
+from scheduler_core.scheduling.placement import LoopHooks, LoopSettings, Mode
 from scheduler_core.state import ClusterState
 
 # Diagnosing costs more than deciding, and like pods fail alike.
-_DIAGNOSES_UNASKED = 20
+_DIAGNOSES_PER_CYCLE = 20
 _PROGRESS_EVERY = 64
+# Queues can take room back from each other without end. A chain of priorities is never this long.
+_MAX_PREEMPTING_CYCLES = 100
+_RESTLESS = "pods keep preempting each other, so the simulation was stopped before this pod's turn"
+
+Reports = dict[str, PlacementReport]
 
 
-class Simulation:
-    """The one place where questions place pods. It changes the context's state."""
+class Simulation(LoopHooks):
+    """The driver through which every question places pods. It changes the context's state.
+
+    Victims leave at once, and the clock jumps to the next time at which something is due.
+    """
 
     def __init__(
         self,
@@ -30,131 +40,150 @@ class Simulation:
         *,
         diagnose: bool = True,
         preempt: bool = True,
+        groups: bool = True,
         on_misfit: Callable[[ClusterState, Pod], None] | None = None,
     ) -> None:
         """Without `preempt`, a pod that needs victims is unschedulable."""
         self.context = context
         self.state = context.state
-        self.scheduler = context.scheduler
+        self.scheduler = context.scheduler.fresh()
         self.now = context.now
+        self.cluster = RecordingCluster(self.state)
+        """Lists every change that placing pods has made, so that they can be undone."""
+        self._settings = LoopSettings(Mode.QUESTION, preempt=preempt, groups=groups)
         self._explain = explain
         self._diagnose = diagnose
-        self._preempt = preempt
-        self.progress = context.progress
         self._on_misfit = on_misfit
-        self._diagnosed: set[object] = set()
-        self._evictions: list[Change] = []
+        self._diagnosed: set[Hashable] = set()
+        self._diagnoses: dict[str, MainCause] = {}
+        self._done = self._total = 0
 
-    def in_queue_order(self, pods: Iterable[Pod]) -> list[Pod]:
-        waiting = [(pod, position) for position, pod in enumerate(pods)]
-        moved = self.scheduler.rearrange(self.state, lambda: waiting)
-        waiting.sort(key=lambda each: self.scheduler.sort_key(each[0], moved.get(each[0].key, each[1])))
-        return [pod for pod, _ in waiting]
+    def place(self, pod: Pod) -> PlacementReport:
+        """Places one pod. No other gets a turn, not even the replacement of a victim."""
+        return self.run([pod], serves=lambda other: other.key == pod.key)[pod.key]
 
-    def place_all(self, pods: Iterable[Pod], keep: bool = True) -> list[PlacementReport]:
-        """In queue order, each seeing those before it. Without `keep`, each alone."""
-        queue, placements = self.in_queue_order(pods), list[PlacementReport]()
-        if keep:
-            self.state.expect(queue)
-        for done, turn in enumerate(turns(self.scheduler, queue, alone=not keep)):
-            if not done % _PROGRESS_EVERY:
-                self.progress(len(placements), len(queue))
-            placements += [self.place(turn, keep)] if isinstance(turn, Pod) else self._place_jobs(turn, keep)
-        return placements
+    def place_all(self, pods: Iterable[Pod]) -> list[PlacementReport]:
+        """Places the pods in queue order, each seeing those before it. Only they are reported."""
+        asked = {pod.key: pod for pod in pods}
+        return [report for key, report in self.run(list(asked.values())).items() if key in asked]
 
-    def _place_jobs(self, pods: list[Pod], keep: bool) -> Iterator[PlacementReport]:
-        state, evictions = (self.state, self._evictions) if keep else (self.state.fork(), [])
-        for placement in play_round(
-            state,
+    def place_each(self, pods: Sequence[Pod]) -> list[PlacementReport]:
+        """Tries each pod, or each job, alone against the unchanged state."""
+        turns: dict[Hashable, dict[str, Pod]] = {}
+        for _, pod in sorted(enumerate(pods), key=lambda each: self.scheduler.sort_key(each[1], each[0])):
+            group = self.scheduler.group_of(pod)
+            turns.setdefault((group, job_of(pod)) if group else pod.key, {})[pod.key] = pod
+        reports, position, start = list[PlacementReport](), len(self.cluster.changes), self.now
+        for turn in turns.values():
+            self.context.progress(len(reports), len(pods))
+            found = self.run(list(turn.values()), serves=lambda pod: pod.key in turn, quiet=True)  # noqa: B023
+            reports += (found[key] for key in turn)
+            self.cluster.undo(position)
+            self.now = start
+        return reports
+
+    def run(
+        self,
+        pods: Sequence[Pod],
+        controllers: Sequence[Controller] = (),
+        *,
+        serves: Callable[[Pod], bool] = lambda _: True,
+        on_preemption: Callable[[list[Change]], None] | None = None,
+        quiet: bool = False,
+    ) -> Reports:
+        """Queues the pods, and steps the loop until it comes to rest. Returns each tried pod's last result.
+
+        Pods that appear on the way are queued too, if `serves` accepts them. Other pending pods are not.
+        """
+        for pod in pods:
+            if self.state.get(Pod, pod.key) is not pod:
+                self.cluster.put(pod)
+        loop = SchedulerLoop(
+            self.state,
             self.scheduler,
-            pods,
+            self._settings,
             self.now,
-            explain=self._explain,
-            preempt=self._preempt,
-            evictions=evictions,
-        ):
-            if self._on_misfit and placement.subject and not placement.node:
-                self._on_misfit(state, placement.subject)
-            yield placement
-
-    def start(self, keys: Iterable[str]) -> None:
-        """Lets placed pods become ready, which disruption budgets and rollouts wait for."""
-        placed = [Change(None, pod) for key in keys if (pod := self.state.get(Pod, key))]
-        self.state.apply(controllers.settle(self.state.catalog, placed, now=self.now).changes)
-
-    def forget_diagnoses(self) -> None:
-        """Only the first of like failures is diagnosed. After this, the next is too."""
-        self._diagnosed.clear()
-
-    def take_evictions(self) -> list[Change]:
-        """What preemption has changed since the last call: victims gone, and their replacements pending."""
-        taken, self._evictions = self._evictions, []
-        return taken
-
-    def place(self, pod: Pod, keep: bool = True) -> PlacementReport:
-        """Victims leave at once. Without `keep`, the state stays as it was."""
-        if (gate := self.scheduler.gate(pod)) is not None:
-            return PlacementReport.of(pod, "gated", message=gate)
-        decision = self.scheduler.decide(
-            self.state, pod, self.scheduler.profile_named(pod.spec.scheduler_name)
+            controllers=controllers,
+            hooks=self,
+            serves=serves,
         )
-        placement = self._placement(decision)
-        if self._on_misfit and placement.outcome != "scheduled":
-            self._on_misfit(self.state, pod)
-        if placement.node:
-            try:
-                self._carry_out(self.state if keep else self.state.fork(), decision, placement)
-            except Refused as refusal:
-                refused = PlacementReport.of(pod, "unschedulable", message=refusal.message)
-                refused.nodes = placement.nodes
-                return refused
-        elif keep and decision.nomination == "" and pod.key in self.state.nominees:
-            self.state.put(pod.nominated_to(""))
-        return placement
+        loop.observe([Change(None, pod) for pod in pods], self.now, 0)
+        loop.queue.rearrange(self.state)
+        order, reports, preempting = loop.queue.keys_in_order(), Reports(), 0
+        while (due := loop.due_at(self.now)) and preempting < _MAX_PREEMPTING_CYCLES:
+            self.now = max(self.now, due)
+            self._diagnosed.clear()
+            self._total = 0 if quiet else max(len(reports), len(loop.queue))
+            self._done = self._total - len(loop.queue)
+            self.should_stop(0)
+            cycle = loop.step((), self.now)
+            self.cluster.changes += cycle.changes
+            if self._read(cycle, reports):
+                preempting += 1
+                if on_preemption:
+                    on_preemption(cycle.changes)
+            elif not cycle.attempts:
+                preempting = 0
+        for entry in loop.queue:
+            if entry.queue == "gated":
+                reports[entry.pod.key] = PlacementReport.of(entry.pod, "gated", message=entry.message)
+            elif not entry.attempts:
+                reports[entry.pod.key] = PlacementReport.of(entry.pod, "unschedulable", message=_RESTLESS)
+        return {key: reports[key] for key in order if key in reports} | reports
 
-    def _placement(self, decision: Decision) -> PlacementReport:
-        outcome = "unschedulable" if decision.outcome == "error" else decision.outcome
-        placement = PlacementReport.of(decision.pod, outcome, decision.node or None, decision.message)
-        if outcome == "preempts" and not self._preempt:
-            outcome = placement.outcome = "unschedulable"
-            placement.node = None
-        if self._explain and (explanation := decision.explanation()):
-            placement.nodes = NodeVerdicts(explanation.nodes)
-        if outcome == "preempts":
-            placement.victims = tuple(victim.key for victim in decision.victims)
-            if decision.report and self._diagnose:
-                placement.preemption = decision.report(self._explain)
-        elif outcome == "unschedulable":
-            placement.rejected_by = decision.rejected_by
-            if self._diagnose and self._wants_diagnosis(decision):
-                placement.diagnosis = main_cause(decision)
-        return placement
+    def describe(self, decision: Decision, placement: Placement) -> None:
+        if self._explain:
+            placement.explanation = decision.explanation()
+        if decision.report and self._diagnose:
+            placement.preemption = decision.report(self._explain)
 
-    def _wants_diagnosis(self, decision: Decision) -> bool:
-        if decision.cycle is None:
-            return False
-        likeness = decision.cycle.info.shape, decision.message
-        if likeness in self._diagnosed or len(self._diagnosed) >= _DIAGNOSES_UNASKED:
-            return self._explain
-        self._diagnosed.add(likeness)
-        return True
+    def on_failure(self, state: ClusterState, placement: Placement, decision: Decision | None) -> None:
+        if self._on_misfit:
+            self._on_misfit(state, placement.pod)
+        if self._diagnose and decision and decision.cycle and decision.outcome == "unschedulable":
+            kind = decision.cycle.info.shape, decision.message
+            if self._explain or (kind not in self._diagnosed and len(self._diagnosed) < _DIAGNOSES_PER_CYCLE):
+                self._diagnosed.add(kind)
+                self._diagnoses[placement.pod.key] = main_cause(decision)
 
-    def _carry_out(self, state: ClusterState, decision: Decision, placement: PlacementReport) -> None:
-        if decision.victims:
-            plan = controllers.plan_evict(state.catalog, decision.victims, now=self.now, grace_seconds=0)
-            state.apply(plan.changes)
-            self._evictions += plan.changes if state is self.state else ()
-        for pod in decision.displaced:
-            state.put(pod.nominated_to(""))
-        cluster = RecordingCluster(state)
-        reservation = self.scheduler.reserve(cluster, decision)
-        try:
-            wait = self.scheduler.permit(cluster, reservation)
-        except Refused:
-            self.scheduler.unreserve(cluster, reservation)
-            raise
-        placement.devices = recorded_devices(state.get(Pod, reservation.pod) or decision.pod)
-        if wait and not placement.message:
-            placement.message = f"would wait up to {wait.seconds:g}s for {wait.plugin} before binding"
-        if claimed := [change for change in cluster.changes if not isinstance(change.new, Pod)]:
-            state.apply(controllers.settle(state.catalog, claimed, now=self.now).changes)
+    def should_stop(self, attempts: int) -> bool:
+        """A question's cycle is never cut short, but its progress callback may raise to cancel it."""
+        if self._total and not attempts % _PROGRESS_EVERY:
+            self.context.progress(min(self._done + attempts, self._total), self._total)
+        return False
+
+    def _read(self, cycle: SchedulingCycle, reports: Reports) -> bool:
+        """Brings the reports up to date. Returns whether the cycle evicted any pod."""
+        evicted = False
+        for placement in (*(each.placement for each in cycle.attempts), *cycle.released):
+            key = placement.pod.key
+            reports[key] = self._report(placement, reports.get(key))
+            for victim in placement.victims:
+                evicted = True
+                if victim.key in reports or not victim.spec.node_name:
+                    why = f"Preempted by pod {key} on node {placement.node}"
+                    reports[victim.key] = self._report(
+                        Placement(victim, message=why), reports.get(victim.key)
+                    )
+        return evicted
+
+    def _report(self, placement: Placement, earlier: PlacementReport | None) -> PlacementReport:
+        pod = placement.pod
+        if earlier and placement.reservation and (earlier.victims or earlier.outcome == "preempts"):
+            # It has the room that it preempted for. The attempt that chose the victims says why.
+            report = earlier
+            report.outcome, report.node, report.diagnosis = "preempts", placement.node, None
+        else:
+            outcome = "unschedulable" if placement.outcome == "error" else placement.outcome
+            report = PlacementReport(pod.key, outcome, placement.node or None, placement.message, ())
+            report.subject = pod
+            if placement.explanation:
+                report.nodes = NodeVerdicts(placement.explanation.nodes)
+        if placement.reservation:
+            report.devices = recorded_devices(self.state.get(Pod, report.pod) or pod)
+            return report
+        report.victims = (*(earlier.victims if earlier else ()), *(each.key for each in placement.victims))
+        report.preemption = placement.preemption or (earlier.preemption if earlier else None)
+        if not placement.node:
+            report.rejected_by, report.diagnosis = placement.rejected_by, self._diagnoses.pop(pod.key, None)
+        return report

@@ -6,7 +6,9 @@ from importlib.metadata import EntryPoint, entry_points
 
 from scheduler_core.framework.config import PluginEntry, refusal
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.plugins.batch import Coscheduling, FairShare, Quota
+from scheduler_core.plugins.batch.coscheduling import Coscheduling
+from scheduler_core.plugins.batch.fair_share import FairShare
+from scheduler_core.plugins.batch.quota import Quota
 from scheduler_core.plugins.default_binder import DefaultBinder
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.dynamic_resources import DynamicResources

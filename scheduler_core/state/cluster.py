@@ -86,13 +86,8 @@ class ClusterState:
         return {name: amount for name, amount in totals.items() if amount and name not in NON_ZERO.values()}
 
     def pod_counts(self, classify: Classify[K]) -> Mapping[K, int]:
-        """All pods by class, the expected ones included. The same object until a count changes."""
+        """All pods by class. The same object until a count changes."""
         return self._pod_counts.counts(self.catalog, classify)
-
-    def expect(self, pods: Iterable[Pod]) -> None:
-        """Includes in `pod_counts` the pods that a question will place but has not stored yet."""
-        if absent := [pod for pod in pods if self.get(Pod, pod.key) is None]:
-            self._pod_counts.expect(absent)
 
     def derived_index(self, kind: type[F], setting: object) -> F:
         """This state's index of a kind. It is built again when `setting` changes."""

@@ -61,7 +61,6 @@ class PodCounts:
     """Counts of pods by class, kept up to date once they have been asked for."""
 
     def __init__(self) -> None:
-        self._expected: Mapping[str, Pod] = {}
         self._counts: dict[Classify[Any], Counter[Any]] = {}
 
     def fork(self) -> Self:
@@ -69,21 +68,17 @@ class PodCounts:
         fork._counts = dict(self._counts)
         return fork
 
-    def expect(self, pods: Iterable[Pod]) -> None:
-        self._expected = {**self._expected, **{pod.key: pod for pod in pods}}
-        self._counts.clear()
-
     def counts(self, catalog: Catalog, classify: Classify[K]) -> Mapping[K, int]:
         if classify not in self._counts:
-            held = catalog.derived(classify, (Pod,), lambda: _count(catalog.all(Pod), classify))
-            absent = [pod for key, pod in self._expected.items() if catalog.get(Pod, key) is None]
-            self._counts[classify] = held + _count(absent, classify) if absent else held
+            self._counts[classify] = catalog.derived(
+                classify, (Pod,), lambda: _count(catalog.all(Pod), classify)
+            )
         return self._counts[classify]
 
     def follow(self, change: Change) -> None:
         if not self._counts or not isinstance(change.subject, Pod):
             return
-        pods = [each if isinstance(each, Pod) else self._expected.get(change.subject.key) for each in change]
+        pods = [each if isinstance(each, Pod) else None for each in change]
         for classify, counts in self._counts.items():
             before, after = (classify(pod) if pod else None for pod in pods)
             if before != after:

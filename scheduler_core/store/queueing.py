@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
-from scheduler_core.framework.queue import Entry, Place
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.queue import QueuedPod, SubQueue
 from scheduler_core.store import bulk, models
 from scheduler_core.store.models import QueueEntry
 
 _SHARED = ("position", "attempts", "rejections", "errors", "failed_at", "backoff_until", "message")
 
 
-def load(cluster_id: int, pods: Iterable[Pod]) -> list[Entry]:
+def load(cluster_id: int, pods: Iterable[Pod]) -> list[QueuedPod]:
     """The stored entry of each of these pods that has one."""
     by_key = {pod.key: pod for pod in pods}
     rows = QueueEntry.objects.filter(cluster_id=cluster_id).values("pod", "queue", "rejected_by", *_SHARED)
     return [
-        Entry(
+        QueuedPod(
             pod=by_key[row.pop("pod")],
-            place=cast(Place, row.pop("queue")),
+            queue=cast(SubQueue, row.pop("queue")),
             rejected_by=frozenset(row.pop("rejected_by")),
             **row,
         )
@@ -28,21 +28,21 @@ def load(cluster_id: int, pods: Iterable[Pod]) -> list[Entry]:
 
 
 def save(
-    cluster_id: int, entries: Sequence[Entry], awaited: Callable[[Pod, Iterable[str]], list[str]]
+    cluster_id: int, entries: Sequence[QueuedPod], awaited: Callable[[Pod, Iterable[str]], list[str]]
 ) -> None:
     rows = [
         {
             "cluster_id": cluster_id,
             "pod": each.pod.key,
-            "queue": each.place,
+            "queue": each.queue,
             "rejected_by": sorted(each.rejected_by),
-            "awaited": awaited(each.pod, each.rejected_by) if each.place == "unschedulable" else [],
+            "awaited": awaited(each.pod, each.rejected_by) if each.queue == "unschedulable" else [],
             **{name: getattr(each, name) for name in _SHARED},
         }
         for each in entries
     ]
     bulk.update(QueueEntry, rows, ["cluster_id", "pod"])
-    show_states(cluster_id, [(each.pod.key, each.place, each.message) for each in entries])
+    show_states(cluster_id, [(each.pod.key, each.queue, each.message) for each in entries])
 
 
 def show_states(cluster_id: int, states: Iterable[tuple[str, str, str]]) -> None:

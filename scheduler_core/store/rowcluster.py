@@ -20,8 +20,6 @@ class RowCluster:
         self.cluster_id = cluster_id
         self._objects: dict[Ref, KubeObject | None] = {}
         self._revisions: dict[Ref, int] = {}
-        self.hidden: Ref | None = None
-        """An object to treat as absent: a new pod that has the name of the one being unreserved."""
 
     def prefetch(self, kind: type[KubeObject], keys: Iterable[str]) -> None:
         wanted = {Ref(kind.kind_id, key): None for key in keys}
@@ -35,11 +33,11 @@ class RowCluster:
         ref = Ref(kind.kind_id, key)
         if ref not in self._objects:
             self.prefetch(kind, [key])
-        return None if ref == self.hidden else cast(T | None, self._objects[ref])
+        return cast(T | None, self._objects[ref])
 
     def put(self, obj: KubeObject) -> None:
         old = self.get(type(obj), obj.key)
-        if obj != old and obj.ref != self.hidden:
+        if obj != old:
             self._objects[obj.ref] = obj
             self.changes.append(Change(old, obj))
 

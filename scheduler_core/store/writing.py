@@ -11,10 +11,10 @@ from django.db import connection, transaction
 from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
-from scheduler_core.framework.queue import arrives, position_of
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.queue import arrives, position_of
 from scheduler_core.store import bulk, log, models
 from scheduler_core.store.columns import row_of
 from scheduler_core.store.models import Cluster, LogEntry, QueueEntry, Reservation

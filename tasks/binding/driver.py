@@ -1,4 +1,4 @@
-"""The binding cycle: claim a batch of reservations, run their stages with no lock held, and commit."""
+"""Drives binding cycles: claim a batch of reservations, run their stages with no lock held, and commit."""
 
 import time
 from collections import defaultdict
@@ -9,20 +9,20 @@ from itertools import takewhile
 from typing import cast
 
 import msgspec
+from django import db
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
-from scheduler_core.framework.queue import Entry, position_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.binding import Binding, BindingCycle, binding_units
+from scheduler_core.scheduling.queue import QueuedPod, position_of
 from scheduler_core.store import bulk, history, leases, outbox, queueing, writing
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
-from tasks import measures, schedulers
-from tasks.gangs import advance_gang, units
-from tasks.stages import Progress, Stages
+from tasks import measures, schedulers, timing
 from tasks.waking import wake
 
 BATCH_RESERVATIONS = 2000
@@ -53,7 +53,9 @@ def bind_due(cluster_id: int) -> bool:
     view.prefetch(Pod, [each.reservation.pod for each in batch])
     scheduler, obstacle = schedulers.from_stored(cluster.config, cluster.seed)
     with scheduler:
-        _advance(Stages(scheduler, view, obstacle, cluster.live), batch)
+        hooks = timing.TimedHooks(cluster_id, timing.BINDING)
+        mode = schedulers.mode_of(cluster)
+        _advance(BindingCycle(scheduler, view, mode, hooks, obstacle=obstacle, fatal=(db.Error,)), batch)
         with leases.locked(cluster_id) as cluster:
             kept = _still_valid(cluster, claim, batch, view)
             _commit(cluster, scheduler, kept, view)
@@ -62,7 +64,7 @@ def bind_due(cluster_id: int) -> bool:
     return len(batch) >= BATCH_RESERVATIONS or any(each.result == "untouched" for each in kept)
 
 
-def _claim(cluster: Cluster, claim: str) -> list[Progress]:
+def _claim(cluster: Cluster, claim: str) -> list[Binding]:
     """Puts the rows out of other tasks' reach for a while. If this task dies, they come due again."""
     now = timezone.now()
     due = due_reservations().filter(cluster=cluster).order_by("due_at", "id")
@@ -78,29 +80,26 @@ def _claim(cluster: Cluster, claim: str) -> list[Progress]:
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields)
     leases.RESERVATIONS.take(Reservation.objects.filter(id__in=[row[0] for row in rows]), claim)
     return [
-        Progress(id_, msgspec.convert(record, plugin.Reservation), stage, retries, deadline, now, *rest)
-        for id_, record, stage, retries, deadline, *rest in rows
+        Binding(msgspec.convert(record, plugin.Reservation), stage, now, id_, *rest)
+        for id_, record, stage, *rest in rows
     ]
 
 
-def _advance(stages: Stages, batch: list[Progress]) -> None:
+def _advance(cycle: BindingCycle, batch: list[Binding]) -> None:
     # A slow extender must not keep the results of others, or outlast the claim.
     deadline = time.monotonic() + min(1.0, leases.renewal_seconds())
     now = timezone.now()
-    for unit in units(batch):
-        if unit[0].reservation.gang:
-            advance_gang(stages, unit, now)
-        else:
-            stages.advance(unit[0], now)
+    for unit in binding_units(batch):
+        cycle.advance(unit, now)
         if time.monotonic() > deadline:
             break
 
 
-def _still_valid(cluster: Cluster, claim: str, batch: list[Progress], view: RowCluster) -> list[Progress]:
+def _still_valid(cluster: Cluster, claim: str, batch: list[Binding], view: RowCluster) -> list[Binding]:
     """Leaves out what was cancelled or taken over. The batch's writes stand or fall together."""
     held = leases.RESERVATIONS.held_by(claim).filter(cluster=cluster)
     ours = set(held.values_list("id", flat=True))
-    gangs = list(units(batch))
+    gangs = list(binding_units(batch))
     ours -= _overtaken_releases(cluster, claim, batch)
     if view.overtaken() or any(_wrote(unit) and not _all_ours(unit, ours) for unit in gangs):
         # Later ones may have read what earlier ones wrote.
@@ -112,27 +111,27 @@ def _still_valid(cluster: Cluster, claim: str, batch: list[Progress], view: RowC
     return kept
 
 
-def _overtaken_releases(cluster: Cluster, claim: str, batch: list[Progress]) -> set[int]:
+def _overtaken_releases(cluster: Cluster, claim: str, batch: list[Binding]) -> set[int]:
     """A gang that has gained a member since it was claimed cannot be released without that member."""
-    released = {each.reservation.gang for each in batch if each.result in ("released", "cancelled")} - {""}
+    released = {each.reservation.gang for each in batch if each.lost} - {""}
     newcomers = cluster.reservations.filter(gang__in=released).exclude(claim=claim)
     grown = set(newcomers.exclude(stage=Reservation.Stage.SENT).values_list("gang", flat=True))
     return {each.id for each in batch if each.reservation.gang in grown}
 
 
-def _wrote(unit: list[Progress]) -> bool:
+def _wrote(unit: list[Binding]) -> bool:
     return any(each.wrote for each in unit)
 
 
-def _all_ours(unit: list[Progress], ours: set[int]) -> bool:
+def _all_ours(unit: list[Binding], ours: set[int]) -> bool:
     return all(each.id in ours for each in unit)
 
 
-def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Progress], view: RowCluster) -> None:
+def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Binding], view: RowCluster) -> None:
     now = timezone.now()
-    by_result: dict[str, list[Progress]] = defaultdict(list)
-    for progress in batch:
-        by_result[progress.result].append(progress)
+    by_result: dict[str, list[Binding]] = defaultdict(list)
+    for binding in batch:
+        by_result[binding.result].append(binding)
     bound, released = by_result["bound"], by_result["released"]
     requeued = [_entry_after_release(cluster, scheduler, each, view, now) for each in released]
     done = [each.id for each in (*bound, *released, *by_result["cancelled"])]
@@ -151,59 +150,59 @@ def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Progress], view:
         for each in by_result["waiting"]
     ]
     queueing.show_states(cluster.pk, states)
-    history.add_events(cluster.pk, [_notice(each, view) for each in (*bound, *released)], now)
+    history.add_events(cluster.pk, [_event(each, view) for each in (*bound, *released)], now)
     for each in bound:
         measures.observe(cluster.pk, measures.POD_ATTEMPTS, (), each.attempts)
     if cluster.live:
-        outbox.add(cluster, [intent for each in batch for intent in _intents(each, view)])
+        outbox.add(cluster, [write for each in batch for write in _planned_writes(each, view)])
 
 
-def _intents(progress: Progress, view: RowCluster) -> Iterator[outbox.PlannedWrite]:
-    if progress.result == "released":
-        fault = progress.rejected_by is None
-        yield outbox.failure(_pod(progress, view), progress.message, fault=fault, nomination="")
-        yield outbox.event(_notice(progress, view))
-    elif progress.permitted and progress.stage == Reservation.Stage.PRE_BIND:
-        yield from outbox.volumes(progress.reservation, view)
+def _planned_writes(binding: Binding, view: RowCluster) -> Iterator[outbox.PlannedWrite]:
+    if binding.result == "released":
+        fault = binding.rejected_by is None
+        yield outbox.failure(_pod(binding, view), binding.message, fault=fault, nomination="")
+        yield outbox.event(_event(binding, view))
+    elif binding.began_pre_bind and binding.stage == Reservation.Stage.PRE_BIND:
+        yield from outbox.volumes(binding.reservation, view)
 
 
 def _entry_after_release(
-    cluster: Cluster, scheduler: Scheduler, progress: Progress, view: RowCluster, now: datetime
-) -> Entry:
-    row = Reservation.objects.get(id=progress.id)
-    entry = Entry(
-        _pod(progress, view),
+    cluster: Cluster, scheduler: Scheduler, binding: Binding, view: RowCluster, now: datetime
+) -> QueuedPod:
+    row = Reservation.objects.get(id=binding.id)
+    entry = QueuedPod(
+        _pod(binding, view),
         position_of(cluster.revision + 1, 0),
         attempts=row.attempts - 1,
         rejections=row.rejections,
         errors=row.errors,
     )
-    entry.note_failure(scheduler, now, progress.message, progress.rejected_by)
+    entry.note_failure(scheduler, now, binding.message, binding.rejected_by)
     if row.revision != cluster.revision:
         # The event that it would wait for may have come while it was reserved.
-        entry.place, entry.rejected_by = "backoff", frozenset()
+        entry.queue, entry.rejected_by = "backoff", frozenset()
     return entry
 
 
-def _row(progress: Progress) -> bulk.Row:
+def _row(binding: Binding) -> bulk.Row:
     return {
-        "id": progress.id,
-        "record": progress.reservation,
-        "gang": progress.reservation.gang,
-        "stage": str(progress.stage),
-        "retries": progress.retries,
-        "deadline": progress.deadline,
-        "due_at": progress.due_at,
+        "id": binding.id,
+        "record": binding.reservation,
+        "gang": binding.reservation.gang,
+        "stage": str(binding.stage),
+        "retries": binding.retries,
+        "deadline": binding.deadline,
+        "due_at": binding.due_at,
         "claim": "",
     }
 
 
-def _pod(progress: Progress, view: RowCluster) -> Pod:
-    return cast(Pod, view.get(Pod, progress.reservation.pod))
+def _pod(binding: Binding, view: RowCluster) -> Pod:
+    return cast(Pod, view.get(Pod, binding.reservation.pod))
 
 
-def _notice(progress: Progress, view: RowCluster) -> PodEvent:
-    pod = _pod(progress, view)
-    if progress.result == "bound":
+def _event(binding: Binding, view: RowCluster) -> PodEvent:
+    pod = _pod(binding, view)
+    if binding.result == "bound":
         return PodEvent.scheduled(pod)
-    return PodEvent(pod, "FailedScheduling", progress.message)
+    return PodEvent(pod, "FailedScheduling", binding.message)

@@ -1,4 +1,4 @@
-"""The rows that a committed batch leaves, beside its changes to objects."""
+"""The rows that a committed cycle leaves, beside its changes to objects."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,47 +7,50 @@ import msgspec
 from django.db.models import Q
 
 from scheduler_core.engine import ENGINE_VERSION
+from scheduler_core.framework.decision import Placement, empty_summary
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.binding import BindingStage, join_unbound_gangs
+from scheduler_core.scheduling.cycle import AttemptRecord, SchedulingCycle
 from scheduler_core.store import bulk, history, outbox
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Attempt, Cluster, Preemption, Reservation
 from tasks import measures
-from tasks.batch import Batch, Tried
-from tasks.gangs import join_unbound_mates
 
 
-def record(cluster: Cluster, batch: Batch) -> None:
-    """`cluster` is locked, and at the revision that holds the batch."""
-    join_unbound_mates(cluster, (each.reservation for each in batch.tried if each.reservation))
-    bulk.insert(Attempt, [_attempt(cluster, batch, each) for each in batch.tried])
-    bulk.insert(Reservation, [_reservation(cluster, batch, each) for each in batch.tried if each.reservation])
-    bulk.insert(Preemption, [_preemption(cluster, batch, each) for each in batch.tried if each.victims])
-    history.add_events(cluster.pk, (notice for each in batch.tried for notice in _notices(each)), batch.now)
-    counts = Counter((each.outcome, each.profile) for each in batch.tried)
-    counts.update(("victims", each.profile) for each in batch.tried for _ in each.victims)
+def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None:
+    """`cluster` is locked, and at the revision that holds the cycle. The cycle saw `base_revision`."""
+    attempts, placements = cycle.attempts, [each.placement for each in cycle.attempts]
+    unbound_gangs = cluster.reservations.exclude(gang="").values_list("gang", flat=True).distinct()
+    join_unbound_gangs(filter(None, (each.reservation for each in placements)), unbound_gangs)
+    bulk.insert(Attempt, [_attempt(cluster, cycle, each, base_revision) for each in attempts])
+    bulk.insert(
+        Reservation, [_reservation(cluster, cycle, each) for each in attempts if each.placement.reservation]
+    )
+    bulk.insert(Preemption, [_preemption(cluster, cycle, each) for each in placements if each.victims])
+    history.add_events(cluster.pk, (event for each in placements for event in _events(each)), cycle.now)
+    counts = Counter[tuple[str, str]]((each.outcome, each.profile) for each in placements)
+    counts.update(("victims", each.profile) for each in placements for _ in each.victims)
     history.add_tallies(cluster.pk, counts)
-    _measure(cluster, batch)
+    for attempt, placement in zip(attempts, placements, strict=True):
+        labels = placement.profile, measures.RESULTS[placement.outcome]
+        measures.observe(cluster.pk, measures.ATTEMPT, labels, attempt.seconds)
+        if placement.victims:
+            measures.observe(cluster.pk, measures.VICTIMS, (), len(placement.victims))
     if cluster.live:
-        outbox.add(cluster, [*_statuses(cluster, batch), *_evictions(cluster, batch)])
+        outbox.add(cluster, [*_statuses(cluster, cycle), *_evictions(cluster, cycle)])
 
 
-def _measure(cluster: Cluster, batch: Batch) -> None:
-    for tried in batch.tried:
-        measures.observe(
-            cluster.pk, measures.ATTEMPT, (tried.profile, measures.RESULTS[tried.outcome]), tried.seconds
-        )
-        if tried.victims:
-            measures.observe(cluster.pk, measures.VICTIMS, (), len(tried.victims))
-
-
-def _statuses(cluster: Cluster, batch: Batch) -> Iterator[outbox.PlannedWrite]:
-    changed = {each.new.key: each.new for each in batch.changes if isinstance(each.new, Pod)}
-    failed = {each.pod.key: each for each in batch.tried if not each.reservation}
-    for key, tried in failed.items():
-        nomination = changed.get(key, tried.pod).status.nominated_node_name
-        yield outbox.failure(tried.pod, tried.message, fault=tried.outcome == "error", nomination=nomination)
-        yield outbox.event(PodEvent(tried.pod, "FailedScheduling", tried.message))
-    for old, _ in batch.changes:
+def _statuses(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.PlannedWrite]:
+    changed = {each.new.key: each.new for each in cycle.changes if isinstance(each.new, Pod)}
+    failed = {
+        key: each.placement for key, each in cycle.last_attempts.items() if not each.placement.reservation
+    }
+    for key, placement in failed.items():
+        pod, message = placement.pod, placement.message
+        nomination = changed.get(key, pod).status.nominated_node_name
+        yield outbox.failure(pod, message, fault=placement.outcome == "error", nomination=nomination)
+        yield outbox.event(PodEvent(pod, "FailedScheduling", message))
+    for old, _ in cycle.changes:
         if isinstance(old, Pod) and old.status.nominated_node_name and old.key not in failed:
             pod = changed[old.key]
             if (
@@ -58,73 +61,77 @@ def _statuses(cluster: Cluster, batch: Batch) -> Iterator[outbox.PlannedWrite]:
                 yield outbox.lost_nomination(pod)
 
 
-def _evictions(cluster: Cluster, batch: Batch) -> Iterator[outbox.PlannedWrite]:
+def _evictions(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.PlannedWrite]:
     """A victim that the API server has not been asked to bind only loses its reservation."""
     stages = Reservation.Stage
     unsent = Q(stage__in=[stages.PERMIT, stages.PRE_BIND, stages.BIND, stages.REFUSED]) | Q(
         stage=stages.SEND, retries=0
     )
-    for victim, preemptor, node in batch.evictions:
+    for victim, preemptor, node in cycle.evictions:
         if (held := cluster.reservations.filter(unsent, pod=victim.key)).exists():
             outbox.refuse(held, f"preempted by {preemptor.key} before it was bound")
         else:
             yield outbox.eviction(victim, preemptor, node)
 
 
-def _attempt(cluster: Cluster, batch: Batch, tried: Tried) -> bulk.Row:
+def _attempt(
+    cluster: Cluster, cycle: SchedulingCycle, attempt: AttemptRecord, base_revision: int
+) -> bulk.Row:
+    placement = attempt.placement
     return {
         "cluster_id": cluster.pk,
-        "pod": tried.pod.key,
-        "uid": tried.pod.metadata.uid,
-        "number": tried.number,
-        "profile": tried.profile,
-        "outcome": tried.outcome,
-        "node": tried.node,
-        "message": tried.message,
-        "summary": tried.summary,
-        "revision": batch.base_revision,
-        "position": tried.position,
+        "pod": placement.pod.key,
+        "uid": placement.pod.metadata.uid,
+        "number": attempt.number,
+        "profile": placement.profile,
+        "outcome": placement.outcome,
+        "node": placement.node,
+        "message": placement.message,
+        "summary": placement.summary or empty_summary(),
+        "revision": base_revision,
+        "position": attempt.position,
         "seed": cluster.seed,
         "engine_version": ENGINE_VERSION,
-        "created_at": batch.now,
+        "created_at": cycle.now,
     }
 
 
-def _reservation(cluster: Cluster, batch: Batch, tried: Tried) -> bulk.Row:
+def _reservation(cluster: Cluster, cycle: SchedulingCycle, attempt: AttemptRecord) -> bulk.Row:
+    placement = attempt.placement
     return {
         "cluster_id": cluster.pk,
-        "pod": tried.pod.key,
-        "node": tried.node,
-        "record": tried.reservation,
-        "gang": tried.reservation.gang if tried.reservation else "",
+        "pod": placement.pod.key,
+        "node": placement.node,
+        "record": placement.reservation,
+        "gang": placement.reservation.gang if placement.reservation else "",
         "revision": cluster.revision,
-        "attempts": tried.number,
-        "rejections": tried.rejections,
-        "errors": tried.errors,
-        "stage": Reservation.Stage.PERMIT.value,
+        "attempts": attempt.number,
+        "rejections": attempt.entry.rejections,
+        "errors": attempt.entry.errors,
+        "stage": BindingStage.first(placement.waits).value,
         "retries": 0,
         "claim": "",
-        "due_at": batch.now,
+        "due_at": cycle.now,
     }
 
 
-def _preemption(cluster: Cluster, batch: Batch, tried: Tried) -> bulk.Row:
+def _preemption(cluster: Cluster, cycle: SchedulingCycle, placement: Placement) -> bulk.Row:
     return {
         "cluster_id": cluster.pk,
-        "preemptor": tried.pod.key,
-        "uid": tried.pod.metadata.uid,
-        "priority": tried.pod.priority,
-        "node": tried.node,
-        "victims": [victim.key for victim in tried.victims],
-        "report": msgspec.to_builtins(tried.preemption),
+        "preemptor": placement.pod.key,
+        "uid": placement.pod.metadata.uid,
+        "priority": placement.pod.priority,
+        "node": placement.node,
+        "victims": [victim.key for victim in placement.victims],
+        "report": msgspec.to_builtins(placement.preemption),
         "revision": cluster.revision,
-        "created_at": batch.now,
+        "created_at": cycle.now,
     }
 
 
-def _notices(tried: Tried) -> list[PodEvent]:
-    if tried.reservation:
+def _events(placement: Placement) -> list[PodEvent]:
+    if placement.reservation:
         return []
-    why = f"Preempted by pod {tried.pod.metadata.uid or tried.pod.key} on node {tried.node}"
-    preempted = [PodEvent(victim, "Preempted", why) for victim in tried.victims]
-    return [PodEvent(tried.pod, "FailedScheduling", tried.message), *preempted]
+    why = f"Preempted by pod {placement.pod.metadata.uid or placement.pod.key} on node {placement.node}"
+    preempted = [PodEvent(victim, "Preempted", why) for victim in placement.victims]
+    return [PodEvent(placement.pod, "FailedScheduling", placement.message), *preempted]

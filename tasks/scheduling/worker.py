@@ -103,7 +103,7 @@ class SchedulingWorker:
                         wake(slot.cluster_id)
                     return False
                 slot.driver = SchedulingDriver(lease)
-            more = slot.driver.cycle()
+            more = slot.driver.run_cycle()
         except (leases.LeaseLostError, Cluster.DoesNotExist):
             logger.info("Cluster %d was taken over or deleted; dropping its state", slot.cluster_id)
             slot.empty()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler_core.batch.shares import fill
 from scheduler_core.inspection.batch import batch_status
+from scheduler_core.plugins.batch.shares import fill
 from tests.support.asking import NOW
 from tests.support.builders import node, pod, priority_class
 from tests.support.jobs import Story, volcano_deployment, volcano_job, volcano_queue

@@ -4,8 +4,8 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework import queue as queue_module
-from scheduler_core.framework.queue import SchedulingQueue
 from scheduler_core.objects.kinds import from_stored
+from scheduler_core.scheduling.queue import SchedulingQueue
 from scheduler_core.state import ClusterState
 from tests.support.builders import node, pod
 

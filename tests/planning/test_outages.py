@@ -113,12 +113,12 @@ def test_the_sweep_equals_each_scenario_played_on_a_state_built_afresh(seed):
     state = running(*random_cluster(seed))
     for outage in swept(state, by="zone" if seed % 2 else "node").outages:
         failed = ClusterState(state.catalog)
-        upheaval = apply_scenario(failed, outage.scenario, now=NOW)
+        played = apply_scenario(failed, outage.scenario, now=NOW)
         fresh = ClusterState(failed.catalog)
         with make_scheduler() as scheduler:
-            recover(Simulation(QuestionContext(fresh, scheduler, NOW)), upheaval)
-        unplaced = {each.pod: each.message for each in upheaval.placements if not each.node}
-        unplaced |= {each.pod: each.reason for each in upheaval.lost + upheaval.stuck}
+            recover(Simulation(QuestionContext(fresh, scheduler, NOW)), played)
+        unplaced = {each.pod: each.message for each in played.placements if not each.node}
+        unplaced |= {each.pod: each.reason for each in played.lost + played.stuck}
         assert {each.pod: each.reason for each in outage.stranded_pods} == unplaced
-        assert outage.preempted == sum(len(each.victims) for each in upheaval.placements)
+        assert outage.preempted == sum(len(each.victims) for each in played.placements)
         assert fresh.catalog.all(PodDisruptionBudget) == recounted(fresh)

@@ -10,9 +10,7 @@ from scheduler_core.framework.filtering import nominated_overlay, run_filters, r
 from scheduler_core.framework.plugin import SKIP, Plugin, PluginError, Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import Verdicts
-from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.batch import Coscheduling
 from scheduler_core.plugins.node_ports import NodePorts
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState
@@ -48,8 +46,6 @@ def _is_per_node(plugin: Plugin) -> bool:
 
 
 def _stands_aside(plugin: Plugin, cycle: Cycle) -> bool:
-    if type(plugin) is Coscheduling:
-        return job_of(cycle.pod) is None
     return plugin in cycle.profile.pre_filter and plugin.pre_filter(cycle) is SKIP
 
 

@@ -172,7 +172,9 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
     with collector_paused():
         private, warnings = prepared(context, request.scenario)
         state = private.state
-        simulation = Simulation(replace(private, progress=unwatched), diagnose=False, preempt=False)
+        simulation = Simulation(
+            replace(private, progress=unwatched), diagnose=False, preempt=False, groups=False
+        )
         mix = _mix(simulation, request, warnings)
         warnings += pending_note(state)
         samples = [source.take() for source, _ in mix]

@@ -11,7 +11,7 @@ from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Result
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask

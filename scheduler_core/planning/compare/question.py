@@ -27,7 +27,7 @@ from scheduler_core.planning.question import (
     within,
 )
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
@@ -162,7 +162,7 @@ def _scheduler_for(contender: ComparedConfig, schedulers: SchedulerFactory) -> S
         if contender.profile not in scheduler.profiles:
             scheduler.close()
             raise refusal("profile", f"must be one of {', '.join(scheduler.profiles)}")
-        scheduler.only_profile = scheduler.profiles[contender.profile]
+        return scheduler.with_one_profile(contender.profile)
     return scheduler
 
 

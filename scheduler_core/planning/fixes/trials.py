@@ -77,11 +77,11 @@ class Trials:
     def _cluster(self, edits: Edits) -> tuple[ClusterState, list[str]]:
         if edits not in self._clusters:
             state = self._state.fork()
-            upheaval = apply_scenario(state, Scenario(steps_of(edits)), now=self.now)
+            played = apply_scenario(state, Scenario(steps_of(edits)), now=self.now)
             simulation = Simulation(QuestionContext(state, self._scheduler, self.now))
-            for daemon in upheaval.waiting(state):
+            for daemon in played.waiting(state):
                 simulation.place(daemon)
-            self._clusters[edits] = state, upheaval.added_nodes
+            self._clusters[edits] = state, played.added_nodes
         return self._clusters[edits]
 
     def _admitted(self, state: ClusterState, edits: Edits) -> Pod:

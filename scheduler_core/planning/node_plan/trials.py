@@ -12,7 +12,7 @@ from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.node_plan.search import Counts
 from scheduler_core.planning.scenarios import NodeShape, Scenario, Step, play
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
@@ -74,7 +74,6 @@ class NodeTrials:
     def run(self, shapes: Sequence[NodeShape] = (), counts: Counts = ()) -> NodeTrial:
         self.runs += 1
         self._context.progress(self.runs, 0)
-        self._context.scheduler.rewind()
         context = self._context.fork(progress=lambda *_: self._context.progress(self.runs, 0))
         simulation = Simulation(context, diagnose=False, preempt=False)
         answer = simulate(simulation, self._bundle, self.scenario(shapes, counts))

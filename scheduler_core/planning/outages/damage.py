@@ -12,8 +12,8 @@ from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.outages.domains import FailureDomain
 from scheduler_core.planning.question import Progress, Result
-from scheduler_core.planning.scenarios import Scenario, Upheaval, apply_scenario, recover
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios import Scenario, ScenarioResult, apply_scenario, recover
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.state import ClusterState
@@ -78,14 +78,13 @@ class OutageAssessor:
     def assess(self, domain: FailureDomain, progress: Progress) -> Outage:
         context = self._context.fork(progress=progress)
         fork = context.state
-        upheaval = apply_scenario(fork, domain.scenario, now=context.now)
+        played = apply_scenario(fork, domain.scenario, now=context.now)
         struck = [info.pod for name in domain.nodes for info in self._state.node_pods(name).pods]
         dipped = self._short_budgets(fork, struck)
-        self._scheduler.rewind()
-        recover(Simulation(context, diagnose=False), upheaval)
-        self.warnings |= dict.fromkeys(upheaval.warnings)
-        stranded = _stranded(upheaval)
-        displaced = {each.pod for each in upheaval.placements if each.evicted_from} | stranded.keys()
+        recover(Simulation(context, diagnose=False), played)
+        self.warnings |= dict.fromkeys(played.warnings)
+        stranded = _stranded(played)
+        displaced = {each.pod for each in played.placements if each.evicted_from} | stranded.keys()
         casualties = [pod for key in stranded if (pod := self._state.get(Pod, key))]
         broken = self._short_budgets(fork, struck + casualties) if dipped or casualties else {}
         down = self._without_replicas(casualties)
@@ -94,7 +93,7 @@ class OutageAssessor:
             domain.name,
             domain.nodes,
             displaced=len(displaced),
-            preempted=sum(len(each.victims) for each in upheaval.placements),
+            preempted=sum(len(each.victims) for each in played.placements),
             stranded=len(stranded),
             stranded_pods=list(stranded.values())[:_PODS_NAMED],
             budgets_broken=list(broken.values()),
@@ -140,10 +139,10 @@ class OutageAssessor:
         return short
 
 
-def _stranded(upheaval: Upheaval) -> dict[str, AffectedPod]:
+def _stranded(played: ScenarioResult) -> dict[str, AffectedPod]:
     unplaced = (
         AffectedPod(each.pod, each.evicted_from, each.message)
-        for each in upheaval.placements
+        for each in played.placements
         if each.evicted_from and not each.node
     )
-    return {each.pod: each for each in (*unplaced, *upheaval.lost, *upheaval.stuck)}
+    return {each.pod: each for each in (*unplaced, *played.lost, *played.stuck)}

@@ -49,7 +49,7 @@ def plan_changes(catalog: Catalog, plan: RebalanceResult, scheduler: Scheduler, 
     except ImmovableError as error:
         raise _stale(f"a pod can no longer move, as {error}") from None
     txn = CatalogTransaction(catalog, now)
-    for change in mover.journal:
+    for change in mover.cluster.changes:
         (txn.put if change.new else txn.delete)(change.subject)
     budgets.update(txn)
     return Plan(txn.changes(), [])

@@ -93,22 +93,22 @@ class Balancer:
         return refusals[likeness]
 
     def _helpful_move(self, strategy: Strategy, info: PodInfo) -> Relocation:
-        mover, mark = self._mover, len(self._mover.journal)
+        mover, mark = self._mover, len(self._mover.cluster.changes)
         relocation = mover.relocate(info.pod)
         row_of = mover.state.nodes.row_of
         ends = row_of[info.pod.spec.node_name], row_of[relocation.node]
         if ends[0] == ends[1]:
-            mover.undo(mark)
+            mover.cluster.undo(mark)
             raise ImmovableError("the scheduler would put it back on the same node")
         judges = [each for each in self._judges if each.is_rule or not strategy.is_rule]
         successor = PodInfo(relocation.successor)
         after = {each: each.strain(successor, ends[1], ends) for each in judges}
-        changes = mover.undo(mark)
+        changes = mover.cluster.undo(mark)
         before = {each: each.strain(info, ends[0], ends) for each in judges}
         landing = f"the scheduler would put it on {relocation.node}"
         if harmed := next((each for each in judges if rises(before[each], after[each])), None):
             raise ImmovableError(f"{landing}, which is worse by {harmed.name}")
         if not rises(after[strategy], before[strategy]):
             raise ImmovableError(f"{landing}, which is no better")
-        mover.make(changes)
+        mover.cluster.apply(changes)
         return relocation

@@ -14,7 +14,7 @@ from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
 from scheduler_core.planning.rebalance.policy import Policy
 from scheduler_core.planning.rebalance.protections import Protections, eviction_order
 from scheduler_core.planning.rebalance.side_effects import SideEffects
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.state import ClusterState
 
@@ -25,7 +25,9 @@ _REASON = "its node is to be emptied"
 def cordon(mover: Mover, names: list[str]) -> None:
     for node in filter(None, (mover.state.get(Node, name) for name in names)):
         taints = node.spec.taints if CORDON in node.spec.taints else (*node.spec.taints, CORDON)
-        mover.make([Change(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))])
+        mover.cluster.apply(
+            [Change(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))]
+        )
 
 
 def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
@@ -48,7 +50,7 @@ class Emptier:
         """One at a time finds the nodes. Cordoning them all first then spares pods a second move."""
         self._round(names, Limits(Policy()))
         while True:
-            self._mover.undo(0)
+            self._mover.cluster.undo(0)
             names = self.emptied
             cordon(self._mover, names)
             self._round(names, Limits(self._policy))
@@ -59,9 +61,9 @@ class Emptier:
         self.emptied, self.moves = [], []
         for done, name in enumerate(names):
             self._progress(done, len(names))
-            mark = len(self._mover.journal)
+            mark = len(self._mover.cluster.changes)
             if failure := self._empty(name, limits):
-                self._mover.undo(mark)
+                self._mover.cluster.undo(mark)
                 self.unresolved.append(UnresolvedPod(failure[0].key, name, _STRATEGY, _REASON, failure[1]))
             else:
                 self.emptied.append(name)

@@ -27,17 +27,17 @@ def moves_for(
     The pod waits in the queue, so it takes the room before the replacements come for theirs.
     """
     clearing = _Clearing(mover, pod, protections, limits or Limits(Policy()))
-    mark, best = len(mover.journal), None
+    mark, best = len(mover.cluster.changes), None
     for node in clearing.promising_nodes():
         relocations = clearing.attempt(node)
-        changes = mover.undo(mark)
+        changes = mover.cluster.undo(mark)
         if relocations and (best is None or len(relocations) < len(best[0])):
             best = relocations, changes
             if len(relocations) == 1:
                 break
     if best is None:
         return []
-    mover.make(best[1])
+    mover.cluster.apply(best[1])
     return best[0]
 
 
@@ -64,7 +64,7 @@ class _Clearing:
 
     def attempt(self, node: str) -> list[Relocation]:
         mover, movable = self._mover, self._movable(node)
-        mark = len(mover.journal)
+        mark = len(mover.cluster.changes)
         for _ in range(_RETRIES):
             leavers = self._in_the_way(node, movable)
             if not leavers or self._limits.objection(*leavers):
@@ -72,7 +72,7 @@ class _Clearing:
             relocations, stayer = self._carry_out(node, leavers)
             if stayer is None:
                 return relocations
-            mover.undo(mark)
+            mover.cluster.undo(mark)
             movable = [each for each in movable if each.shape is not PodInfo(stayer).shape]
         return []
 

@@ -13,7 +13,7 @@ from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.planning.question import refusal
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import EvictorArgs, parse_selector
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.plugins.claims import claims_of
 from scheduler_core.state.pod_info import PodInfo
 

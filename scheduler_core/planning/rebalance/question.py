@@ -170,7 +170,7 @@ def _misfit(mover: Mover, request: RebalanceRequest) -> Pod:
             raise refusal("pod", f"{key} is not pending")
         return pod
     changes = controllers.plan_apply(mover.state.catalog, request.bundle or Bundle(), now=mover.now).changes
-    mover.make(changes)
+    mover.cluster.apply(changes)
     for _, new in changes:
         if isinstance(new, Pod) and new.pending:
             return new

@@ -1,6 +1,6 @@
-"""When each controller makes a new pod, and when it deletes an old one. A placed pod counts as ready."""
+"""When each controller makes a new pod, and when it deletes an old one. A running pod counts as ready."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
 from scheduler_core.controllers.budgets import is_healthy
@@ -8,6 +8,7 @@ from scheduler_core.controllers.daemons import node_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Deployment, StatefulSet, Workload
 from scheduler_core.planning.answer import PlacementReport, RolloutReport
+from scheduler_core.state import ClusterState
 
 
 def _resolved(value: int | str | None, default: int | str, total: int, round_up: bool = True) -> int:
@@ -18,7 +19,7 @@ def _resolved(value: int | str | None, default: int | str, total: int, round_up:
 
 
 class Rollout:
-    """It makes all new pods and deletes all old ones, apart from those that it is told to hold."""
+    """One workload's update. This base creates all new pods and deletes all old ones that are not held."""
 
     def __init__(self, workload: Workload, old: list[Pod], new: list[Pod], strategy: str) -> None:
         self.workload = workload
@@ -49,8 +50,8 @@ class Rollout:
         self.unready += (pod.key for pod in pods)
         return pods
 
-    def retire(self, waiting: Container[str]) -> list[Pod]:
-        self.unready = [key for key in self.unready if key in waiting]
+    def retire(self, state: ClusterState) -> list[Pod]:
+        self.unready = [key for key in self.unready if not is_healthy(state.get(Pod, key))]
         pods = [self.old.pop(key) for key in self._to_retire()]
         self._old_ready -= sum(map(is_healthy, pods))
         self._fewest_ready = min(self._fewest_ready, self.ready)
@@ -94,11 +95,15 @@ class Rollout:
 
 
 class Recreate(Rollout):
+    """A Deployment's Recreate strategy: no new pod until every old one is gone."""
+
     def _to_create(self) -> list[str]:
         return [] if self.old else list(self.uncreated)
 
 
 class RollingDeployment(Rollout):
+    """A Deployment's RollingUpdate, within maxSurge and maxUnavailable."""
+
     def __init__(self, workload: Deployment, old: list[Pod], new: list[Pod]) -> None:
         limits = workload.spec.strategy.rolling_update
         self._surge = _resolved(limits.max_surge, "25%", len(new))
@@ -122,7 +127,7 @@ class RollingDeployment(Rollout):
 
 
 class RollingStatefulSet(Rollout):
-    """One pod at a time from the highest ordinal, each under the name of the one that it replaces."""
+    """A StatefulSet's update: one pod at a time from the highest ordinal, each under its old name."""
 
     def __init__(self, workload: StatefulSet, old: list[Pod], new: list[Pod]) -> None:
         strategy, start = workload.spec.update_strategy, workload.spec.ordinals.start
@@ -156,7 +161,7 @@ class RollingStatefulSet(Rollout):
 
 
 class RollingDaemonSet(Rollout):
-    """Node by node. With a surge the new pod comes beside the old one, otherwise after it."""
+    """A DaemonSet's update, node by node. With a surge the new pod comes beside the old one."""
 
     def __init__(self, workload: DaemonSet, old: list[Pod], new: list[Pod]) -> None:
         strategy, limits = workload.spec.update_strategy, workload.spec.update_strategy.rolling_update

@@ -13,7 +13,7 @@ from scheduler_core.planning.scenarios.model import (
     parse_scenario,
 )
 from scheduler_core.planning.scenarios.playing import play, prepared, recover
-from scheduler_core.planning.scenarios.upheaval import Upheaval
+from scheduler_core.planning.scenarios.result import ScenarioResult
 
 __all__ = [
     "AddNodes",
@@ -23,8 +23,8 @@ __all__ = [
     "Nodes",
     "Scale",
     "Scenario",
+    "ScenarioResult",
     "Step",
-    "Upheaval",
     "apply_scenario",
     "parse_scenario",
     "play",

@@ -1,6 +1,5 @@
 """Making a scenario's changes. No pod is placed here."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -19,11 +18,11 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import StatefulSet
 from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.question import Progress, refusal, some, unwatched, within
-from scheduler_core.planning.scenarios.evictions import evictable
+from scheduler_core.planning.scenarios.evictions import Drain
 from scheduler_core.planning.scenarios.lookup import chosen_nodes, existing
 from scheduler_core.planning.scenarios.model import AddNodes, Delete, Scale, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
-from scheduler_core.planning.scenarios.upheaval import Upheaval, follows_node
+from scheduler_core.planning.scenarios.result import ScenarioResult, follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.state import ClusterState
 
@@ -39,24 +38,30 @@ _STATEFUL_NOTE = (
 
 def apply_scenario(
     state: ClusterState, scenario: Scenario, *, now: datetime, progress: Progress = unwatched
-) -> Upheaval:
+) -> ScenarioResult:
     """Changes the state, which must be a private one. The pods that it displaces are left pending."""
-    changer = Changer(state, Upheaval(warnings=list(scenario.warnings)), now)
+    played = ScenarioResult(warnings=list(scenario.warnings))
+    applier = ScenarioApplier(state, played, now)
     for index, step in enumerate(scenario.changes):
         with within(f"changes[{index}].{step.verb}", "scenario"):
-            changer.make(step)
-            if len(changer.upheaval.made) > MAX_NEW_PODS:
+            applier.make(step)
+            if len(played.made) > MAX_NEW_PODS:
                 raise too_many_pods()
         if index:
             progress(0, 0)
-    changer.upheaval.blocked = [each for each in changer.upheaval.blocked if changer.still_held(each.pod)]
-    return changer.upheaval
+    # A later change may have removed a pod that a budget held back.
+    played.blocked = [
+        each for each in played.blocked if (pod := state.get(Pod, each.pod)) and pod.spec.node_name
+    ]
+    return played
 
 
-class Changer:
-    def __init__(self, state: ClusterState, upheaval: Upheaval, now: datetime) -> None:
+class ScenarioApplier:
+    """Makes a scenario's changes one by one, and records what they do to the pods."""
+
+    def __init__(self, state: ClusterState, played: ScenarioResult, now: datetime) -> None:
         self.state = state
-        self.upheaval = upheaval
+        self.played = played
         self.now = now
 
     def make(self, step: Step) -> None:
@@ -73,26 +78,16 @@ class Changer:
         elif step.delete:
             self._delete(step.delete)
 
-    def evict(self, pods: Sequence[Pod]) -> None:
-        """As many as their budgets allow. The rest join `blocked`."""
-        allowed, blocked = evictable(self.state.catalog, pods)
-        self.upheaval.blocked += blocked
-        self._remove(allowed, "it was evicted")
-
-    def still_held(self, key: str) -> Pod | None:
-        pod = self.state.get(Pod, key)
-        return pod if pod and pod.spec.node_name else None
-
     def _drain(self, nodes: list[Node]) -> None:
         for node in nodes:
             self.state.put(_tainted(replace(node, spec=replace(node.spec, unschedulable=True)), (CORDON,)))
-        held = {each.pod for each in self.upheaval.blocked}
+        held = {each.pod for each in self.played.blocked}
         pods = [pod for pod in self._pods_on(nodes) if not follows_node(pod) and pod.key not in held]
         if local := [pod.key for pod in pods if any(each.empty_dir is not None for each in pod.spec.volumes)]:
-            self.upheaval.warnings.append(
+            self.played.warnings.append(
                 f"the drain deletes the emptyDir data of {some(local)}; kubectl needs --delete-emptydir-data"
             )
-        self.evict(pods)
+        self.state.apply(Drain(self.played).evict(self.state, pods, self.now))
 
     def _fail(self, nodes: list[Node]) -> None:
         for node in nodes:
@@ -106,7 +101,7 @@ class Changer:
         self._remove(leaving, "its node failed")
         self._strand([pod for pod in staying if pod.status.condition("Ready") is not _POD_NOT_READY])
         if any((link := pod.metadata.controller) and link.kind == StatefulSet.kind for pod in leaving):
-            self.upheaval.warnings.append(_STATEFUL_NOTE)
+            self.played.warnings.append(_STATEFUL_NOTE)
 
     def _strand(self, pods: list[Pod]) -> None:
         changes = []
@@ -115,7 +110,7 @@ class Changer:
             changes.append(self.state.put(replace(pod, status=status)))
             if not follows_node(pod):
                 reason = f"it tolerates {_UNREACHABLE} for ever, so it stays on the failed node"
-                self.upheaval.stuck.append(AffectedPod(pod.key, pod.spec.node_name, reason))
+                self.played.stuck.append(AffectedPod(pod.key, pod.spec.node_name, reason))
         if changes:
             self._carry_out(controllers.settle(self.state.catalog, changes, now=self.now))
 
@@ -125,7 +120,7 @@ class Changer:
         self._apply([each for name in names for each in factory.objects(name)])
         strays = [Change(None, pod) for name in names for pod in factory.stray_daemons(name)]
         self._carry_out(Plan(strays, factory.warnings))
-        self.upheaval.added_nodes += names
+        self.played.added_nodes += names
 
     def _scale(self, scale: Scale) -> None:
         workload: Any = existing(self.state, KINDS[scale.kind], f"{scale.namespace}/{scale.name}", "name")
@@ -161,8 +156,8 @@ class Changer:
 
     def _carry_out(self, plan: Plan, fate: str | None = None) -> None:
         self.state.apply(plan.changes)
-        self.upheaval.record(plan.changes, fate)
-        self.upheaval.warnings += plan.warnings
+        self.played.record(plan.changes, fate)
+        self.played.warnings += plan.warnings
 
     def _pods_on(self, nodes: list[Node]) -> list[Pod]:
         infos = (sorted(self.state.node_pods(node.name).pods, key=lambda info: info.key) for node in nodes)

@@ -16,7 +16,7 @@ from scheduler_core.planning.caveats import caveats
 from scheduler_core.planning.fixes import advice
 from scheduler_core.planning.question import distinct, some
 from scheduler_core.planning.rollouts import Rollout, roll_out, split_rollouts, unchanged
-from scheduler_core.planning.scenarios import Scenario, Upheaval, play, recover
+from scheduler_core.planning.scenarios import Scenario, ScenarioResult, play
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState
@@ -29,15 +29,18 @@ def simulate(
 ) -> WhatIfResult:
     """The what-if itself, on the simulation's own state."""
     state, scheduler = simulation.state, simulation.scheduler
-    upheaval = play(simulation, scenario) if scenario else Upheaval()
+    played = play(simulation, scenario) if scenario else ScenarioResult()
     pods, rollouts, warnings = (
         admit(state, bundle, simulation.now, rolling=not each) if bundle else ([], [], [])
     )
     if bundle is None and not (scenario and any(s.drain or s.fail or s.scale for s in scenario.changes)):
         pods = pending_pods(state.catalog)
-    pods = [pod for pod in pods if pod.key not in upheaval.made]
+    pods = [pod for pod in pods if pod.key not in played.made]
     queue = [pod for pod in pods if pod.pending]
-    tried = roll_out(simulation, rollouts, queue) if rollouts else simulation.place_all(queue, keep=not each)
+    if rollouts:
+        tried = roll_out(simulation, rollouts, queue)
+    else:
+        tried = simulation.place_each(queue) if each else simulation.place_all(queue)
     settled = [
         PlacementReport(pod.key, "scheduled", pod.spec.node_name, _PLACED, ())
         for pod in pods
@@ -45,22 +48,22 @@ def simulate(
     ]
     by_pod = {placement.pod: placement for placement in tried}
     answer = WhatIfResult.of(
-        [*upheaval.placements, *settled, *tried],
-        upheaval.blocked,
-        upheaval.lost,
-        upheaval.stuck,
+        [*played.placements, *settled, *tried],
+        played.blocked,
+        played.lost,
+        played.stuck,
         [rollout.report(by_pod) for rollout in rollouts],
     )
     subjects = [placement.subject for placement in answer.placements if placement.subject]
     noticed = [*caveats(state, scheduler, subjects, answer.placements), *advice(state, subjects)]
     nothing = ["there is no pod to place"] if answer.ok and not (answer.placements or rollouts) else []
-    answer.warnings = distinct(upheaval.warnings, warnings, noticed, nothing)
+    answer.warnings = distinct(played.warnings, warnings, noticed, nothing)
     return answer
 
 
 def place_pending(simulation: Simulation) -> None:
     """Schedules the cluster's pending pods until no more fit, as a running scheduler would have."""
-    recover(simulation, Upheaval(made={pod.key: pod for pod in pending_pods(simulation.state.catalog)}))
+    simulation.run(pending_pods(simulation.state.catalog))
 
 
 def pending_pods(catalog: Catalog) -> list[Pod]:

@@ -56,7 +56,6 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
     """Places the pods that the scenario displaces, and then the manifests' pods."""
 
     def replay(bundle: Bundle | None, scenario: Scenario | None) -> list[PlacementReport]:
-        context.scheduler.rewind()
         with collector_paused():
             simulation = Simulation(context.fork(progress=unwatched))
             return simulate(simulation, bundle, scenario, request.each).placements

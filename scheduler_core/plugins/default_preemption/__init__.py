@@ -10,8 +10,6 @@ from scheduler_core.framework.decision import Declined, Nomination
 from scheduler_core.framework.extender import extender_preemptions, vets_preemption
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
 from scheduler_core.framework.verdicts import Verdicts, failure_message
-from scheduler_core.objects.membership import is_volcanos
-from scheduler_core.plugins.batch import Coscheduling, FairShare
 from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
 from scheduler_core.plugins.default_preemption.trials import (
@@ -56,10 +54,12 @@ class DefaultPreemption(Plugin):
             return Declined(f"preemption: not eligible due to {obstacle}.")
         try:
             trials = run_trials(cycle, verdicts)
-            if cycle.state.jobs and Coscheduling.name in cycle.profile.plugins:
-                trials = _with_whole_gangs(cycle, trials)
-            if is_volcanos(cycle.pod) and FairShare.name in cycle.profile.plugins:
-                trials = _without_protected_victims(cycle, trials)
+            for plugin in cycle.profile.evicted_with:
+                if plugin.limits_preemption(cycle.state, cycle.pod):
+                    trials = _with_whole_gangs(cycle, plugin, trials)
+            for plugin in cycle.profile.protects:
+                if plugin.limits_preemption(cycle.state, cycle.pod):
+                    trials = _without_protected_victims(cycle, plugin, trials)
             if not trials.candidates().size:
                 return _no_candidate(cycle, trials)
             if vets_preemption(cycle):
@@ -120,12 +120,12 @@ def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
     return Declined(f"preemption: {failure_message(table.size, reasons)}", clears_nomination=True)
 
 
-def _with_whole_gangs(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
+def _with_whole_gangs(cycle: Cycle, plugin: Plugin, trials: PreemptionTrials) -> PreemptionTrials:
     """Adds the rest of each gang that would fall below its minimum to the node's victims."""
     state, whole = cycle.state, PreemptionTrials(trials.records.copy())
     for row in trials.candidates().tolist():
         victims = trials.victims(row)
-        others = state.jobs.taken_with(state.catalog, (info.pod for info in victims))
+        others = plugin.evicted_with(state, [info.pod for info in victims])
         if any(pod.priority >= cycle.info.priority for pod in others):
             whole.records["result"][row] = TrialResult.SPLITS_GANG
         elif others:
@@ -134,13 +134,12 @@ def _with_whole_gangs(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrial
     return whole
 
 
-def _without_protected_victims(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
-    """Drops the nodes with a victim that its queue protects. It would win its room back, without end."""
-    state = cycle.state
+def _without_protected_victims(cycle: Cycle, plugin: Plugin, trials: PreemptionTrials) -> PreemptionTrials:
+    """Drops the nodes with a victim that the plugin protects."""
     shielded = [
         row
         for row in trials.candidates().tolist()
-        if any(state.jobs.shields(state.catalog, cycle.pod, info.pod) for info in trials.victims(row))
+        if any(plugin.protects(cycle.state, cycle.pod, info.pod) for info in trials.victims(row))
     ]
     return trials.with_result(np.array(shielded, np.int64), TrialResult.SHIELDED)
 

@@ -61,7 +61,8 @@ def test_no_device_is_overcommitted_and_no_pod_that_fits_is_refused(seed):
         )
         for n, (size, rank, count) in enumerate(requests)
     ]
-    state.expect(pods)
+    for each in pods:
+        state.put(each)
     for pod, (size, priority, count) in zip(pods, requests, strict=True):
         if ledger.pods and dice.random() < 0.25:
             del ledger.pods[key := dice.choice(sorted(ledger.pods))]
@@ -77,7 +78,6 @@ def test_no_device_is_overcommitted_and_no_pod_that_fits_is_refused(seed):
             ledger.pods[pod.key], refs[pod.key] = (size, priority, result.node, result.devices), pod.ref
         assert max(ledger.use().values(), default=0) <= 1
     restarted = ClusterState(state.catalog)
-    restarted.expect(pods)
     assert restarted.pod_counts(gpu_demand) == state.pod_counts(gpu_demand)
     usage = gpu_usage(restarted)
     assert usage == gpu_usage(state)

@@ -13,7 +13,7 @@ from scheduler_core.planning.rebalance.policy import (
     UtilizationArgs,
 )
 from scheduler_core.planning.rebalance.strategies.base import Strategy
-from scheduler_core.planning.scenarios.upheaval import follows_node
+from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.pod_info import PODS, PodInfo

@@ -19,7 +19,9 @@ def follows_node(pod: Pod) -> bool:
 
 
 @dataclass
-class Upheaval:
+class ScenarioResult:
+    """The pods that a scenario has made, displaced, lost or failed to evict."""
+
     made: dict[str, Pod] = field(default_factory=dict)
     """By key, the pods that came pending: replacements, new replicas and new nodes' daemon pods."""
     originals: dict[str, Pod] = field(default_factory=dict)

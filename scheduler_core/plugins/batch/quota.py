@@ -1,39 +1,52 @@
-"""A round of Kueue's jobs: each is admitted to its quota as a whole, and only then scheduled."""
+"""Quota: Kueue's queues. Each job is admitted to its quota as a whole, and only then scheduled."""
 
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scheduler_core.batch.flavors import Assigner, Assignment, Fit
-from scheduler_core.batch.job import Job
-from scheduler_core.batch.ledger import Ledger
-from scheduler_core.batch.placing import Placer
-from scheduler_core.batch.quota_preemption import QuotaPreemption
-from scheduler_core.batch.ruling import Ruling, refusal
-from scheduler_core.batch.tiers import UnknownLevelError
-from scheduler_core.batch.victims import add_victims, least_valued_first, pods_in
+from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
-from scheduler_core.objects.membership import JobId, admission_of, local_queue_of
+from scheduler_core.objects.membership import JobId, admission_of, job_of, local_queue_of
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector
-from scheduler_core.plugins.batch import Quota
+from scheduler_core.plugins.batch.coscheduling import GangScheduler, QueuePlugin
+from scheduler_core.plugins.batch.flavors import FlavorAssigner, FlavorAssignment, FlavorFit
+from scheduler_core.plugins.batch.job import BatchJob, JobReader
+from scheduler_core.plugins.batch.ledger import QuotaLedger
+from scheduler_core.plugins.batch.quota_preemption import QuotaPreemption
+from scheduler_core.plugins.batch.tiers import UnknownLevelError
+from scheduler_core.plugins.batch.victims import add_victims, least_valued_first, pods_in
 from scheduler_core.state.jobs import holds_quota
 
 
-class Admissions:
+class Quota(QueuePlugin):
+    """Admits the jobs in Kueue's queues to their quota, and schedules them."""
+
+    name = "Quota"
+    awaits = "a job in its cohort ends or is admitted, or a queue or flavor is created or changed"
+
+    def group_key(self, pod: Pod) -> bool | None:
+        return True if local_queue_of(pod) and job_of(pod) else None
+
+    def schedule_group(self, group: GroupCycle) -> Iterator[GroupDecision]:
+        return AdmissionRound(GangScheduler(group)).run()
+
+
+class QuotaLines:
     """The jobs that name a LocalQueue, sorted into their ClusterQueues' lines."""
 
-    def __init__(self, placer: Placer) -> None:
-        self._placer = placer
-        self.state = placer.state
+    def __init__(self, reader: JobReader) -> None:
+        self._reader = reader
+        self.state = reader.state
         self._charged = self.state.jobs.charged
-        self._ledger: Ledger | None = None
-        self._holders: list[tuple[str, Job]] | None = None
-        self.admitted: list[Job] = []
+        self._ledger: QuotaLedger | None = None
+        self._holders: list[tuple[str, BatchJob]] | None = None
+        self.admitted: list[BatchJob] = []
         """Those with pods that are admitted and still have no node."""
-        self.excluded: list[tuple[Job, str]] = []
+        self.excluded: list[tuple[BatchJob, str]] = []
         """Those that are in no line, and why."""
-        self.lines: dict[str, list[Job]] = {}
+        self.lines: dict[str, list[BatchJob]] = {}
         for job in self.jobs():
             scheduled = [pod for pod in job.pending if admission_of(pod)]
             waiting = replace(job, pending=[pod for pod in job.pending if not admission_of(pod)])
@@ -48,34 +61,36 @@ class Admissions:
         for line in self.lines.values():
             line.sort(key=lambda job: (not job.under_way, -job.terms.priority, job.seniority))
 
-    def jobs(self) -> Iterator[Job]:
+    def jobs(self) -> Iterator[BatchJob]:
         return (
-            self._placer.job(each)
+            self._reader.job(each)
             for each in self.state.jobs
             if each.active and local_queue_of(each.active[0])
         )
 
-    def queue_of(self, job: Job) -> ClusterQueue:
+    def queue_of(self, job: BatchJob) -> ClusterQueue:
         """An empty one, with no name, if there is none."""
         local = self.state.get(LocalQueue, _local_key(job)) or LocalQueue()
         return self.state.get(ClusterQueue, local.spec.cluster_queue) or ClusterQueue()
 
-    def ledger(self) -> Ledger:
+    def ledger(self) -> QuotaLedger:
         if self._ledger is None or self._charged is not self.state.jobs.charged:
             self._charged = self.state.jobs.charged
-            self._ledger, self._holders = Ledger(self.state.catalog, self._charged), None
+            self._ledger, self._holders = QuotaLedger(self.state.catalog, self._charged), None
         return self._ledger
 
-    def holders(self) -> list[tuple[str, Job]]:
+    def holders(self) -> list[tuple[str, BatchJob]]:
         """The jobs that hold quota, with their ClusterQueues' names, the least valued first."""
         self.ledger()
         if self._holders is None:
             holding = (each for each in self.state.jobs if any(map(holds_quota, each.active)))
-            jobs = sorted(map(self._placer.job, holding), key=least_valued_first)
+            jobs = sorted(map(self._reader.job, holding), key=least_valued_first)
             self._holders = [(name, job) for job in jobs if (name := self.queue_of(job).name)]
         return self._holders
 
-    def assign(self, job: Job, ledger: Ledger, passed_over: set[str] | None = None) -> Assignment:
+    def assign(
+        self, job: BatchJob, ledger: QuotaLedger, passed_over: set[str] | None = None
+    ) -> FlavorAssignment:
         fresh = [pod for pod in job.pending if not admission_of(pod)]
         queue, barred = self.queue_of(job), set(passed_over or ())
         # All of a Job's pods run in the flavors that it was admitted to.
@@ -85,9 +100,9 @@ class Admissions:
             offered = {each.name for group in queue.spec.resource_groups for each in group.flavors}
             taken = set(admission.flavors.values())
             barred |= offered - taken if taken <= offered else set()
-        return Assigner(self.state.catalog, ledger, queue).assign(fresh, barred)
+        return FlavorAssigner(self.state.catalog, ledger, queue).assign(fresh, barred)
 
-    def _objection(self, job: Job) -> str:
+    def _objection(self, job: BatchJob) -> str:
         key, queue = _local_key(job), self.queue_of(job)
         local = self.state.get(LocalQueue, key)
         if local is None:
@@ -111,27 +126,29 @@ class Admissions:
         return job.obstacle()
 
 
-def _local_key(job: Job) -> str:
+def _local_key(job: BatchJob) -> str:
     return f"{job.id.namespace}/{local_queue_of(job.members.active[0])}"
 
 
 class AdmissionRound:
-    def __init__(self, placer: Placer, ready: set[JobId]) -> None:
-        self._placer = placer
-        self._ready = ready
-        self._admissions = Admissions(placer)
-        self._lines = {name: deque(line) for name, line in self._admissions.lines.items()}
-        self._left_waiting: dict[str, list[Job]] = {name: [] for name in self._lines}
-        self._borrows: dict[JobId, tuple[Ledger, bool]] = {}
+    """One pass over Kueue's ClusterQueues, in which each ready job is admitted or told why not."""
 
-    def run(self) -> Iterator[Ruling]:
+    def __init__(self, gangs: GangScheduler) -> None:
+        self._gangs = gangs
+        self._ready = gangs.ready
+        self._admissions = QuotaLines(gangs)
+        self._lines = {name: deque(line) for name, line in self._admissions.lines.items()}
+        self._left_waiting: dict[str, list[BatchJob]] = {name: [] for name in self._lines}
+        self._borrows: dict[JobId, tuple[QuotaLedger, bool]] = {}
+
+    def run(self) -> Iterator[GroupDecision]:
         admissions = self._admissions
         for job in sorted(admissions.admitted, key=lambda job: (-job.terms.priority, job.seniority)):
             if job.id in self._ready:
-                yield from self._placer.place_job(job)
+                yield from self._gangs.place_job(job)
         for job, objection in admissions.excluded:
             if job.id in self._ready:
-                yield refusal(job.pending, Quota.name, objection)
+                yield GroupDecision.refusal(job.pending, Quota.name, objection)
         while heads := [name for name, line in self._lines.items() if line]:
             ledger = admissions.ledger()
             name = (
@@ -141,7 +158,7 @@ class AdmissionRound:
             )
             yield from self._take_turn(name, self._lines[name].popleft(), ledger)
 
-    def _rank(self, job: Job, ledger: Ledger) -> tuple[object, ...]:
+    def _rank(self, job: BatchJob, ledger: QuotaLedger) -> tuple[object, ...]:
         """A job within its own queue's quota goes before one that would borrow."""
         holder = ledger.queues[self._admissions.queue_of(job).name]
         known = self._borrows.get(job.id)
@@ -150,56 +167,64 @@ class AdmissionRound:
             known = self._borrows[job.id] = ledger, ledger.borrows(holder, usage)
         return not job.under_way, known[1], -job.terms.priority, job.seniority
 
-    def _take_turn(self, name: str, job: Job, ledger: Ledger) -> Iterator[Ruling]:
+    def _take_turn(self, name: str, job: BatchJob, ledger: QuotaLedger) -> Iterator[GroupDecision]:
         queue, ahead = self._admissions.queue_of(job), self._left_waiting[name]
         if job.id not in self._ready:
             ahead.append(job)
             return
         if ahead and queue.spec.queueing_strategy == "StrictFIFO":
-            result: Ruling | str = f"{ahead[0].terms.name} is ahead of it, and the queue is StrictFIFO"
+            result: GroupDecision | str = f"{ahead[0].terms.name} is ahead of it, and the queue is StrictFIFO"
         else:
             result = self._admit(job, queue, ledger)
         if isinstance(result, str):
             ahead.append(job)
             message = f"{job.terms.name} waits at position {len(ahead)} in ClusterQueue {name}: {result}"
-            yield refusal(job.pending, Quota.name, message)
+            yield GroupDecision.refusal(job.pending, Quota.name, message)
             return
         yield result
-        yield from self._placer.place_job(self._placer.after(job, job.pending, result)[0])
+        yield from self._gangs.place_job(self._gangs.after(job, job.pending, result)[0])
 
-    def _admit(self, job: Job, queue: ClusterQueue, ledger: Ledger) -> Ruling | str:
+    def _admit(self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger) -> GroupDecision | str:
         """A gang takes quota only where it can start, so full nodes send it on to the next flavor."""
         passed_over: set[str] = set()
         no_nodes = ""
         while True:
             assignment = self._admissions.assign(job, ledger, passed_over)
             result = (
-                self._try(job, queue, ledger, assignment) if assignment.fit is not Fit.NOT_AT_ALL else None
+                self._try(job, queue, ledger, assignment)
+                if assignment.fit is not FlavorFit.NOT_AT_ALL
+                else None
             )
-            if isinstance(result, Ruling) and (result.seated or not result.seats):
-                result.admitted = assignment.pods
+            if isinstance(result, GroupDecision) and (result.placed or not result.placements):
+                result.updates = assignment.pods
                 return result
-            no_nodes = no_nodes or (f"its quota suffices, but {result.seats[0].message}" if result else "")
-            if assignment.fit is Fit.NOT_AT_ALL or not assignment.choices:
+            no_nodes = no_nodes or (
+                f"its quota suffices, but {result.placements[0].message}" if result else ""
+            )
+            if assignment.fit is FlavorFit.NOT_AT_ALL or not assignment.choices:
                 return no_nodes or "; ".join(dict.fromkeys(self._admissions.assign(job, ledger).reasons))
             passed_over.add(assignment.choices[-1])
 
-    def _try(self, job: Job, queue: ClusterQueue, ledger: Ledger, assignment: Assignment) -> Ruling | None:
-        """None if no quota is to be had. A ruling without seats admits, and leaves the nodes for later."""
+    def _try(
+        self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger, assignment: FlavorAssignment
+    ) -> GroupDecision | None:
+        """None if no quota is to be had. A decision without placements admits, and leaves the nodes for later."""
         by_key = {pod.key: pod for pod in assignment.pods}
         job = replace(job, pending=[by_key.get(pod.key, pod) for pod in job.pending])
-        flavors = (self._placer.state.get(ResourceFlavor, line.flavor) for line in assignment.usage)
+        flavors = (self._gangs.state.get(ResourceFlavor, line.flavor) for line in assignment.usage)
         if any(flavor and flavor.spec.topology_name for flavor in flavors):
             # To a flavor with a topology, Kueue admits a job only if all of it finds nodes.
             job = replace(job, terms=replace(job.terms, minimum=job.members.done + len(job.pending)))
-        if assignment.fit is Fit.BY_PREEMPTING:
+        if assignment.fit is FlavorFit.BY_PREEMPTING:
             return self._preempt(job, queue, ledger, assignment)
-        return self._placer.step(job, job.pending) if job.short > 1 or job.terms.topology else Ruling([])
+        return (
+            self._gangs.step(job, job.pending) if job.short > 1 or job.terms.topology else GroupDecision([])
+        )
 
     def _preempt(
-        self, job: Job, queue: ClusterQueue, ledger: Ledger, assignment: Assignment
-    ) -> Ruling | None:
-        admissions, placer = self._admissions, self._placer
+        self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger, assignment: FlavorAssignment
+    ) -> GroupDecision | None:
+        admissions, gangs = self._admissions, self._gangs
         others = [(name, each) for name, each in admissions.holders() if each.id != job.id]
         preemption = QuotaPreemption(
             ledger, ledger.queues[queue.name], queue.spec.preemption, job, assignment.usage
@@ -209,12 +234,12 @@ class AdmissionRound:
             return None
         victims = pods_in(units)
         try:
-            trial = placer.attempt(job, placer.ask(job, job.pending), without=victims)
+            trial = gangs.attempt(job, gangs.request(job, job.pending), without=victims)
         except UnknownLevelError as error:
-            return refusal(job.pending, Quota.name, f"{job.terms.name} {error}")
+            return GroupDecision.refusal(job.pending, Quota.name, f"{job.terms.name} {error}")
         if not trial.succeeded:
             why = trial.failure.message if trial.failure else "no domain holds it"
-            return refusal(
+            return GroupDecision.refusal(
                 job.pending, Quota.name, f"only by evicting jobs, and even then it finds no nodes: {why}"
             )
         if all(admissions.queue_of(unit.job).name == queue.name for unit in units):
@@ -223,7 +248,7 @@ class AdmissionRound:
             rule = TieBreakRule(
                 "QuotaReclaim", f"ClusterQueue {queue.name} takes back quota that its cohort borrowed"
             )
-        ruling = add_victims(placer.state, placer.ruling(job, trial), job, victims, rule)
-        for seat in ruling.seats:
-            seat.rejected_by |= {Quota.name}
-        return ruling
+        decision = add_victims(gangs.state, gangs.decision(job, trial), job, victims, rule)
+        for placement in decision.placements:
+            placement.rejected_by |= {Quota.name}
+        return decision

@@ -3,35 +3,37 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from scheduler_core.batch.job import Job
-from scheduler_core.batch.ruling import Ruling
+from scheduler_core.framework.groups import GroupDecision
 from scheduler_core.framework.report import Candidate, PreemptionReport, TieBreakRule
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.batch.job import BatchJob
 from scheduler_core.plugins.default_preemption.diagnosis import broken_budgets, described
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 
 @dataclass
-class Unit:
+class EvictionUnit:
     """Pods that go together or not at all."""
 
-    job: Job
+    job: BatchJob
     pods: list[Pod]
 
 
-def pods_in(units: Sequence[Unit]) -> list[Pod]:
+def pods_in(units: Sequence[EvictionUnit]) -> list[Pod]:
     """A gang that goes takes its pods beyond the minimum with it, so units can overlap."""
     return list({pod.key: pod for unit in units for pod in unit.pods}.values())
 
 
-def least_valued_first(job: Job) -> tuple[int, float, int]:
+def least_valued_first(job: BatchJob) -> tuple[int, float, int]:
     """Lowest priority, then most recently started."""
     starts = [pod.status.start_time.timestamp() for pod in job.members.placed if pod.status.start_time]
     return job.terms.priority, -max(starts, default=float("inf")), -job.position
 
 
-def fewest(units: Sequence[Unit], suffices: Callable[[Sequence[Unit]], bool]) -> list[Unit] | None:
+def fewest(
+    units: Sequence[EvictionUnit], suffices: Callable[[Sequence[EvictionUnit]], bool]
+) -> list[EvictionUnit] | None:
     """Takes units in order until they suffice, then spares each that it can. None if all are too few."""
     if not units or not suffices(units):
         return None
@@ -49,10 +51,10 @@ def fewest(units: Sequence[Unit], suffices: Callable[[Sequence[Unit]], bool]) ->
 
 
 def add_victims(
-    state: ClusterState, ruling: Ruling, job: Job, victims: list[Pod], rule: TieBreakRule
-) -> Ruling:
-    """Records the victims on the ruling's first seat, with the diagnosis that every preemption has."""
-    first, infos = ruling.seated[0], [PodInfo(pod) for pod in victims]
+    state: ClusterState, decision: GroupDecision, job: BatchJob, victims: list[Pod], rule: TieBreakRule
+) -> GroupDecision:
+    """Records the victims on the decision's first placement, with the diagnosis that every preemption has."""
+    first, infos = decision.placed[0], [PodInfo(pod) for pod in victims]
     listed = described(state.catalog, infos)
     first.victims = victims
     first.preemption = PreemptionReport(
@@ -66,6 +68,6 @@ def add_victims(
         unhelpful=[],
         breaks=list(broken_budgets(state.catalog, infos)),
     )
-    for seat in ruling.seated:
-        seat.message = f"{job.terms.name} waits for evictions: {rule.message}."
-    return ruling
+    for placement in decision.placed:
+        placement.message = f"{job.terms.name} waits for evictions: {rule.message}."
+    return decision

@@ -1,54 +1,96 @@
-"""A round of Volcano's jobs. The queue furthest below its share goes next, and in it the smallest job."""
+"""FairShare: Volcano's queues. The queue furthest below its share goes next, and in it the smallest job."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from scheduler_core.batch.job import Job, task_of
-from scheduler_core.batch.placing import Placer
-from scheduler_core.batch.ruling import Ruling, Seat, refusal
-from scheduler_core.batch.shares import Shares, dominant_share
-from scheduler_core.batch.tiers import UnknownLevelError
-from scheduler_core.batch.trial import Allowance, Trial, likeness
-from scheduler_core.batch.victims import Unit, add_victims, fewest, least_valued_first, pods_in
+from scheduler_core.framework.decision import Placement
+from scheduler_core.framework.groups import GroupCycle, GroupDecision
+from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.membership import JobId, is_protected, is_volcanos
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.batch import Coscheduling, FairShare
+from scheduler_core.plugins.batch.coscheduling import Coscheduling, GangScheduler, QueuePlugin
+from scheduler_core.plugins.batch.job import BatchJob, JobReader, task_of
+from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
+from scheduler_core.plugins.batch.tiers import UnknownLevelError
+from scheduler_core.plugins.batch.trial import GangTrial, QueueAllowance, equivalence_key
+from scheduler_core.plugins.batch.victims import (
+    EvictionUnit,
+    add_victims,
+    fewest,
+    least_valued_first,
+    pods_in,
+)
+from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import Demand, demand_of
+
+
+class FairShareArgs(Args):
+    """FairShare's arguments."""
+
+    mode: Literal["auto", "proportion", "capacity"] = "auto"
+    """Which of Volcano's two plugins to follow. "auto" is capacity once any queue states `deserved`."""
+
+
+class FairShare(QueuePlugin):
+    """Schedules the jobs in Volcano's queues, each queue within its share of the cluster."""
+
+    name = QueueAllowance.plugin
+    args_type = FairShareArgs
+    args: FairShareArgs
+    awaits = "a job ends or is withdrawn, a node is added, or a queue is created or changed"
+
+    def group_key(self, pod: Pod) -> bool | None:
+        return is_volcanos(pod) or None
+
+    def schedule_group(self, group: GroupCycle) -> Iterator[GroupDecision]:
+        return FairShareRound(GangScheduler(group), self.args.mode).run()
+
+    def limits_preemption(self, state: ClusterState, preemptor: Pod) -> bool:
+        return is_volcanos(preemptor)
+
+    def protects(self, state: ClusterState, preemptor: Pod, victim: Pod) -> bool:
+        # Otherwise a victim's queue or job would win its room back, and lose it again, without end.
+        return state.jobs.shields(state.catalog, preemptor, victim)
+
 
 _WAKERS = frozenset([FairShare.name, Coscheduling.name])
 
 
-def volcano_jobs(placer: Placer) -> list[Job]:
-    return [placer.job(each) for each in placer.state.jobs if each.active and is_volcanos(each.active[0])]
+def volcano_jobs(reader: JobReader) -> list[BatchJob]:
+    return [reader.job(each) for each in reader.state.jobs if each.active and is_volcanos(each.active[0])]
 
 
-class _Turn(NamedTuple):
+class _RankedJob(NamedTuple):
+    """A job in its queue's heap."""
+
     rank: tuple[object, ...]
     id: JobId
-    job: Job
+    job: BatchJob
 
 
 class FairShareRound:
-    def __init__(self, placer: Placer, ready: set[JobId], mode: str) -> None:
-        self._placer = placer
+    """One pass over Volcano's queues, in which each ready job gets a turn."""
+
+    def __init__(self, gangs: GangScheduler, mode: str) -> None:
+        self._gangs = gangs
         self._mode = mode
-        self._ready = ready
-        jobs = volcano_jobs(placer)
-        self._shares = Shares(placer.state, jobs, mode)
+        self._ready = gangs.ready
+        jobs = volcano_jobs(gangs)
+        self._shares = QueueShares(gangs.state, jobs, mode)
         self._running = {job.id: job for job in jobs if job.members.placed}
-        self._leaving = _terminating(placer)
+        self._leaving = _terminating(gangs)
         self._in_vain: set[object] = set()
         """The kinds of job that have found no victims since anything last changed."""
-        self._lines: dict[str, list[_Turn]] = {}
+        self._lines: dict[str, list[_RankedJob]] = {}
         for job in jobs:
             if job.pending:
                 self._line_up(job)
 
-    def run(self) -> Iterator[Ruling]:
+    def run(self) -> Iterator[GroupDecision]:
         for queue in sorted(self._lines):
             if objection := self._shares.objection(queue):
                 yield from self._dismiss(queue, objection)
@@ -59,10 +101,12 @@ class FairShareRound:
             if not self._lines.get(queue):
                 self._lines.pop(queue, None)
 
-    def _line_up(self, job: Job) -> None:
-        heappush(self._lines.setdefault(job.terms.volcano_queue, []), _Turn(self._rank(job), job.id, job))
+    def _line_up(self, job: BatchJob) -> None:
+        heappush(
+            self._lines.setdefault(job.terms.volcano_queue, []), _RankedJob(self._rank(job), job.id, job)
+        )
 
-    def _rank(self, job: Job) -> tuple[object, ...]:
+    def _rank(self, job: BatchJob) -> tuple[object, ...]:
         """Priority, then gangs that are not yet whole, then dominant resource fairness, then age."""
         share = (
             0.0
@@ -75,64 +119,66 @@ class FairShareRound:
         share = self._shares.by_name.get(queue)
         return share is not None and share.queue.spec.dequeue_strategy == "fifo"
 
-    def _take_turn(self, queue: str, job: Job) -> Iterator[Ruling]:
+    def _take_turn(self, queue: str, job: BatchJob) -> Iterator[GroupDecision]:
         # Another job's turn may have evicted some of its pods.
-        job, waiting = self._placer.after(job, job.pending, Ruling([]))
+        job, waiting = self._gangs.after(job, job.pending, GroupDecision([]))
         if not waiting:
             return
-        yield (ruling := self._decide(queue, job))
-        after, waiting = self._placer.after(job, job.pending, ruling)
-        if ruling.victims:
-            jobs = volcano_jobs(self._placer)
-            self._shares = Shares(self._placer.state, jobs, self._mode)
+        yield (decision := self._decide(queue, job))
+        after, waiting = self._gangs.after(job, job.pending, decision)
+        if decision.victims:
+            jobs = volcano_jobs(self._gangs)
+            self._shares = QueueShares(self._gangs.state, jobs, self._mode)
             self._running = {each.id: each for each in jobs if each.members.placed}
-            self._leaving = _terminating(self._placer)
+            self._leaving = _terminating(self._gangs)
         else:
             self._shares.book(queue, job.members.held, -1)
             self._shares.book(queue, after.members.held, 1)
-        if ruling.seated:
+        if decision.placed:
             self._running[job.id] = after
-        if ruling.seated or after.members.held != job.members.held:
+        if decision.placed or after.members.held != job.members.held:
             self._in_vain.clear()
         if waiting:
             self._line_up(after)
-        if not ruling.seated:
+        if not decision.placed:
             yield from self._hold_up(queue, job)
 
-    def _hold_up(self, queue: str, head: Job) -> Iterator[Ruling]:
+    def _hold_up(self, queue: str, head: BatchJob) -> Iterator[GroupDecision]:
         if head.short and self._is_fifo(queue):
             yield from self._dismiss(
                 queue, f"Queue {queue} is first in, first out, and {head.terms.name} is ahead"
             )
 
-    def _dismiss(self, queue: str, message: str) -> Iterator[Ruling]:
+    def _dismiss(self, queue: str, message: str) -> Iterator[GroupDecision]:
         for _, _, job in sorted(self._lines.pop(queue)):
             if job.id in self._ready:
-                yield refusal(job.pending, FairShare.name, job.terms.missing or message)
+                yield GroupDecision.refusal(job.pending, FairShare.name, job.terms.missing or message)
 
-    def _decide(self, queue: str, job: Job) -> Ruling:
-        placer, waiting = self._placer, job.pending
-        ask = placer.ask(job, waiting)
-        own = demand_of(pod for pod in ask.pods if pod.status.nominated_node_name)
-        wanted = demand_of(ask.pods[: ask.count])
+    def _decide(self, queue: str, job: BatchJob) -> GroupDecision:
+        gangs, waiting = self._gangs, job.pending
+        request = gangs.request(job, waiting)
+        own = demand_of(pod for pod in request.pods if pod.status.nominated_node_name)
+        wanted = demand_of(request.pods[: request.count])
         entitled = self._shares.entitled(queue, wanted - own) or not wanted - own
         allowance = self._shares.allowance(queue, own)
-        ruling = placer.step(job, waiting, allowance, preempt=False)
-        if ruling.seated or job.obstacle() or placer.awaits_victims(ask.pods):
-            return ruling
+        decision = gangs.step(job, waiting, allowance, preempt=False)
+        if decision.placed or job.obstacle() or gangs.awaits_victims(request.pods):
+            return decision
         kind = _kind_of(job)
         try:
             evicting = None if kind in self._in_vain else self._evict_jobs(queue, job, own, wanted, entitled)
         except UnknownLevelError:
-            return ruling
+            return decision
         self._in_vain.add(kind)
         # Within its share, a job's priority counts against pods that are not Volcano's too.
-        ruling = evicting or (placer.step(job, waiting, allowance) if entitled else ruling)
-        for seat in ruling.seats:
-            seat.rejected_by |= {FairShare.name}
-        return ruling
+        decision = evicting or (gangs.step(job, waiting, allowance) if entitled else decision)
+        for placement in decision.placements:
+            placement.rejected_by |= {FairShare.name}
+        return decision
 
-    def _evict_jobs(self, queue: str, job: Job, own: Demand, wanted: Demand, entitled: bool) -> Ruling | None:
+    def _evict_jobs(
+        self, queue: str, job: BatchJob, own: Demand, wanted: Demand, entitled: bool
+    ) -> GroupDecision | None:
         if any(pod.spec.preemption_policy == "Never" for pod in job.pending):
             return None
         others = sorted(
@@ -157,10 +203,10 @@ class FairShareRound:
         ]
         if self._leaving and (trial := self._try_without(queue, job, own, ())).succeeded:
             message = f"{job.terms.name} waits for terminating pods to leave its nodes"
-            return Ruling(
+            return GroupDecision(
                 [
-                    Seat(each.pod, message=message, nomination=each.node, rejected_by=_WAKERS)
-                    for each in trial.seats
+                    Placement(each.pod, message=message, nomination=each.node, rejected_by=_WAKERS)
+                    for each in trial.placements
                 ]
             )
         for units, rule in options:
@@ -168,16 +214,20 @@ class FairShareRound:
                 # The job would be reclaimed at once, and its victims would win their room back for it.
                 if self._shares.provokes(queue, wanted - own - demand_of(pods_in(chosen))) and not entitled:
                     continue
-                ruling = self._placer.ruling(job, self._try_without(queue, job, own, chosen))
-                return add_victims(self._placer.state, ruling, job, pods_in(chosen), rule)
+                decision = self._gangs.decision(job, self._try_without(queue, job, own, chosen))
+                return add_victims(self._gangs.state, decision, job, pods_in(chosen), rule)
         return None
 
-    def _try_without(self, queue: str, job: Job, own: Demand, units: Sequence[Unit]) -> Trial:
+    def _try_without(
+        self, queue: str, job: BatchJob, own: Demand, units: Sequence[EvictionUnit]
+    ) -> GangTrial:
         pods = [pod.nominated_to("") for pod in job.pending]
-        ask = replace(self._placer.ask(job, pods), allowance=self._allowance_without(queue, own, units))
-        return self._placer.attempt(job, ask, without=[*pods_in(units), *self._leaving])
+        request = replace(
+            self._gangs.request(job, pods), allowance=self._allowance_without(queue, own, units)
+        )
+        return self._gangs.attempt(job, request, without=[*pods_in(units), *self._leaving])
 
-    def _allowance_without(self, queue: str, own: Demand, units: Sequence[Unit]) -> Allowance:
+    def _allowance_without(self, queue: str, own: Demand, units: Sequence[EvictionUnit]) -> QueueAllowance:
         freed: dict[str, Demand] = {}
         for name in {unit.job.terms.volcano_queue for unit in units}:
             freed[name] = demand_of(pods_in([unit for unit in units if unit.job.terms.volcano_queue == name]))
@@ -187,7 +237,9 @@ class FairShareRound:
             self._shares.book(name, demand, 1)
         return allowance
 
-    def _borrowed(self, queue: str, jobs: Sequence[Job], wanted: Demand, more: Demand) -> Iterator[Unit]:
+    def _borrowed(
+        self, queue: str, jobs: Sequence[BatchJob], wanted: Demand, more: Demand
+    ) -> Iterator[EvictionUnit]:
         """What other queues hold beyond their share, the nearest relatives' first."""
         shares = self._shares
         family = list(shares.by_name[queue].lineage())
@@ -218,20 +270,20 @@ class FairShareRound:
                 yield unit
 
 
-def _terminating(placer: Placer) -> list[Pod]:
+def _terminating(gangs: GangScheduler) -> list[Pod]:
     """Earlier victims. Their room is as good as free, and must not be won a second time."""
-    return [pod for members in placer.state.jobs for pod in members.pods if pod.terminating]
+    return [pod for members in gangs.state.jobs for pod in members.pods if pod.terminating]
 
 
-def _kind_of(job: Job) -> object:
+def _kind_of(job: BatchJob) -> object:
     """Equal for jobs that would find the same victims. One that has started is like no other."""
     terms = job.terms
-    pods = tuple((likeness(pod), task_of(pod), pod.spec.preemption_policy) for pod in job.pending)
+    pods = tuple((equivalence_key(pod), task_of(pod), pod.spec.preemption_policy) for pod in job.pending)
     needs = job.short, tuple(job.tasks_short.items()), terms.topology
     return terms.volcano_queue, terms.priority, needs, pods, job.id if job.members.done else job.id.namespace
 
 
-def _units(job: Job) -> Iterator[Unit]:
+def _units(job: BatchJob) -> Iterator[EvictionUnit]:
     """Its pods beyond the minimum one by one, the last first; then the gang as a whole."""
     placed = job.members.placed
     if any(is_protected(pod) for pod in placed):
@@ -243,6 +295,6 @@ def _units(job: Job) -> Iterator[Unit]:
         if job.terms.task_minimums
         else job.members.done - job.terms.minimum
     )
-    yield from (Unit(job, [pod]) for pod in placed[::-1][: max(spare, 0)])
+    yield from (EvictionUnit(job, [pod]) for pod in placed[::-1][: max(spare, 0)])
     if spare < len(placed):
-        yield Unit(job, placed)
+        yield EvictionUnit(job, placed)

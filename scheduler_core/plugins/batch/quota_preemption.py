@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from scheduler_core.batch.job import Job
-from scheduler_core.batch.ledger import Holder, Ledger, Usage
-from scheduler_core.batch.victims import Unit, fewest
 from scheduler_core.objects.kueue import QueuePreemption
 from scheduler_core.objects.membership import JobId
+from scheduler_core.plugins.batch.job import BatchJob
+from scheduler_core.plugins.batch.ledger import QuotaLedger, QuotaNode, Usage
+from scheduler_core.plugins.batch.victims import EvictionUnit, fewest
 from scheduler_core.state.jobs import QuotaCharge, charges_of
 
 
 class QuotaPreemption:
+    """Finds the admitted jobs to evict, so that one job fits its quota."""
+
     def __init__(
-        self, ledger: Ledger, queue: Holder, policy: QueuePreemption, job: Job, wanted: Usage
+        self, ledger: QuotaLedger, queue: QuotaNode, policy: QueuePreemption, job: BatchJob, wanted: Usage
     ) -> None:
         self._ledger = ledger
         self._queue = queue
@@ -24,7 +26,7 @@ class QuotaPreemption:
         self._scarce = {line for line, amount in wanted.items() if amount > ledger.available(queue, line)}
         self._charges: dict[JobId, Counter[QuotaCharge]] = {}
 
-    def victims(self, admitted: Iterable[tuple[str, Job]]) -> list[Unit] | None:
+    def victims(self, admitted: Iterable[tuple[str, BatchJob]]) -> list[EvictionUnit] | None:
         """`admitted` has every other job that holds quota, with its ClusterQueue, the least valued first."""
         root = list(self._queue.lineage())[-1]
         own, borrowers = [], []
@@ -44,18 +46,18 @@ class QuotaPreemption:
                 return chosen
         return None
 
-    def _unit(self, job: Job) -> Unit | None:
+    def _unit(self, job: BatchJob) -> EvictionUnit | None:
         """The job's admitted pods, if they use any of the quota that is short."""
         charged = [(pod, charges) for pod in job.members.active if (charges := charges_of(pod))]
         unit, total = (
-            Unit(job, [pod for pod, _ in charged]),
+            EvictionUnit(job, [pod for pod, _ in charged]),
             sum((each for _, each in charged), Counter[QuotaCharge]()),
         )
         self._charges[job.id] = total
         lines = {found[1] for charge in total if (found := self._ledger.line_of(charge))}
         return None if lines.isdisjoint(self._scarce) else unit
 
-    def _outranks_within_queue(self, other: Job) -> bool:
+    def _outranks_within_queue(self, other: BatchJob) -> bool:
         mine, theirs, policy = (
             self._job.terms.priority,
             other.terms.priority,
@@ -68,17 +70,17 @@ class QuotaPreemption:
         )
         return newer or (policy != "Never" and theirs < mine)
 
-    def _may_reclaim(self, other: Job) -> bool:
+    def _may_reclaim(self, other: BatchJob) -> bool:
         policy = self._policy.reclaim_within_cohort
         return policy == "Any" or (
             policy == "LowerPriority" and other.terms.priority < self._job.terms.priority
         )
 
-    def _may_borrow_from(self, other: Job) -> bool:
+    def _may_borrow_from(self, other: BatchJob) -> bool:
         threshold, priority = self._policy.borrow_within_cohort.max_priority_threshold, other.terms.priority
         return priority < self._job.terms.priority and (threshold is None or priority <= threshold)
 
-    def _while_borrowing(self, candidates: Sequence[tuple[Holder, Unit]]) -> list[Unit]:
+    def _while_borrowing(self, candidates: Sequence[tuple[QuotaNode, EvictionUnit]]) -> list[EvictionUnit]:
         """Those that go before their queue, or a cohort between it and ours, is back within its quota."""
         ours, taken, nothing_more = set(self._queue.lineage()), [], dict.fromkeys(self._scarce, 0)
         for holder, unit in candidates:
@@ -88,7 +90,7 @@ class QuotaPreemption:
         self._book(taken, 1)
         return taken
 
-    def _suffices(self, units: Sequence[Unit], may_borrow: bool) -> bool:
+    def _suffices(self, units: Sequence[EvictionUnit], may_borrow: bool) -> bool:
         self._book(units, -1)
         scarce = {line: self._wanted[line] for line in self._scarce}
         enough = self._ledger.fits(self._queue, self._wanted) and (
@@ -97,6 +99,6 @@ class QuotaPreemption:
         self._book(units, 1)
         return enough
 
-    def _book(self, units: Sequence[Unit], sign: int) -> None:
+    def _book(self, units: Sequence[EvictionUnit], sign: int) -> None:
         for unit in units:
             self._ledger.book(self._charges[unit.job.id], sign)

@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from scheduler_core.batch.ledger import Ledger, Line, Usage
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ClusterQueue, ResourceFlavor, ResourceGroup
 from scheduler_core.objects.membership import admitted
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.selectors import Requirement
+from scheduler_core.plugins.batch.ledger import FlavorResource, QuotaLedger, Usage
 from scheduler_core.state.jobs import Demand, demand_of
 from scheduler_core.state.pod_info import PODS, PodInfo
 
 
-class Fit(IntEnum):
-    """The lower the better."""
+class FlavorFit(IntEnum):
+    """How a job fits in a flavor's quota. Lower is better."""
 
     WITHIN_QUOTA = 0
     BY_BORROWING = 1
@@ -26,8 +26,10 @@ class Fit(IntEnum):
 
 
 @dataclass
-class Assignment:
-    fit: Fit = Fit.WITHIN_QUOTA
+class FlavorAssignment:
+    """The flavors chosen for a job, and the quota that it would use."""
+
+    fit: FlavorFit = FlavorFit.WITHIN_QUOTA
     usage: Usage = field(default_factory=Counter)
     pods: list[Pod] = field(default_factory=list)
     """As admitted."""
@@ -37,22 +39,24 @@ class Assignment:
     """The flavors taken from groups that offer others too."""
 
 
-class Assigner:
-    def __init__(self, catalog: Catalog, ledger: Ledger, queue: ClusterQueue) -> None:
+class FlavorAssigner:
+    """Chooses flavors in one ClusterQueue."""
+
+    def __init__(self, catalog: Catalog, ledger: QuotaLedger, queue: ClusterQueue) -> None:
         self._catalog = catalog
         self._ledger = ledger
         self._spec = queue.spec
         self._holder = ledger.queues[queue.name]
 
-    def assign(self, pods: Sequence[Pod], passed_over: Collection[str] = ()) -> Assignment:
+    def assign(self, pods: Sequence[Pod], passed_over: Collection[str] = ()) -> FlavorAssignment:
         """Like pods form a set, as Kueue's pod sets do, and share their flavors."""
         sets: dict[object, list[Pod]] = {}
         for pod in pods:
             sets.setdefault(PodInfo(pod).shape, []).append(pod)
-        result, by_key = Assignment(), dict[str, Pod]()
+        result, by_key = FlavorAssignment(), dict[str, Pod]()
         for alike in sets.values():
             flavors = self._assign_set(alike, passed_over, result)
-            if result.fit is Fit.NOT_AT_ALL:
+            if result.fit is FlavorFit.NOT_AT_ALL:
                 return result
             objects = [self._flavor(name) for name in dict.fromkeys(flavors.values())]
             by_key |= {pod.key: admitted(pod, flavors, objects) for pod in alike}
@@ -60,12 +64,12 @@ class Assigner:
         return result
 
     def _assign_set(
-        self, pods: list[Pod], passed_over: Collection[str], result: Assignment
+        self, pods: list[Pod], passed_over: Collection[str], result: FlavorAssignment
     ) -> dict[str, str]:
         demand, flavors = demand_of(pods), dict[str, str]()
         covered = {name for group in self._spec.resource_groups for name in group.covered_resources}
         if uncovered := sorted(set(demand) - covered - {PODS}):
-            result.fit = Fit.NOT_AT_ALL
+            result.fit = FlavorFit.NOT_AT_ALL
             result.reasons.append(f"it has no quota for {', '.join(uncovered)}")
             return {}
         for group in self._spec.resource_groups:
@@ -73,28 +77,34 @@ class Assigner:
             if wanted:
                 fit, flavor = self._choose(group, pods[0], wanted, passed_over, result)
                 result.fit = max(result.fit, fit)
-                result.usage.update({Line(flavor, name): amount for name, amount in wanted.items()})
+                result.usage.update({FlavorResource(flavor, name): amount for name, amount in wanted.items()})
                 result.choices += [flavor] if len(group.flavors) > 1 else []
                 flavors |= dict.fromkeys(wanted, flavor)
         return flavors
 
     def _choose(
-        self, group: ResourceGroup, pod: Pod, wanted: Demand, passed_over: Collection[str], result: Assignment
-    ) -> tuple[Fit, str]:
+        self,
+        group: ResourceGroup,
+        pod: Pod,
+        wanted: Demand,
+        passed_over: Collection[str],
+        result: FlavorAssignment,
+    ) -> tuple[FlavorFit, str]:
         fungibility = self._spec.flavor_fungibility
         stops_at = {
-            Fit.WITHIN_QUOTA: True,
-            Fit.BY_BORROWING: fungibility.when_can_borrow != "TryNextFlavor",
-            Fit.BY_PREEMPTING: fungibility.when_can_preempt != "TryNextFlavor",
+            FlavorFit.WITHIN_QUOTA: True,
+            FlavorFit.BY_BORROWING: fungibility.when_can_borrow != "TryNextFlavor",
+            FlavorFit.BY_PREEMPTING: fungibility.when_can_preempt != "TryNextFlavor",
         }
         keys = {key for each in group.flavors for key in self._flavor(each.name).spec.node_labels}
-        best = Fit.NOT_AT_ALL, ""
+        best = FlavorFit.NOT_AT_ALL, ""
         for name in (each.name for each in group.flavors if each.name not in passed_over):
             if mismatch := _mismatch(pod, self._flavor(name), keys):
                 result.reasons.append(f"flavor {name} {mismatch}")
                 continue
             lines = {
-                Line(name, each): amount + result.usage[Line(name, each)] for each, amount in wanted.items()
+                FlavorResource(name, each): amount + result.usage[FlavorResource(name, each)]
+                for each, amount in wanted.items()
             }
             fit = self._fit(lines)
             result.reasons += self._shortfalls(lines)
@@ -103,10 +113,10 @@ class Assigner:
                 break
         return best
 
-    def _fit(self, lines: dict[Line, int]) -> Fit:
+    def _fit(self, lines: dict[FlavorResource, int]) -> FlavorFit:
         ledger, holder, preemption = self._ledger, self._holder, self._spec.preemption
         if ledger.fits(holder, lines):
-            return Fit.BY_BORROWING if ledger.borrows(holder, lines) else Fit.WITHIN_QUOTA
+            return FlavorFit.BY_BORROWING if ledger.borrows(holder, lines) else FlavorFit.WITHIN_QUOTA
         may_preempt = (preemption.within_cluster_queue, preemption.reclaim_within_cohort) != (
             "Never",
             "Never",
@@ -116,9 +126,13 @@ class Assigner:
             for line, amount in lines.items()
         )
         may_borrow = preemption.borrow_within_cohort.policy != "Never"
-        return Fit.BY_PREEMPTING if may_preempt and (within_nominal or may_borrow) else Fit.NOT_AT_ALL
+        return (
+            FlavorFit.BY_PREEMPTING
+            if may_preempt and (within_nominal or may_borrow)
+            else FlavorFit.NOT_AT_ALL
+        )
 
-    def _shortfalls(self, lines: dict[Line, int]) -> Iterator[str]:
+    def _shortfalls(self, lines: dict[FlavorResource, int]) -> Iterator[str]:
         for line, amount in lines.items():
             if amount > (available := max(self._ledger.available(self._holder, line), 0)):
                 amounts = amount, available, self._ledger.used(self._holder, line), self._holder.nominal(line)

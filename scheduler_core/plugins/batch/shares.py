@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from scheduler_core.batch.job import Job
-from scheduler_core.batch.trial import Allowance
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.quantity import ResourceList, readable
 from scheduler_core.objects.requests import counted, is_extended, thousandths
 from scheduler_core.objects.volcano import DEFAULT_QUEUE, VolcanoQueue
+from scheduler_core.plugins.batch.job import BatchJob
+from scheduler_core.plugins.batch.trial import QueueAllowance
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import Demand
 from scheduler_core.state.nodes import NodeTable
@@ -40,10 +40,12 @@ def dominant_share(held: Demand, whole: Demand) -> float:
 
 
 @dataclass(eq=False)
-class Share:
+class QueueShare:
+    """What one Volcano queue holds, wants and deserves."""
+
     queue: VolcanoQueue
-    parent: "Share | None" = None
-    children: list["Share"] = field(default_factory=list)
+    parent: "QueueShare | None" = None
+    children: list["QueueShare"] = field(default_factory=list)
     held: Demand = field(default_factory=Counter)
     demand: Demand = field(default_factory=Counter)
     """Held, and waited for."""
@@ -59,20 +61,22 @@ class Share:
     def guarantee(self) -> Demand:
         return Counter(_amounts(self.queue.spec.guarantee.resource))
 
-    def lineage(self) -> Iterator["Share"]:
+    def lineage(self) -> Iterator["QueueShare"]:
         """Itself, then its ancestors."""
-        share: Share | None = self
+        share: QueueShare | None = self
         while share:
             yield share
             share = share.parent
 
 
-class Shares:
-    def __init__(self, state: ClusterState, jobs: Iterable[Job], mode: str) -> None:
+class QueueShares:
+    """The cluster, divided among the tree of Volcano's queues."""
+
+    def __init__(self, state: ClusterState, jobs: Iterable[BatchJob], mode: str) -> None:
         self.total = cluster_total(state.nodes)
         queues = {name: VolcanoQueue(ObjectMeta(name=name)) for name in (ROOT, DEFAULT_QUEUE)}
         queues |= {each.name: each for each in state.catalog.all(VolcanoQueue)}
-        self.by_name = {name: Share(queue) for name, queue in queues.items()}
+        self.by_name = {name: QueueShare(queue) for name, queue in queues.items()}
         self.root = self.by_name[ROOT]
         self._stated = {
             each for name, queue in queues.items() if name != ROOT for each in queue.spec.deserved
@@ -106,7 +110,7 @@ class Shares:
         for share in self.by_name[name].lineage() if name in self.by_name else ():
             share.held = share.held + change if sign > 0 else share.held - change
 
-    def allowance(self, name: str, own: Demand) -> Allowance:
+    def allowance(self, name: str, own: Demand) -> QueueAllowance:
         """`own` is what the asking pods hold already, by being nominated."""
         left: dict[str, int] = {}
         limits: dict[str, str] = {}
@@ -121,7 +125,7 @@ class Shares:
                     bound = "capability" if limit == share.ceiling[resource] else "fair share"
                     left[resource] = room
                     limits[resource] = f"Queue {share.name}'s {bound} of {readable(resource, limit)}"
-        return Allowance(left, limits)
+        return QueueAllowance(left, limits)
 
     def entitled(self, name: str, more: Demand) -> bool:
         """Whether the queue would still be within what it deserves."""
@@ -130,7 +134,7 @@ class Shares:
         wanted = [each for each in resources if each != PODS and more[each]]
         return bool(wanted) and all(share.held[each] + more[each] <= share.deserved[each] for each in wanted)
 
-    def owes(self, holder: Share, resources: Collection[str], claimant: str, more: Demand) -> bool:
+    def owes(self, holder: QueueShare, resources: Collection[str], claimant: str, more: Demand) -> bool:
         """Whether a queue must give up pods that hold `resources`, to one that is entitled to `more`."""
         over = [each for each in resources if each != PODS and holder.held[each] > holder.deserved[each]]
         if not (self.lends and holder.queue.spec.deserved):
@@ -164,20 +168,20 @@ class Shares:
         shares = [self._fullness(each) for each in share.lineage()]
         return -share.queue.spec.priority, *reversed(shares[:-1])
 
-    def _fullness(self, share: Share) -> float:
+    def _fullness(self, share: QueueShare) -> float:
         stated = Counter({name: share.held[name] for name in share.deserved if share.deserved[name]})
         # A queue that deserves nothing runs on what the others leave.
         return (
             dominant_share(stated, share.deserved) if stated else 1.0 + dominant_share(share.held, self.total)
         )
 
-    def _link(self, share: Share) -> None:
+    def _link(self, share: QueueShare) -> None:
         parent = self.by_name.get(share.queue.spec.parent or ROOT)
         if share is not self.root and parent and share not in parent.lineage():
             share.parent = parent
             parent.children.append(share)
 
-    def _divide(self, parent: Share) -> None:
+    def _divide(self, parent: QueueShare) -> None:
         children = parent.children
         guarantees = [each.guarantee for each in children]
         reserved = sum(guarantees, Counter[str]())

@@ -1,7 +1,7 @@
 """The scheduling queue: active, backoff, unschedulable and gated pods. Time is an argument."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
@@ -14,17 +14,17 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 
-Place = Literal["active", "backoff", "unschedulable", "gated"]
+SubQueue = Literal["active", "backoff", "unschedulable", "gated"]
 
 MAX_UNSCHEDULABLE = timedelta(minutes=5)
 FLUSH_SECONDS = 30
 MAX_HINTS = 50_000
-"""When a group of pods would need more hints than this for one run of changes, it is retried unasked."""
+"""When a group of pods would need more hints than this for one run of changes, it is retried without asking."""
 
 _STEPS_PER_REVISION = 2**24
 
 
-class Rules(Protocol):
+class QueueRules(Protocol):
     """The part of a Scheduler that a queue needs."""
 
     @property
@@ -32,6 +32,7 @@ class Rules(Protocol):
     @property
     def max_backoff_seconds(self) -> float: ...
     def gate(self, pod: Pod) -> str | None: ...
+    def group_of(self, pod: Pod) -> tuple[str, Hashable] | None: ...
     def sort_key(self, pod: Pod, position: int) -> tuple[Any, ...]: ...
     def rearrange(
         self, state: ClusterState, waiting: Callable[[], Iterable[tuple[Pod, int]]]
@@ -54,10 +55,12 @@ def arrives(change: Change) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class QueuedPod:
+    """A pending pod, with its place in the queue and the record of its failed attempts."""
+
     pod: Pod
     position: int
-    place: Place = "active"
+    queue: SubQueue = "active"
     attempts: int = 0
     rejections: int = 0
     errors: int = 0
@@ -66,44 +69,48 @@ class Entry:
     backoff_until: datetime | None = None
     rejected_by: frozenset[str] = frozenset()
     message: str = ""
+    group: tuple[str, Hashable] | None = None
+    """Set for a pod that a plugin schedules together with others."""
+    filed: bool = False
+    """False while it is popped."""
 
     def note_failure(
-        self, rules: Rules, now: datetime, message: str, rejected_by: frozenset[str] | None
+        self, rules: QueueRules, now: datetime, message: str, rejected_by: frozenset[str] | None
     ) -> None:
         """Counts a failed attempt: a rejection, or with None a fault."""
         self.attempts += 1
         self.errors = self.errors + 1 if rejected_by is None else 0
         self.rejections += rejected_by is not None
-        self.place = "backoff" if rejected_by is None else "unschedulable"
+        self.queue = "backoff" if rejected_by is None else "unschedulable"
         self.failed_at, self.message, self.rejected_by = now, message, rejected_by or frozenset()
         ends = now + backoff(rules, self.errors or self.rejections)
         # Whole seconds, as upstream counts them: pods that failed together come back together.
         self.backoff_until = ends.replace(microsecond=0) + timedelta(seconds=1)
 
 
-def backoff(rules: Rules, failures: int) -> timedelta:
+def backoff(rules: QueueRules, failures: int) -> timedelta:
     doubled = rules.initial_backoff_seconds * 2 ** min(failures - 1, 32)
     return timedelta(seconds=min(doubled, rules.max_backoff_seconds, 10**8))
 
 
 class _Heap:
-    """Entries by rank. A removed one stays in the list until it surfaces or the list is rebuilt."""
+    """Queued pods by rank. A removed one stays in the list until it surfaces or the list is rebuilt."""
 
     def __init__(self) -> None:
-        self._items: list[tuple[Any, int, Entry]] = []
-        self._tickets: dict[Entry, int] = {}
+        self._items: list[tuple[Any, int, QueuedPod]] = []
+        self._tickets: dict[QueuedPod, int] = {}
         self._counter = count()
 
-    def push(self, entry: Entry, rank: Any) -> None:
+    def push(self, entry: QueuedPod, rank: Any) -> None:
         ticket = self._tickets[entry] = next(self._counter)
         heapq.heappush(self._items, (rank, ticket, entry))
         if len(self._items) > 2 * len(self._tickets) + 64:
             self._items = sorted(item for item in self._items if self._tickets.get(item[2]) == item[1])
 
-    def discard(self, entry: Entry) -> None:
+    def discard(self, entry: QueuedPod) -> None:
         self._tickets.pop(entry, None)
 
-    def head(self) -> tuple[Any, Entry] | None:
+    def head(self) -> tuple[Any, QueuedPod] | None:
         while self._items:
             rank, ticket, entry = self._items[0]
             if self._tickets.get(entry) == ticket:
@@ -112,21 +119,21 @@ class _Heap:
         return None
 
 
-_Alike: TypeAlias = dict[Entry, None]
+_Alike: TypeAlias = dict[QueuedPod, None]
 
 
-class _Pool:
+class _UnschedulablePods:
     """Unschedulable pods by the plugins that rejected them, then by shape: one hint answers for replicas."""
 
     def __init__(self) -> None:
         self._groups: dict[frozenset[str], dict[bytes, _Alike]] = {}
-        self._filed: dict[Entry, tuple[frozenset[str], bytes]] = {}
+        self._filed: dict[QueuedPod, tuple[frozenset[str], bytes]] = {}
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: QueuedPod) -> None:
         plugins, shape = self._filed[entry] = entry.rejected_by, _shape(entry.pod)
         self._groups.setdefault(plugins, {}).setdefault(shape, {})[entry] = None
 
-    def discard(self, entry: Entry) -> None:
+    def discard(self, entry: QueuedPod) -> None:
         if entry in self._filed:
             plugins, shape = self._filed.pop(entry)
             shapes = self._groups[plugins]
@@ -136,8 +143,8 @@ class _Pool:
             if not shapes:
                 del self._groups[plugins]
 
-    def helped_by(self, rules: Rules, state: ClusterState, changes: Sequence[Change]) -> list[Entry]:
-        helped: list[Entry] = []
+    def helped_by(self, rules: QueueRules, state: ClusterState, changes: Sequence[Change]) -> list[QueuedPod]:
+        helped: list[QueuedPod] = []
         events = [event for change in changes for event in _events(change)] if self._groups else []
         for plugins, shapes in self._groups.items():
             heard = [each for each in events if _listens(rules, plugins, each[0])]
@@ -185,7 +192,7 @@ def _node_of(pod: object) -> str:
     return pod.spec.node_name if isinstance(pod, Pod) and not pod.finished else ""
 
 
-def _listens(rules: Rules, plugins: frozenset[str], change: Change) -> bool:
+def _listens(rules: QueueRules, plugins: frozenset[str], change: Change) -> bool:
     # No plugin rejects a pod when there are no nodes, or when no profile has its scheduler's name.
     return rules.listens(plugins, change) if plugins else change.old is None and isinstance(change.new, Node)
 
@@ -193,41 +200,55 @@ def _listens(rules: Rules, plugins: frozenset[str], change: Change) -> bool:
 class SchedulingQueue:
     """Every pending pod of one cluster. A popped pod stays known until it is `remove`d or put back."""
 
-    def __init__(self, rules: Rules, serves: Callable[[str], bool] = lambda _: True) -> None:
-        """`serves` tells by a pod's schedulerName whether it belongs here."""
+    def __init__(self, rules: QueueRules, serves: Callable[[Pod], bool] = lambda _: True) -> None:
+        """`serves` tells whether a pod belongs here."""
         self._rules = rules
         self._serves = serves
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, QueuedPod] = {}
         self._active, self._backoff, self._early, self._overdue = _Heap(), _Heap(), _Heap(), _Heap()
-        self._pool = _Pool()
+        self._pool = _UnschedulablePods()
+        self._groups: dict[Hashable, dict[str, QueuedPod]] = {}
         self._last_position = 0
-        self._changed: dict[Entry, None] = {}
+        self._changed: dict[QueuedPod, None] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> QueuedPod | None:
         return self._entries.get(key)
 
-    def add(self, entry: Entry) -> None:
-        """Files a new or restored entry under its own place, unless PreEnqueue says otherwise."""
+    def __iter__(self) -> Iterator[QueuedPod]:
+        return iter(self._entries.values())
+
+    def keys_in_order(self) -> list[str]:
+        """All pods' keys, in the order in which they would be popped if all were active."""
+        entries, sort_key = self._entries, self._rules.sort_key
+        return sorted(entries, key=lambda key: sort_key(entries[key].pod, entries[key].position))
+
+    def members(self, group: Hashable) -> dict[str, QueuedPod]:
+        """A group's pods by key, in whichever sub-queue they are."""
+        return self._groups.get(group, {})
+
+    def add(self, entry: QueuedPod) -> None:
+        """Files a new or restored entry in its own sub-queue, unless PreEnqueue says otherwise."""
         self.remove(entry.pod.key)
-        if not self._serves(entry.pod.spec.scheduler_name):
+        if not self._serves(entry.pod):
             return
         self._entries[entry.pod.key] = entry
         self._last_position = max(self._last_position, entry.position)
-        self._admit(entry, "active" if entry.place == "gated" else entry.place)
+        self._admit(entry, "active" if entry.queue == "gated" else entry.queue)
 
     def remove(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
             self._unfile(entry)
+            self._regroup(entry, None)
             self._changed.pop(entry, None)
 
     def rearrange(self, state: ClusterState) -> None:
         """Lets plugins trade the positions of active pods. Call it while no pod is popped."""
         moved = self._rules.rearrange(
             state,
-            lambda: ((each.pod, each.position) for each in self._entries.values() if each.place == "active"),
+            lambda: ((each.pod, each.position) for each in self._entries.values() if each.queue == "active"),
         )
         for key, position in moved.items():
             entry = self._entries[key]
@@ -235,7 +256,7 @@ class SchedulingQueue:
             self._changed[entry] = None
             self._file(entry)
 
-    def pop(self) -> Entry | None:
+    def pop(self) -> QueuedPod | None:
         """The next pod to try. When none is active, a rejected pod need not sit out its backoff."""
         head = self._active.head() or self._early.head()
         if head is None:
@@ -243,18 +264,22 @@ class SchedulingQueue:
         self._unfile(head[1])
         return head[1]
 
-    def take(self, entry: Entry) -> None:
-        """Pops a given pod, out of turn: a job's pods are tried together."""
+    def take(self, entry: QueuedPod) -> None:
+        """Pops a given pod, out of turn: a group's pods are tried together."""
         self._unfile(entry)
 
-    def put_back(self, entry: Entry) -> None:
+    def put_back(self, entry: QueuedPod) -> None:
         """Returns a popped pod as if it had not been tried."""
         self._file(entry)
 
-    def fail(self, key: str, now: datetime, message: str, rejected_by: frozenset[str] | None) -> None:
+    def fail(
+        self, key: str, now: datetime, message: str, rejected_by: frozenset[str] | None, attempt: int = 0
+    ) -> None:
         """Returns a popped pod after a rejection, or with None a fault, behind those yet to be tried."""
-        entry = self._entries[key]
+        if (entry := self._entries.get(key)) is None:
+            return
         self._unfile(entry)
+        entry.attempts = max(entry.attempts, attempt - 1)
         entry.note_failure(self._rules, now, message, rejected_by)
         entry.position = self._last_position = self._last_position + 1
         self._changed[entry] = None
@@ -275,7 +300,7 @@ class SchedulingQueue:
                 continue
             if arrives(change):
                 self.add(
-                    Entry(
+                    QueuedPod(
                         pod, position_of(revision, step), "gated" if pod.spec.scheduling_gates else "active"
                     )
                 )
@@ -292,7 +317,7 @@ class SchedulingQueue:
             while (head := heap.head()) and head[0] <= now:
                 self._requeue(head[1], now)
 
-    def reconfigure(self, rules: Rules) -> None:
+    def reconfigure(self, rules: QueueRules) -> None:
         """Under new rules any pod may fit, and the order may differ."""
         self._rules = rules
         self._active, self._early = _Heap(), _Heap()  # Ranks under different rules may not compare.
@@ -300,58 +325,78 @@ class SchedulingQueue:
             self._unfile(entry)
             self._admit(entry, "active")
 
-    def due_at(self, now: datetime) -> datetime | None:
-        """When there is next a pod to try, if nothing changes."""
-        if self._active.head() or self._early.head():
-            return now
-        return min(
-            (head[0] for heap in (self._backoff, self._overdue) if (head := heap.head())), default=None
-        )
+    def has_ready(self) -> bool:
+        """Whether `pop` would give a pod."""
+        return bool(self._active.head() or self._early.head())
 
-    def take_changed(self) -> list[Entry]:
+    def next_retry_at(self) -> datetime | None:
+        """When `flush` will next move a pod."""
+        heads = (heap.head() for heap in (self._backoff, self._overdue))
+        return min((head[0] for head in heads if head), default=None)
+
+    def take_changed(self) -> list[QueuedPod]:
         """The entries that differ from how they were added, or from the last call: what there is to store."""
         changed, self._changed = list(self._changed), {}
         return changed
 
-    def _update(self, entry: Entry, pod: Pod, now: datetime) -> None:
+    def _update(self, entry: QueuedPod, pod: Pod, now: datetime) -> None:
         old, entry.pod = entry.pod, pod
         if (old.spec, old.metadata) != (pod.spec, pod.metadata):
             self._requeue(entry, now)
-        elif entry.place == "unschedulable":
+        elif entry.filed and entry.queue == "unschedulable":
             self._pool.discard(entry)
             self._pool.add(entry)
 
-    def _requeue(self, entry: Entry, now: datetime) -> None:
+    def _requeue(self, entry: QueuedPod, now: datetime) -> None:
         self._unfile(entry)
-        blameless = entry.place == "unschedulable" and not entry.rejected_by
+        blameless = entry.queue == "unschedulable" and not entry.rejected_by
         backing_off = entry.backoff_until is not None and entry.backoff_until > now and not blameless
         self._admit(entry, "backoff" if backing_off else "active")
 
-    def _admit(self, entry: Entry, place: Place) -> None:
-        was = entry.place, entry.message
+    def _regroup(self, entry: QueuedPod, group: tuple[str, Hashable] | None) -> None:
+        if group == entry.group:
+            return
+        if entry.group:
+            del self._groups[entry.group][entry.pod.key]
+            if not self._groups[entry.group]:
+                del self._groups[entry.group]
+        entry.group = group
+        if group:
+            self._groups.setdefault(group, {})[entry.pod.key] = entry
+
+    def _admit(self, entry: QueuedPod, queue: SubQueue) -> None:
+        self._regroup(entry, self._rules.group_of(entry.pod))
+        was = entry.queue, entry.message
         if (gate := self._rules.gate(entry.pod)) is not None:
-            entry.place, entry.message = "gated", gate
+            entry.queue, entry.message = "gated", gate
         else:
-            entry.place, entry.message = place, "" if entry.place == "gated" else entry.message
-        if (entry.place, entry.message) != was:
+            entry.queue, entry.message = queue, "" if entry.queue == "gated" else entry.message
+        if (entry.queue, entry.message) != was:
             self._changed[entry] = None
         self._file(entry)
 
-    def _file(self, entry: Entry) -> None:
-        if entry.place == "active":
+    def _file(self, entry: QueuedPod) -> None:
+        entry.filed = True
+        if entry.queue == "active":
             self._active.push(entry, self._rules.sort_key(entry.pod, entry.position))
-        elif entry.place == "backoff":
+        elif entry.queue == "backoff":
             self._backoff.push(entry, entry.backoff_until)
             if entry.rejected_by:
                 rank = entry.backoff_until, self._rules.sort_key(entry.pod, entry.position)
                 self._early.push(entry, rank)
-        elif entry.place == "unschedulable" and entry.failed_at:
+        elif entry.queue == "unschedulable" and entry.failed_at:
             self._pool.add(entry)
             overdue = entry.failed_at.replace(microsecond=0) + MAX_UNSCHEDULABLE
             self._overdue.push(
                 entry, overdue + timedelta(seconds=FLUSH_SECONDS - overdue.second % FLUSH_SECONDS)
             )
 
-    def _unfile(self, entry: Entry) -> None:
-        for shelf in (self._active, self._backoff, self._early, self._overdue, self._pool):
-            shelf.discard(entry)
+    def _unfile(self, entry: QueuedPod) -> None:
+        if not entry.filed:
+            return
+        entry.filed = False
+        if entry.queue == "active":
+            self._active.discard(entry)
+        else:
+            for each in (self._backoff, self._early, self._overdue, self._pool):
+                each.discard(entry)

@@ -1,12 +1,15 @@
-"""A job as it stands: its terms, its pods, and how many more it needs."""
+"""Gangs and queued jobs, read from the cluster's state."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.gangs import JobTerms
 from scheduler_core.objects.membership import VOLCANO_TASK, JobId
 from scheduler_core.objects.pod import Pod
+from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import JobPods
 
 
@@ -15,7 +18,9 @@ def task_of(pod: Pod) -> str:
 
 
 @dataclass
-class Job:
+class BatchJob:
+    """A gang or a queued job as it stands: its terms, its pods, and how many more it needs."""
+
     members: JobPods
     terms: JobTerms
     pending: list[Pod]
@@ -58,3 +63,18 @@ class Job:
         for task, count in (self.tasks_short - at_hand).items():
             return f"{name} needs {count} more of its {task} pods"
         return ""
+
+
+class JobReader:
+    """Makes BatchJobs from a state. `pods` gives the order in which pending pods arrived."""
+
+    def __init__(self, state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod] = ()) -> None:
+        self.state = state
+        self.scheduler = scheduler
+        self._positions = {pod.key: position for position, pod in enumerate(pods)}
+
+    def job(self, members: JobPods) -> BatchJob:
+        pending = [pod for pod in members.pending if self.scheduler.gate(pod) is None]
+        pending.sort(key=lambda pod: self._positions.get(pod.key, -1))
+        position = self._positions.get(pending[0].key, -1) if pending else -1
+        return BatchJob(members, members.terms(self.state.catalog), pending, position)

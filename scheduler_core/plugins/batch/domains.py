@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.batch.tiers import Level
-from scheduler_core.batch.trial import likeness
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.filtering import evaluate_filter, run_pre_filters
 from scheduler_core.framework.plugin import PluginError, Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.batch.tiers import TopologyLevel
+from scheduler_core.plugins.batch.trial import equivalence_key
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -21,21 +21,23 @@ from scheduler_core.state.view import NodeView
 _PLENTY = 2**31
 
 
-class Place(NamedTuple):
+class NodeDomain(NamedTuple):
+    """Nodes in which a gang is tried, such as a rack."""
+
     name: str
     nodes: Mask
 
 
-class Room:
+class GangCapacity:
     """An upper bound, per node, on how many pods of each of a gang's shapes it could take.
 
-    It is exact for like pods that ask only for resources and kinds of node.
+    It is exact for like pods that request only for resources and kinds of node.
     """
 
     def __init__(self, state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod], emptied: bool) -> None:
         alike: dict[object, list[Pod]] = {}
         for pod in pods:
-            alike.setdefault(likeness(pod.nominated_to("")), []).append(pod)
+            alike.setdefault(equivalence_key(pod.nominated_to("")), []).append(pod)
         self._copies = np.array([_copies(state, scheduler, each[0], emptied) for each in alike.values()])
         self._counts = np.array([len(each) for each in alike.values()])
 
@@ -81,16 +83,18 @@ def _one_per_node(cycle: Cycle) -> bool:
     )
 
 
-class Search:
-    """`levels` go from tightest to widest. `taken` are the rows of the gang's placed pods."""
+class DomainSearch:
+    """Lists the domains to try for a gang."""
 
-    def __init__(self, levels: Sequence[Level], room: Room, taken: set[int], node_count: int) -> None:
+    def __init__(
+        self, levels: Sequence[TopologyLevel], room: GangCapacity, taken: set[int], node_count: int
+    ) -> None:
         self._levels = levels
         self._room = room
         self._taken = taken
         self._node_count = node_count
 
-    def whole_domains(self, count: int) -> Iterator[tuple[int, Place]]:
+    def whole_domains(self, count: int) -> Iterator[tuple[int, NodeDomain]]:
         """Single domains that might hold `count` pods, with their level: lowest tier first, then tightest."""
         for depth, level in enumerate(self._levels):
             able = [
@@ -101,30 +105,30 @@ class Search:
             for _, name in sorted(able):
                 yield from ((depth, each) for each in self._within(name, level.domains[name], depth, count))
 
-    def fewest_domains(self, count: int) -> Iterator[Place]:
+    def fewest_domains(self, count: int) -> Iterator[NodeDomain]:
         """For a gang that no single domain holds. The last is the whole cluster."""
         everything = np.arange(self._node_count)
         if self._levels:
             widest = self._levels[-1].domains
             roomiest = sorted(widest.values(), key=lambda rows: -self._room.in_nodes(rows))
-            yield Place("", self._mask(self._packed(everything, len(self._levels), count)))
+            yield NodeDomain("", self._mask(self._packed(everything, len(self._levels), count)))
             # The bound can flatter a domain, so more are added until a trial succeeds.
             for number in range(2, len(roomiest) + 1):
                 if self._room.could_hold(rows := np.concatenate(roomiest[:number]), count):
-                    yield Place("", self._mask(rows))
-        yield Place("", self._mask(everything))
+                    yield NodeDomain("", self._mask(rows))
+        yield NodeDomain("", self._mask(everything))
 
-    def roomiest(self) -> Place | None:
+    def roomiest(self) -> NodeDomain | None:
         level = self._levels[-1]
         open_ = [name for name, rows in level.domains.items() if self._holds_the_placed(rows)]
         name = max(open_, key=lambda each: self._room.in_nodes(level.domains[each]), default=None)
-        return None if name is None else Place(name, self._mask(level.domains[name]))
+        return None if name is None else NodeDomain(name, self._mask(level.domains[name]))
 
-    def _within(self, name: str, rows: Ints, depth: int, count: int) -> Iterator[Place]:
+    def _within(self, name: str, rows: Ints, depth: int, count: int) -> Iterator[NodeDomain]:
         packed = self._packed(rows, depth, count)
         if len(packed) < len(rows):
-            yield Place(name, self._mask(packed))
-        yield Place(name, self._mask(rows))
+            yield NodeDomain(name, self._mask(packed))
+        yield NodeDomain(name, self._mask(rows))
 
     def _packed(self, rows: Ints, depth: int, count: float) -> Ints:
         """The fewest domains below `depth` that hold the pods: the roomiest, the last the tightest."""

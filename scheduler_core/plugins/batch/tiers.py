@@ -10,17 +10,19 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 
 
-class Level(NamedTuple):
+class TopologyLevel(NamedTuple):
+    """One level of the network, such as racks, with its domains."""
+
     name: str
     domains: dict[str, Ints]
     """Each domain's rows."""
 
 
 class UnknownLevelError(Exception):
-    pass
+    """A gang asks for a topology level that the cluster does not have."""
 
 
-def levels_for(state: ClusterState, wish: TopologyRequest) -> list[Level]:
+def levels_for(state: ClusterState, wish: TopologyRequest) -> list[TopologyLevel]:
     """Tightest first. For a required wish they end at the widest that it allows."""
     tiers = _tiers_naming(state, wish.level) if isinstance(wish.level, str) else _numbered_tiers(state)
     if wish.required and isinstance(wish.level, str):
@@ -31,7 +33,7 @@ def levels_for(state: ClusterState, wish: TopologyRequest) -> list[Level]:
     if wish.required and not tiers:
         level = f" at level {wish.level}" if wish.level is not None else ""
         raise UnknownLevelError(f"must be in one topology domain, and the cluster has none{level}")
-    return [Level(tier.name, dict(tier.domains)) for tier in tiers]
+    return [TopologyLevel(tier.name, dict(tier.domains)) for tier in tiers]
 
 
 def knows_level(state: ClusterState, name: str) -> bool:

@@ -1,0 +1,1 @@
+"""Coscheduling, FairShare and Quota: the plugins that schedule gangs, Volcano's queues and Kueue's."""

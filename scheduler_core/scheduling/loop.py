@@ -1,0 +1,164 @@
+"""The scheduler loop: changes and the time go in, and attempts and further changes come out."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+
+from scheduler_core.framework.decision import Placement
+from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.binding import Binding, BindingCycle, binding_units, join_unbound_gangs
+from scheduler_core.scheduling.controllers import Controller
+from scheduler_core.scheduling.cycle import SchedulingCycle
+from scheduler_core.scheduling.placement import (
+    LoopHooks,
+    LoopSettings,
+    Mode,
+    PlacementContext,
+    run_controller,
+    settle,
+)
+from scheduler_core.scheduling.queue import SchedulingQueue
+from scheduler_core.state import ClusterState
+
+
+class SchedulerLoop:
+    """Schedules one cluster. A driver calls `step` whenever something changes, and at `due_at`.
+
+    A driver whose commit can fail calls the parts of a step itself: `observe`, `plan`, then `accept` or `discard`.
+    """
+
+    def __init__(
+        self,
+        state: ClusterState,
+        scheduler: Scheduler,
+        settings: LoopSettings,
+        now: datetime,
+        *,
+        controllers: Sequence[Controller] = (),
+        hooks: LoopHooks | None = None,
+        serves: Callable[[Pod], bool] = lambda _: True,
+    ) -> None:
+        """The queue starts empty. A pending pod joins it when a change brings it, if the loop `serves` it."""
+        self.state = state
+        self.scheduler = scheduler
+        self.queue = SchedulingQueue(scheduler, serves)
+        self._settings = settings
+        self._controllers = controllers
+        self._hooks = hooks or LoopHooks()
+        self._obstacle = ""
+        self._revision = 0
+        self._unsettled: list[Change] = []
+        self._bindings: list[Binding] = []
+        """The reservations that wait in a question. In the service, binding workers take them."""
+        for controller in controllers:
+            controller.observe((), now)
+
+    def step(self, changes: Sequence[Change], now: datetime) -> SchedulingCycle:
+        """Takes changes that the state holds already, and does what is due."""
+        self.observe(changes, now, self._revision + 1)
+        cycle = self.plan(now)
+        self.accept(cycle, self._revision + 1)
+        return cycle
+
+    def due_at(self, now: datetime) -> datetime | None:
+        """When there is next work if nothing changes. A question retries no pod just because time has passed."""
+        if self.queue.has_ready() or self._unsettled:
+            return now
+        times = [each.due_at() for each in self._controllers] + [each.due_at for each in self._bindings]
+        if self._settings.mode is not Mode.QUESTION:
+            times.append(self.queue.next_retry_at())
+        return min(filter(None, times), default=None)
+
+    def reconfigure(self, scheduler: Scheduler, obstacle: str = "") -> None:
+        """With an `obstacle`, such as a config that cannot be used, every attempt fails with that message."""
+        if scheduler is not self.scheduler:
+            self.queue.reconfigure(scheduler)
+        self.scheduler, self._obstacle = scheduler, obstacle
+
+    def observe(
+        self, changes: Sequence[Change], now: datetime, revision: int, *, settled: bool = True
+    ) -> None:
+        """Follows changes made outside. Unless they are `settled`, the next cycle has the controllers react."""
+        self._revision = revision
+        self.queue.observe(self.state, changes, now, revision)
+        self._notify(changes, now)
+        if not settled:
+            self._unsettled += changes
+
+    def plan(self, now: datetime) -> SchedulingCycle:
+        """Runs one cycle on the state. The queue hears nothing of it until it is accepted."""
+        context = PlacementContext(
+            RecordingCluster(self.state), self.scheduler, now, self._settings, self._hooks
+        )
+        cycle = SchedulingCycle(context, self.queue)
+        settle(context, self._unsettled)
+        if any(each.due_at <= now for each in self._bindings):
+            self._advance_bindings(cycle)
+        for controller in self._controllers:
+            if (due := controller.due_at()) and due <= now:
+                run_controller(context, partial(controller.run, self.state, now))
+        # The queue must hear of those changes first, or a pod could take room ahead of its turn.
+        if not cycle.changes:
+            self.queue.flush(now)
+            self.queue.rearrange(self.state)
+            cycle.run(self._obstacle)
+        return cycle
+
+    def accept(self, cycle: SchedulingCycle, revision: int) -> None:
+        """Replays the cycle to the queue in order, so that a pod hears only of what followed its attempt."""
+        self._revision, self._unsettled, step = revision, [], 0
+        for record in cycle.attempts:
+            placement = record.placement
+            if not placement.reservation and cycle.last_attempts[placement.pod.key] is record:
+                self.queue.observe(
+                    self.state, cycle.changes[step : record.position], cycle.now, revision, step
+                )
+                step = record.position
+                rejected_by = None if placement.outcome == "error" else placement.rejected_by
+                self.queue.fail(placement.pod.key, cycle.now, placement.message, rejected_by, record.number)
+        self.queue.observe(self.state, cycle.changes[step:], cycle.now, revision, step)
+        self._notify(cycle.changes, cycle.now)
+        if self._settings.mode is Mode.QUESTION:
+            self._keep_bindings(cycle)
+
+    def discard(self, cycle: SchedulingCycle) -> None:
+        """Takes a planned cycle back, as if it had not run."""
+        self._notify([Change(new, old) for old, new in reversed(cycle.context.cluster.undo())], cycle.now)
+        for entry in cycle.popped:
+            self.queue.put_back(entry)
+
+    def _notify(self, changes: Sequence[Change], now: datetime) -> None:
+        if changes:
+            for controller in self._controllers:
+                controller.observe(changes, now)
+            for binding in self._bindings:
+                binding.due_at = now
+
+    def _keep_bindings(self, cycle: SchedulingCycle) -> None:
+        placements = (record.placement for record in cycle.attempts)
+        new = [
+            Binding.of(each.reservation, each.waits, cycle.now)
+            for each in placements
+            if each.reservation and (each.waits or each.reservation.gang)
+        ]
+        join_unbound_gangs(
+            [each.reservation for each in new], (each.reservation.gang for each in self._bindings)
+        )
+        self._bindings += new
+        # The service tries such a pod again without end, but a question has to come to rest.
+        for placement in cycle.released:
+            self.queue.remove(placement.pod.key)
+
+    def _advance_bindings(self, cycle: SchedulingCycle) -> None:
+        context, position = cycle.context, len(cycle.changes)
+        stages = BindingCycle(self.scheduler, context.cluster, Mode.QUESTION, self._hooks)
+        for unit in binding_units(self._bindings):
+            stages.advance(unit, cycle.now)
+        settle(context, cycle.changes[position:])
+        for each in self._bindings:
+            if each.result == "released" and (pod := self.state.get(Pod, each.reservation.pod)):
+                cycle.released.append(Placement(pod, message=each.message))
+        self._bindings = [each for each in self._bindings if each.result == "waiting"]

@@ -1,0 +1,215 @@
+"""Carrying out one pod's decision: nominate and evict, or reserve, permit and start."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from scheduler_core import controllers
+from scheduler_core.controllers.budgets import covering
+from scheduler_core.controllers.lifecycle import preempted
+from scheduler_core.framework.decision import Decision, Placement
+from scheduler_core.framework.plugin import Refused
+from scheduler_core.framework.profile import Profile
+from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
+
+logger = logging.getLogger(__name__)
+
+_UNTIMED = nullcontext()
+_MAX_GRACE_SECONDS = 10**8
+
+
+class Mode(Enum):
+    """What the loop schedules for."""
+
+    SANDBOX = auto()
+    """A stored cluster. Stowage stands in for its controllers and kubelets."""
+    MANAGED = auto()
+    """A real cluster. It has its own controllers, and evicts when it is asked to."""
+    QUESTION = auto()
+    """A private copy. Nothing after Permit runs, and the first profile stands in for an unknown one."""
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    """How the loop behaves for one driver."""
+
+    mode: Mode
+    max_grace_seconds: float = 0
+    """The longest that a victim takes to terminate, unless the cluster is managed."""
+    preempt: bool = True
+    groups: bool = True
+    """False schedules the pods of gangs and queues like any others."""
+
+
+class LoopHooks:
+    """A driver's way to watch the loop and to cut a cycle short. The defaults do nothing."""
+
+    def describe(self, decision: Decision, placement: Placement) -> None:
+        """Copies details to the placement, while the state is still as the decision saw it."""
+
+    def on_failure(self, state: ClusterState, placement: Placement, decision: Decision | None) -> None:
+        """Called for a pod that does not fit, before anything changes. A group's pod has no decision."""
+
+    def should_stop(self, attempts: int) -> bool:
+        """Asked after each pod or group, with the number of attempts in this cycle so far."""
+        return False
+
+    def clock(self) -> float:
+        """Seconds, for timing attempts."""
+        return 0
+
+    def timed(self, profile: Profile) -> AbstractContextManager[None]:
+        """Wraps the calls to a profile's plugins for one pod."""
+        return _UNTIMED
+
+
+class Eviction(NamedTuple):
+    """A victim that a managed cluster's API server must be asked to evict."""
+
+    victim: Pod
+    preemptor: Pod
+    node: str
+    """The preemptor's node."""
+
+
+@dataclass(slots=True)
+class PlacementContext:
+    """Where pods are placed, by which scheduler, and at what time."""
+
+    cluster: RecordingCluster
+    scheduler: Scheduler
+    now: datetime
+    settings: LoopSettings
+    hooks: LoopHooks
+    trial: bool = False
+    """True while a group plugin tries pods on a fork. They are reserved there, and not started."""
+    evictions: list[Eviction] = field(default_factory=list)
+
+
+def place(
+    context: PlacementContext, pod: Pod, *, within: Mask | None = None, preempt: bool = True
+) -> Placement:
+    """Makes one attempt to schedule a pod, and changes the cluster accordingly.
+
+    A pod that preempts is only nominated to its node. The next attempt places it, once its victims are gone.
+    """
+    scheduler, state = context.scheduler, context.cluster.state
+    profile = None
+    if context.settings.mode is Mode.QUESTION:
+        profile = scheduler.profile_named(pod.spec.scheduler_name)
+    decision = scheduler.decide(state, pod, profile, within=within, preempt=preempt)
+    placement = Placement(pod, decision.outcome, decision.node, decision.message)
+    if decision.profile in scheduler.profiles:
+        placement.profile = decision.profile
+    context.hooks.describe(decision, placement)
+    if decision.outcome == "scheduled":
+        _reserve(context, decision, placement)
+        return placement
+    placement.rejected_by, placement.victims = decision.rejected_by, decision.victims
+    if not context.trial:
+        context.hooks.on_failure(state, placement, decision)
+    nominate(context, pod, decision.nomination)
+    for other in decision.displaced:
+        nominate(context, other, "")
+    evict(context, decision.victims, pod, decision.node)
+    return placement
+
+
+def _reserve(context: PlacementContext, decision: Decision, placement: Placement) -> None:
+    scheduler, cluster, pod = context.scheduler, context.cluster, placement.pod
+    position = len(cluster.changes)
+    starts = not context.trial and context.settings.mode is not Mode.MANAGED
+    # A pod that no budget counts can arrive running, which saves writing it twice.
+    if arrives_running := starts and not covering(cluster.state.catalog, pod):
+        decision.pod = Pod(pod.metadata, pod.spec, PodStatus("Running", context.now))
+    try:
+        reservation = scheduler.reserve(cluster, decision)
+        try:
+            placement.waits = scheduler.permit(cluster, reservation) is not None
+        except Refused:
+            scheduler.unreserve(cluster, reservation)
+            raise
+    except Refused as refusal:
+        cluster.undo(position)
+        nominate(context, pod, "")
+        placement.node, placement.message = "", refusal.message
+        placement.outcome = "error" if refusal.retriable else "unschedulable"
+        placement.rejected_by = frozenset([refusal.plugin])
+        return
+    placement.reservation = reservation
+    if context.trial:
+        placement.writes = [change.new for change in cluster.changes[position:] if change.new]
+    elif not arrives_running or placement.waits or len(cluster.changes) > position + 1:
+        if arrives_running and placement.waits and (held := cluster.get(Pod, pod.key)):
+            cluster.put(Pod(held.metadata, held.spec, pod.on_node(placement.node).status))
+        settle_placement(context, pod, position, start=not (arrives_running or placement.waits))
+
+
+def settle_placement(context: PlacementContext, pod: Pod, position: int, *, start: bool) -> None:
+    """Lets the controllers react to the changes since `position`, which reserved the pod."""
+    changes, ref = context.cluster.changes, pod.ref
+    settle(context, [each for each in changes[position:] if start or each.subject.ref != ref])
+    # Successive versions of the pod become one change, so that the log holds it once.
+    first, *rest = steps = changes[position:]
+    if rest and all(before.new is after.old for before, after in pairwise(steps)):
+        changes[position:] = [Change(first.old, rest[-1].new)]
+
+
+def settle(context: PlacementContext, changes: Sequence[Change]) -> None:
+    """Makes the changes with which Kubernetes' controllers would react to these."""
+    if changes and context.settings.mode is not Mode.MANAGED:
+        catalog = context.cluster.state.catalog
+        run_controller(context, lambda: controllers.settle(catalog, changes, now=context.now).changes)
+
+
+def run_controller(context: PlacementContext, reconcile: Callable[[], Sequence[Change]]) -> None:
+    try:
+        context.cluster.apply(reconcile())
+    except Exception:
+        if context.settings.mode is Mode.QUESTION:
+            raise
+        # The fault would recur in every cycle, and must not stop the cluster's scheduling.
+        logger.exception("A controller failed")
+
+
+def nominate(context: PlacementContext, pod: Pod, node: str | None) -> None:
+    """An empty name clears the pod's nomination, and None leaves it."""
+    if node is not None and pod.status.nominated_node_name != node:
+        context.cluster.put(pod.nominated_to(node))
+
+
+def evict(context: PlacementContext, victims: Sequence[Pod], preemptor: Pod, node: str) -> None:
+    cluster, now = context.cluster, context.now
+    if context.settings.mode is Mode.MANAGED:
+        # They count as terminating from now on, or the preemptor would choose others while it waits.
+        for victim in victims:
+            if (pod := cluster.get(Pod, victim.key)) and not pod.terminating:
+                seconds = min(pod.spec.termination_grace_period_seconds, _MAX_GRACE_SECONDS)
+                cluster.put(preempted(pod, now + timedelta(seconds=seconds)))
+                context.evictions.append(Eviction(pod, preemptor, node))
+        return
+    by_grace = defaultdict(list)
+    for pod in victims:
+        grace = min(pod.spec.termination_grace_period_seconds, context.settings.max_grace_seconds)
+        by_grace[grace].append(pod)
+    for grace, pods in by_grace.items():
+        plan = controllers.plan_evict(cluster.state.catalog, pods, now=now, grace_seconds=grace)
+        cluster.apply(plan.changes)
+
+
+def are_gone(state: ClusterState, victims: Sequence[Pod]) -> bool:
+    """Whether there were victims, and none of them is still terminating."""
+    return bool(victims) and not any(
+        (pod := state.get(Pod, each.key)) and pod.terminating for each in victims
+    )
