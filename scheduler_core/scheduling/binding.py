@@ -124,7 +124,7 @@ class BindingCycle:
         self._poll = _LONGEST_WAIT if mode is Mode.QUESTION else POLL
 
     def advance(self, unit: Sequence[Binding], now: datetime) -> None:
-        """Takes one of `binding_units`. A gang's minimum goes first, and spare members follow it one by one."""
+        """Takes one of `binding_units`. A gang's minimum goes first, and its spare members follow."""
         if not unit[0].reservation.gang:
             self._advance(unit[0], now)
             return

@@ -1,4 +1,4 @@
-"""Controllers that act as time passes. Those that only react to a change are in `scheduler_core.controllers`."""
+"""Controllers that act as time passes. Those that only react at once are in scheduler_core.controllers."""
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Sequence

@@ -27,7 +27,7 @@ from scheduler_core.state import ClusterState
 class SchedulerLoop:
     """Schedules one cluster. A driver calls `step` whenever something changes, and at `due_at`.
 
-    A driver whose commit can fail calls the parts of a step itself: `observe`, `plan`, then `accept` or `discard`.
+    A driver whose commit can fail calls the parts itself: `observe`, `plan`, then `accept` or `discard`.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class SchedulerLoop:
         return cycle
 
     def due_at(self, now: datetime) -> datetime | None:
-        """When there is next work if nothing changes. A question retries no pod just because time has passed."""
+        """When there is next work if nothing changes. A question does not wait to retry failed pods."""
         if self.queue.has_ready() or self._unsettled:
             return now
         times = [each.due_at() for each in self._controllers] + [each.due_at for each in self._bindings]
@@ -81,7 +81,7 @@ class SchedulerLoop:
     def observe(
         self, changes: Sequence[Change], now: datetime, revision: int, *, settled: bool = True
     ) -> None:
-        """Follows changes made outside. Unless they are `settled`, the next cycle has the controllers react."""
+        """Follows changes made outside. Unless they are `settled`, the controllers have yet to react."""
         self._revision = revision
         self.queue.observe(self.state, changes, now, revision)
         self._notify(changes, now)

@@ -19,7 +19,7 @@ SubQueue = Literal["active", "backoff", "unschedulable", "gated"]
 MAX_UNSCHEDULABLE = timedelta(minutes=5)
 FLUSH_SECONDS = 30
 MAX_HINTS = 50_000
-"""When a group of pods would need more hints than this for one run of changes, it is retried without asking."""
+"""Pods that would need more queueing hints than this for one run of changes are retried without any."""
 
 _STEPS_PER_REVISION = 2**24
 

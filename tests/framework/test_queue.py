@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scheduler_core.engine import make_scheduler
-from scheduler_core.framework import queue as queue_module
 from scheduler_core.objects.kinds import from_stored
+from scheduler_core.scheduling import queue as queue_module
 from scheduler_core.scheduling.queue import SchedulingQueue
 from scheduler_core.state import ClusterState
 from tests.support.builders import node, pod
@@ -44,7 +44,7 @@ class Bench:
         return [entry.pod.name for entry in iter(self.queue.pop, None)]
 
     def place(self, name):
-        return self.queue.get(f"default/{name}").place
+        return self.queue.get(f"default/{name}").queue
 
     def _observe(self, changes, now):
         self.revision += 1

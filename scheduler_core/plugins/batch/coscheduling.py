@@ -288,8 +288,8 @@ class GangScheduler(JobReader):
         where = f" in {trial.domain}, the best domain" if trial.domain else ""
         done = job.members.done
         message = (
-            f"{job.terms.name} needs {done + request.count} pods at once and only {done + len(trial.placements)} "
-            f"fit{where}; for the next, {first.pod.key}: {first.message}"
+            f"{job.terms.name} needs {done + request.count} pods at once and only "
+            f"{done + len(trial.placements)} fit{where}; for the next, {first.pod.key}: {first.message}"
         )
         if not job.short or done + request.count == 1:
             domain = f" in {trial.domain}" if trial.domain else ""

@@ -89,6 +89,7 @@ class DomainSearch:
     def __init__(
         self, levels: Sequence[TopologyLevel], room: GangCapacity, taken: set[int], node_count: int
     ) -> None:
+        """`levels` go from tightest to widest. `taken` are the rows of the gang's placed pods."""
         self._levels = levels
         self._room = room
         self._taken = taken

@@ -208,7 +208,7 @@ class AdmissionRound:
     def _try(
         self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger, assignment: FlavorAssignment
     ) -> GroupDecision | None:
-        """None if no quota is to be had. A decision without placements admits, and leaves the nodes for later."""
+        """None if there is no quota. A decision without placements admits, and leaves nodes for later."""
         by_key = {pod.key: pod for pod in assignment.pods}
         job = replace(job, pending=[by_key.get(pod.key, pod) for pod in job.pending])
         flavors = (self._gangs.state.get(ResourceFlavor, line.flavor) for line in assignment.usage)
