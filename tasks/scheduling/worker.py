@@ -21,6 +21,8 @@ REST_SECONDS = 1.0
 
 @dataclass
 class _Slot:
+    """One cluster of a worker: its driver, and whether it is running or wanted."""
+
     cluster_id: int
     driver: SchedulingDriver | None = None
     running: bool = False
@@ -36,7 +38,10 @@ class _Slot:
 
 
 class SchedulingWorker:
-    """Any thread may call `schedule`. Wake-ups for a cluster that is being scheduled fold into one."""
+    """Runs the drivers of the clusters whose leases one process holds.
+
+    Any thread may call `schedule`. Wake-ups for a cluster that is being scheduled fold into one.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -44,6 +49,11 @@ class SchedulingWorker:
         self._slots: dict[int, _Slot] = {}
         self._lock = threading.Lock()
         self._stopping = False
+
+    @property
+    def clusters(self) -> set[int]:
+        """The clusters that it has been asked to schedule, and has not given up."""
+        return set(self._slots)
 
     def schedule(self, cluster_id: int) -> None:
         """Runs cycles until the cluster is idle or its turn is over, unless another worker owns it."""
@@ -68,7 +78,7 @@ class SchedulingWorker:
 
     def renew(self) -> None:
         """Extends the leases, and forgets the clusters that were deleted or taken over."""
-        known = list(self._slots)
+        known = self.clusters
         leases.SCHEDULERS.renew(self._leases)
         held = set(self._leases.values_list("pk", flat=True))
         with self._lock:

@@ -94,8 +94,8 @@ def test_a_question_reports_permits_refusals_and_waits():
     assert (denying["outcome"], denying["message"]) == ("unschedulable", "0/1 nodes are available: 1 frozen.")
     waiting = placement(NODES, pod("p"), **using(plugin("Hold", permit=lambda *_: Wait(10**6))))
     assert (waiting["outcome"], waiting["message"]) == (
-        "scheduled",
-        "would wait up to 900s for Hold before binding",
+        "unschedulable",
+        "0/1 nodes are available: 1 rejected due to timeout after waiting 900s at plugin Hold.",
     )
 
 

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from scheduler_core.plugins import registry
 from tasks import clusters
+from tests.support import moody as plugins
 from tests.support.sandbox import Stored
-from tests.tasks import plugins
 
 
 @pytest.fixture
@@ -18,12 +18,17 @@ def box(db):
 
 
 @pytest.fixture
-def moody(box, tmp_path, monkeypatch):
+def moody(box, tmp_path, monkeypatch, caplog):
     monkeypatch.syspath_prepend(plugins.install(tmp_path))
     monkeypatch.setattr(registry, "_installed", registry._installed.__wrapped__)
-    monkeypatch.setattr(plugins.Moody, "unreserved", [])
+    for name, empty in {"reserved": [], "unreserved": [], "interruptions": {}}.items():
+        monkeypatch.setattr(plugins.Moody, name, empty)
     clusters.set_config(box.cluster, plugins.CONFIG)
-    return plugins.Moody
+    yield plugins.Moody
+    assert not plugins.Moody.interruptions
+    # The engine logs a plugin's exception and carries on, which would hide a failed interruption.
+    faults = [each.exc_info[1] for each in caplog.get_records("call") if each.name == "stowage.plugins"]
+    assert {str(each) for each in faults} <= {"out of sorts"}
 
 
 @pytest.fixture

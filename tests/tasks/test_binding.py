@@ -2,23 +2,10 @@ import pytest
 
 from scheduler_core.objects.pod import RUN_FOR
 from tasks import clusters
-from tasks.binding import driver as binding
 from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, resource
 
 CHEERED_UP = node("n1", labels={"mood": "good"})
-
-
-def during_the_stages(monkeypatch, action):
-    """Runs the action once, after a binding task has run its stages and before it commits."""
-    advance, actions = binding._advance, [action]
-
-    def interrupted(*arguments):
-        advance(*arguments)
-        if actions:
-            actions.pop()()
-
-    monkeypatch.setattr(binding, "_advance", interrupted)
 
 
 def test_a_reserved_pod_takes_room_before_it_is_bound(box, drain):
@@ -27,30 +14,28 @@ def test_a_reserved_pod_takes_room_before_it_is_bound(box, drain):
     assert (box.states(), box.pod("a").node) == ({"a": "binding", "b": "unschedulable"}, "n1")
 
 
-def test_a_second_delivery_does_nothing(box, drain, monkeypatch):
+def test_a_second_delivery_does_nothing(box, drain, moody):
     box.apply(node("n1"), pod("a"))
     drain.worker.schedule(box.id)
     drain.worker.schedule(box.id)
-    during_the_stages(monkeypatch, lambda: bind_due(box.id))
+    moody.interruptions["post-bind"] = lambda: bind_due(box.id)
     bind_due(box.id)
     bind_due(box.id)
     assert (box.states(), box.cluster.attempts.count(), box.cluster.events.count()) == ({"a": "bound"}, 1, 1)
 
 
-def test_a_task_that_stalls_past_its_claim_is_replaced_and_then_ignored(
-    box, drain, later, monkeypatch, settings
-):
+def test_a_task_that_stalls_past_its_claim_is_replaced_and_then_ignored(box, drain, later, moody, settings):
     box.apply(node("n1"), pod("a"))
     drain.worker.schedule(box.id)
-    during_the_stages(monkeypatch, lambda: later(settings.LEASE_SECONDS + 1))
+    moody.interruptions["post-bind"] = lambda: later(settings.LEASE_SECONDS + 1)
     bind_due(box.id)
     assert (box.states(), box.cluster.events.count()) == ({"a": "bound"}, 1)
 
 
-def test_a_pod_replaced_during_its_binding_is_not_taken_for_the_new_one(box, drain, monkeypatch):
+def test_a_pod_replaced_during_its_binding_is_not_taken_for_the_new_one(box, drain, moody):
     box.apply(node("n1"), pod("a"))
     drain.worker.schedule(box.id)
-    during_the_stages(monkeypatch, lambda: (box.delete("Pod", "default/a"), box.apply(pod("a", cpu="9"))))
+    moody.interruptions["post-bind"] = lambda: (box.delete("Pod", "default/a"), box.apply(pod("a", cpu="9")))
     bind_due(box.id)
     drain()
     assert (box.states(), box.cluster.reservations.count()) == ({"a": "unschedulable"}, 0)
@@ -108,10 +93,10 @@ def test_a_rejection_at_permit_waits_for_an_event(box, moody, later):
     assert (box.states(), box.cluster.attempts.latest("id").number) == ({"a": "bound"}, 2)
 
 
-def test_an_edit_made_while_a_pod_is_being_unreserved_is_kept(box, moody, drain, later, monkeypatch):
-    box.apply(node("n1"), pod("a", labels={"permit": "reject"}))
+def test_an_edit_made_while_a_pod_is_being_unreserved_is_kept(box, moody, drain, later):
+    box.apply(node("n1"), pod("a", labels={"pre-bind": "reject"}))
     drain.worker.schedule(box.id)
-    during_the_stages(monkeypatch, lambda: box.apply(pod("a", labels={"permit": "reject", "team": "x"})))
+    moody.interruptions["unreserve"] = lambda: box.apply(pod("a", labels={"pre-bind": "reject", "team": "x"}))
     later(0)
     assert (box.nodes(), box.pod("a").labels["team"]) == ({"a": ""}, "x")
 

@@ -5,7 +5,6 @@ from collections import Counter
 import pytest
 
 from tasks import clusters
-from tasks.binding import driver as binding
 from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, priority_class
 from tests.support.jobs import (
@@ -211,7 +210,7 @@ def test_a_node_deleted_mid_bind_takes_the_spare_members_back_too(box, drain, la
 
 
 @pytest.mark.parametrize("claimed", [False, True])
-def test_a_replacement_for_a_member_lost_mid_bind_is_not_bound_alone(box, drain, monkeypatch, claimed):
+def test_a_replacement_for_a_member_lost_mid_bind_is_not_bound_alone(box, drain, moody, claimed):
     *first, last = gang("g", 3)
     box.apply(*NODES, *first, last)
     drain.worker.schedule(box.id)
@@ -222,10 +221,8 @@ def test_a_replacement_for_a_member_lost_mid_bind_is_not_bound_alone(box, drain,
         drain.worker.schedule(box.id)
 
     if claimed:
-        advance = binding._advance
-        with monkeypatch.context() as patch:
-            patch.setattr(binding, "_advance", lambda *given: (advance(*given), replace()))
-            bind_due(box.id)
+        moody.interruptions["unreserve"] = replace
+        bind_due(box.id)
     else:
         replace()
     bind_due(box.id)

@@ -8,24 +8,10 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, Worker
 from tasks import clusters, upkeep
 from tasks.scheduling import driver, worker
-from tasks.scheduling.driver import SchedulingDriver
 from tasks.scheduling.worker import SchedulingWorker
 from tests.support.builders import node, pod
+from tests.support.moody import CONFIG
 from tests.support.sandbox import Stored
-
-
-def during_planning(monkeypatch, action):
-    """Runs the action once, between a batch's planning and its commit. Returns the batches planned."""
-    plan, batches = SchedulingDriver._plan, []
-
-    def interrupted(self):
-        batches.append(plan(self))
-        if len(batches) == 1:
-            action()
-        return batches[-1]
-
-    monkeypatch.setattr(SchedulingDriver, "_plan", interrupted)
-    return batches
 
 
 def expire(box):
@@ -48,9 +34,9 @@ def test_a_lease_that_ran_out_unclaimed_is_simply_renewed(box, drain):
     assert (leases.holder(box.id), Lease.objects.get().fence) == ("test", 1)
 
 
-def test_a_batch_under_an_old_fence_is_not_committed(box, drain, monkeypatch):
+def test_a_batch_under_an_old_fence_is_not_committed(box, drain, moody):
     box.apply(node("n1"), pod("a"))
-    during_planning(monkeypatch, lambda: (expire(box), leases.SCHEDULERS.acquire(box.id, "other")))
+    moody.interruptions["pre-filter"] = lambda: (expire(box), leases.SCHEDULERS.acquire(box.id, "other"))
     drain.worker.schedule(box.id)
     assert (box.states(), box.cluster.attempts.count()) == ({"a": "active"}, 0)
     SchedulingWorker("other").schedule(box.id)
@@ -89,25 +75,25 @@ def test_a_successor_replays_the_events_that_nobody_heard(box, drain):
     ],
     ids=["node_deleted", "room_taken", "pod_deleted"],
 )
-def test_a_stale_batch_is_planned_again(box, drain, monkeypatch, meddle, expected):
+def test_a_stale_batch_is_planned_again(box, drain, moody, meddle, expected):
     box.apply(node("small", cpu="2"), node("large", cpu="16"), pod("a"))
-    batches = during_planning(monkeypatch, lambda: meddle(box))
+    moody.interruptions["pre-filter"] = lambda: meddle(box)
     drain()
-    assert (batches[0].tried[0].node, box.nodes()) == ("large", expected)
+    assert (moody.reserved[0], box.nodes()) == (("a", "large"), expected)
     assert box.cluster.attempts.count() == ("a" in expected)
 
 
-def test_new_pending_pods_do_not_spoil_a_batch(box, drain, monkeypatch):
+def test_new_pending_pods_do_not_spoil_a_batch(box, drain, moody):
     box.apply(node("n1"), pod("a"))
-    batches = during_planning(monkeypatch, lambda: box.apply(pod("b")))
+    moody.interruptions["pre-filter"] = lambda: box.apply(pod("b"))
     drain()
-    assert [[each.pod.name for each in batch.tried] for batch in batches] == [["a"], ["b"]]
+    assert moody.reserved == [("a", "n1"), ("b", "n1")]
     assert box.states() == {"a": "bound", "b": "bound"}
 
 
-def test_a_node_that_arrives_during_a_failing_attempt_is_not_missed(box, drain, monkeypatch):
+def test_a_node_that_arrives_during_a_failing_attempt_is_not_missed(box, drain, moody):
     box.apply(node("n1"), pod("large", cpu="9"))
-    during_planning(monkeypatch, lambda: box.apply(node("n2", cpu="10")))
+    moody.interruptions["pre-filter"] = lambda: box.apply(node("n2", cpu="10"))
     drain()
     assert box.nodes() == {"large": "n2"}
 
@@ -139,13 +125,14 @@ def test_an_idle_cluster_is_given_up_under_the_memory_budget(box, drain, setting
     assert box.states() == {"a": "bound"}
 
 
-def test_a_cluster_deleted_during_a_cycle_is_let_go(db, drain, monkeypatch):
+def test_a_cluster_deleted_during_a_cycle_is_let_go(box, drain, moody):
     doomed = Stored("doomed")
+    clusters.set_config(doomed.cluster, CONFIG)
     doomed.apply(node("n1"), pod("a"))
-    during_planning(monkeypatch, lambda: clusters.delete(doomed.cluster))
+    moody.interruptions["pre-filter"] = lambda: clusters.delete(doomed.cluster)
     drain()
     drain.worker.renew()
-    assert (drain.worker._slots, Lease.objects.count()) == ({}, 0)
+    assert (drain.worker.clusters, [each.pk for each in Lease.objects.all()]) == ({box.id}, [box.id])
 
 
 def test_a_new_cluster_is_offered_to_the_worker_with_the_fewest(box):

@@ -67,7 +67,7 @@ def test_backoff_doubles_up_to_its_limit_and_ends_on_a_whole_second(bench):
     waits = []
     for _ in range(6):
         bench.reject_all(None, at(0.5))
-        waits.append((bench.queue.due_at(START) - START).total_seconds())
+        waits.append((bench.queue.next_retry_at() - START).total_seconds())
         bench.queue.flush(at(60))
     assert waits == [2, 3, 5, 9, 11, 11]
 
@@ -118,7 +118,7 @@ def test_the_flush_retries_a_pod_after_five_minutes(bench):
     bench.put(pod("a"))
     bench.reject_all()
     bench.queue.flush(at(299))
-    assert (bench.place("a"), bench.queue.due_at(at(299))) == ("unschedulable", at(330))
+    assert (bench.place("a"), bench.queue.next_retry_at()) == ("unschedulable", at(330))
     bench.queue.flush(at(330))
     assert bench.popped() == ["a"]
 
