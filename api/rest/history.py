@@ -1,4 +1,4 @@
-"""The queue, and what the scheduler has done: attempts, events and preemptions."""
+"""The queue, and what the scheduler has done: attempts and their replays, events, preemptions, revisions."""
 
 from typing import Any
 
@@ -7,12 +7,15 @@ from django.http import Http404
 from rest_framework import mixins, serializers
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
+from rest_framework.response import Response
 
-from api import filters, queries
+from api import allowance, filters, queries
 from api.problems import invalid
 from api.rest.base import ClusterResource, Strict
-from scheduler_core.store.models import Attempt, Event, Preemption, QueueEntry
+from api.rest.rows import texts
+from scheduler_core.store.models import Attempt, Event, LogEntry, Preemption, QueueEntry
 from tasks.clusters import require_sandbox
+from tasks.replays import replay
 
 
 class QueueEntrySerializer(serializers.ModelSerializer[QueueEntry]):
@@ -126,3 +129,47 @@ class EventViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, HistoryView
         if pod := self.cluster.pods.filter(key=key).first():
             return pod.uid
         raise invalid("pod", f"there is no pod {key}; write namespace/name")
+
+
+class RevisionSerializer(serializers.ModelSerializer[LogEntry]):
+    time = serializers.DateTimeField(source="created_at")
+    changes = serializers.IntegerField(source="size", help_text="How many changes to objects it holds.")
+
+    class Meta:
+        model = LogEntry
+        fields = ["revision", "time", "author", "changes"]
+
+
+class RevisionViewSet(mixins.ListModelMixin, ClusterResource):
+    """The revisions that are kept, newest first. With `until`, the first is the cluster at that time."""
+
+    queryset = LogEntry.objects.defer("payload").order_by("-revision")
+    serializer_class = RevisionSerializer
+    filterset_class = filters.HistoryFilterSet
+
+
+class ReplaySerializer(serializers.Serializer[Any]):
+    attempt = AttemptSerializer(help_text="What was stored.")
+    exact = serializers.BooleanField(help_text="Whether this is the very decision that was made.")
+    caveats = texts(help_text="Why it may not be.")
+    outcome = serializers.CharField()
+    node = serializers.CharField()
+    message = serializers.CharField()
+    victims = texts()
+    cause = serializers.CharField()
+    nearest = serializers.JSONField(help_text="The nodes nearest to fitting, with all that fails on each.")
+    summary = serializers.JSONField()
+    preemption = serializers.JSONField(allow_null=True)
+    nodes = serializers.JSONField(help_text="Each node's verdict and scores, as `explain` gives them.")
+
+
+class ReplayView(ClusterResource):
+    queryset = Attempt.objects.all()
+    serializer_class = ReplaySerializer
+    lookup_field = "id"
+
+    def replay(self, request: Request, cluster: str, id: int) -> Response:
+        """Make a stored decision again, on the state that it saw. 410 if that is no longer kept."""
+        attempt = self.get_object()
+        allowance.charge(request.user, heavy=True)
+        return Response(ReplaySerializer({"attempt": attempt, **replay(attempt)}).data)

@@ -11,7 +11,6 @@ from api.rest import (
     inspected,
     live,
     objects,
-    past,
     questions,
 )
 from api.rest.base import Resource
@@ -59,8 +58,8 @@ _IN_CLUSTER = [
     _route("queue/<namespace>/<name>/", history.QueueViewSet, "queue-entry", get="retrieve"),
     _route("attempts/", history.AttemptViewSet, "attempts", get="list"),
     _route("attempts/<int:id>/", history.AttemptViewSet, "attempt", **_RECORD),
-    _route("attempts/<int:id>/replay/", past.ReplayView, "attempt-decision", get="replay"),
-    _route("revisions/", past.RevisionViewSet, "revisions", get="list"),
+    _route("attempts/<int:id>/replay/", history.ReplayView, "attempt-decision", get="replay"),
+    _route("revisions/", history.RevisionViewSet, "revisions", get="list"),
     _route("analyses/", analyses.AnalysisViewSet, "analyses", get="list"),
     *(
         _route(f"analyses/{name}/", view, f"analysis-{name}", post="ask")

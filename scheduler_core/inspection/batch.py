@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.kueue import ClusterQueue
@@ -52,7 +52,7 @@ class ResourceShare(Struct):
 
     resource: str
     allocated: int
-    demand: int
+    demand: Annotated[int, Meta(description="What its running and pending pods request.")]
     deserved: int
     guarantee: int
     ceiling: int
@@ -74,8 +74,8 @@ class FairQueue(Struct):
     parent: str
     weight: int
     reclaimable: bool
-    mode: Literal["proportion", "capacity"]
-    obstacle: str
+    mode: Annotated[Literal["proportion", "capacity"], Meta(description="proportion or capacity.")]
+    obstacle: Annotated[str, Meta(description="Why it takes no jobs, if it takes none.")]
     resources: list[ResourceShare]
     jobs: list[QueuedJob]
 
@@ -88,7 +88,7 @@ class QuotaLine(Struct):
     nominal: int
     used: int
     borrowed: int
-    available: int
+    available: Annotated[int, Meta(description="With what it could still borrow.")]
     borrowing_limit: int | None
     lending_limit: int | None
 

@@ -74,6 +74,12 @@ class WorkloadIndex:
         stored = (each for kind in _KINDS for each in self._catalog.all(kind))
         return {(each.namespace, each.kind_id, each.name): workload_above(each) for each in stored}
 
+    def pods_named(self, name: str) -> list[Pod]:
+        """By what `name_of` gives. Stored reports and links may name a Volcano Job without its group."""
+        kind, _, key = name.partition(" ")
+        pods = self.pods_of(Ref(kind, key)) if key else []
+        return pods or (self.pods_of(Ref(VolcanoJob.kind_id, key)) if kind == VolcanoJob.kind else [])
+
     def pods_of(self, workload: Ref) -> list[Pod]:
         """In key order. A ReplicaSet or a Job gives its own pods, even if its workload is another."""
         catalog, wanted = self._catalog, str(workload)
@@ -99,12 +105,6 @@ class WorkloadIndex:
             return found
 
         return self._catalog.derived("controllers by prefix", (Pod,), index, reads_status=False)
-
-
-def parse_workload(name: str) -> Ref:
-    """The inverse of `WorkloadIndex.name_of`."""
-    kind, _, key = name.partition(" ")
-    return Ref(kind, key)
 
 
 def created_at(pod: Pod) -> float:

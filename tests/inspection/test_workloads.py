@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler_core.inspection.workloads import WorkloadIndex, parse_workload
+from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.pod import Pod
@@ -58,7 +58,7 @@ def test_a_pod_and_its_workload_lead_to_each_other(manifests, name):
     workloads, subject = WorkloadIndex(catalog), catalog.get(Pod, "default/p")
     assert workloads.name_of(subject) == name
     assert list(map(str, workloads.all)) == [name]
-    assert workloads.pods_of(parse_workload(name)) == [subject]
+    assert workloads.pods_named(name) == [subject]
 
 
 @pytest.mark.parametrize("manifest", [pod("p"), pod_of("v1", "Node", "n1")], ids=["bare", "static"])
@@ -70,9 +70,15 @@ def test_some_pods_have_no_workload(manifest):
 
 def test_a_deployment_does_not_take_a_pod_that_is_only_named_like_its_own():
     workloads = WorkloadIndex(catalog_of([replica({"app": "other"}), deployment("web", 1)]))
-    assert workloads.pods_of(parse_workload("Deployment default/web")) == []
+    assert workloads.pods_named("Deployment default/web") == []
 
 
 def test_a_replica_set_of_a_deployment_still_gives_its_own_pods():
     workloads = WorkloadIndex(catalog_of([replica(REVISION)]))
-    assert [each.name for each in workloads.pods_of(parse_workload("ReplicaSet default/web-7d4b9c"))] == ["p"]
+    assert [each.name for each in workloads.pods_named("ReplicaSet default/web-7d4b9c")] == ["p"]
+
+
+def test_a_volcano_job_is_found_without_its_group_too():
+    workloads = WorkloadIndex(catalog_of([pod_of("batch.volcano.sh/v1alpha1", "Job", "train")]))
+    for kind in ("Job.batch.volcano.sh", "Job"):
+        assert [each.name for each in workloads.pods_named(f"{kind} default/train")] == ["p"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.http import Http404
 
 from scheduler_core.inspection.causes import PREEMPTION_RULES
-from scheduler_core.inspection.workloads import WorkloadIndex, created_at, parse_workload
+from scheduler_core.inspection.workloads import WorkloadIndex, created_at
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store.models import Preemption
 from web.dashboard.base import ClusterPage, Context
@@ -61,7 +61,7 @@ class PreemptionsPage(ClusterPage):
             if namesake and not namesake.terminating and not namesake.finished:
                 yield VictimFate(victim, False, namesake)
                 continue
-            fellows = workloads.pods_of(parse_workload(workload))
+            fellows = workloads.pods_named(workload)
             newer = [pod for pod in fellows if created_at(pod) >= since.timestamp()]
             newer = sorted((pod for pod in newer if not pod.terminating), key=created_at)
             successor = newer[replaced[workload]] if replaced[workload] < len(newer) else None

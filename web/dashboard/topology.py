@@ -4,7 +4,7 @@ from heapq import nlargest
 
 from api.inspection import StoredCluster
 from scheduler_core.inspection.spread import Distribution, distributions
-from scheduler_core.inspection.workloads import created_at, parse_workload
+from scheduler_core.inspection.workloads import created_at
 from scheduler_core.network import Network
 from scheduler_core.network.elements import NetworkPath
 from scheduler_core.objects.node import HOSTNAME, ZONE
@@ -51,7 +51,7 @@ class TopologyPage(ClusterPage):
     def _spread(self, cluster: StoredCluster) -> Context:
         state, workloads, name = cluster.state, cluster.workloads, self.asked("workload")
         offered = {"workload": name, "workload_names": sorted(map(str, workloads.all))[:_SUGGESTED]}
-        pods = [pod for pod in workloads.pods_of(parse_workload(name)) if not pod.finished] if name else []
+        pods = [pod for pod in workloads.pods_named(name) if not pod.finished]
         if not pods:
             return offered
         tiers = [tier.name for tier in reversed(cluster.network.label_tiers())]

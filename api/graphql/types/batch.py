@@ -4,20 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import StrEnum
-from operator import attrgetter, itemgetter
+from operator import attrgetter
+from typing import Any
 
 import strawberry
 
 from api.graphql.filters import NodeFilter, PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Page, Position, SortOrder, page
-from api.graphql.scalars import Long, as_is
+from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
+from api.graphql.struct_types import StructTypes, page_by_position
 from api.graphql.types import placed, refs, vertices
 from api.graphql.types.base import SubjectType
 from api.inspection import StoredCluster
-from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
+from scheduler_core.inspection.batch import (
+    FairQueue,
+    GangStatus,
+    QueuedJob,
+    QuotaLine,
+    QuotaQueue,
+    WaitingJob,
+)
 from scheduler_core.objects.pod import Pod
 
-_JOBS = SortOrder("queued jobs", itemgetter(0), Position)
+_structs = StructTypes()
+QueuedJobType: Any = _structs.declare(QueuedJob, "QueuedJob", priority=int, pending=int)
+QuotaLineType: Any = _structs.of(QuotaLine)
+
+
+@strawberry.field
+def jobs(root: Any, first: First = PAGE_SIZE, after: After = None) -> Page[QueuedJobType]:
+    return page_by_position("queued jobs", root.jobs, first, after)
+
+
+FairQueueType: Any = _structs.declare(FairQueue, "FairQueue", weight=int, jobs=jobs)
 
 
 @strawberry.enum(name="GangState")
@@ -55,54 +73,6 @@ class GangType(SubjectType[GangStatus]):
     ) -> Page[refs.NodeType]:
         names = [name for name in self.subject.nodes if name in self.cluster.state.nodes.row_of]
         return vertices.nodes(self.cluster, names, filter, first, after)
-
-
-@strawberry.type(name="ResourceShare")
-class ResourceShareType:
-    resource: str
-    allocated: Long
-    demand: Long = strawberry.field(description="What its running and pending pods request.")
-    deserved: Long
-    guarantee: Long
-    ceiling: Long
-
-
-@strawberry.type(name="QueuedJob")
-class QueuedJobType:
-    name: str
-    priority: int
-    pending: int
-    dominant_share: float
-
-
-@strawberry.type(name="FairQueue", description="A Volcano Queue.")
-class FairQueueType:
-    name: str
-    parent: str
-    weight: int
-    reclaimable: bool
-    mode: str = strawberry.field(description="proportion or capacity.")
-    obstacle: str = strawberry.field(description="Why it takes no jobs, if it takes none.")
-    resources: list[ResourceShareType]
-
-    @strawberry.field
-    @staticmethod
-    def jobs(
-        subject: strawberry.Parent[FairQueue], first: First = PAGE_SIZE, after: After = None
-    ) -> Page[QueuedJobType]:
-        return page(list(enumerate(subject.jobs)), _JOBS, lambda each: as_is(each[1]), first, after)
-
-
-@strawberry.type(name="QuotaLine", description="The quota for one resource in one flavor.")
-class QuotaLineType:
-    flavor: str
-    resource: str
-    nominal: Long
-    used: Long
-    borrowed: Long
-    available: Long = strawberry.field(description="With what it could still borrow.")
-    borrowing_limit: Long | None
-    lending_limit: Long | None
 
 
 @strawberry.type(name="WaitingJob")
