@@ -4,7 +4,7 @@ Bad input raises InputError, and a cluster that was deleted meanwhile raises Clu
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
-from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish
+from scheduler_core.controllers import Plan, plan_apply
 from scheduler_core.engine import Scheduler
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog, Change
@@ -100,14 +100,6 @@ def apply(cluster: Cluster, bundle: Bundle, *, prune: bool = False) -> Applied:
         lambda catalog, now: plan_apply(catalog, bundle, now=now, prune=prune),
         config=UNSET if bundle.config is None else bundle.config,
     )
-
-
-def delete_objects(cluster: Cluster, refs: Iterable[Ref]) -> Applied:
-    return edit(cluster, lambda catalog, now: plan_delete(catalog, list(refs), now=now))
-
-
-def finish_pod(cluster: Cluster, key: str, *, succeeded: bool = True) -> Applied:
-    return edit(cluster, lambda catalog, now: plan_finish(catalog, key, now=now, succeeded=succeeded))
 
 
 def set_config(cluster: Cluster, config: log.Config) -> Applied:

@@ -18,7 +18,7 @@ from django.db.models.functions import Now
 
 from scheduler_core.store import leases
 from scheduler_core.store.models import Worker
-from tasks import measures, upkeep, waking
+from tasks import histograms, upkeep, waking
 from tasks.app import BEAT, BINDING, SCHEDULING, app
 from tasks.chores import repeating, surviving_database_errors
 from tasks.tasks import WORKER, scheduling_worker
@@ -33,7 +33,7 @@ def run(roles: Collection[str]) -> int:
     gc.set_threshold(50_000)
     chores = [
         repeating(lambda: _heartbeat(roles), leases.renewal_seconds()),
-        repeating(measures.flush, measures.FLUSH_SECONDS),
+        repeating(histograms.flush, histograms.FLUSH_SECONDS),
     ]
     if settings.EMBEDDED:
         waking.hosts_broker.set()
@@ -58,7 +58,7 @@ def run(roles: Collection[str]) -> int:
 def _sign_off() -> None:
     with surviving_database_errors():
         scheduling_worker.close()
-        measures.flush()
+        histograms.flush()
         Worker.objects.filter(name=WORKER).delete()
 
 

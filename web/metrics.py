@@ -30,7 +30,7 @@ from scheduler_core.store.models import (
     Write,
 )
 from tasks.app import ANALYSIS, ROLES
-from tasks.measures import MEASURES, RESULTS
+from tasks.histograms import HISTOGRAMS, RESULTS
 
 Samples = Mapping[tuple[str, ...], float]
 
@@ -120,11 +120,11 @@ def _totals(clusters: list[str]) -> Iterator[Metric]:
 def _histograms() -> Iterator[Metric]:
     rows = Histogram.objects.order_by("cluster__name", "labels")
     stored = list(rows.values_list("name", "cluster__name", "labels", "counts", "total"))
-    for measure in MEASURES:
-        family = HistogramMetricFamily(measure.name, measure.meaning, labels=["cluster", *measure.labels])
-        bounds = [*map(floatToGoString, measure.bounds), "+Inf"]
+    for spec in HISTOGRAMS:
+        family = HistogramMetricFamily(spec.name, spec.meaning, labels=["cluster", *spec.labels])
+        bounds = [*map(floatToGoString, spec.bounds), "+Inf"]
         for name, cluster, labels, counts, total in stored:
-            if name == measure.name:
+            if name == spec.name:
                 buckets = list(zip(bounds, accumulate(counts), strict=True))
                 family.add_metric([cluster, *json.loads(labels)], buckets, total)
         yield family

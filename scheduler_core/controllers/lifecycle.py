@@ -9,13 +9,12 @@ from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.membership import keeping_admission, unadmitted
-from scheduler_core.objects.meta import Condition, KubeObject
+from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import RUN_FOR, Pod, is_active
+from scheduler_core.objects.pod import PREEMPTED, RUN_FOR, Pod, is_active
 from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.workloads import DaemonSet, Job, StatefulSet, Workload
 
-_PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 _MAX_GRACE_SECONDS = 10**9
 _FINISHED_PODS_KEPT = 10
 _WAIT_UNTIL_GONE = ("StatefulSet", "DaemonSet")
@@ -48,8 +47,8 @@ def evict(txn: CatalogTransaction, pod: Pod, grace_seconds: float | None) -> Non
 
 
 def preempted(pod: Pod, deadline: datetime) -> Pod:
-    others = tuple(each for each in pod.status.conditions if each.type != _PREEMPTED.type)
-    status = replace(pod.status, conditions=(*others, _PREEMPTED))
+    others = tuple(each for each in pod.status.conditions if each.type != PREEMPTED.type)
+    status = replace(pod.status, conditions=(*others, PREEMPTED))
     return Pod(replace(pod.metadata, deletion_timestamp=deadline), pod.spec, status)
 
 

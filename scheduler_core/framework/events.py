@@ -5,7 +5,7 @@ from enum import Flag, auto
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, occupied_node
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 
 
@@ -45,7 +45,7 @@ def classify(change: Change) -> Event:
 
 
 def _classify_pod(old: KubeObject | None, new: KubeObject | None) -> Event:
-    before, after = _node_of(old), _node_of(new)
+    before, after = occupied_node(old), occupied_node(new)
     if before and before == after:
         return Event.POD_UPDATED
     held = before or _nomination_of(old)
@@ -53,10 +53,6 @@ def _classify_pod(old: KubeObject | None, new: KubeObject | None) -> Event:
         return Event.POD_WITHDRAWN
     left = held and held != (after or _nomination_of(new))
     return (Event.POD_LEFT if left else Event.NONE) | (Event.POD_ARRIVED if after else Event.NONE)
-
-
-def _node_of(pod: KubeObject | None) -> str:
-    return pod.spec.node_name if isinstance(pod, Pod) and not pod.finished else ""
 
 
 def _nomination_of(pod: KubeObject | None) -> str:

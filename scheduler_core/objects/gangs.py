@@ -54,7 +54,7 @@ def terms_of(catalog: Catalog, job: JobId, pod: Pod, size: int) -> JobTerms:
         topology=_annotated_topology(annotations),
         priority=pod.priority,
         volcano_queue=annotations.get(membership.VOLCANO_QUEUE, DEFAULT_QUEUE)
-        if membership.is_volcanos(pod)
+        if membership.uses_volcano(pod)
         else "",
         created=pod.metadata.creation_timestamp,
     )

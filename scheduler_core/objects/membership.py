@@ -80,7 +80,7 @@ def local_queue_of(pod: Pod) -> str:
     return labels.get(KUEUE_QUEUE) or labels.get(KUEUE_ADMITTED_TO, "")
 
 
-def is_volcanos(pod: Pod) -> bool:
+def uses_volcano(pod: Pod) -> bool:
     """Whether the pod belongs to a Volcano queue. If it names a Kueue queue too, Kueue wins."""
     annotations = pod.metadata.annotations
     marked = VOLCANO_GROUP in annotations or VOLCANO_QUEUE in annotations or VOLCANO_MINIMUM in annotations

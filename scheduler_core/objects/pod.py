@@ -16,6 +16,8 @@ DEFAULT_SCHEDULER = "default-scheduler"
 RUN_FOR = "stowage.dev/run-for"
 """Annotation: in a sandbox, the pod succeeds this long after it starts."""
 
+PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
+
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 NodeInclusionPolicy = Literal["Honor", "Ignore"]
 
@@ -262,3 +264,12 @@ class Pod(KubeObject):
 
 def is_active(pod: Pod) -> bool:
     return not (pod.finished or pod.terminating)
+
+
+def occupied_node(obj: object) -> str:
+    """The node on which a pod takes room. Empty if it has none, has finished, or is not a pod."""
+    return obj.spec.node_name if isinstance(obj, Pod) and not obj.finished else ""
+
+
+def is_preempted(pod: Pod) -> bool:
+    return pod.status.condition(PREEMPTED.type) == PREEMPTED

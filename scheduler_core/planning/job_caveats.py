@@ -63,7 +63,7 @@ def _remarks(catalog: Catalog, pod: Pod) -> Iterator[str]:
             yield f"{key} belongs on the pod template, not on the Job, so it has no effect on"
     if _KAI_QUEUE in labels:
         yield f"{_KAI_QUEUE} is not honoured for"
-    if (queue or marks.is_volcanos(pod)) and share_of(annotations):
+    if (queue or marks.uses_volcano(pod)) and share_of(annotations):
         yield "GPU shares count against no queue's quota or share:"
     if (minimum := annotations.get(marks.VOLCANO_MINIMUM)) is not None and as_int64(minimum) is None:
         yield f"{marks.VOLCANO_MINIMUM} is not a number, so there is no gang for"

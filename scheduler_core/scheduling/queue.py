@@ -11,7 +11,7 @@ import msgspec
 
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, occupied_node
 from scheduler_core.state import ClusterState
 
 SubQueue = Literal["active", "backoff", "unschedulable", "gated"]
@@ -173,7 +173,7 @@ def _events(change: Change) -> list[tuple[Change, int | None]]:
     old, new = change
     if not isinstance(change.subject, Pod):
         return [(change, None)]
-    before, after = _node_of(old), _node_of(new)
+    before, after = occupied_node(old), occupied_node(new)
     if before and before == after:
         return [(change, None)]
     events: list[tuple[Change, int | None]] = [(Change(None, new), None)] if after else []
@@ -186,10 +186,6 @@ def _events(change: Change) -> list[tuple[Change, int | None]]:
     elif isinstance(old, Pod) and new is None and old.pending:
         events.append((change, None))
     return events
-
-
-def _node_of(pod: object) -> str:
-    return pod.spec.node_name if isinstance(pod, Pod) and not pod.finished else ""
 
 
 def _listens(rules: QueueRules, plugins: frozenset[str], change: Change) -> bool:

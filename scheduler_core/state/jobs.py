@@ -16,9 +16,9 @@ from scheduler_core.objects.membership import (
     JobId,
     admission_of,
     is_protected,
-    is_volcanos,
     job_of,
     local_queue_of,
+    uses_volcano,
 )
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.state.pod_info import NON_ZERO, PODS, PodInfo
@@ -173,7 +173,7 @@ class JobIndex:
         if is_protected(victim):
             return True
         ours, theirs = self.get(job_of(preemptor)), self.get(job_of(victim))
-        if not (ours and theirs and is_volcanos(victim) and is_active(victim)):
+        if not (ours and theirs and uses_volcano(victim) and is_active(victim)):
             return False
         mine, other = ours.terms(catalog), theirs.terms(catalog)
         return mine.volcano_queue != other.volcano_queue or mine.priority <= other.priority

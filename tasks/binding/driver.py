@@ -22,7 +22,7 @@ from scheduler_core.store import bulk, history, leases, outbox, queueing, writin
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
-from tasks import measures, schedulers, timing
+from tasks import histograms, schedulers
 from tasks.waking import wake
 
 BATCH_RESERVATIONS = 2000
@@ -53,7 +53,7 @@ def bind_due(cluster_id: int) -> bool:
     view.prefetch(Pod, [each.reservation.pod for each in batch])
     scheduler, obstacle = schedulers.from_stored(cluster.config, cluster.seed)
     with scheduler:
-        hooks = timing.TimedHooks(cluster_id, timing.BINDING)
+        hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)
         mode = schedulers.mode_of(cluster)
         _advance(BindingCycle(scheduler, view, mode, hooks, obstacle=obstacle, fatal=(db.Error,)), batch)
         with leases.locked(cluster_id) as cluster:
@@ -152,7 +152,7 @@ def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Binding], view: 
     queueing.show_states(cluster.pk, states)
     history.add_events(cluster.pk, [_event(each, view) for each in (*bound, *released)], now)
     for each in bound:
-        measures.observe(cluster.pk, measures.POD_ATTEMPTS, (), each.attempts)
+        histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), each.attempts)
     if cluster.live:
         outbox.add(cluster, [write for each in batch for write in _planned_writes(each, view)])
 

@@ -23,7 +23,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk, leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.rowcluster import RowCluster
-from tasks import timing
+from tasks import histograms
 from tasks.live.client import ApiError
 from tasks.live.gate import GateClosedError, WriteGate, path_of
 from tasks.live.listing import ServedPod
@@ -174,7 +174,7 @@ class BindingSender:
         for item, reply in zip(ready, replies, strict=True):
             item.reply = reply
             if reply.outcome == "bound" and not self._gate.dry_run:
-                with timing.sampled(
+                with histograms.sampled(
                     self._cluster_id, self._scheduler.profile_named(item.held.profile), ["postBind"]
                 ):
                     self._scheduler.post_bind(view, item.held)
@@ -184,7 +184,7 @@ class BindingSender:
         try:
             self._gate.check()
             if not self._gate.dry_run:
-                with timing.sampled(
+                with histograms.sampled(
                     self._cluster_id, self._scheduler.profile_named(item.held.profile), ["bind"]
                 ):
                     self._scheduler.bind(view, item.held)

@@ -17,7 +17,7 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store import leases
 from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster
-from tasks import health, measures, schedulers
+from tasks import health, histograms, schedulers
 from tasks.chores import repeating, surviving_database_errors
 from tasks.live.binding_sender import BindingSender
 from tasks.live.client import ApiClient, Credentials
@@ -53,7 +53,7 @@ def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Ev
         if election:
             closing.callback(election.resign)
             _run_in_background(closing, election.run, election.retry_seconds)
-        _run_in_background(closing, measures.flush, measures.FLUSH_SECONDS)
+        _run_in_background(closing, histograms.flush, histograms.FLUSH_SECONDS)
         logger.info(
             "Connecting %s to %s as %s; standing by until it is our turn", cluster, client.server, identity
         )

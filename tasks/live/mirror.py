@@ -17,7 +17,7 @@ from scheduler_core.store.history import PodEvent
 from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
-from tasks import measures
+from tasks import histograms
 from tasks.live.assumed import AssumedState
 from tasks.live.informer import WatchEvent
 from tasks.live.listing import ServedObject
@@ -182,7 +182,7 @@ def _confirm(
     history.add_events(cluster.pk, notices, timezone.now())
     outbox.add(cluster, map(outbox.event, notices))
     for _, _, attempts in rows:
-        measures.observe(cluster.pk, measures.POD_ATTEMPTS, (), attempts)
+        histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), attempts)
     return [(pod.key, "bound", "") for _, pod, _ in rows if not pod.finished]
 
 

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_preempted, occupied_node
 from scheduler_core.planning.agreement import Judge, Opinion
 from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history
@@ -56,11 +56,11 @@ class SelfCheck:
                 self._compare(state, old, new, after.verdict, before.verdict if before else "", cluster)
             except Exception:
                 logger.exception("Cannot check the decision on %s", old.key)
-        if isinstance(new, Pod) and _is_preempted(new) and not _is_preempted(old):
+        if isinstance(new, Pod) and is_preempted(new) and not is_preempted(old):
             self._victims[old.key] = old
         if not (isinstance(new, Pod) and new.pending and not after.verdict):
             self._untried.pop(old.key, None)
-        if _room_of(old) != _room_of(new):
+        if occupied_node(old) != occupied_node(new):
             self._moves, self._moved_at = self._moves + 1, time.monotonic()
 
     def save(self, cluster: Cluster) -> None:
@@ -141,12 +141,3 @@ class SelfCheck:
         others_in_flight = len(self._untried) > (pod.key in self._untried)
         moved_meanwhile = self._untried.get(pod.key) != self._moves
         return others_in_flight or (moved_meanwhile and time.monotonic() - self._moved_at < OVERLAP_SECONDS)
-
-
-def _is_preempted(pod: Pod) -> bool:
-    condition = pod.status.condition("DisruptionTarget")
-    return condition is not None and (condition.status, condition.reason) == ("True", "PreemptionByScheduler")
-
-
-def _room_of(pod: object) -> str:
-    return pod.spec.node_name if isinstance(pod, Pod) and not pod.finished else ""

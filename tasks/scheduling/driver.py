@@ -21,7 +21,7 @@ from scheduler_core.scheduling.queue import arrives
 from scheduler_core.store import bulk, leases, log, queueing, writing
 from scheduler_core.store.models import Cluster, Lease, LogEntry
 from scheduler_core.store.warm import ClusterCache
-from tasks import schedulers, timing
+from tasks import histograms, schedulers
 from tasks.scheduling.recording import record
 from tasks.waking import wake_binder
 
@@ -31,7 +31,7 @@ LOCKED_CYCLES = 3
 """After a cycle is discarded, this many more are planned under the lock, as the writer is seldom done."""
 
 
-class _ServiceHooks(timing.TimedHooks):
+class _ServiceHooks(histograms.TimedHooks):
     """Keeps what is stored of each attempt, and ends a cycle when it is large or old enough to commit."""
 
     deadline = 0.0
@@ -55,7 +55,7 @@ class SchedulingDriver:
         self._cluster = cluster = lease.cluster
         # Starting where the stored queue left off, rather than at the present, replays every event it missed.
         self.cache = ClusterCache(lease.pk, lease.seen_revision)
-        self._hooks = _ServiceHooks(lease.pk, timing.SCHEDULING)
+        self._hooks = _ServiceHooks(lease.pk, histograms.SCHEDULING)
         self._locked_cycles = 0
         self._commit_seconds = 0.0
         pods = self.cache.state.catalog.all(Pod)

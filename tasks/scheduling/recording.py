@@ -14,7 +14,7 @@ from scheduler_core.scheduling.cycle import AttemptRecord, SchedulingCycle
 from scheduler_core.store import bulk, history, outbox
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Attempt, Cluster, Preemption, Reservation
-from tasks import measures
+from tasks import histograms
 
 
 def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None:
@@ -32,10 +32,10 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
     counts.update(("victims", each.profile) for each in placements for _ in each.victims)
     history.add_tallies(cluster.pk, counts)
     for attempt, placement in zip(attempts, placements, strict=True):
-        labels = placement.profile, measures.RESULTS[placement.outcome]
-        measures.observe(cluster.pk, measures.ATTEMPT, labels, attempt.seconds)
+        labels = placement.profile, histograms.RESULTS[placement.outcome]
+        histograms.observe(cluster.pk, histograms.ATTEMPT, labels, attempt.seconds)
         if placement.victims:
-            measures.observe(cluster.pk, measures.VICTIMS, (), len(placement.victims))
+            histograms.observe(cluster.pk, histograms.VICTIMS, (), len(placement.victims))
     if cluster.live:
         outbox.add(cluster, [*_statuses(cluster, cycle), *_evictions(cluster, cycle)])
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from scheduler_core.controllers import plan_delete, plan_finish
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import KINDS, from_stored
 from scheduler_core.objects.meta import Ref
@@ -21,7 +22,12 @@ class Stored:
         return clusters.apply(self.cluster, read_manifests(list(manifests), "test"), prune=prune)
 
     def delete(self, kind, key):
-        return clusters.delete_objects(self.cluster, [Ref(kind, key)])
+        return clusters.edit(
+            self.cluster, lambda catalog, now: plan_delete(catalog, [Ref(kind, key)], now=now)
+        )
+
+    def finish(self, key):
+        return clusters.edit(self.cluster, lambda catalog, now: plan_finish(catalog, key, now=now))
 
     def pod(self, name):
         return self.cluster.pods.get(name=name)

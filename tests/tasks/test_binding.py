@@ -1,7 +1,6 @@
 import pytest
 
 from scheduler_core.objects.pod import RUN_FOR
-from tasks import clusters
 from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, resource
 
@@ -134,7 +133,7 @@ def test_deleting_a_waiting_pod_runs_unreserve(box, moody, later):
 def test_a_pod_finished_before_its_binding_stays_finished(box, drain):
     box.apply(node("n1"), pod("a"))
     drain.worker.schedule(box.id)
-    clusters.finish_pod(box.cluster, "default/a")
+    box.finish("default/a")
     drain()
     assert box.states() == {"a": "finished"}
 

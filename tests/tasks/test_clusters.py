@@ -158,7 +158,7 @@ def test_any_mix_of_changes_and_cycles_keeps_memory_and_database_alike(
         lambda: box.apply(pod(f"p{rng.randrange(12)}", cpu=str(rng.randint(1, 3)), **rng.choice(classes))),
         lambda: box.apply(deployment("web", rng.randrange(6))),
         lambda: box.delete("Pod", f"default/p{rng.randrange(12)}"),
-        lambda: clusters.finish_pod(box.cluster, f"default/p{rng.randrange(12)}"),
+        lambda: box.finish(f"default/p{rng.randrange(12)}"),
         lambda: box.delete("Node", f"n{rng.randrange(6)}"),
     ]
     cycles = [

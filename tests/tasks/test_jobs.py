@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from tasks import clusters
 from tasks.binding.driver import bind_due
 from tests.support.builders import node, pod, priority_class
 from tests.support.jobs import (
@@ -109,7 +108,7 @@ def test_a_stream_of_small_jobs_does_not_starve_a_large_one(box, later):
             break
         oldest = box.cluster.pods.filter(state="bound").order_by("id").first()
         box.apply(small(index))
-        clusters.finish_pod(box.cluster, oldest.key)
+        box.finish(oldest.key)
     assert bound(box) == {"large": 4}
 
 
@@ -149,7 +148,7 @@ def test_quota_admits_the_next_job_when_one_ends(box, later):
     assert (
         "position 1 in ClusterQueue q" in box.cluster.pods.filter(name__startswith="second").first().message
     )
-    clusters.finish_pod(box.cluster, box.cluster.pods.filter(state="bound").first().key)
+    box.finish(box.cluster.pods.filter(state="bound").first().key)
     later(30)
     assert bound(box) == {"first": 2, "second": 2}
 

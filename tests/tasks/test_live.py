@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.store.leases import LeaseLostError
 from scheduler_core.store.models import Cluster
-from tasks import clusters, measures, schedulers, timing
+from tasks import clusters, histograms, schedulers
 from tasks.live import listing, mirror
 from tasks.live.informer import WatchEvent
 from tasks.live.registration import ConnectOptions, adopt, cluster_for, take_lease
@@ -186,8 +186,8 @@ def test_the_live_page_shows_disagreements_and_pauses_writes(db, client):
 
 
 def test_histograms_add_up_over_flushes_under_kube_schedulers_names(drain, monkeypatch):
-    monkeypatch.setattr(timing, "SAMPLED", 1)
-    measures._gathered.clear()
+    monkeypatch.setattr(histograms, "SAMPLED", 1)
+    histograms._gathered.clear()
     real = Followed("stowage")
     for manifests in (
         [node("n1"), pod("low", cpu="3", nodeName="n1"), ours("a")],
@@ -195,7 +195,7 @@ def test_histograms_add_up_over_flushes_under_kube_schedulers_names(drain, monke
     ):
         real.sees(*manifests)
         drain()
-        measures.flush()
+        histograms.flush()
     families = text_string_to_metric_families(with_token("viewer").get("/metrics").text)
     samples = [sample for family in families for sample in family.samples]
 

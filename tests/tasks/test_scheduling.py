@@ -78,7 +78,7 @@ def test_an_unschedulable_pod_says_why_and_returns_when_room_is_freed(box, drain
     assert (entry.queue, entry.attempts, entry.rejected_by) == ("unschedulable", 1, ["NodeResourcesFit"])
     assert entry.awaited
     assert box.pod("second").message.startswith("0/1 nodes are available: 1 Insufficient cpu.")
-    clusters.finish_pod(box.cluster, "default/first")
+    box.finish("default/first")
     drain()
     assert box.states() == {"first": "finished", "second": "bound"}
     assert box.pod("second").message == ""

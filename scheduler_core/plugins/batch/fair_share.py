@@ -10,7 +10,7 @@ from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
-from scheduler_core.objects.membership import JobId, is_protected, is_volcanos
+from scheduler_core.objects.membership import JobId, is_protected, uses_volcano
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.batch.coscheduling import Coscheduling, GangScheduler, QueuePlugin
 from scheduler_core.plugins.batch.job import BatchJob, JobReader, task_of
@@ -44,13 +44,13 @@ class FairShare(QueuePlugin):
     awaits = "a job ends or is withdrawn, a node is added, or a queue is created or changed"
 
     def group_key(self, pod: Pod) -> bool | None:
-        return is_volcanos(pod) or None
+        return uses_volcano(pod) or None
 
     def schedule_group(self, group: GroupCycle) -> Iterator[GroupDecision]:
         return FairShareRound(GangScheduler(group), self.args.mode).run()
 
     def limits_preemption(self, state: ClusterState, preemptor: Pod) -> bool:
-        return is_volcanos(preemptor)
+        return uses_volcano(preemptor)
 
     def protects(self, state: ClusterState, preemptor: Pod, victim: Pod) -> bool:
         # Otherwise a victim's queue or job would win its room back, and lose it again, without end.
@@ -61,7 +61,7 @@ _WAKERS = frozenset([FairShare.name, Coscheduling.name])
 
 
 def volcano_jobs(reader: JobReader) -> list[BatchJob]:
-    return [reader.job(each) for each in reader.state.jobs if each.active and is_volcanos(each.active[0])]
+    return [reader.job(each) for each in reader.state.jobs if each.active and uses_volcano(each.active[0])]
 
 
 class _RankedJob(NamedTuple):

@@ -10,6 +10,7 @@ from scheduler_core.framework.decision import Declined, Nomination
 from scheduler_core.framework.extender import extender_preemptions, vets_preemption
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
 from scheduler_core.framework.verdicts import Verdicts, failure_message
+from scheduler_core.objects.pod import is_preempted
 from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
 from scheduler_core.plugins.default_preemption.trials import (
@@ -87,14 +88,10 @@ def _ineligibility(cycle: Cycle, verdicts: Verdicts) -> str | None:
     if row is None or not verdicts.resolvable()[row]:
         return None
     waiting = any(
-        each.priority < cycle.info.priority and _is_victim(each) for each in cycle.state.node_pods(node).pods
+        each.priority < cycle.info.priority and each.pod.terminating and is_preempted(each.pod)
+        for each in cycle.state.node_pods(node).pods
     )
     return "a terminating pod on the nominated node" if waiting else None
-
-
-def _is_victim(info: PodInfo) -> bool:
-    condition = info.pod.status.condition("DisruptionTarget") if info.pod.terminating else None
-    return condition is not None and (condition.status, condition.reason) == ("True", "PreemptionByScheduler")
 
 
 def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
