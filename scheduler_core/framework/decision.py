@@ -128,6 +128,8 @@ class Placement:
     profile: str = ""
     rejected_by: frozenset[str] = frozenset()
     """The plugins whose events bring it back to the queue."""
+    backs_off: bool = False
+    """Whether it must sit out its backoff whatever happens, as after a fault."""
     victims: Sequence[Pod] = ()
     reservation: Reservation | None = None
     waits: bool = False

@@ -122,7 +122,7 @@ class Simulation(LoopHooks):
                 preempting += 1
                 if on_preemption:
                     on_preemption(cycle.changes)
-            elif not cycle.attempts:
+            elif cycle.reconciled and not cycle.attempts:
                 preempting = 0
         for entry in loop.queue:
             if entry.queue == "gated":

@@ -56,6 +56,8 @@ class SchedulingCycle:
         self.popped: list[QueuedPod] = []
         self.released: list[Placement] = []
         """In a question, the pods that waited at Permit and then lost their nodes."""
+        self.reconciled = False
+        """Whether a controller was due."""
         self._state = context.cluster.state
         self._queue = queue
 

@@ -99,6 +99,7 @@ class SchedulerLoop:
             self._advance_bindings(cycle)
         for controller in self._controllers:
             if (due := controller.due_at()) and due <= now:
+                cycle.reconciled = True
                 run_controller(context, partial(controller.run, self.state, now))
         # The queue must hear of those changes first, or a pod could take room ahead of its turn.
         if not cycle.changes:
@@ -117,7 +118,9 @@ class SchedulerLoop:
                     self.state, cycle.changes[step : record.position], cycle.now, revision, step
                 )
                 step = record.position
-                rejected_by = None if placement.outcome == "error" else placement.rejected_by
+                rejected_by = (
+                    None if placement.outcome == "error" or placement.backs_off else placement.rejected_by
+                )
                 self.queue.fail(placement.pod.key, cycle.now, placement.message, rejected_by, record.number)
         self.queue.observe(self.state, cycle.changes[step:], cycle.now, revision, step)
         self._notify(cycle.changes, cycle.now)
@@ -148,8 +151,9 @@ class SchedulerLoop:
             [each.reservation for each in new], (each.reservation.gang for each in self._bindings)
         )
         self._bindings += new
-        # The service tries such a pod again without end, but a question has to come to rest.
-        for placement in cycle.released:
+        # The service tries these pods again without end, but a question has to come to rest.
+        faulty = (each.placement for each in cycle.last_attempts.values() if each.entry.errors)
+        for placement in (*cycle.released, *faulty):
             self.queue.remove(placement.pod.key)
 
     def _advance_bindings(self, cycle: SchedulingCycle) -> None:

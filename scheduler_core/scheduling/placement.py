@@ -146,6 +146,8 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
         placement.node, placement.message = "", refusal.message
         placement.outcome = "error" if refusal.retriable else "unschedulable"
         placement.rejected_by = frozenset([refusal.plugin])
+        # Otherwise its victims' replacements would wake it, and it would evict them in turn, without a pause.
+        placement.backs_off = bool(pod.status.nominated_node_name)
         return
     placement.reservation = reservation
     if context.trial:

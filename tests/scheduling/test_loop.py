@@ -211,3 +211,13 @@ def test_a_broken_controller_fails_a_question_but_does_not_stop_a_sandbox(caplog
     assert "out of order" in caplog.text
     with pytest.raises(RuntimeError, match="out of order"):
         Driver(Mode.QUESTION, extra=[Broken()]).step(seconds=60)
+
+
+@pytest.mark.parametrize(("mode", "due"), [(Mode.SANDBOX, 2), (Mode.QUESTION, None)])
+def test_a_pod_that_preempts_and_is_then_refused_does_not_evict_again_at_once(mode, due):
+    driver = Driver(mode)
+    driver.step(node("n1"), priority_class("high", 9), deployment("web", 1, cpu="4"))
+    refused = pod("urgent", priorityClassName="high", labels={"permit": "reject"})
+    assert [outcome for _, outcome, _ in driver.step(refused)] == ["preempts", "unschedulable"]
+    assert [(name[:3], outcome) for name, outcome, _ in driver.step()] == [("web", "scheduled")]
+    assert driver.due() == due
