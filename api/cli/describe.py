@@ -24,6 +24,8 @@ from scheduler_core.planning.question import Json, encode
 
 
 class _PreemptionEntry(Struct):
+    """A stored preemption, as REST lists it."""
+
     report: PreemptionReport
 
 
@@ -42,6 +44,8 @@ class _PodDescription(Struct, omit_defaults=True):
 
 
 class _StoredAttempt(Struct):
+    """A stored decision, as REST lists it."""
+
     id: int
     time: str
     pod: str

@@ -40,6 +40,8 @@ def table(result: CompareResult) -> Iterator[str]:
 
 
 class CompareCommand(QuestionCommand[CompareRequest, CompareResult]):
+    """It checks each configuration first, so that a problem names its file."""
+
     def read_request(self, source: ClusterSource, options: Options) -> CompareRequest:
         if not (options["with"] or options["profile"]):
             raise click.UsageError("Give --with FILE or --profile NAME to compare with.")

@@ -89,6 +89,8 @@ def _conclusion(plan: RebalanceResult) -> str:
 
 
 class RebalanceCommand(QuestionCommand[RebalanceRequest, RebalanceResult]):
+    """It can also write the cluster after the plan, or carry the plan out."""
+
     extra_options = [
         click.Option(["--write"], metavar="FILE", help="Write the cluster as the plan leaves it."),
         click.Option(["--apply"], is_flag=True, help="Carry the plan out in the server's sandbox."),

@@ -56,8 +56,7 @@ def simulate(
     )
     subjects = [placement.subject for placement in answer.placements if placement.subject]
     noticed = [*caveats(state, scheduler, subjects, answer.placements), *advice(state, subjects)]
-    nothing = ["there is no pod to place"] if answer.ok and not (answer.placements or rollouts) else []
-    answer.warnings = distinct(played.warnings, warnings, noticed, nothing)
+    answer.warnings = distinct(played.warnings, warnings, noticed)
     return answer
 
 

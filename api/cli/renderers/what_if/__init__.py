@@ -17,6 +17,8 @@ from scheduler_core.planning.what_if.result import WhatIfResult
 
 
 class WhatIfCommand(QuestionCommand[WhatIfRequest, WhatIfResult]):
+    """It takes a default namespace, and asks a server without making an analysis."""
+
     extra_options = [
         click.Option(["--namespace", "-n"], default="default", help="For the manifests that name none.")
     ]

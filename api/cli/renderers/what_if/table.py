@@ -26,8 +26,7 @@ def table(result: WhatIfResult, all_nodes: bool) -> Iterator[str]:
         yield from (*details, "")
     if result.rollouts:
         yield from (*columns(ROLLOUT_HEADER, map(rollout_row, result.rollouts)), "")
-    if rows or result.rollouts:
-        yield tally(result)
+    yield tally(result) if rows or result.rollouts else f"{tally(result)}."
 
 
 def without_repeated_fixes(placements: Iterable[PlacementReport]) -> Iterator[PlacementReport]:
@@ -83,7 +82,8 @@ def tally(result: WhatIfResult) -> str:
     if result.rollouts:
         hung = sum(each.outcome == "hangs" for each in result.rollouts)
         parts.append(f"{counted(len(result.rollouts), 'rollout')}: {hung or 'none'} would hang")
-    return "; ".join(parts) or "No workload changes"
+    # A warning may be about a workload of a kind that is not read.
+    return "; ".join(parts) or ("No pod to place" if result.warnings else "No workload changes")
 
 
 def detail_lines(placement: PlacementReport, all_nodes: bool = False) -> Iterator[str]:
