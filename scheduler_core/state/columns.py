@@ -7,6 +7,7 @@ go.
 from array import array
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
@@ -72,10 +73,11 @@ class LiveColumns:
     def requested(self, resource: str) -> Ints:
         column = self.totals.get(resource)
         if column is None:
-            totals = (
-                self._node_pods.get(name, NO_PODS).totals.get(resource, 0) for name in self._nodes.names
-            )
-            column = self.totals[resource] = np.array([min(each, MAX_INT64) for each in totals], np.int64)
+            on_nodes = map(self._node_pods.get, self._nodes.names, repeat(NO_PODS))
+            totals = [each.totals.get(resource, 0) for each in on_nodes]
+            if max(totals, default=0) > MAX_INT64:
+                totals = [min(each, MAX_INT64) for each in totals]
+            column = self.totals[resource] = np.array(totals, np.int64)
         return column
 
     def count(self, query: IndexQuery) -> Ints:

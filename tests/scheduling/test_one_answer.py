@@ -1,0 +1,111 @@
+"""Every question places pods through the loop, so a Permit plugin has the same effect on all of them."""
+
+import pytest
+
+from scheduler_core.engine import make_scheduler
+from scheduler_core.objects.pod import Pod
+from scheduler_core.planning import registry
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.diagnosis import diagnose
+from scheduler_core.planning.question import read_request
+from scheduler_core.sdk import Plugin, Refused, Wait
+from tests.planning.clusters import budget, running
+from tests.support.asking import NOW, admitted, enabled, profile, state_of
+from tests.support.builders import deployment, node, pod, pod_affinity, priority_class
+from tests.support.jobs import cluster_queue, flavor, gang, kueue_job, volcano_job
+
+NODES = [node("n1"), node("n2")]
+
+
+class Refuser(Plugin):
+    name = "Refuser"
+    says = "0/1 nodes are available: 1 frozen."
+
+    def permit(self, reservation, cluster):
+        raise Refused("frozen")
+
+
+class Staller(Plugin):
+    name = "Staller"
+    says = "0/1 nodes are available: 1 rejected due to timeout after waiting 20s at plugin Staller."
+
+    def permit(self, reservation, cluster):
+        return Wait(20)
+
+
+@pytest.fixture(params=[Refuser, Staller])
+def plugin(request):
+    return request.param
+
+
+def context_with(plugin, state):
+    config = profile(multiPoint=enabled(plugin.name)) if plugin else None
+    return QuestionContext(state, make_scheduler(config, plugins=[plugin] if plugin else []), NOW)
+
+
+def ask(name, state, plugin=None, **request):
+    question = registry.get(name)
+    return question.ask(context_with(plugin, state), read_request(question.request, request))
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [[pod("a"), pod("b")], gang("g", 2), [volcano_job("v", 2)], [kueue_job("k", "q", 2)]],
+    ids=["alone", "gang", "volcano", "kueue"],
+)
+def test_no_pod_is_scheduled_alone_or_in_a_job(plugin, manifests):
+    state = state_of([*NODES, flavor("plain"), *cluster_queue("q", 8)])
+    assert ask("what-if", state, manifests=manifests).ok
+    placements = ask("what-if", state, plugin, manifests=manifests).placements
+    assert [(each.outcome, plugin.says in each.message) for each in placements] == [
+        ("unschedulable", True)
+    ] * 2
+
+
+def test_rebalancing_plans_no_move_that_a_drain_would_not_make(plugin):
+    state = running(node("n1"), deployment("web", 1))
+    state.put(admitted(state, node("n2")))
+    assert len(ask("rebalance", state, goal="empty", nodes=["n1"]).moves) == 1
+    plan = ask("rebalance", state, plugin, goal="empty", nodes=["n1"])
+    [drained] = ask("what-if", state, plugin, scenario=[{"drain": {"node": "n1"}}]).placements
+    assert (plan.moves, drained.outcome, drained.message) == ([], "unschedulable", plugin.says)
+    assert plugin.says in plan.unresolved[0].obstacle
+
+
+def test_capacity_counts_none_and_describe_gives_the_reason(plugin):
+    state = state_of([*NODES, pod("a")])
+    assert ask("capacity", state, plugin, manifests=[pod("b")]).count == 0
+    diagnosis = diagnose(context_with(plugin, state), state.get(Pod, "default/a"))
+    assert (diagnosis.outcome, diagnosis.cause) == ("unschedulable", plugin.says)
+
+
+def test_a_replacement_that_waits_at_permit_is_not_ready_for_a_rollout_or_a_budget():
+    state = running(node("n1", cpu="8"), deployment("web", 4), budget("web", maxUnavailable=1))
+    [rollout] = ask("what-if", state, Staller, manifests=[deployment("web", 4, cpu="500m")]).rollouts
+    assert (rollout.outcome, rollout.updated, rollout.old) == ("hangs", 0, 3)
+    scenario = [{"addNodes": {"like": "n1"}}, {"drain": {"node": "n1"}}]
+    assert len(ask("what-if", state, Staller, scenario=scenario).blocked) == 3
+
+
+def test_a_pod_is_tried_again_once_the_pod_that_it_needs_is_placed():
+    beside = pod_affinity("podAffinity", "kubernetes.io/hostname", {"app": "db"})
+    result = ask(
+        "what-if", state_of(NODES), manifests=[pod("web", affinity=beside), pod("db", labels={"app": "db"})]
+    )
+    web, db = result.placements
+    assert (result.ok, web.pod, web.node, web.message, web.diagnosis) == (
+        True,
+        "default/web",
+        db.node,
+        "",
+        None,
+    )
+
+
+def test_a_pod_that_a_victims_replacement_evicts_is_not_reported_as_scheduled():
+    classes = [priority_class("middle", 5), priority_class("high", 9)]
+    state = running(node("n1"), *classes, deployment("web", 1, cpu="4", priorityClassName="middle"))
+    urgent = pod("urgent", cpu="4", priorityClassName="high", nodeSelector={"kubernetes.io/hostname": "n1"})
+    placements = ask("what-if", state, manifests=[node("n2"), urgent, pod("small")]).placements
+    assert [(each.outcome, each.node) for each in placements] == [("preempts", "n1"), ("unschedulable", None)]
+    assert placements[1].message.startswith("Preempted by pod default/web-")
