@@ -13,7 +13,7 @@ run: $(VENV)/.installed
 test: install
 	$(BIN)/pytest $(ARGS)
 
-# Needs KUBE_BIN, PostgreSQL and Redis: see docs/performance.md.
+# Needs KUBE_BIN, PostgreSQL and Redis: see docs/internals/performance.md.
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 

@@ -1,4 +1,4 @@
-# Put the two secrets in .env first; docs/operations.md shows how.
+# Put the two secrets in .env first; docs/guides/operations.md shows how.
 name: stowage
 
 x-stowage: &stowage
@@ -66,7 +66,7 @@ services:
       <<: *check
       test: [CMD, stowage, run, analysis, --check]
 
-  # Optional: docker compose --profile live up. docs/live.md says what to set.
+  # Optional: docker compose --profile live up. docs/guides/live.md says what to set.
   connect:
     <<: *stowage
     profiles: [live]

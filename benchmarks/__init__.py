@@ -1,1 +1,1 @@
-"""Speed measurements. Each gives a ratio within one run; docs/performance.md holds the results."""
+"""Speed measurements. Each gives a ratio within one run; docs/internals/performance.md holds the results."""

@@ -1,4 +1,4 @@
-"""Every speed target in one run, written as the table and the plot of docs/performance.md.
+"""Every speed target in one run, written as the table and the plot of docs/internals/performance.md.
 
 Run it as `make bench`, with KUBE_BIN set, on a machine that is otherwise idle. Name groups to measure only
 those again; the other rows are kept from the last run in this checkout.
@@ -22,7 +22,8 @@ from benchmarks import decisions, live, loading, peer, service_speed, workloads
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 
 ROOT = Path(__file__).parents[1]
-PAGE, PLOT, KEPT = ROOT / "docs/performance.md", ROOT / "docs/performance.svg", ROOT / "build/bench.json"
+PAGE, PLOT = ROOT / "docs/internals/performance.md", ROOT / "docs/internals/performance.svg"
+KEPT = ROOT / "build/bench.json"
 NODES, PODS, LIVE_PODS = 5000, 2000, 5000
 
 

@@ -1,4 +1,4 @@
-"""The site's settings. docs/operations.md lists the variables."""
+"""The site's settings. docs/reference/settings.md lists the variables."""
 
 import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured

@@ -1,1 +1,1 @@
-"""The GraphQL API. docs/graphql.md is its manual, and schema.graphql its contract."""
+"""The GraphQL API. docs/reference/graphql.md is its manual, and schema.graphql its contract."""

@@ -1,4 +1,4 @@
-# The whole service, following the cluster that it runs in. It needs the Secret that docs/live.md describes.
+# The whole service, following the cluster that it runs in. It needs the Secret that docs/guides/live.md describes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: stowage

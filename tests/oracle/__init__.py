@@ -1,1 +1,1 @@
-"""Holds Stowage's answers against those of the real kube-scheduler. See docs/conformance.md."""
+"""Holds Stowage's answers against those of the real kube-scheduler. See docs/internals/conformance.md."""

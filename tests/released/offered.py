@@ -116,8 +116,8 @@ def _struct_fields(path, info):
 
 
 def is_documented(sdk_fact):
-    """Whether docs/plugins.md makes it a promise. Members that it does not name may change."""
-    code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs" / "plugins.md").read_text()))
+    """Whether docs/reference/plugins.md makes it a promise. Members that it does not name may change."""
+    code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs/reference/plugins.md").read_text()))
     member = sdk_fact.split()[0].partition(".")[2]
     return not member or sdk_fact.endswith(("a constant", "a field")) or member in re.findall(r"\w+", code)
 

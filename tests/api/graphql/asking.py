@@ -1,4 +1,4 @@
-"""A GraphQL client in the test's own process, and the cluster that docs/graphql.md describes."""
+"""A GraphQL client in the test's own process, and the cluster that docs/reference/graphql.md describes."""
 
 from tests.support.builders import ZONE, node, spread
 from tests.support.networks import app, link, term

@@ -6,7 +6,7 @@ ROOT = Path(__file__).parents[3]
 
 
 def test_the_manuals_examples_give_the_answers_shown(site, ask):
-    manual = (ROOT / "docs/graphql.md").read_text()
+    manual = (ROOT / "docs/reference/graphql.md").read_text()
     examples = re.findall(r"```graphql\n(.*?)```\s+```json\n(.*?)```", manual, re.DOTALL)
     assert len(examples) == manual.count("```graphql") > 5
     for query, answer in examples:

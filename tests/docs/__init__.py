@@ -1,0 +1,1 @@
+"""Holds README.md and docs/ to what the code does."""
