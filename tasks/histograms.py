@@ -18,6 +18,7 @@ import msgspec
 from scheduler_core.framework.decision import Declined
 from scheduler_core.framework.plugin import SKIP, Refused, Rejection, Wait
 from scheduler_core.framework.profile import POINTS, Profile
+from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.scheduling.placement import LoopHooks
 from scheduler_core.store import bulk, leases
 from scheduler_core.store.models import Cluster, Histogram
@@ -130,8 +131,8 @@ class TimedHooks(LoopHooks):
     def clock(self) -> float:
         return perf_counter()
 
-    def timed(self, profile: Profile) -> AbstractContextManager[None]:
-        return sampled(self._cluster_id, profile, self._points)
+    def timed(self, scheduler: Scheduler, profile: str) -> AbstractContextManager[None]:
+        return sampled(self._cluster_id, scheduler.profile_named(profile), self._points)
 
 
 def sampled(cluster_id: int, profile: Profile, points: Sequence[str]) -> AbstractContextManager[None]:

@@ -39,7 +39,7 @@ def attempt(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: 
 
 def _decide(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: bool) -> Decision:
     state, profile = cycle.state, cycle.profile
-    if not state.nodes.size:
+    if not cycle.table.size:
         message = "no nodes available to schedule pods"
         return Decision(cycle.pod, profile.name, "unschedulable", message=message, nomination="")
     verdicts = _find_feasible(cycle, cursor, within)
@@ -58,12 +58,12 @@ def _decide(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: 
         # Indexing by a mask is several times slower than by its positions.
         best = (totals == totals.item(totals.argmax())).nonzero()[0]
         rows = best if verdicts.rejected is None else rows[best]
-    node = state.nodes.names[break_tie(cycle, rows)]
+    node = cycle.table.names[break_tie(cycle, rows)]
     return Decision(cycle.pod, profile.name, "scheduled", node, cycle=cycle, verdicts=verdicts, scores=scores)
 
 
 def _find_feasible(cycle: Cycle, cursor: SamplingCursor, within: Mask | None) -> Verdicts:
-    table, profile = cycle.state.nodes, cycle.profile
+    table, profile = cycle.table, cycle.profile
     verdicts = run_pre_filters(cycle)
     if verdicts.blanket:
         return verdicts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,10 +35,12 @@ class Cycle:
         "score_notes",
         "seed",
         "state",
+        "table",
     )
 
     def __init__(self, state: ClusterState, pod: Pod, profile: Profile, seed: int) -> None:
         self.state = state
+        self.table = state.nodes
         self.pod = pod
         self.info = PodInfo(pod)
         self.profile = profile
@@ -66,7 +67,7 @@ class Cycle:
         key = self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)
         if plugin.reads is not Reads.NODES:
             return self._follow_pods(plugin, key, evaluate)
-        return self.state.nodes.memo.get(key, partial(_collapsed, evaluate, self))
+        return self.table.memo.get(key, lambda: collapsed(evaluate(self, NodeView(self.state))))
 
     def _follow_pods(self, plugin: Plugin, key: Hashable, evaluate: Evaluate) -> Column:
         state = self.state
@@ -106,8 +107,8 @@ def _as_column(evaluate: Evaluate, cycle: Cycle, nodes: NodeView) -> Column:
     return result if result.base is None else result.copy()
 
 
-def _collapsed(evaluate: Evaluate, cycle: Cycle) -> Column | int:
-    result = evaluate(cycle, NodeView(cycle.state))
+def collapsed(result: Column | int | None) -> Column | int:
+    """One int in place of a column whose values are all equal."""
     if not isinstance(result, np.ndarray):
         return result or 0
     return int(result[0]) if result.size and (result == result[0]).all() else result

@@ -71,7 +71,7 @@ class Decision:
     def explanation(self) -> Explanation | None:
         if self.cycle is None or self.verdicts is None:
             return None
-        return Explanation(self.cycle.state.nodes.names, self.verdicts, self.scores)
+        return Explanation(self.cycle.table.names, self.verdicts, self.scores)
 
     def summary(self) -> dict[str, Any]:
         """What is stored of a decision: reason counts and the top few nodes."""
@@ -92,7 +92,7 @@ class Decision:
         }
 
     def _top(self, cycle: Cycle, feasible: np.ndarray[Any, Any]) -> list[dict[str, Any]]:
-        table = cycle.state.nodes
+        table = cycle.table
         totals = total(self.scores, len(feasible)).copy()
         position = (
             int(np.searchsorted(feasible, table.row_of[self.node])) if self.node else int(totals.argmax())

@@ -50,7 +50,7 @@ class Extender:
         )
 
     def filter(self, cycle: Cycle, rows: Ints) -> FilterResult:
-        table = cycle.state.nodes
+        table = cycle.table
         reply = self._call(self.config.filter_verb, self._about_nodes(cycle, rows))
         if reply.get("error"):
             raise PluginError(str(reply["error"]))
@@ -87,9 +87,9 @@ class Extender:
 
     def prioritize(self, cycle: Cycle, rows: Ints) -> PluginScores:
         reply = self._access.post(self.config, self.config.prioritize_verb, self._about_nodes(cycle, rows))
-        scores = np.zeros(cycle.state.nodes.size, np.int64)
+        scores = np.zeros(cycle.table.size, np.int64)
         for entry in map(_lower_keys, reply or ()):
-            if (row := cycle.state.nodes.row_of.get(entry.get("host", ""))) is not None:
+            if (row := cycle.table.row_of.get(entry.get("host", ""))) is not None:
                 scores[row] += int(entry.get("score", 0))
         return PluginScores(self.name, self.config.weight * _SCORE_SCALE, scores[rows])
 
@@ -149,7 +149,7 @@ class Extender:
         return _lower_keys(self._access.post(self.config, verb, body))
 
     def _about_nodes(self, cycle: Cycle, rows: Ints) -> Json:
-        nodes = [cycle.state.nodes.node(row) for row in rows.tolist()]
+        nodes = [cycle.table.node(row) for row in rows.tolist()]
         if self.config.node_cache_capable:
             return {"Pod": to_manifest(cycle.pod), "Nodes": None, "NodeNames": [node.name for node in nodes]}
         listing = {"metadata": {}, "items": [to_manifest(node) for node in nodes]}

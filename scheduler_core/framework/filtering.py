@@ -19,7 +19,7 @@ _MIN_PERCENTAGE = 5
 
 def run_pre_filters(cycle: Cycle) -> Verdicts:
     """Sets `cycle.filters`, and returns the verdicts on the nodes that need no filtering."""
-    table = cycle.state.nodes
+    table = cycle.table
     verdicts = Verdicts(table.size)
     cycle.narrowed = True
     skipped: set[str] = set()
@@ -55,7 +55,7 @@ def run_pre_filters(cycle: Cycle) -> Verdicts:
 
 
 def _plugin_rejecting_nomination(cycle: Cycle) -> list[str]:
-    row = cycle.state.nodes.row_of.get(cycle.pod.status.nominated_node_name)
+    row = cycle.table.row_of.get(cycle.pod.status.nominated_node_name)
     if row is None:
         return []
     verdict = run_filters(

@@ -167,7 +167,7 @@ class Scheduler:
         pod, cycle = decision.pod, decision.cycle
         if cycle is None or not decision.node:
             raise ValueError(f"no node was found for {pod.key}")
-        reservation = Reservation(pod.key, pod.metadata.uid, decision.node, decision.profile)
+        reservation = Reservation(cycle.info.key, pod.metadata.uid, decision.node, decision.profile)
         cluster.put(pod.on_node(decision.node))
         try:
             for plugin in cycle.profile.reserve:
@@ -179,12 +179,11 @@ class Scheduler:
 
     def permit(self, cluster: Cluster, reservation: Reservation) -> Wait | None:
         """The wait that runs out first, or None when every plugin allows the pod."""
-        waits = [
-            Wait(min(wait.seconds, _MAX_PERMIT_WAIT_SECONDS), plugin.name)
-            for plugin in self.profile_named(reservation.profile).permit
-            if (wait := _call("Permit", plugin, plugin.permit, reservation, cluster))
-        ]
-        return min(waits, default=None)
+        waits = []
+        for plugin in self.profile_named(reservation.profile).permit:
+            if wait := _call("Permit", plugin, plugin.permit, reservation, cluster):
+                waits.append(Wait(min(wait.seconds, _MAX_PERMIT_WAIT_SECONDS), plugin.name))
+        return min(waits) if waits else None
 
     def pre_bind(self, cluster: Cluster, reservation: Reservation) -> Wait | None:
         for plugin in self.profile_named(reservation.profile).pre_bind:

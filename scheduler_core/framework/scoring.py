@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.cycle import Cycle, collapsed
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Plugin, PluginError, Reads
 from scheduler_core.framework.profile import fault
 from scheduler_core.state.arrays import Column, Ints
@@ -57,14 +57,15 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
         raw = plugin.score(cycle, _BareNodes(cycle.state, feasible.rows))
     elif plugin.reads is Reads.CLUSTER:
         raw = plugin.score(cycle, feasible)
+    elif plugin.reads is Reads.NODES:
+        raw = cycle.reuse(plugin, "score", lambda cycle, nodes: _node_scores(cycle, plugin, nodes))
+        if isinstance(raw, int):
+            return raw
+        raw = feasible.take(raw)
     else:
-        raw = cycle.reuse(plugin, "score", plugin.score)
-        raw = raw if isinstance(raw, int) else feasible.take(raw)
+        raw = feasible.take(cycle.reuse(plugin, "score", plugin.score))
     if not isinstance(raw, np.ndarray):
-        if plugin.reads is not Reads.NODES:
-            return _normalized_constant(cycle, plugin, raw)
-        key = cycle.result_key(plugin, "normalize"), raw
-        return feasible.table.memo.get(key, lambda: _normalized_constant(cycle, plugin, raw))
+        return _normalized_constant(cycle, plugin, raw)
     scores = plugin.normalize_score(cycle, raw).astype(np.int64, casting="safe", copy=False)
     if scores.shape != (len(feasible),):
         raise PluginError(f"returned {scores.size} scores for {len(feasible)} nodes")
@@ -73,6 +74,12 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
     if not 0 <= worst <= MAX_SCORE:
         raise _out_of_range(worst)
     return scores
+
+
+def _node_scores(cycle: Cycle, plugin: Plugin, nodes: NodeView) -> Column | int:
+    """Raw scores. If all nodes get the same, which are feasible does not matter, so it is normalised here."""
+    raw = collapsed(plugin.score(cycle, nodes))
+    return raw if isinstance(raw, np.ndarray) else _normalized_constant(cycle, plugin, raw)
 
 
 def _normalized_constant(cycle: Cycle, plugin: Plugin, raw: int) -> int:
@@ -102,7 +109,7 @@ def break_tie(cycle: Cycle, rows: Ints) -> int:
 
 
 def tie_breakers(cycle: Cycle, rows: Ints) -> Column:
-    drawn = cycle.state.nodes.name_hashes[rows]
+    drawn = cycle.table.name_hashes[rows]
     drawn ^= crc32(f"{cycle.seed}/{cycle.info.key}".encode())
     drawn *= _SCRAMBLE
     return drawn

@@ -13,6 +13,7 @@ from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSe
 from scheduler_core.objects.storage import Volume
 
 DEFAULT_SCHEDULER = "default-scheduler"
+_ENDED = ("Succeeded", "Failed")
 RUN_FOR = "stowage.dev/run-for"
 """Annotation: in a sandbox, the pod succeeds this long after it starts."""
 
@@ -240,7 +241,7 @@ class Pod(KubeObject):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in _ENDED
 
     @property
     def terminating(self) -> bool:
@@ -249,7 +250,7 @@ class Pod(KubeObject):
     @property
     def pending(self) -> bool:
         """Whether it waits for a node."""
-        return not (self.spec.node_name or self.finished or self.terminating)
+        return not (self.spec.node_name or self.status.phase in _ENDED or self.metadata.deletion_timestamp)
 
     def on_node(self, node: str) -> "Pod":
         """This pod placed on a node, or taken off its node when the name is empty."""

@@ -37,14 +37,14 @@ def main_cause(decision: Decision) -> MainCause:
     # Among nodes that fail equally many rules, the one that lacks the least room comes first.
     rows = np.lexsort((obstacles.lack(cycle, nodes), distance))[:_NEAREST].tolist()
     nearest = [
-        NearestNode(cycle.state.nodes.names[row], _failures(cycle, verdicts, objections, row)) for row in rows
+        NearestNode(cycle.table.names[row], _failures(cycle, verdicts, objections, row)) for row in rows
     ]
     return MainCause(_sentence(nearest[0], cycle, objections, rows[0]), nearest)
 
 
 def _distances(cycle: Cycle, objections: dict[Plugin, Ints]) -> Ints:
     """Each failing rule counts 2, and 3 if no pod's leaving could cure it."""
-    distance = np.zeros(cycle.state.nodes.size, np.int64)
+    distance = np.zeros(cycle.table.size, np.int64)
     for plugin, codes in objections.items():
         for code in np.unique(codes[codes != 0]).tolist():
             rejection = plugin.rejection(cycle, code)
@@ -72,7 +72,7 @@ def _failures(
 
 
 def _sentence(nearest: NearestNode, cycle: Cycle, objections: dict[Plugin, Ints], row: int) -> str:
-    alike = np.ones(cycle.state.nodes.size, np.bool_)
+    alike = np.ones(cycle.table.size, np.bool_)
     for codes in objections.values():
         alike &= codes == codes[row]
     others = int(alike.sum()) - 1

@@ -95,9 +95,7 @@ class Simulation(LoopHooks):
 
         Pods that appear on the way are queued too, if `serves` accepts them. Other pending pods are not.
         """
-        for pod in pods:
-            if self.state.get(Pod, pod.key) is not pod:
-                self.cluster.put(pod)
+        self.cluster.changes += [change for pod in pods if (change := self.state.put(pod)).old is not pod]
         loop = SchedulerLoop(
             self.state,
             self.scheduler,
@@ -155,19 +153,19 @@ class Simulation(LoopHooks):
     def _read(self, cycle: SchedulingCycle, reports: Reports) -> bool:
         """Brings the reports up to date. Returns whether the cycle evicted any pod."""
         evicted = False
-        for placement in (*(each.placement for each in cycle.attempts), *cycle.released):
-            key = placement.pod.key
-            reports[key] = self._report(placement, reports.get(key))
+        results = [(each.entry.key, each.placement) for each in cycle.attempts]
+        for key, placement in results + [(each.pod.key, each) for each in cycle.released]:
+            reports[key] = self._report(key, placement, reports.get(key))
             for victim in placement.victims:
                 evicted = True
                 if victim.key in reports or not victim.spec.node_name:
                     why = f"Preempted by pod {key} on node {placement.node}"
                     reports[victim.key] = self._report(
-                        Placement(victim, message=why), reports.get(victim.key)
+                        victim.key, Placement(victim, message=why), reports.get(victim.key)
                     )
         return evicted
 
-    def _report(self, placement: Placement, earlier: PlacementReport | None) -> PlacementReport:
+    def _report(self, key: str, placement: Placement, earlier: PlacementReport | None) -> PlacementReport:
         pod = placement.pod
         if earlier and placement.reservation and (earlier.victims or earlier.outcome == "preempts"):
             # It has the room that it preempted for. The attempt that chose the victims says why.
@@ -175,15 +173,15 @@ class Simulation(LoopHooks):
             report.outcome, report.node, report.diagnosis = "preempts", placement.node, None
         else:
             outcome = "unschedulable" if placement.outcome == "error" else placement.outcome
-            report = PlacementReport(pod.key, outcome, placement.node or None, placement.message, ())
+            report = PlacementReport(key, outcome, placement.node or None, placement.message, ())
             report.subject = pod
             if placement.explanation:
                 report.nodes = NodeVerdicts(placement.explanation.nodes)
         if placement.reservation:
-            report.devices = recorded_devices(self.state.get(Pod, report.pod) or pod)
+            report.devices = recorded_devices(self.state.get(Pod, key) or pod)
             return report
         report.victims = (*(earlier.victims if earlier else ()), *(each.key for each in placement.victims))
         report.preemption = placement.preemption or (earlier.preemption if earlier else None)
         if not placement.node:
-            report.rejected_by, report.diagnosis = placement.rejected_by, self._diagnoses.pop(pod.key, None)
+            report.rejected_by, report.diagnosis = placement.rejected_by, self._diagnoses.pop(key, None)
         return report

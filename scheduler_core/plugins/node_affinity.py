@@ -94,7 +94,7 @@ class NodeAffinity(Plugin):
         return nodes.take(codes)
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
-        node, spec = cycle.state.nodes.node(row), cycle.pod.spec
+        node, spec = cycle.table.node(row), cycle.pod.spec
         if code == _ENFORCED:
             return [f"the profile {each}" for each in _unmet(self.args.added_affinity.required, node)]
         labels = node.metadata.labels

@@ -91,7 +91,7 @@ class NodeResourcesFit(Plugin):
         return Rejection(reasons, bool(code & _BEYOND_CAPACITY))
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
-        node = cycle.state.nodes.infos[row]
+        node = cycle.table.infos[row]
         requested = cycle.state.requested_on(node.node.name)
         return [
             _shortfall(resource, amount, node.allocatable.get(resource, 0), requested.get(resource, 0))

@@ -12,9 +12,9 @@ class SchedulingGates(Plugin):
     awaits = "its last scheduling gate is removed"
 
     def pre_enqueue(self, pod: Pod) -> str | None:
-        gates = [gate.name for gate in pod.spec.scheduling_gates]
+        gates = pod.spec.scheduling_gates
         if gates and local_queue_of(pod):
             # Stowage stands in for Kueue, whose admission would remove these.
-            gates = [name for name in gates if name not in KUEUE_GATES]
+            gates = tuple(gate for gate in gates if gate.name not in KUEUE_GATES)
         # The API server's sentence, since that is the one that appears on the pod.
         return "Scheduling is blocked due to non-empty scheduling gates" if gates else None

@@ -40,9 +40,7 @@ class TaintToleration(Plugin):
         return nodes.take(nodes.table.untolerated(cycle.pod.spec.tolerations, BLOCKING_EFFECTS)) > 0
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
-        return [
-            f"does not tolerate {taint}" for taint in blocking_taints(cycle.pod, cycle.state.nodes.node(row))
-        ]
+        return [f"does not tolerate {taint}" for taint in blocking_taints(cycle.pod, cycle.table.node(row))]
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints:
         return nodes.take(nodes.table.untolerated(cycle.pod.spec.tolerations, ("PreferNoSchedule",)))

@@ -114,7 +114,7 @@ class VolumeBinding(Plugin):
         """Claims the volumes in the state itself, so that the next pod cannot be given them too."""
         plan: VolumePlan | None = cycle.notes.get(self.name)
         for claim in plan.delayed if plan else ():
-            name = plan and plan.volume_for(claim, cycle.state.nodes.row_of[reservation.node])
+            name = plan and plan.volume_for(claim, cycle.table.row_of[reservation.node])
             volume = cluster.get(PersistentVolume, name) if name else None
             reservation.notes.setdefault(self.name, {})[claim.key] = name
             if volume is None:

@@ -53,11 +53,7 @@ class VolumeZone(Plugin):
         needs = _needs(cycle.state.catalog, cycle.pod)
         if isinstance(needs, Rejection):
             return needs.messages
-        return [
-            f"volume {name} needs {each}"
-            for name, each in needs
-            if not _meeting(cycle.state.nodes, each)[row]
-        ]
+        return [f"volume {name} needs {each}" for name, each in needs if not _meeting(cycle.table, each)[row]]
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         return not is_another_pods_claim(pod, change)

@@ -199,7 +199,7 @@ class BindingCycle:
     def _try(self, binding: Binding, now: datetime, hold: bool) -> None:
         waited = binding.deadline is not None
         try:
-            with self._hooks.timed(self._scheduler.profile_named(binding.reservation.profile)):
+            with self._hooks.timed(self._scheduler, binding.reservation.profile):
                 wait = self._run_stages(binding, bind=not hold and self._mode is Mode.SANDBOX)
         except Refused as refusal:
             self._refused(binding, refusal, now)

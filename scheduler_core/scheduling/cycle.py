@@ -66,7 +66,7 @@ class SchedulingCycle:
         context = self.context
         while entry := self._queue.pop():
             self.popped.append(entry)
-            pod = self._state.get(Pod, entry.pod.key)
+            pod = self._state.get(Pod, entry.key)
             if pod is None or not pod.pending:  # An earlier attempt removed or placed it.
                 continue
             if obstacle:
@@ -83,7 +83,7 @@ class SchedulingCycle:
         hooks = context.hooks
         began = hooks.clock()
         try:
-            with hooks.timed(context.scheduler.profile_named(pod.spec.scheduler_name)):
+            with hooks.timed(context.scheduler, pod.spec.scheduler_name):
                 placement = place(context, pod, preempt=context.settings.preempt)
         except Exception as error:
             if context.settings.mode is Mode.QUESTION:
@@ -96,13 +96,12 @@ class SchedulingCycle:
         return placement
 
     def _record(self, entry: QueuedPod, placement: Placement, position: int) -> AttemptRecord:
-        key = placement.pod.key
-        earlier = self.last_attempts.get(key)
+        earlier = self.last_attempts.get(entry.key)
         record = AttemptRecord(
             placement, entry, (earlier.number if earlier else entry.attempts) + 1, position
         )
         self.attempts.append(record)
-        self.last_attempts[key] = record
+        self.last_attempts[entry.key] = record
         return record
 
     def _schedule_group(self, first: QueuedPod) -> None:
@@ -123,13 +122,13 @@ class SchedulingCycle:
             message = str(fault(f'running group plugin "{plugin.name}"', error))
             self.context.cluster.undo(position)
             del self.attempts[start:], self.evictions[evictions:]
-            self.last_attempts = {each.placement.pod.key: each for each in self.attempts}
-        if first.pod.key not in self.last_attempts:
+            self.last_attempts = {each.entry.key: each for each in self.attempts}
+        if first.key not in self.last_attempts:
             self._record(first, Placement(first.pod, "error", message=message), len(self.changes))
         records, seconds = self.attempts[start:], self.context.hooks.clock() - began
         for record in records:
             record.seconds = seconds / len(records)
-            if record.entry is not first and (entry := untried.pop(record.placement.pod.key, None)):
+            if record.entry is not first and (entry := untried.pop(record.entry.key, None)):
                 self._queue.take(entry)
                 self.popped.append(entry)
 
@@ -139,7 +138,7 @@ class SchedulingCycle:
         """Returns the keys of the pods whose victims are gone already."""
         context, preemptors = self.context, set[str]()
         in_order = sorted(entries.values(), key=lambda entry: entry.position)
-        pods = [pod for entry in in_order if (pod := self._state.get(Pod, entry.pod.key)) and pod.pending]
+        pods = [pod for entry in in_order if (pod := self._state.get(Pod, entry.key)) and pod.pending]
         cycle = GroupCycle(key, pods, ready, self._state, context.scheduler, self.now, self._try)
         for decision in plugin.schedule_group(cycle) if pods else ():
             if decision.victims and not context.settings.preempt:

@@ -113,7 +113,7 @@ class SchedulerLoop:
         self._revision, self._unsettled, step = revision, [], 0
         for record in cycle.attempts:
             placement = record.placement
-            if not placement.reservation and cycle.last_attempts[placement.pod.key] is record:
+            if not placement.reservation and cycle.last_attempts[record.entry.key] is record:
                 self.queue.observe(
                     self.state, cycle.changes[step : record.position], cycle.now, revision, step
                 )
@@ -121,7 +121,7 @@ class SchedulerLoop:
                 rejected_by = (
                     None if placement.outcome == "error" or placement.backs_off else placement.rejected_by
                 )
-                self.queue.fail(placement.pod.key, cycle.now, placement.message, rejected_by, record.number)
+                self.queue.fail(record.entry.key, cycle.now, placement.message, rejected_by, record.number)
         self.queue.observe(self.state, cycle.changes[step:], cycle.now, revision, step)
         self._notify(cycle.changes, cycle.now)
         if self._settings.mode is Mode.QUESTION:

@@ -15,11 +15,11 @@ from scheduler_core.controllers.budgets import covering
 from scheduler_core.controllers.lifecycle import preempted
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.plugin import Refused
-from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 
@@ -69,7 +69,7 @@ class LoopHooks:
         """Seconds, for timing attempts."""
         return 0
 
-    def timed(self, profile: Profile) -> AbstractContextManager[None]:
+    def timed(self, scheduler: Scheduler, profile: str) -> AbstractContextManager[None]:
         """Wraps the calls to a profile's plugins for one pod."""
         return _UNTIMED
 
@@ -95,6 +95,10 @@ class PlacementContext:
     trial: bool = False
     """True while a group plugin tries pods on a fork. They are reserved there, and not started."""
     evictions: list[Eviction] = field(default_factory=list)
+    has_budgets: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.has_budgets = bool(self.cluster.state.catalog.count(PodDisruptionBudget))
 
 
 def place(
@@ -131,7 +135,7 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
     position = len(cluster.changes)
     starts = not context.trial and context.settings.mode is not Mode.MANAGED
     # A pod that no budget counts can arrive running, which saves writing it twice.
-    if arrives_running := starts and not covering(cluster.state.catalog, pod):
+    if arrives_running := starts and not (context.has_budgets and covering(cluster.state.catalog, pod)):
         decision.pod = Pod(pod.metadata, pod.spec, PodStatus("Running", context.now))
     try:
         reservation = scheduler.reserve(cluster, decision)

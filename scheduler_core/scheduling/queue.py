@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, Literal, Protocol, TypeAlias
@@ -73,6 +73,10 @@ class QueuedPod:
     """Set for a pod that a plugin schedules together with others."""
     filed: bool = False
     """False while it is popped."""
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.key = self.pod.key
 
     def note_failure(
         self, rules: QueueRules, now: datetime, message: str, rejected_by: frozenset[str] | None
@@ -218,8 +222,8 @@ class SchedulingQueue:
 
     def keys_in_order(self) -> list[str]:
         """All pods' keys, in the order in which they would be popped if all were active."""
-        entries, sort_key = self._entries, self._rules.sort_key
-        return sorted(entries, key=lambda key: sort_key(entries[key].pod, entries[key].position))
+        sort_key = self._rules.sort_key
+        return [key for _, key in sorted([(sort_key(each.pod, each.position), each.key) for each in self])]
 
     def members(self, group: Hashable) -> dict[str, QueuedPod]:
         """A group's pods by key, in whichever sub-queue they are."""
@@ -227,17 +231,20 @@ class SchedulingQueue:
 
     def add(self, entry: QueuedPod) -> None:
         """Files a new or restored entry in its own sub-queue, unless PreEnqueue says otherwise."""
-        self.remove(entry.pod.key)
+        if entry.key in self._entries:
+            self.remove(entry.key)
         if not self._serves(entry.pod):
             return
-        self._entries[entry.pod.key] = entry
+        self._entries[entry.key] = entry
         self._last_position = max(self._last_position, entry.position)
         self._admit(entry, "active" if entry.queue == "gated" else entry.queue)
 
     def remove(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
-            self._unfile(entry)
-            self._regroup(entry, None)
+            if entry.filed:
+                self._unfile(entry)
+            if entry.group:
+                self._regroup(entry, None)
             self._changed.pop(entry, None)
 
     def rearrange(self, state: ClusterState) -> None:
@@ -291,17 +298,17 @@ class SchedulingQueue:
     ) -> None:
         """Follows changes that the state already holds, and requeues the pods that they could help."""
         for step, change in enumerate(changes, first_step):
-            pod = change.subject
+            pod = change.new or change.old
             if not isinstance(pod, Pod):
                 continue
-            if arrives(change):
+            if change.new is None or not pod.pending:
+                self.remove(pod.key)
+            elif change.old is None or arrives(change):
                 self.add(
                     QueuedPod(
                         pod, position_of(revision, step), "gated" if pod.spec.scheduling_gates else "active"
                     )
                 )
-            elif change.new is None or not pod.pending:
-                self.remove(pod.key)
             elif entry := self._entries.get(pod.key):
                 self._update(entry, pod, now)
         for entry in self._pool.helped_by(self._rules, state, changes):
@@ -350,18 +357,17 @@ class SchedulingQueue:
         self._admit(entry, "backoff" if backing_off else "active")
 
     def _regroup(self, entry: QueuedPod, group: tuple[str, Hashable] | None) -> None:
-        if group == entry.group:
-            return
         if entry.group:
-            del self._groups[entry.group][entry.pod.key]
+            del self._groups[entry.group][entry.key]
             if not self._groups[entry.group]:
                 del self._groups[entry.group]
         entry.group = group
         if group:
-            self._groups.setdefault(group, {})[entry.pod.key] = entry
+            self._groups.setdefault(group, {})[entry.key] = entry
 
     def _admit(self, entry: QueuedPod, queue: SubQueue) -> None:
-        self._regroup(entry, self._rules.group_of(entry.pod))
+        if (group := self._rules.group_of(entry.pod)) != entry.group:
+            self._regroup(entry, group)
         was = entry.queue, entry.message
         if (gate := self._rules.gate(entry.pod)) is not None:
             entry.queue, entry.message = "gated", gate
@@ -388,8 +394,6 @@ class SchedulingQueue:
             )
 
     def _unfile(self, entry: QueuedPod) -> None:
-        if not entry.filed:
-            return
         entry.filed = False
         if entry.queue == "active":
             self._active.discard(entry)

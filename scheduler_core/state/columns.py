@@ -117,9 +117,9 @@ class LiveColumns:
                 self._asked_once.clear()
             self._asked_once.add(key)
             return compute(ALL_ROWS)
-        if result is None or self._is_far_behind(result):
+        row = self._took_one_replica(result.seen, usage) if result else None
+        if result is None or (row is None and self._is_far_behind(result)):
             return self._keep(key, compute(ALL_ROWS))
-        row = self._took_one_replica(result.seen, usage)
         if row is not None and result.predicted is not None and row not in result.stale_predictions:
             result.values[row], result.seen = result.predicted[row], len(self._journal)
             result.stale_predictions.add(row)
@@ -158,10 +158,12 @@ class LiveColumns:
     def _took_one_replica(self, since: int, usage: Amounts) -> int | None:
         """The row, if all that has happened since is that one node gained one pod of this usage."""
         journal, gained = self._journal, 0
+        if (steps := len(journal) - since) == 1:
+            return journal[since] if self._moves[since] == (1, usage) else None
         # Placing and then starting a pod adds, removes and adds it.
-        if not 0 < len(journal) - since <= 3:
+        if steps != 3:
             return None
-        for index in range(since, len(journal)):
+        for index in range(since, since + steps):
             sign, moved = self._moves[index]
             if journal[index] != journal[since] or moved != usage:
                 return None

@@ -11,7 +11,9 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning import registry
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
-from scheduler_core.store import past
+from scheduler_core.store import leases, past
+from tasks import upkeep
+from tasks.binding.driver import bind_due
 from tasks.scheduling import driver
 from tests.support.builders import HOSTNAME, deployment, node, pod, pod_affinity, priority_class
 from tests.support.jobs import cluster_queue, flavor, gang, kueue_job, volcano_job, volcano_queue
@@ -76,6 +78,17 @@ def fill(box, rng, later):
     later(5)
 
 
+def run_in_step(box):
+    """Runs the service with a binding worker that keeps up: it has its turn after every scheduling cycle."""
+    scheduling = driver.SchedulingDriver(leases.SCHEDULERS.acquire(box.id, "in-step"))
+    for _ in range(200):
+        if not upkeep.to_schedule():
+            return
+        scheduling.run_cycle()
+        bind_due(box.id)
+    raise AssertionError("The service never comes to rest.")
+
+
 def as_the_service_has_it(box, keys, since):
     """By pod: its node, its victims, and the message of the attempt that preempted or else of its last."""
     victims, messages = defaultdict(list), {}
@@ -101,7 +114,9 @@ def seen():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_what_if_foretells_what_the_service_does(box, moody, later, settings, monkeypatch, seen, seed):
+def test_a_what_if_foretells_what_the_service_does(
+    box, moody, drain, later, settings, monkeypatch, seen, seed
+):
     # A question's victims leave at once, and nothing cuts its cycles short.
     settings.MAX_GRACE_SECONDS = 0
     monkeypatch.setattr(driver, "BATCH_SECONDS", 600)
@@ -117,7 +132,8 @@ def test_a_what_if_foretells_what_the_service_does(box, moody, later, settings, 
         simulation = Simulation(context.fork())
         simulate(simulation, request.bundle, None)
     box.apply(*change)
-    later(0)
+    drain.worker.close()
+    run_in_step(box)
 
     foretold = {each.pod: (each.node, list(each.victims), each.message) for each in answer.placements}
     happened = as_the_service_has_it(box, foretold, answer.revision)

@@ -51,7 +51,7 @@ def _stands_aside(plugin: Plugin, cycle: Cycle) -> bool:
 
 def _search(cycle: Cycle) -> tuple[Ints, Verdicts] | None:
     """A node has room for one more beside `low - 1` copies, and has none beside `high`."""
-    low = np.zeros(cycle.state.nodes.size, np.int64)
+    low = np.zeros(cycle.table.size, np.int64)
     high = low.copy()
     while (roomy := _with_copies(cycle, high).passed()).any():
         if high.max() > _MOST_PER_NODE:
@@ -65,7 +65,7 @@ def _search(cycle: Cycle) -> tuple[Ints, Verdicts] | None:
 
 
 def _with_copies(cycle: Cycle, copies: Ints) -> Verdicts:
-    table = cycle.state.nodes
+    table = cycle.table
     overlay = PodOverlay(table.size, [cycle.info] * table.size, table.all_rows, 1)
     overlay.signs = copies
     nodes = NodeView(cycle.state).with_overlay(overlay)

@@ -73,7 +73,7 @@ def _copies(state: ClusterState, scheduler: Scheduler, pod: Pod, emptied: bool) 
 
 
 def _one_per_node(cycle: Cycle) -> bool:
-    info, table = cycle.info, cycle.state.nodes
+    info, table = cycle.info, cycle.table
     labels = cycle.state.namespace_labels(info.identity.namespace)
     return bool(info.shape.host_ports) or any(
         term.role == "forbidden"

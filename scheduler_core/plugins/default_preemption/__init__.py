@@ -75,16 +75,14 @@ class DefaultPreemption(Plugin):
                 return _no_candidate(cycle, trials)
         row = best(cycle, trials)
         victims = [info.pod for info in trials.victims(row)]
-        return Nomination(
-            cycle.state.nodes.names[row], victims, partial(diagnose, cycle, verdicts, trials, row)
-        )
+        return Nomination(cycle.table.names[row], victims, partial(diagnose, cycle, verdicts, trials, row))
 
 
 def _ineligibility(cycle: Cycle, verdicts: Verdicts) -> str | None:
     if cycle.pod.spec.preemption_policy == "Never":
         return "preemptionPolicy=Never"
     node = cycle.pod.status.nominated_node_name
-    row = cycle.state.nodes.row_of.get(node)
+    row = cycle.table.row_of.get(node)
     if row is None or not verdicts.resolvable()[row]:
         return None
     waiting = any(
@@ -95,7 +93,7 @@ def _ineligibility(cycle: Cycle, verdicts: Verdicts) -> str | None:
 
 
 def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
-    table = cycle.state.nodes
+    table = cycle.table
     # Nodes that only an extender objects to: upstream's filters pass without any eviction, and it gives up.
     if faults := [
         f'expected at least one victim pod on node "{table.names[row]}"'
@@ -142,7 +140,7 @@ def _without_protected_victims(cycle: Cycle, plugin: Plugin, trials: PreemptionT
 
 
 def _checked_by_extenders(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
-    table, rows = cycle.state.nodes, trials.candidates()
+    table, rows = cycle.table, trials.candidates()
     proposed = {
         table.names[row]: ([info.pod for info in trials.victims(row)], trials.violations(row))
         for row in rows.tolist()

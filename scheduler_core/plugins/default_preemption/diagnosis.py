@@ -51,7 +51,7 @@ def diagnose(
     cycle: Cycle, verdicts: Verdicts, trials: PreemptionTrials, winner: int, full: bool
 ) -> PreemptionReport:
     """Unless `full`, the report lists only the winner and a few nodes for each reason."""
-    names, victims = cycle.state.nodes.names, trials.victims(winner)
+    names, victims = cycle.table.names, trials.victims(winner)
     losers = (
         islice((row for row in ranked(cycle, trials) if row != winner), _CANDIDATES_KEPT - 1) if full else ()
     )

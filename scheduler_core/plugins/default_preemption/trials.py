@@ -135,7 +135,7 @@ def _reuse_key(cycle: Cycle) -> Hashable | None:
 
 
 def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, rows: Rows) -> Column:
-    table = cycle.state.nodes
+    table = cycle.table
     row_numbers = table.all_rows[rows]
     trials = PreemptionTrials(np.zeros(len(row_numbers), _TRIAL))
     trials.records["result"][resolvable[rows]] = TrialResult.NO_VICTIMS

@@ -97,7 +97,7 @@ class GPUDevices(Plugin):
         return np.where(open_, short * _NO_SHARE, nodes.take(obstacles))
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
-        request, node = request_of(cycle.info), cycle.state.nodes.infos[row]
+        request, node = request_of(cycle.info), cycle.table.infos[row]
         layout = layout_at(cycle.state, row)
         if code == _TOO_FEW:
             count = node.allocatable.get(GPU, 0)

@@ -57,7 +57,7 @@ class GPUPacking(Plugin):
         self, cycle: Cycle, node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout
     ) -> Devices:
         """Picks the device that the node was scored for, when a share fits on several."""
-        found = np.array([vacancy(node, requested, layout, scale_of(cycle.state.nodes).devices)], np.int64)
+        found = np.array([vacancy(node, requested, layout, scale_of(cycle.table).devices)], np.int64)
         rises = waste_in(cycle.state).rises(found, demand_of(cycle.info))[0]
         return (layout.free.index(found[0, ROOMS][np.rint(rises * RESOLUTION).argmin()]),)
 
