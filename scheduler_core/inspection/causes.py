@@ -1,6 +1,6 @@
 """Why a pod got no node, read from the summary of a decision.
 
-`planning.diagnosis` answers another question: it runs every filter again, to find the node nearest to fitting.
+`planning.diagnosis` answers another question: it runs every filter again, to find the nearest fit.
 """
 
 from collections import Counter
