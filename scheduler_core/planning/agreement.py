@@ -19,7 +19,9 @@ from scheduler_core.state import ClusterState
 
 
 @dataclass
-class Opinion:
+class DecisionCheck:
+    """Whether this engine agrees with one decision of another scheduler, and why."""
+
     agrees: bool
     reason: str
     ours: dict[str, Any]
@@ -33,7 +35,9 @@ class Opinion:
         return list(self.victims) if set(seen) <= set(self.victims) else seen
 
 
-class Judge:
+class DecisionChecker:
+    """Checks another scheduler's bindings, failures and preemptions against this engine."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         """Takes the scheduler over, and has it score every node."""
         self._scheduler = scheduler
@@ -42,7 +46,7 @@ class Judge:
         for profile in scheduler.profiles.values():
             profile.percentage, profile.takes_first_fit = None, False
 
-    def binding(self, state: ClusterState, pod: Pod, node: str) -> Opinion:
+    def binding(self, state: ClusterState, pod: Pod, node: str) -> DecisionCheck:
         decision = self._scheduler.decide(state, pod, preempt=False)
         row, verdicts = state.nodes.row_of.get(node), decision.verdicts
         if row is None or verdicts is None:
@@ -62,9 +66,9 @@ class Judge:
         position = int(np.searchsorted(feasible, row))
         score, best = int(totals[position]), int(totals.max())
         if score == best:
-            return Opinion(True, f"{node} has the top score", _brief(decision))
+            return DecisionCheck(True, f"{node} has the top score", _brief(decision))
         if self._samples(decision.profile, state.nodes.size, len(feasible)):
-            return Opinion(
+            return DecisionCheck(
                 True, f"{node} is feasible, and that scheduler scores only a sample", _brief(decision)
             )
         opinion = _against(decision, f"{node} scores {score}, and {decision.node} scores {best}")
@@ -74,19 +78,19 @@ class Judge:
         }
         return opinion
 
-    def failure(self, state: ClusterState, pod: Pod, message: str) -> Opinion:
+    def failure(self, state: ClusterState, pod: Pod, message: str) -> DecisionCheck:
         decision = self._scheduler.decide(state, pod)
         if decision.outcome != "unschedulable":
             found = {"scheduled": "it fits on", "preempts": "it could preempt on"}.get(decision.outcome)
             return _against(decision, f"{found} {decision.node}" if found else decision.message)
         words = "in the same words" if decision.message == message else "though in other words"
-        return Opinion(True, f"no node fits, {words}", _full(decision))
+        return DecisionCheck(True, f"no node fits, {words}", _full(decision))
 
-    def preemption(self, state: ClusterState, pod: Pod, node: str) -> Opinion:
+    def preemption(self, state: ClusterState, pod: Pod, node: str) -> DecisionCheck:
         decision = self._scheduler.decide(state, pod)
         if decision.outcome != "preempts":
             return _against(decision, f"it fits on {decision.node}" if decision.node else decision.message)
-        opinion = Opinion(True, f"{node} is the best node to preempt on", _full(decision))
+        opinion = DecisionCheck(True, f"{node} is the best node to preempt on", _full(decision))
         opinion.victims, opinion.report = [each.key for each in decision.victims], decision.preemption
         if decision.node == node:
             return opinion
@@ -138,5 +142,5 @@ def _full(decision: Decision) -> dict[str, Any]:
     return _brief(decision) | found
 
 
-def _against(decision: Decision, reason: str) -> Opinion:
-    return Opinion(False, reason, _full(decision))
+def _against(decision: Decision, reason: str) -> DecisionCheck:
+    return DecisionCheck(False, reason, _full(decision))

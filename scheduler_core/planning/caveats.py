@@ -61,11 +61,11 @@ def _about_pods(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
         yield f"spec.resourceClaims are not modelled, so no device is checked for {some(claiming)}"
     if uncounted := [pod.key for pod in pods if _share_goes_uncounted(scheduler, pod)]:
         yield f"the profile does not run GPUDevices at reserve, so no GPU is given to {some(uncounted)}"
-    strangers: dict[str, list[str]] = {}
+    by_unknown_name: dict[str, list[str]] = {}
     for pod in pods:
         if pod.spec.scheduler_name not in scheduler.profiles:
-            strangers.setdefault(pod.spec.scheduler_name, []).append(pod.key)
-    for name, keys in strangers.items():
+            by_unknown_name.setdefault(pod.spec.scheduler_name, []).append(pod.key)
+    for name, keys in by_unknown_name.items():
         used = scheduler.first_profile.name
         yield f'no profile has the schedulerName "{name}"; "{used}" was used for {some(keys)}'
 

@@ -40,7 +40,7 @@ def job_caveats(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
 
 
 def _unknown_levels(state: ClusterState, pods: Sequence[Pod]) -> Iterator[str]:
-    """A required level that is unknown refuses the job. A preferred one would pass without a word."""
+    """A required level that is unknown refuses the job. A preferred one would be ignored silently."""
     asking: dict[str, list[str]] = {}
     for pod in pods:
         for key in marks.PREFERRED_TOPOLOGY:
@@ -52,7 +52,7 @@ def _unknown_levels(state: ClusterState, pods: Sequence[Pod]) -> Iterator[str]:
 
 
 def _remarks(catalog: Catalog, pod: Pod) -> Iterator[str]:
-    """Each ends where the pods' names begin."""
+    """The pods' names are added to the end of each."""
     labels, annotations, queue = pod.metadata.labels, pod.metadata.annotations, marks.local_queue_of(pod)
     owner = pod.metadata.controller
     job = catalog.get(Job, f"{pod.namespace}/{owner.name}") if owner and owner.kind == "Job" else None

@@ -1,4 +1,4 @@
-"""Every filter's objection to every node, where a decision stops at each node's first."""
+"""Runs every filter on every node. A decision stops at the first filter that a node fails."""
 
 import numpy as np
 
@@ -36,8 +36,8 @@ def lack(cycle: Cycle, nodes: NodeView) -> Column:
     return total
 
 
-class Obstacles:
-    """It reads the state, so it holds only until the state changes. Raises PluginError."""
+class FilterFailures:
+    """Every filter that rejects a pod, on every node. It is valid until the state changes."""
 
     def __init__(self, state: ClusterState, pod: Pod, scheduler: Scheduler) -> None:
         self.cycle = Cycle(state, pod, scheduler.profile_named(pod.spec.scheduler_name), scheduler.seed)

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.objects.pod import Pod, is_preempted, occupied_node
-from scheduler_core.planning.agreement import Judge, Opinion
+from scheduler_core.planning.agreement import DecisionCheck, DecisionChecker
 from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history
 from scheduler_core.store.history import PodEvent
@@ -32,7 +32,7 @@ class SelfCheck:
 
     def __init__(self, scheduler: Scheduler, profiles: Collection[str]) -> None:
         """`profiles` are the scheduler names whose pods are judged."""
-        self._judge = Judge(scheduler)
+        self._judge = DecisionChecker(scheduler)
         self._profiles = profiles
         self._untried: TTLCache[str, int] = TTLCache(_REMEMBERED, 300)
         """Pods that await their first attempt, with the number of moves before they arrived."""
@@ -113,7 +113,7 @@ class SelfCheck:
         )
 
     def _record(
-        self, cluster: Cluster, pod: Pod, action: str, node: str, says: str, opinion: Opinion
+        self, cluster: Cluster, pod: Pod, action: str, node: str, says: str, opinion: DecisionCheck
     ) -> None:
         verdict, reason = Check.Verdict.AGREED, opinion.reason
         if not opinion.agrees and opinion.hangs_on_other_pods and self._overlapped(pod):

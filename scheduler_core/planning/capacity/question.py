@@ -134,7 +134,7 @@ class Bottleneck(Result):
     message: str
     """What kube-scheduler would say of the first replica too many."""
     causes: list[BottleneckCause]
-    """What ran out comes before what never suited."""
+    """Resources that ran out come before rules that the nodes never met."""
 
 
 class ResourceUsage(Result):

@@ -1,4 +1,4 @@
-"""Endless further replicas of a workload or a pod, made as its controller would make them."""
+"""More replicas of a workload or a pod, made as its controller would make them."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -21,7 +21,7 @@ _LARGEST_BATCH = 4096
 
 
 class ReplicaSource:
-    """Place each pod before taking the next. The workload's present pods stay as they are."""
+    """Makes more replicas, without end. Place each before taking the next. Present pods stay as they are."""
 
     def __init__(self, state: ClusterState, subject: Pod | Workload, now: datetime) -> None:
         if isinstance(subject, DaemonSet):

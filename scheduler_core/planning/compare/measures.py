@@ -1,4 +1,4 @@
-"""What a cluster looks like once one configuration has placed the pods."""
+"""The figures by which configurations are compared."""
 
 from collections import Counter, defaultdict
 from itertools import chain
@@ -23,6 +23,8 @@ _DIGITS = 4
 
 
 class ResourceMeasures(Result):
+    """How well one resource is used under one configuration."""
+
     resource: str
     utilization: float
     """Requested over allocatable, on the nodes in use."""
@@ -33,6 +35,8 @@ class ResourceMeasures(Result):
 
 
 class NodeShares(Result):
+    """How full one node is under one configuration."""
+
     node: str
     zone: str | None
     pods: int
@@ -41,6 +45,8 @@ class NodeShares(Result):
 
 
 class ConfigMeasures(Result):
+    """What the cluster looks like once one configuration has placed the pods."""
+
     name: str
     placed: int
     unplaced: int

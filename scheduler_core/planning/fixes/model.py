@@ -9,8 +9,8 @@ from scheduler_core.planning.question import Manifest, refusal
 from scheduler_core.planning.scenarios import Step
 
 
-class Kind(IntEnum):
-    """Least disruptive first."""
+class EditKind(IntEnum):
+    """What an edit changes, from the least disruptive to the most."""
 
     REQUESTS = 1
     TOLERATION = 2
@@ -30,7 +30,7 @@ class Kind(IntEnum):
 class Edit:
     """One change to the pod, to the cluster, or to both."""
 
-    kind: Kind
+    kind: EditKind
     summary: str
     rewrite: Callable[[Manifest], object] | None = field(default=None, compare=False)
     """Changes the pod's manifest in place."""
@@ -61,11 +61,11 @@ def steps_of(edits: Iterable[Edit]) -> tuple[Step, ...]:
     return tuple(step for edit in edits for step in edit.steps)
 
 
-def kinds_of(edits: Iterable[Edit]) -> frozenset[Kind]:
+def kinds_of(edits: Iterable[Edit]) -> frozenset[EditKind]:
     return frozenset(edit.kind for edit in edits)
 
 
 def disruption(edits: Edits) -> tuple[bool, bool, int, int]:
     """Sorts fixes: those that give something up come last, and before them those that preempt."""
     kinds = kinds_of(edits)
-    return any(edit.drastic for edit in edits), Kind.PRIORITY in kinds, len(kinds), sum(kinds)
+    return any(edit.drastic for edit in edits), EditKind.PRIORITY in kinds, len(kinds), sum(kinds)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.selectors import NodeSelectorRequirement, NodeSelectorTerm, Requirement
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
 from scheduler_core.planning.fixes.patches import dig
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.planning.question import Manifest, OneManifest
 from scheduler_core.planning.scenarios import Step
 from scheduler_core.plugins.node_unschedulable import CORDON
@@ -29,22 +29,22 @@ _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes
 _PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
-def tolerations(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def tolerations(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     node = obstacles.nodes.table.node(row)
     taints = blocking_taints(obstacles.cycle.pod, node)
     if not any(each.key.startswith(_AILMENTS) and each != CORDON for each in taints):
         yield tuple(_uncordon(node) if each == CORDON else _tolerate(each) for each in taints)
 
 
-def uncordon(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def uncordon(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     yield (_uncordon(obstacles.nodes.table.node(row)),)
 
 
-def wider_selector(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def wider_selector(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     node, spec = obstacles.nodes.table.node(row), obstacles.cycle.pod.spec
     edits = [
         Edit(
-            Kind.SELECTOR,
+            EditKind.SELECTOR,
             f"drop {key}={value} from the nodeSelector",
             partial(_drop_selector, key),
             drastic=key in _PLATFORM,
@@ -66,14 +66,16 @@ def wider_selector(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[E
 
 
 def no_node_affinity() -> Edit:
-    return Edit(Kind.SELECTOR, "drop the required node affinity, which matches no node", _drop_node_affinity)
+    return Edit(
+        EditKind.SELECTOR, "drop the required node affinity, which matches no node", _drop_node_affinity
+    )
 
 
 def _tolerate(taint: Taint) -> Edit:
     match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
     toleration = {"key": taint.key, **match, "effect": taint.effect}
     return Edit(
-        Kind.TOLERATION,
+        EditKind.TOLERATION,
         f"tolerate {taint}",
         lambda manifest: manifest["spec"].setdefault("tolerations", []).append(toleration),
         drastic=taint.key in _CONTROL_PLANE,
@@ -83,7 +85,7 @@ def _tolerate(taint: Taint) -> Edit:
 def _uncordon(node: Node) -> Edit:
     taints = tuple(each for each in node.spec.taints if each != CORDON)
     opened = replace(node, spec=replace(node.spec, unschedulable=False, taints=taints))
-    return Edit(Kind.UNCORDON, f"uncordon {node.name}", steps=(Step(apply=OneManifest.of(opened)),))
+    return Edit(EditKind.UNCORDON, f"uncordon {node.name}", steps=(Step(apply=OneManifest.of(opened)),))
 
 
 def _drop_selector(key: str, manifest: Manifest) -> None:
@@ -134,4 +136,4 @@ def _widen(term: NodeSelectorTerm, position: int, node: Node) -> Edit:
         for place, each in unmet.items()
     )
     drastic = any(each.key in _PLATFORM for each in unmet.values())
-    return Edit(Kind.SELECTOR, f"{' and '.join(parts)} in the node affinity", rewrite, drastic=drastic)
+    return Edit(EditKind.SELECTOR, f"{' and '.join(parts)} in the node affinity", rewrite, drastic=drastic)

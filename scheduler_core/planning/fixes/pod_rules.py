@@ -7,9 +7,9 @@ from functools import partial
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, network_rules
 from scheduler_core.objects.selectors import Selector
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
 from scheduler_core.planning.fixes.node_rules import REQUIRED
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.planning.question import Manifest
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
 from scheduler_core.state.index_entries import ConflictsWith
@@ -18,7 +18,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FULL_WEIGHT = 100
 
 
-def looser_spread(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def looser_spread(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     pod = obstacles.cycle.pod
     if not pod.spec.topology_spread_constraints:
         return
@@ -37,7 +37,7 @@ def looser_spread(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Ed
     yield tuple(map(_softened, broken or [each.constraint.topology_key for each in spreads]))
 
 
-def preferred_affinity(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def preferred_affinity(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     """Offers every term; the search then keeps only those that are needed."""
     affinity = obstacles.cycle.pod.spec.affinity
     sides = (
@@ -46,7 +46,7 @@ def preferred_affinity(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterat
     )
     edits = tuple(
         Edit(
-            Kind.AFFINITY,
+            EditKind.AFFINITY,
             f"only prefer the {words} {Selector.of(term.label_selector)} by {term.topology_key}",
             partial(_prefer, field, index, len(side.required)),
         )
@@ -57,11 +57,11 @@ def preferred_affinity(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterat
         yield edits
 
 
-def preferred_nearness(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def preferred_nearness(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     rules = network_rules(obstacles.cycle.pod.metadata.annotations.get(NETWORK_AFFINITY, ""))
     edits = tuple(
         Edit(
-            Kind.NETWORK,
+            EditKind.NETWORK,
             f"give up {field} {limit} to {Selector.of(rule.label_selector)} and only prefer nearness",
             partial(_drop_network_limit, index, field),
         )
@@ -73,19 +73,19 @@ def preferred_nearness(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterat
         yield edits
 
 
-def no_host_port(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def no_host_port(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     shape = obstacles.cycle.info.shape
     taken = {each.port for each in shape.host_ports if obstacles.nodes.count(ConflictsWith((each,)))[row]}
     if not shape.spec.host_network:
         yield tuple(
-            Edit(Kind.PORT, f"give up host port {port}", partial(_drop_port, port), drastic=True)
+            Edit(EditKind.PORT, f"give up host port {port}", partial(_drop_port, port), drastic=True)
             for port in sorted(taken)
         )
 
 
 def _raised_skew(key: str, skew: int) -> Edit:
     return Edit(
-        Kind.SPREAD,
+        EditKind.SPREAD,
         f"raise maxSkew over {key} to {skew}",
         lambda manifest: _constraint(manifest, key, HARD).update(maxSkew=skew),
     )
@@ -100,7 +100,7 @@ def _softened(key: str) -> Edit:
             hard.pop("minDomains", None)
             hard["whenUnsatisfiable"] = SOFT
 
-    return Edit(Kind.SPREAD, f"make the spread over {key} {SOFT}", rewrite)
+    return Edit(EditKind.SPREAD, f"make the spread over {key} {SOFT}", rewrite)
 
 
 def _constraint(manifest: Manifest, key: str, action: str) -> Manifest:

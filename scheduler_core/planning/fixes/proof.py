@@ -15,14 +15,14 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
 from scheduler_core.planning.fixes.model import (
+    EditKind,
     Edits,
-    Kind,
     kinds_of,
     rewritten,
     steps_of,
 )
 from scheduler_core.planning.fixes.patches import difference
-from scheduler_core.planning.fixes.subjects import Subject
+from scheduler_core.planning.fixes.subjects import PodSource
 from scheduler_core.planning.question import Manifest, OneManifest, some, to_json
 from scheduler_core.planning.scenarios import Scenario, Step
 
@@ -34,7 +34,9 @@ _KEPT_OF_NAME = 52
 
 
 @dataclass
-class Question:
+class WhatIfReplay:
+    """The original what-if, which can be asked again with a fix applied."""
+
     bundle: Bundle | None
     scenario: Scenario | None
     each: bool
@@ -42,7 +44,7 @@ class Question:
     effort: int = 0
     """How many placements the replays have made."""
 
-    def again(self, subject: Subject, patch: Patch, steps: tuple[Step, ...]) -> list[PlacementReport]:
+    def again(self, subject: PodSource, patch: Patch, steps: tuple[Step, ...]) -> list[PlacementReport]:
         source, position = subject.source, subject.position
         objects = list(self.bundle.objects) if self.bundle else []
         steps = self.steps + steps
@@ -61,48 +63,50 @@ class Question:
         return self.scenario.changes if self.scenario else ()
 
 
-class Proven(NamedTuple):
+class ProvenFix(NamedTuple):
+    """A fix that worked when the what-if was asked again."""
+
     fix: Fix
     edits: Edits
     helped: int
-    """How many of the misfits it places."""
+    """How many of the unscheduled pods it places."""
     nodes: list[str]
     """Where they go."""
 
 
-class Prover:
-    """For one pod, or for all the replicas of a workload that do not fit."""
+class FixProver:
+    """Proves fixes for one pod, or for all the replicas of a workload that do not fit."""
 
     def __init__(
         self,
-        question: Question,
-        subject: Subject,
+        question: WhatIfReplay,
+        subject: PodSource,
         given: Manifest,
-        misfits: list[PlacementReport],
+        unscheduled: list[PlacementReport],
         first: list[PlacementReport],
     ) -> None:
         """`first` is the whole of the first answer."""
         self._question = question
         self._subject = subject
         self._given = given
-        self._misfits = misfits
-        keys = {each.pod for each in misfits}
+        self._unscheduled = unscheduled
+        keys = {each.pod for each in unscheduled}
         self._others = {each.pod for each in first if each.outcome != "scheduled"} - keys
         """The question's other pods that are not scheduled."""
         self._first_replicas = list(filter(self._is_own, first))
 
-    def prove(self, edits: Edits) -> Proven | None:
-        if Kind.NODES in kinds_of(edits):
+    def prove(self, edits: Edits) -> ProvenFix | None:
+        if EditKind.NODES in kinds_of(edits):
             return self._with_fewest_nodes(edits)
         together = isinstance(self._subject.source, Workload) and not self._question.each
-        if together and kinds_of(edits) == {Kind.REQUESTS} and len(self._first_replicas) > 1:
+        if together and kinds_of(edits) == {EditKind.REQUESTS} and len(self._first_replicas) > 1:
             return self._with_largest_requests(edits)
         return self._once(edits)
 
-    def _with_fewest_nodes(self, edits: Edits) -> Proven | None:
-        """Pods ahead in the queue take new nodes too, so it may take one for every misfit."""
-        attempt = self._dial(edits, Kind.NODES)
-        most, number = len(self._misfits) + len(self._others), 1
+    def _with_fewest_nodes(self, edits: Edits) -> ProvenFix | None:
+        """Pods ahead in the queue take new nodes too, so it may take one for every unscheduled pod."""
+        attempt = self._dial(edits, EditKind.NODES)
+        most, number = len(self._unscheduled) + len(self._others), 1
         if self._question.each:
             return attempt(1)
         while number < most and not self._is_whole(attempt(number)):
@@ -115,38 +119,38 @@ class Prover:
             else None
         )
 
-    def _with_largest_requests(self, edits: Edits) -> Proven | None:
+    def _with_largest_requests(self, edits: Edits) -> ProvenFix | None:
         """Every replica shrinks, which leaves more than the last one's turn suggested."""
-        attempt = self._dial(edits, Kind.REQUESTS)
+        attempt = self._dial(edits, EditKind.REQUESTS)
         amounts = range(1, edits[0].amount)
         too_large = bisect_left(amounts, True, key=lambda each: not self._is_whole(attempt(each)))
         return attempt(amounts[too_large - 1]) if too_large else self._once(edits)
 
-    def _dial(self, edits: Edits, kind: Kind) -> Callable[[int], Proven | None]:
+    def _dial(self, edits: Edits, kind: EditKind) -> Callable[[int], ProvenFix | None]:
         return cache(
             lambda amount: self._once(
                 tuple(each.resized(amount) if each.resized and each.kind is kind else each for each in edits)
             )
         )
 
-    def _is_whole(self, proven: Proven | None) -> bool:
-        return _helped(proven) == len(self._misfits)
+    def _is_whole(self, proven: ProvenFix | None) -> bool:
+        return _helped(proven) == len(self._unscheduled)
 
-    def _once(self, edits: Edits) -> Proven | None:
+    def _once(self, edits: Edits) -> ProvenFix | None:
         source, steps = self._subject.source, steps_of(edits)
         if source is None and any(each.rewrite for each in edits):
             return None
-        if isinstance(source, DaemonSet) and Kind.NODES in kinds_of(edits):
+        if isinstance(source, DaemonSet) and EditKind.NODES in kinds_of(edits):
             return None
         try:
             patch = difference(self._given, rewritten(self._given, edits))
             placements = self._question.again(self._subject, patch, steps)
         except (InputError, JsonPatchException, JsonPointerException):
             return None
-        outcome = "preempts" if Kind.PRIORITY in kinds_of(edits) else "scheduled"
+        outcome = "preempts" if EditKind.PRIORITY in kinds_of(edits) else "scheduled"
         own = [each for each in placements if self._is_own(each)]
         failures = sum(each.outcome not in ("scheduled", outcome) for each in own)
-        if not own or (helped := len(self._misfits) - failures) <= 0:
+        if not own or (helped := len(self._unscheduled) - failures) <= 0:
             return None
         victims = tuple(victim for each in own for victim in each.victims) if outcome == "preempts" else ()
         pushed_out = [each.pod for each in placements if not each.node and not self._is_own(each)]
@@ -162,7 +166,7 @@ class Prover:
             if patch and isinstance(source, Workload)
             else None,
         )
-        return Proven(fix, edits, helped, [each.node for each in own if each.node])
+        return ProvenFix(fix, edits, helped, [each.node for each in own if each.node])
 
     def _is_own(self, placement: PlacementReport) -> bool:
         source = self._subject.source
@@ -170,20 +174,20 @@ class Prover:
             # A new template gives the replicas new names.
             prefix = f"{source.namespace}/{f'{source.name}-'[:_KEPT_OF_NAME]}"
             return placement.pod.startswith(prefix) and placement.pod not in self._others
-        return placement.pod == self._misfits[0].pod
+        return placement.pod == self._unscheduled[0].pod
 
     def _summary(self, edits: Edits, victims: tuple[str, ...], helped: int, pushed_out: list[str]) -> str:
         text = ", and ".join(each.summary for each in edits)
         if victims:
             text += f", which preempts {some(victims)}"
-        if helped < len(self._misfits):
-            text += f"; this places {helped:,} of the {len(self._misfits):,} replicas that do not fit"
+        if helped < len(self._unscheduled):
+            text += f"; this places {helped:,} of the {len(self._unscheduled):,} replicas that do not fit"
         if pushed_out:
             text += f"; {some(pushed_out)} would then not fit"
         return text[0].upper() + text[1:]
 
 
-def _helped(proven: Proven | None) -> int:
+def _helped(proven: ProvenFix | None) -> int:
     return proven.helped if proven else 0
 
 

@@ -8,9 +8,9 @@ from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.pod import PodSpec
 from scheduler_core.objects.quantity import from_milli, milli, scheduler_units, whole
 from scheduler_core.objects.requests import NATIVE, aggregate
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
 from scheduler_core.planning.fixes.patches import dig
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.planning.question import Manifest
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state.pod_info import PODS
@@ -20,7 +20,7 @@ _DRASTIC_CUT = 10
 """A request cut to less than one part in this many is hardly the same pod."""
 
 
-def smaller_requests(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def smaller_requests(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     if not isinstance(plugin, NodeResourcesFit):
         return
     shape = obstacles.cycle.info.shape
@@ -47,7 +47,7 @@ def _cut(spec: PodSpec, wanted: Mapping[str, int], totals: Mapping[str, int]) ->
         for name, total in totals.items()
     )
     return Edit(
-        Kind.REQUESTS,
+        EditKind.REQUESTS,
         f"request {' and '.join(parts)}",
         partial(_rewrite, spec, totals),
         drastic=any(total * _DRASTIC_CUT < wanted[name] for name, total in totals.items()),
@@ -73,7 +73,7 @@ def _rewrite(admitted: PodSpec, totals: Mapping[str, int], manifest: Manifest) -
 
 
 def _cap(spec: PodSpec, name: str, total: int) -> int:
-    """The most that any one container may keep: the largest give way, and small sidecars stay as they are."""
+    """The most that any one container may keep: the largest shrink, and small sidecars stay as they are."""
     grain = _grain(name)
 
     def exceeds(grains: int) -> bool:

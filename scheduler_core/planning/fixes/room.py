@@ -10,25 +10,25 @@ from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import readable
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind
-from scheduler_core.planning.fixes.trials import Trials
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
+from scheduler_core.planning.fixes.trials import EditTrials
 from scheduler_core.planning.question import Manifest, OneManifest, some
 from scheduler_core.planning.rebalance.making_room import moves_for
 from scheduler_core.planning.rebalance.mover import Mover
-from scheduler_core.planning.rebalance.protections import Protections
+from scheduler_core.planning.rebalance.protections import EvictionProtections
 from scheduler_core.planning.scenarios import AddNodes, Step
 from scheduler_core.plugins.spread_rules import HARD, own_rules
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 
 T = TypeVar("T")
-Finisher = Callable[[Trials, Edits], Edit | None]
+Finisher = Callable[[EditTrials, Edits], Edit | None]
 """Finds the one further edit that makes room for the pod, after some others."""
 
 _HIGHEST_USER_PRIORITY = 10**9
 _CLASSES_TRIED = 8
 
 
-def higher_priority(trials: Trials, edits: Edits) -> Edit | None:
+def higher_priority(trials: EditTrials, edits: Edits) -> Edit | None:
     """The lowest class that lets the pod preempt, or else a new one just high enough."""
     if (trial := trials.run(edits)) is None or trial.outcome == "preempts":
         return None
@@ -59,16 +59,16 @@ def higher_priority(trials: Trials, edits: Edits) -> Edit | None:
     return next(filter(preempts, options), None)
 
 
-def moved_pods(trials: Trials, edits: Edits) -> Edit | None:
+def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
     if (trial := trials.run(edits)) is None:
         return None
     mover = Mover(trial.state, trial.scheduler, trials.now)
-    relocations = moves_for(mover, trial.pod, Protections(mover))
+    relocations = moves_for(mover, trial.pod, EvictionProtections(mover))
     if not relocations or not all(trials.is_running(each.pod) for each in relocations):
         return None
     words = some([f"{each.pod.key} to {each.node}" for each in relocations])
     steps = tuple(Step(apply=OneManifest.of(each.pod.on_node(each.node))) for each in relocations)
-    return Edit(Kind.MOVE, f"move {words}, off {relocations[0].pod.spec.node_name}", steps=steps)
+    return Edit(EditKind.MOVE, f"move {words}, off {relocations[0].pod.spec.node_name}", steps=steps)
 
 
 def more_nodes(likes: Sequence[Node], number: int = 1) -> Edit:
@@ -79,7 +79,7 @@ def more_nodes(likes: Sequence[Node], number: int = 1) -> Edit:
         f"{each:,} node{'' if each == 1 else 's'} like {like.name} ({_size(like)})" for like, each in shares
     )
     return Edit(
-        Kind.NODES,
+        EditKind.NODES,
         f"add {some(list(parts))}",
         steps=tuple(Step(add_nodes=AddNodes(like=like.name, count=each)) for like, each in shares),
         amount=number,
@@ -129,4 +129,4 @@ def _with_class(chosen: PriorityClass, is_new: bool) -> Edit:
             spec["preemptionPolicy"] = chosen.preemption_policy
 
     summary = f"use {'a new ' if is_new else ''}PriorityClass {chosen.name} ({chosen.value})"
-    return Edit(Kind.PRIORITY, summary, rewrite, (Step(apply=OneManifest.of(chosen)),) if is_new else ())
+    return Edit(EditKind.PRIORITY, summary, rewrite, (Step(apply=OneManifest.of(chosen)),) if is_new else ())

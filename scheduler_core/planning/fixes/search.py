@@ -1,4 +1,4 @@
-"""Finding edits that let a pod fit: pick promising nodes, and answer each objection to each of them."""
+"""Finds edits that let a pod fit: it picks likely nodes, and removes each reason why they reject it."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -9,16 +9,16 @@ import numpy as np
 
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.planning.fixes import node_rules, pod_rules, room, storage
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind, disruption, kinds_of
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits, disruption, kinds_of
 from scheduler_core.planning.fixes.requests import smaller_requests
-from scheduler_core.planning.fixes.trials import Trial, Trials
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.fixes.trials import EditTrial, EditTrials
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.state.arrays import Column
 
-Answerer = Callable[[Obstacles, Plugin, int], Iterator[Edits]]
+EditFinder = Callable[[FilterFailures, Plugin, int], Iterator[Edits]]
 """The ways to lift one plugin's objection to one node, gentlest first."""
 
-_ANSWERERS: dict[str, Answerer] = {
+_EDIT_FINDERS: dict[str, EditFinder] = {
     "NodeResourcesFit": smaller_requests,
     "TaintToleration": node_rules.tolerations,
     "NodeUnschedulable": node_rules.uncordon,
@@ -31,7 +31,10 @@ _ANSWERERS: dict[str, Answerer] = {
     "VolumeZone": storage.other_storage,
     "VolumeRestrictions": storage.other_storage,
 }
-_FINISHERS: dict[Kind, room.Finisher] = {Kind.MOVE: room.moved_pods, Kind.PRIORITY: room.higher_priority}
+_FINISHERS: dict[EditKind, room.Finisher] = {
+    EditKind.MOVE: room.moved_pods,
+    EditKind.PRIORITY: room.higher_priority,
+}
 
 _TARGETS = 24
 _SHAPES = 8
@@ -44,12 +47,14 @@ _USUAL_KINDS = 2
 
 
 @dataclass(order=True)
-class _Lead:
+class _CandidateFix:
+    """Edits that may let the pod fit on one node, waiting to be tried."""
+
     rank: tuple[object, ...]
     edits: Edits = field(compare=False)
     target: str = field(compare=False)
     """The node to fit on. Empty for the one that the edits add."""
-    finisher: Kind | None = field(compare=False)
+    finisher: EditKind | None = field(compare=False)
     rounds: int = field(compare=False)
 
     @property
@@ -57,10 +62,12 @@ class _Lead:
         return (*self.edits, Edit(self.finisher, "")) if self.finisher else self.edits
 
 
-class Search:
-    def __init__(self, trials: Trials) -> None:
+class FixSearch:
+    """Searches for edits that let one pod fit, the least disruptive first."""
+
+    def __init__(self, trials: EditTrials) -> None:
         self._trials = trials
-        self._leads: list[_Lead] = []
+        self._leads: list[_CandidateFix] = []
         self._serials = count()
         self._found: list[Edits] = []
 
@@ -88,7 +95,7 @@ class Search:
             for row in _shapes(obstacles):
                 self._push((*edits, room.more_nodes([obstacles.nodes.table.node(row)])), "", None, 0)
 
-    def _follow(self, lead: _Lead) -> None:
+    def _follow(self, lead: _CandidateFix) -> None:
         edits = lead.edits
         if lead.finisher:
             if (last := _FINISHERS[lead.finisher](self._trials, edits)) is None:
@@ -103,19 +110,19 @@ class Search:
                 row = trial.state.nodes.row_of[lead.target or trial.new_nodes[0]]
                 self._extend(edits, obstacles, row, lead.rounds + 1)
 
-    def _extend(self, edits: Edits, obstacles: Obstacles, row: int, rounds: int) -> None:
+    def _extend(self, edits: Edits, obstacles: FilterFailures, row: int, rounds: int) -> None:
         target, plugins = obstacles.nodes.table.names[row], obstacles.at(row)
         for more in _answers(obstacles, plugins, row):
             if fresh := tuple(each for each in more if each not in edits):
                 self._push(edits + fresh, target, None, rounds)
         lasting = [each for each in plugins if obstacles.is_lasting(each, row)]
-        if len(lasting) < len(plugins) and Kind.NODES not in kinds_of(edits):
+        if len(lasting) < len(plugins) and EditKind.NODES not in kinds_of(edits):
             for more in islice(_answers(obstacles, lasting, row), 1):
                 for finisher in _FINISHERS:
                     self._push(tuple(dict.fromkeys(edits + more)), target, finisher, rounds)
 
-    def _push(self, edits: Edits, target: str, finisher: Kind | None, rounds: int) -> None:
-        lead = _Lead((), edits, target, finisher, rounds)
+    def _push(self, edits: Edits, target: str, finisher: EditKind | None, rounds: int) -> None:
+        lead = _CandidateFix((), edits, target, finisher, rounds)
         drastic, _, kinds, cost = disruption(lead.promise)
         lead.rank = (drastic, kinds, cost, next(self._serials))
         if not any((each.edits, each.finisher) == (edits, finisher) and finisher for each in self._leads):
@@ -123,7 +130,7 @@ class Search:
 
     def _succeeds(self, edits: Edits) -> bool:
         trial = self._trials.run(edits)
-        wanted = "preempts" if Kind.PRIORITY in kinds_of(edits) else "scheduled"
+        wanted = "preempts" if EditKind.PRIORITY in kinds_of(edits) else "scheduled"
         return trial is not None and trial.outcome == wanted
 
     def _pared(self, edits: Edits) -> Edits:
@@ -143,20 +150,20 @@ class Search:
         return any(kinds_of(each) <= kinds for each in self._found)
 
 
-def _unblocking(trial: Trial, obstacles: Obstacles) -> Edits:
+def _unblocking(trial: EditTrial, obstacles: FilterFailures) -> Edits:
     if obstacles.blanket and obstacles.blanket.plugin == "NodeAffinity":
         return (node_rules.no_node_affinity(),)
     return storage.missing_storage(trial.state.catalog, trial.pod)
 
 
-def _answers(obstacles: Obstacles, plugins: list[Plugin], row: int) -> Iterator[Edits]:
-    if all(each.name in _ANSWERERS for each in plugins):
-        ways = [list(_ANSWERERS[each.name](obstacles, each, row)) for each in plugins]
+def _answers(obstacles: FilterFailures, plugins: list[Plugin], row: int) -> Iterator[Edits]:
+    if all(each.name in _EDIT_FINDERS for each in plugins):
+        ways = [list(_EDIT_FINDERS[each.name](obstacles, each, row)) for each in plugins]
         for combination in islice(product(*ways), _COMBINATIONS):
             yield tuple(dict.fromkeys(chain(*combination)))
 
 
-def _unlike(obstacles: Obstacles, limit: int, *order: Column) -> list[int]:
+def _unlike(obstacles: FilterFailures, limit: int, *order: Column) -> list[int]:
     """The best node of each group that fails alike, best first."""
     rows = np.lexsort(order[::-1])
     table, likeness = obstacles.nodes.table, np.zeros(len(rows), np.int64)
@@ -174,7 +181,7 @@ def _numbered(values: list[Hashable]) -> Column:
     return np.array([numbers.setdefault(each, len(numbers)) for each in values], np.int64)
 
 
-def _shapes(obstacles: Obstacles) -> list[int]:
+def _shapes(obstacles: FilterFailures) -> list[int]:
     """The nodes whose empty copies are most promising, smallest first."""
     nodes = obstacles.nodes
     return _unlike(

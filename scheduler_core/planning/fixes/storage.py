@@ -25,8 +25,8 @@ from scheduler_core.objects.storage import (
     StorageClass,
     VolumeNodeAffinity,
 )
-from scheduler_core.planning.fixes.model import Edit, Edits, Kind
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.planning.question import Manifest, OneManifest
 from scheduler_core.planning.scenarios import Step
 from scheduler_core.plugins.claims import claims_of, waits_for_consumer
@@ -41,24 +41,24 @@ def missing_storage(catalog: Catalog, pod: Pod) -> Edits:
     for volume, name, claim in claims_of(catalog, pod):
         if claim is None and volume.persistent_volume_claim:
             words, steps = _new_claim(catalog, pod.namespace, name, _ANY_CLAIM)
-            edits.append(Edit(Kind.STORAGE, f"create claim {name} {words}", steps=steps))
+            edits.append(Edit(EditKind.STORAGE, f"create claim {name} {words}", steps=steps))
         elif claim and claim.metadata.deletion_timestamp:
             edits += [_other_claim(catalog, claim)] if volume.persistent_volume_claim else []
         elif claim and _lacks_volume(catalog, claim):
             edits.append(
-                Edit(Kind.STORAGE, f"provide {_a_volume(claim)} for claim {name}", steps=_bound(claim))
+                Edit(EditKind.STORAGE, f"provide {_a_volume(claim)} for claim {name}", steps=_bound(claim))
             )
     return tuple(dict.fromkeys(edits))
 
 
-def other_storage(obstacles: Obstacles, plugin: Plugin, row: int) -> Iterator[Edits]:
+def other_storage(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     """Offers every claim; the search then keeps only those that are needed."""
     catalog, pod = obstacles.cycle.state.catalog, obstacles.cycle.pod
     node = obstacles.nodes.table.node(row)
     claims = {claim.name: claim for _, _, claim in claims_of(catalog, pod) if claim}.values()
     provided = missing_storage(catalog, pod) + tuple(
         Edit(
-            Kind.STORAGE,
+            EditKind.STORAGE,
             f"provide {_a_volume(claim)} on {node.name} for claim {claim.name}",
             steps=(Step(apply=OneManifest.of(_volume_for(claim, node))),),
         )
@@ -95,7 +95,7 @@ def _other_claim(catalog: Catalog, claim: PersistentVolumeClaim) -> Edit:
     )
     words, steps = _new_claim(catalog, claim.namespace, name, wish)
     summary = f"leave claim {claim.name} and its data for a new claim {name} {words}"
-    return Edit(Kind.STORAGE, summary, partial(_rename_claim, claim.name, name), steps, drastic=True)
+    return Edit(EditKind.STORAGE, summary, partial(_rename_claim, claim.name, name), steps, drastic=True)
 
 
 def _rename_claim(old: str, new: str, manifest: Manifest) -> None:

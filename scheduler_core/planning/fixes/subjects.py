@@ -1,4 +1,4 @@
-"""Where a pod was written down, which is what its fixes patch."""
+"""The manifest that a pod comes from, which is what its fixes patch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,9 @@ from scheduler_core.planning.question import Manifest
 
 
 @dataclass
-class Subject:
+class PodSource:
+    """The manifest that a pod comes from: its own, or its workload's."""
+
     source: Pod | Workload | None
     """None for a pod that a scenario made from nothing, which only changes to the cluster can help."""
     position: int | None = None
@@ -52,7 +54,9 @@ class Subject:
         return read_manifests([manifest], "").objects[0]
 
 
-class Subjects:
+class PodSourceIndex:
+    """Finds which of a question's manifests a pod comes from."""
+
     def __init__(self, objects: list[KubeObject]) -> None:
         self._objects = objects
         self._positions = {each.ref: position for position, each in enumerate(objects)}
@@ -62,7 +66,7 @@ class Subjects:
             if isinstance(each, Pod) and not each.name
         }
 
-    def asked(self, txn: CatalogTransaction, pod: Pod) -> Subject | None:
+    def asked(self, txn: CatalogTransaction, pod: Pod) -> PodSource | None:
         """The pod's own manifest in the question, or that of the workload that it comes from."""
         lineage: list[KubeObject] = [pod]
         while len(lineage) < 3 and (owner := txn.controller_of(lineage[-1])):
@@ -70,5 +74,5 @@ class Subjects:
         positions = [self._positions.get(each.ref) for each in lineage]
         for position in (*positions, self._unnamed.get((pod.namespace, pod.metadata.generate_name))):
             if position is not None and isinstance(source := self._objects[position], Pod | Workload):
-                return Subject(source, position)
+                return PodSource(source, position)
         return None

@@ -1,4 +1,4 @@
-"""Trying edits on one pod, in the cluster as it was when the pod's turn came."""
+"""Tries edits on one pod, in the cluster as it was when that pod was scheduled."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.fixes.model import Edits, rewritten, steps_of
-from scheduler_core.planning.obstacles import Obstacles
+from scheduler_core.planning.obstacles import FilterFailures
 from scheduler_core.planning.question import Manifest
 from scheduler_core.planning.scenarios import Scenario, apply_scenario
 from scheduler_core.planning.simulation import Simulation
@@ -22,7 +22,9 @@ from scheduler_core.state import ClusterState
 
 
 @dataclass
-class Trial:
+class EditTrial:
+    """The cluster, the pod and its outcome after some edits."""
+
     state: ClusterState
     pod: Pod
     scheduler: Scheduler
@@ -30,14 +32,16 @@ class Trial:
     new_nodes: list[str]
 
     @cached_property
-    def obstacles(self) -> Obstacles | None:
+    def obstacles(self) -> FilterFailures | None:
         try:
-            return Obstacles(self.state, self.pod, self.scheduler)
+            return FilterFailures(self.state, self.pod, self.scheduler)
         except PluginError:
             return None
 
 
-class Trials:
+class EditTrials:
+    """Tries edits on one pod, and remembers each result."""
+
     def __init__(self, context: QuestionContext, state: ClusterState, pod: Pod, given: Manifest) -> None:
         """`state` is what the question has made of the context's cluster so far."""
         self._asked = context.state
@@ -46,7 +50,7 @@ class Trials:
         self._given = given
         self._scheduler = context.scheduler
         self.now = context.now
-        self._known: dict[Edits, Trial | None] = {}
+        self._known: dict[Edits, EditTrial | None] = {}
         self._clusters: dict[Edits, tuple[ClusterState, list[str]]] = {(): (state, [])}
 
     def __len__(self) -> int:
@@ -57,7 +61,7 @@ class Trials:
         real = self._asked.get(Pod, pod.key)
         return real is not None and real.spec.node_name == pod.spec.node_name
 
-    def run(self, edits: Edits) -> Trial | None:
+    def run(self, edits: Edits) -> EditTrial | None:
         """None if an API server would refuse the result."""
         if edits not in self._known:
             try:
@@ -66,11 +70,11 @@ class Trials:
                 self._known[edits] = None
         return self._known[edits]
 
-    def _run(self, edits: Edits) -> Trial:
+    def _run(self, edits: Edits) -> EditTrial:
         state, new_nodes = self._cluster(tuple(each for each in edits if each.steps))
         pod = self._admitted(state, edits) if any(each.rewrite for each in edits) else self._pod
         profile = self._scheduler.profile_named(pod.spec.scheduler_name)
-        return Trial(
+        return EditTrial(
             state, pod, self._scheduler, self._scheduler.decide(state, pod, profile).outcome, new_nodes
         )
 

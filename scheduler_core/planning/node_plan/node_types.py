@@ -19,6 +19,8 @@ _MEMORY_GRAIN = 2**28
 
 
 class CandidateNodeType(NodeShape):
+    """A type of node that a plan may add, with its price and the most that may be added."""
+
     price: float | None = None
     """In any unit, the same for all types."""
     max: Annotated[int, Meta(ge=0, le=MAX_NEW_NODES)] = MAX_NEW_NODES

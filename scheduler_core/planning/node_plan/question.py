@@ -173,7 +173,7 @@ def _default_types(first: NodeTrial, warnings: list[str]) -> list[CandidateNodeT
 
 
 def _offer(simulation: Simulation, node_type: CandidateNodeType, index: int) -> tuple[NodeAddition, object]:
-    """What one such node brings, found by adding it; and its family."""
+    """What one such node offers, found by adding it; and its hardware model."""
     context = simulation.context.fork(progress=unwatched)
     state = context.state
     with within(f"nodeTypes[{index}]"):

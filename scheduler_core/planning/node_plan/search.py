@@ -1,4 +1,4 @@
-"""Finds the cheapest numbers of nodes that pass a costly test. More nodes are taken never to hurt."""
+"""Finds the cheapest numbers of nodes that pass a costly test. It assumes that more nodes never hurt."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
@@ -11,6 +11,8 @@ _DIGITS = 9
 
 
 class NodeOption(NamedTuple):
+    """What the search knows of one type of node."""
+
     price: float
     size: float
     """Of two plans at one price, the smaller is better."""
@@ -20,6 +22,8 @@ class NodeOption(NamedTuple):
 
 
 class NodeCountSearch:
+    """Searches for the cheapest number of nodes of each type that passes a test."""
+
     def __init__(self, options: Sequence[NodeOption], test: Callable[[Counts], bool], enough: Counts) -> None:
         self._options = options
         self._test = test

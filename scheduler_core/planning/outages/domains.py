@@ -19,6 +19,8 @@ _STANDARD_LABELS = {"zone": (ZONE, BETA_ZONE), "region": (REGION, BETA_REGION)}
 
 
 class FailureDomain(NamedTuple):
+    """One thing that can fail, such as a zone or a switch, and the scenario in which it does."""
+
     name: str
     nodes: list[str]
     """Those that become unreachable."""

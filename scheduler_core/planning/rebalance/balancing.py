@@ -1,7 +1,8 @@
 """Moves pods until no strategy has a move left that helps.
 
-A move for a rule lowers that rule's strain and raises no rule's. A move for balance lowers a strain and
-raises none at all. So no state comes twice, and the last pass, which keeps nothing, is the next run's first.
+Each strategy measures how far the cluster is from its goal: its strain. A move for a rule must lower that
+rule's strain and raise no other rule's. A move for balance must raise no strain at all. So no state comes
+twice, and planning again after the moves finds nothing to do.
 """
 
 from collections.abc import Hashable
@@ -9,14 +10,14 @@ from collections.abc import Hashable
 from scheduler_core.controllers.budgets import is_healthy
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
-from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
-from scheduler_core.planning.rebalance.protections import Protections, eviction_order
-from scheduler_core.planning.rebalance.reading import Reading
+from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.side_effects import SideEffects, rises
 from scheduler_core.planning.rebalance.strategies import STRATEGIES
-from scheduler_core.planning.rebalance.strategies.base import Strategy, placed
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, placed
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
@@ -24,13 +25,15 @@ _PROGRESS_EVERY = 256
 
 
 class Balancer:
-    def __init__(self, mover: Mover, reading: Reading, processed: Mask, progress: Progress) -> None:
+    """Plans the moves for the goal "balance"."""
+
+    def __init__(self, mover: Mover, reading: ParsedPolicy, processed: Mask, progress: Progress) -> None:
         self._mover = mover
         self._processed = processed
         self._progress = progress
-        self._limits = Limits(reading.policy)
+        self._limits = EvictionLimits(reading.policy)
         self._protections = {
-            STRATEGIES[each.name](mover, each.args, processed): Protections(mover, each.evictor)
+            STRATEGIES[each.name](mover, each.args, processed): EvictionProtections(mover, each.evictor)
             for each in reading.strategies
         }
         self.strategies = list(self._protections)
@@ -46,7 +49,7 @@ class Balancer:
             for strategy in self.strategies:
                 self._pass(strategy, pods)
 
-    def _pass(self, strategy: Strategy, pods: list[PodInfo]) -> None:
+    def _pass(self, strategy: RebalanceStrategy, pods: list[PodInfo]) -> None:
         strategy.begin_pass()
         state = self._mover.state
         row_of = state.nodes.row_of
@@ -69,9 +72,9 @@ class Balancer:
                     )
 
     def _try(
-        self, strategy: Strategy, info: PodInfo, reason: str, refusals: dict[Hashable, str]
+        self, strategy: RebalanceStrategy, info: PodInfo, reason: str, refusals: dict[Hashable, str]
     ) -> str | None:
-        """Keeps the move, or says what is wrong with it. Like pods on a node are refused alike."""
+        """Keeps the move, or says what is wrong with it. Equal pods on a node share one refusal."""
         pod, mover = info.pod, self._mover
         likeness = (
             pod.spec.node_name,
@@ -92,7 +95,7 @@ class Balancer:
                 return None
         return refusals[likeness]
 
-    def _helpful_move(self, strategy: Strategy, info: PodInfo) -> Relocation:
+    def _helpful_move(self, strategy: RebalanceStrategy, info: PodInfo) -> Relocation:
         mover, mark = self._mover, len(self._mover.cluster.changes)
         relocation = mover.relocate(info.pod)
         row_of = mover.state.nodes.row_of

@@ -8,11 +8,11 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
-from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
-from scheduler_core.planning.rebalance.policy import Policy
-from scheduler_core.planning.rebalance.protections import Protections, eviction_order
+from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
+from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.side_effects import SideEffects
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
@@ -35,8 +35,12 @@ def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: fullness[state.nodes.row_of[name]])
 
 
-class Emptier:
-    def __init__(self, mover: Mover, protections: Protections, policy: Policy, progress: Progress) -> None:
+class NodeEmptier:
+    """Plans the moves for the goal "empty"."""
+
+    def __init__(
+        self, mover: Mover, protections: EvictionProtections, policy: DeschedulerPolicy, progress: Progress
+    ) -> None:
         self._mover = mover
         self._protections = protections
         self._policy = policy
@@ -47,17 +51,17 @@ class Emptier:
         self.unresolved: list[UnresolvedPod] = []
 
     def run(self, names: list[str]) -> None:
-        """One at a time finds the nodes. Cordoning them all first then spares pods a second move."""
-        self._round(names, Limits(Policy()))
+        """Finds the nodes one at a time. Then plans again with all cordoned, so that no pod moves twice."""
+        self._round(names, EvictionLimits(DeschedulerPolicy()))
         while True:
             self._mover.cluster.undo(0)
             names = self.emptied
             cordon(self._mover, names)
-            self._round(names, Limits(self._policy))
+            self._round(names, EvictionLimits(self._policy))
             if self.emptied == names:
                 return
 
-    def _round(self, names: list[str], limits: Limits) -> None:
+    def _round(self, names: list[str], limits: EvictionLimits) -> None:
         self.emptied, self.moves = [], []
         for done, name in enumerate(names):
             self._progress(done, len(names))
@@ -68,7 +72,7 @@ class Emptier:
             else:
                 self.emptied.append(name)
 
-    def _empty(self, name: str, limits: Limits) -> tuple[Pod, str] | None:
+    def _empty(self, name: str, limits: EvictionLimits) -> tuple[Pod, str] | None:
         """Returns the pod that keeps the node in use, and why."""
         mover, moves = self._mover, []
         infos = sorted(mover.state.node_pods(name).pods, key=eviction_order)

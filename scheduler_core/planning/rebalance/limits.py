@@ -3,11 +3,13 @@
 from collections import Counter
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.rebalance.policy import Policy
+from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
 
 
-class Limits:
-    def __init__(self, policy: Policy) -> None:
+class EvictionLimits:
+    """Counts evictions against a policy's limits."""
+
+    def __init__(self, policy: DeschedulerPolicy) -> None:
         self._policy = policy
         self._spent: Counter[tuple[str, str]] = Counter()
 

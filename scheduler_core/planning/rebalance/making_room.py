@@ -7,11 +7,11 @@ import numpy as np
 
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.obstacles import Obstacles
-from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.obstacles import FilterFailures
+from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
-from scheduler_core.planning.rebalance.policy import Policy
-from scheduler_core.planning.rebalance.protections import Protections, eviction_order
+from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
+from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.side_effects import SideEffects
 from scheduler_core.state.pod_info import PodInfo
 
@@ -20,13 +20,13 @@ _RETRIES = 3
 
 
 def moves_for(
-    mover: Mover, pod: Pod, protections: Protections, limits: Limits | None = None
+    mover: Mover, pod: Pod, protections: EvictionProtections, limits: EvictionLimits | None = None
 ) -> list[Relocation]:
     """The fewest moves found, all off one node; the mover is left with them made and the pod placed.
 
     The pod waits in the queue, so it takes the room before the replacements come for theirs.
     """
-    clearing = _Clearing(mover, pod, protections, limits or Limits(Policy()))
+    clearing = _RoomMaker(mover, pod, protections, limits or EvictionLimits(DeschedulerPolicy()))
     mark, best = len(mover.cluster.changes), None
     for node in clearing.promising_nodes():
         relocations = clearing.attempt(node)
@@ -41,8 +41,12 @@ def moves_for(
     return best[0]
 
 
-class _Clearing:
-    def __init__(self, mover: Mover, pod: Pod, protections: Protections, limits: Limits) -> None:
+class _RoomMaker:
+    """Tries to make room for one pod by moving others off a node."""
+
+    def __init__(
+        self, mover: Mover, pod: Pod, protections: EvictionProtections, limits: EvictionLimits
+    ) -> None:
         self._mover = mover
         self._pod = pod
         self._protections = protections
@@ -54,7 +58,7 @@ class _Clearing:
 
     def promising_nodes(self) -> list[str]:
         try:
-            obstacles = Obstacles(self._mover.state, self._pod, self._mover.scheduler)
+            obstacles = FilterFailures(self._mover.state, self._pod, self._mover.scheduler)
         except PluginError:
             return []
         rows = np.flatnonzero((obstacles.lasting() == 0) & (obstacles.count() > 0))
@@ -84,7 +88,7 @@ class _Clearing:
         ]
 
     def _in_the_way(self, node: str, movable: list[PodInfo]) -> list[Pod]:
-        """Lifts them all, and puts back each that leaves room, those dearest to keep first."""
+        """Removes them all, then puts back each one that still leaves room, the most important first."""
         state = self._mover.state
         for info in movable:
             state.delete(info.pod.ref)
@@ -99,11 +103,11 @@ class _Clearing:
         return leavers
 
     def _fits(self, node: str) -> bool:
-        obstacles = Obstacles(self._mover.state, self._pod, self._mover.scheduler)
+        obstacles = FilterFailures(self._mover.state, self._pod, self._mover.scheduler)
         return not (obstacles.blanket or obstacles.at(obstacles.nodes.table.row_of[node]))
 
     def _carry_out(self, node: str, leavers: list[Pod]) -> tuple[list[Relocation], Pod | None]:
-        """The moves, or the pod that spoils them."""
+        """The moves, or the pod that cannot move."""
         mover, relocations, current = self._mover, [], leavers[0]
         culprit = self._side_effects.watch(leavers)
         try:

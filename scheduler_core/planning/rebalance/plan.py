@@ -8,6 +8,8 @@ Goal = Literal["balance", "empty", "fit"]
 
 
 class Move(Result):
+    """One eviction, and the node where the scheduler would put the new pod."""
+
     pod: str
     source: str
     target: str
@@ -20,7 +22,7 @@ class Move(Result):
 
 
 class UnresolvedPod(Result):
-    """What the plan cannot mend."""
+    """A pod that should move but cannot, and what stops it."""
 
     pod: str
     node: str
@@ -30,7 +32,7 @@ class UnresolvedPod(Result):
 
 
 class NodeLoadChange(Result):
-    """Requests, in millicores and whole units."""
+    """One node's requests before and after the plan, in millicores and whole units."""
 
     node: str
     zone: str
@@ -40,7 +42,7 @@ class NodeLoadChange(Result):
 
 
 class UtilizationBand(Result):
-    """Per cent of allocatable."""
+    """A strategy's low and high thresholds, in per cent of allocatable."""
 
     strategy: str
     low: dict[str, float]
@@ -48,6 +50,8 @@ class UtilizationBand(Result):
 
 
 class SkewChange(Result):
+    """One spread constraint's pods before and after the plan."""
+
     namespace: str
     selector: str
     topology_key: str
@@ -58,6 +62,8 @@ class SkewChange(Result):
 
 
 class FittedPod(Result):
+    """The pod that the plan makes room for, and its node."""
+
     pod: str
     node: str
 

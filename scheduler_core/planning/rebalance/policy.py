@@ -57,7 +57,9 @@ def parse_selector(text: str) -> Selector:
     return Selector(tuple(requirements))
 
 
-class Expression(Request):
+class LabelExpression(Request):
+    """One of a label selector's `matchExpressions`."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
@@ -68,8 +70,10 @@ class Expression(Request):
 
 
 class LabelFilter(Request):
+    """A label selector in a policy."""
+
     match_labels: Labels = {}
-    match_expressions: tuple[Expression, ...] = ()
+    match_expressions: tuple[LabelExpression, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
@@ -79,6 +83,8 @@ class LabelFilter(Request):
 
 
 class NamespaceFilter(Request):
+    """The namespaces to include, or to exclude."""
+
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -90,21 +96,29 @@ class NamespaceFilter(Request):
         return name in self.include if self.include else name not in self.exclude
 
 
-class PluginArgs(Request):
+class DeschedulerPluginArgs(Request):
+    """The base of every descheduler plugin's arguments."""
+
     api_version: str = ""
     kind: str = ""
 
 
-class PodFilterArgs(PluginArgs):
+class PodFilterArgs(DeschedulerPluginArgs):
+    """The arguments that choose which pods a strategy may evict."""
+
     namespaces: NamespaceFilter = NamespaceFilter()
     label_selector: LabelFilter = LabelFilter()
 
 
 class DuplicatesArgs(PodFilterArgs):
+    """The arguments of RemoveDuplicates."""
+
     exclude_owner_kinds: tuple[str, ...] = ()
 
 
 class TaintsArgs(PodFilterArgs):
+    """The arguments of RemovePodsViolatingNodeTaints."""
+
     include_prefer_no_schedule: bool = False
     excluded_taints: tuple[str, ...] = ()
     included_taints: tuple[str, ...] = ()
@@ -114,7 +128,9 @@ class TaintsArgs(PodFilterArgs):
             raise ValueError("give includedTaints or excludedTaints, not both")
 
 
-class NodeAffinityArgs(PodFilterArgs):
+class AffinityViolationArgs(PodFilterArgs):
+    """The arguments of RemovePodsViolatingNodeAffinity."""
+
     node_affinity_type: tuple[
         Literal[
             "requiredDuringSchedulingIgnoredDuringExecution",
@@ -129,16 +145,22 @@ class NodeAffinityArgs(PodFilterArgs):
 
 
 class SpreadArgs(PodFilterArgs):
+    """The arguments of RemovePodsViolatingTopologySpreadConstraint."""
+
     constraints: tuple[Literal["DoNotSchedule", "ScheduleAnyway"], ...] = ()
     include_soft_constraints: bool = False
     topology_balance_node_fit: bool = True
 
 
 class NodeLimit(Request):
+    """The most pods to evict from one node."""
+
     node: Count | None = None
 
 
-class UtilizationArgs(PluginArgs):
+class UtilizationArgs(DeschedulerPluginArgs):
+    """The arguments that both utilization strategies take."""
+
     thresholds: Thresholds = {}
     number_of_nodes: Count = 0
     evictable_namespaces: NamespaceFilter = NamespaceFilter()
@@ -158,10 +180,14 @@ class UtilizationArgs(PluginArgs):
 
 
 class HighUtilizationArgs(UtilizationArgs):
+    """The arguments of HighNodeUtilization."""
+
     eviction_modes: tuple[Literal["OnlyThresholdingResources"], ...] = ()
 
 
 class LowUtilizationArgs(UtilizationArgs):
+    """The arguments of LowNodeUtilization."""
+
     target_thresholds: Thresholds = {}
     use_deviation_thresholds: bool = False
     eviction_limits: NodeLimit = NodeLimit()
@@ -177,6 +203,8 @@ class LowUtilizationArgs(UtilizationArgs):
 
 
 class PriorityThreshold(Request):
+    """The priority from which pods are protected, as a class or a number."""
+
     name: str = ""
     value: int | None = None
 
@@ -185,19 +213,27 @@ class PriorityThreshold(Request):
             raise ValueError("give name or value, not both")
 
 
-class Named(Request):
+class StorageClassName(Request):
+    """One entry of `protectedStorageClasses`."""
+
     name: str
 
 
 class ClaimProtection(Request):
-    protected_storage_classes: tuple[Named, ...] = ()
+    """The storage classes whose claims protect a pod. Without any, all do."""
+
+    protected_storage_classes: tuple[StorageClassName, ...] = ()
 
 
 class ProtectionConfig(Request):
+    """The settings of single protections."""
+
     pods_with_pvc: ClaimProtection = field(default=ClaimProtection(), name="PodsWithPVC")
 
 
 class PodProtections(Request):
+    """The protections that are turned off or on."""
+
     default_disabled: tuple[
         Literal["PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"], ...
     ] = ()
@@ -205,7 +241,9 @@ class PodProtections(Request):
     config: ProtectionConfig = ProtectionConfig()
 
 
-class EvictorArgs(PluginArgs):
+class EvictorArgs(DeschedulerPluginArgs):
+    """The arguments of DefaultEvictor."""
+
     node_selector: str = ""
     label_selector: LabelFilter = LabelFilter()
     namespace_label_selector: LabelFilter = LabelFilter()
@@ -230,35 +268,45 @@ class EvictorArgs(PluginArgs):
             raise ValueError(f"minPodAge: {error}") from None
 
 
-class PluginConfig(Request):
+class DeschedulerPluginConfig(Request):
+    """One plugin's name and arguments."""
+
     name: str
     args: dict[str, Any] = {}
 
 
-class PluginSet(Request):
+class DeschedulerPluginSet(Request):
+    """The plugins that are enabled and disabled at one extension point."""
+
     enabled: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
 
 
-class Plugins(Request):
-    deschedule: PluginSet = PluginSet()
-    balance: PluginSet = PluginSet()
-    filter: PluginSet = PluginSet()
-    pre_eviction_filter: PluginSet = PluginSet()
-    presort: PluginSet = PluginSet()
-    sort: PluginSet = PluginSet()
+class DeschedulerPlugins(Request):
+    """A profile's plugins, by extension point."""
+
+    deschedule: DeschedulerPluginSet = DeschedulerPluginSet()
+    balance: DeschedulerPluginSet = DeschedulerPluginSet()
+    filter: DeschedulerPluginSet = DeschedulerPluginSet()
+    pre_eviction_filter: DeschedulerPluginSet = DeschedulerPluginSet()
+    presort: DeschedulerPluginSet = DeschedulerPluginSet()
+    sort: DeschedulerPluginSet = DeschedulerPluginSet()
 
 
-class Profile(Request):
+class DeschedulerProfile(Request):
+    """One profile of a policy."""
+
     name: str = ""
-    plugin_config: tuple[PluginConfig, ...] = ()
-    plugins: Plugins = Plugins()
+    plugin_config: tuple[DeschedulerPluginConfig, ...] = ()
+    plugins: DeschedulerPlugins = DeschedulerPlugins()
 
 
-class Policy(Request):
+class DeschedulerPolicy(Request):
+    """A whole policy: its profiles, its nodes and its limits."""
+
     api_version: str = API_VERSION
     kind: str = KIND
-    profiles: tuple[Profile, ...] = ()
+    profiles: tuple[DeschedulerProfile, ...] = ()
     node_selector: str = ""
     max_no_of_pods_to_evict_per_node: Count | None = None
     max_no_of_pods_to_evict_per_namespace: Count | None = None

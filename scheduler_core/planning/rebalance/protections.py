@@ -28,7 +28,9 @@ def eviction_order(info: PodInfo) -> tuple[bool, int, int, int, str]:
     return reluctant, info.priority, -usage.get("cpu", 0), -usage.get("memory", 0), info.key
 
 
-class Protections:
+class EvictionProtections:
+    """Says why a pod may not be evicted, as the DefaultEvictor would."""
+
     def __init__(self, mover: Mover, args: EvictorArgs | None = None) -> None:
         self._mover = mover
         self._args = args = args or EvictorArgs()
@@ -42,7 +44,7 @@ class Protections:
         if follows_node(pod):
             return "it belongs to its node"
         if pod.metadata.controller is None:
-            return "it has no controller to make it anew"
+            return "it has no controller to replace it"
         return None if _EVICT in pod.metadata.annotations else next(self._by_policy(pod), None)
 
     def _by_policy(self, pod: Pod) -> Iterator[str]:

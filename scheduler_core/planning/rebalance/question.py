@@ -28,8 +28,8 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.rebalance.applying import fingerprint
 from scheduler_core.planning.rebalance.balancing import Balancer
-from scheduler_core.planning.rebalance.emptying import Emptier, emptiest_first
-from scheduler_core.planning.rebalance.limits import Limits
+from scheduler_core.planning.rebalance.emptying import NodeEmptier, emptiest_first
+from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.making_room import moves_for
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import (
@@ -41,10 +41,10 @@ from scheduler_core.planning.rebalance.plan import (
     UnresolvedPod,
 )
 from scheduler_core.planning.rebalance.policy import parse_selector
-from scheduler_core.planning.rebalance.protections import Protections
-from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, Reading, plain_policy, read_policy
-from scheduler_core.planning.rebalance.strategies.spreading import TopologySpread
-from scheduler_core.planning.rebalance.strategies.utilization import Utilization
+from scheduler_core.planning.rebalance.protections import EvictionProtections
+from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, ParsedPolicy, plain_policy, read_policy
+from scheduler_core.planning.rebalance.strategies.spreading import TopologySpreadStrategy
+from scheduler_core.planning.rebalance.strategies.utilization import UtilizationStrategy
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios.lookup import existing
 from scheduler_core.state import ClusterState
@@ -122,21 +122,23 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
                 [] if reading.strategies else ["the policy enables no strategy"]
             )
         elif request.goal == "empty":
-            emptier = Emptier(mover, Protections(mover, reading.evictor), reading.policy, progress)
+            emptier = NodeEmptier(
+                mover, EvictionProtections(mover, reading.evictor), reading.policy, progress
+            )
             _empty(result, before, emptier, request.nodes, processed)
         else:
-            _fit(result, mover, _misfit(mover, request), reading)
+            _fit(result, mover, _pod_to_fit(mover, request), reading)
         result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
     if (untold := len(result.unresolved) - _MAX_UNRESOLVED) > 0:
         del result.unresolved[_MAX_UNRESOLVED:]
         result.warnings.append(f"{untold:,} more pods that have to stay are not listed")
     if before.nodes.size and not processed.any():
         result.warnings.append("no ready node matches the policy's nodeSelector")
-    result.warnings = distinct(result.warnings, _about_strangers(before, scheduler, result))
+    result.warnings = distinct(result.warnings, _about_unknown_schedulers(before, scheduler, result))
     return result
 
 
-def _processed(state: ClusterState, reading: Reading) -> Mask:
+def _processed(state: ClusterState, reading: ParsedPolicy) -> Mask:
     table = state.nodes
     silent = (info.node.name for info in table.infos if not info.node.ready)
     return table.selected(parse_selector(reading.policy.node_selector)) & ~table.named(silent)
@@ -147,15 +149,19 @@ def _balance(result: RebalanceResult, before: ClusterState, balancer: Balancer, 
     result.moves, result.unresolved, result.ok = balancer.moves, balancer.unresolved, not balancer.unresolved
     for strategy in balancer.strategies:
         result.warnings += strategy.warnings
-        if isinstance(strategy, Utilization):
+        if isinstance(strategy, UtilizationStrategy):
             result.bands.append(strategy.band)
-        elif isinstance(strategy, TopologySpread):
+        elif isinstance(strategy, TopologySpreadStrategy):
             skews = (_skew(rule, before, mover.state) for rule in strategy.rules)
             result.skews += islice(filter(None, skews), _MAX_SKEWS)
 
 
 def _empty(
-    result: RebalanceResult, state: ClusterState, emptier: Emptier, named: tuple[str, ...], processed: Mask
+    result: RebalanceResult,
+    state: ClusterState,
+    emptier: NodeEmptier,
+    named: tuple[str, ...],
+    processed: Mask,
 ) -> None:
     names = [existing(state, Node, name, "nodes").name for name in dict.fromkeys(named)]
     emptier.run(names or emptiest_first(state, [state.nodes.names[row] for row in np.flatnonzero(processed)]))
@@ -163,7 +169,7 @@ def _empty(
     result.ok = not emptier.unresolved if named else bool(emptier.emptied)
 
 
-def _misfit(mover: Mover, request: RebalanceRequest) -> Pod:
+def _pod_to_fit(mover: Mover, request: RebalanceRequest) -> Pod:
     if request.pod:
         key = request.pod if "/" in request.pod else f"default/{request.pod}"
         if not (pod := existing(mover.state, Pod, key, "pod")).pending:
@@ -177,12 +183,14 @@ def _misfit(mover: Mover, request: RebalanceRequest) -> Pod:
     raise refusal("manifests", "they make no pending pod")
 
 
-def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: Reading) -> None:
+def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: ParsedPolicy) -> None:
     reason = f"{pod.key} needs its place"
     try:
         mover.land(pod)
     except ImmovableError:
-        relocations = moves_for(mover, pod, Protections(mover, reading.evictor), Limits(reading.policy))
+        relocations = moves_for(
+            mover, pod, EvictionProtections(mover, reading.evictor), EvictionLimits(reading.policy)
+        )
         result.moves = [mover.record(each, "MakeRoom", reason) for each in relocations]
     if node := (mover.state.get(Pod, pod.key) or pod).spec.node_name:
         result.fitted = FittedPod(pod.key, node)
@@ -195,7 +203,7 @@ def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: Reading) -> N
 
 
 def _skew(rule: StatedConstraint, before: ClusterState, after: ClusterState) -> SkewChange | None:
-    """None for a rule that held all along."""
+    """None if the constraint was met before the plan."""
     counts, max_skew = rule.distribution(before).counts(), rule.rule.constraint.max_skew
     if plain_skew(counts.values()) <= max_skew:
         return None
@@ -220,7 +228,9 @@ def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[N
     ]
 
 
-def _about_strangers(state: ClusterState, scheduler: Scheduler, result: RebalanceResult) -> list[str]:
+def _about_unknown_schedulers(
+    state: ClusterState, scheduler: Scheduler, result: RebalanceResult
+) -> list[str]:
     names = {pod.spec.scheduler_name for move in result.moves if (pod := state.get(Pod, move.pod))}
     used = scheduler.first_profile.name
     return [

@@ -11,11 +11,11 @@ from scheduler_core.planning.question import convert, refusal, within
 from scheduler_core.planning.rebalance.policy import (
     API_VERSION,
     KIND,
+    DeschedulerPluginArgs,
+    DeschedulerPolicy,
+    DeschedulerProfile,
     EvictorArgs,
     LowUtilizationArgs,
-    PluginArgs,
-    Policy,
-    Profile,
 )
 from scheduler_core.planning.rebalance.strategies import STRATEGIES
 
@@ -23,7 +23,7 @@ _EVICTOR = "DefaultEvictor"
 _UNPLANNED = {
     "RemovePodsHavingTooManyRestarts": "it needs restart counts, which are not kept",
     "RemoveFailedPods": "it needs exit codes and reasons, which are not kept, and failed pods take no room",
-    "PodLifeTime": "it needs container states, which are not kept, and where a pod goes cannot mend its age",
+    "PodLifeTime": "it needs container states, which are not kept, and it does not depend on placement",
 }
 # These say how the descheduler runs, and not which pods it evicts.
 _OPERATIONAL = (
@@ -74,17 +74,21 @@ DEFAULT_POLICY = {
 }
 
 
-class Enabled(NamedTuple):
+class EnabledStrategy(NamedTuple):
+    """A strategy that a policy enables, with its arguments and its profile's evictor."""
+
     name: str
-    args: PluginArgs
+    args: DeschedulerPluginArgs
     evictor: EvictorArgs
 
 
-class Reading(NamedTuple):
-    policy: Policy
+class ParsedPolicy(NamedTuple):
+    """A checked policy, and the strategies to run in order."""
+
+    policy: DeschedulerPolicy
     evictor: EvictorArgs
     """The first profile's."""
-    strategies: list[Enabled]
+    strategies: list[EnabledStrategy]
     warnings: list[str]
 
 
@@ -99,7 +103,7 @@ def plain_policy(document: Any) -> dict[str, Any]:
     return plain
 
 
-def read_policy(document: Any) -> Reading:
+def read_policy(document: Any) -> ParsedPolicy:
     """Raises an InputError that names the field."""
     if not isinstance(document, dict):
         raise refusal("", f"expected a {KIND}")
@@ -107,8 +111,10 @@ def read_policy(document: Any) -> Reading:
         raise refusal("kind", f"must be {KIND}")
     if document.get("apiVersion", API_VERSION) != API_VERSION or "strategies" in document:
         raise refusal("apiVersion", f"must be {API_VERSION}, which has profiles in place of strategies")
-    policy = convert({key: each for key, each in document.items() if key not in _OPERATIONAL}, Policy)
-    strategies: list[Enabled] = []
+    policy = convert(
+        {key: each for key, each in document.items() if key not in _OPERATIONAL}, DeschedulerPolicy
+    )
+    strategies: list[EnabledStrategy] = []
     warnings: list[str] = []
     evictors = []
     for index, profile in enumerate(policy.profiles):
@@ -118,11 +124,11 @@ def read_policy(document: Any) -> Reading:
             evictors.append(evictor if isinstance(evictor, EvictorArgs) else EvictorArgs())
             strategies += _enabled(profile, args, evictors[-1], warnings)
     strategies.sort(key=lambda each: STRATEGIES[each.name].point == "balance")
-    return Reading(policy, next(iter(evictors), EvictorArgs()), strategies, warnings)
+    return ParsedPolicy(policy, next(iter(evictors), EvictorArgs()), strategies, warnings)
 
 
-def _arguments(profile: Profile) -> dict[str, PluginArgs]:
-    args: dict[str, PluginArgs] = {}
+def _arguments(profile: DeschedulerProfile) -> dict[str, DeschedulerPluginArgs]:
+    args: dict[str, DeschedulerPluginArgs] = {}
     for index, each in enumerate(profile.plugin_config):
         _check_name(each.name, f"pluginConfig[{index}].name")
         if each.name in args:
@@ -135,8 +141,11 @@ def _arguments(profile: Profile) -> dict[str, PluginArgs]:
 
 
 def _enabled(
-    profile: Profile, args: dict[str, PluginArgs], evictor: EvictorArgs, warnings: list[str]
-) -> Iterator[Enabled]:
+    profile: DeschedulerProfile,
+    args: dict[str, DeschedulerPluginArgs],
+    evictor: EvictorArgs,
+    warnings: list[str],
+) -> Iterator[EnabledStrategy]:
     plugins = profile.plugins
     for point, chosen in (("deschedule", plugins.deschedule), ("balance", plugins.balance)):
         for index, name in enumerate(chosen.enabled):
@@ -157,7 +166,7 @@ def _enabled(
                 warnings.append(
                     f"{name}: metricsUtilization needs measured usage, so requests are used instead"
                 )
-            yield Enabled(name, own, evictor)
+            yield EnabledStrategy(name, own, evictor)
     for name in sorted(args.keys() - {_EVICTOR, *plugins.deschedule.enabled, *plugins.balance.enabled}):
         warnings.append(f"{name} is configured but not enabled")
     for chosen in (plugins.filter, plugins.pre_eviction_filter, plugins.presort, plugins.sort):

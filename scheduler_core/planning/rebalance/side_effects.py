@@ -7,20 +7,22 @@ import numpy as np
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import PodFilterArgs, SpreadArgs
-from scheduler_core.planning.rebalance.strategies.base import Strategy
-from scheduler_core.planning.rebalance.strategies.network import NetworkAffinity
-from scheduler_core.planning.rebalance.strategies.pod_rules import InterPodAffinity
-from scheduler_core.planning.rebalance.strategies.spreading import TopologySpread
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
+from scheduler_core.planning.rebalance.strategies.network import NetworkAffinityStrategy
+from scheduler_core.planning.rebalance.strategies.pod_rules import PodAffinityStrategy
+from scheduler_core.planning.rebalance.strategies.spreading import TopologySpreadStrategy
 from scheduler_core.state.pod_info import PodInfo
 
 
 class SideEffects:
+    """Finds the spread, affinity and network rules that a move breaks."""
+
     def __init__(self, mover: Mover) -> None:
         everywhere = np.ones(mover.state.nodes.size, np.bool_)
-        self.judges: list[Strategy] = [
-            TopologySpread(mover, SpreadArgs(), everywhere),
-            InterPodAffinity(mover, PodFilterArgs(), everywhere),
-            NetworkAffinity(mover, PodFilterArgs(), everywhere),
+        self.judges: list[RebalanceStrategy] = [
+            TopologySpreadStrategy(mover, SpreadArgs(), everywhere),
+            PodAffinityStrategy(mover, PodFilterArgs(), everywhere),
+            NetworkAffinityStrategy(mover, PodFilterArgs(), everywhere),
         ]
 
     def watch(self, pods: list[Pod]) -> Callable[[], Pod | None]:

@@ -76,9 +76,10 @@ def pending_pods(catalog: Catalog) -> list[Pod]:
 def admit(
     state: ClusterState, bundle: Bundle, now: datetime, rolling: bool = False
 ) -> tuple[list[Pod], list[Rollout], list[str]]:
-    """Applies all but the new pending pods. Returns the pods asked about, the rollouts, and warnings.
+    """Applies the manifests, but leaves out their new pending pods.
 
-    Without `rolling`, a changed template replaces all of a workload's pods at once.
+    Returns the pods asked about, the rollouts, and warnings. Without `rolling`, a changed template
+    replaces all of a workload's pods at once.
     """
     bundle, notes = _without_unchanged(state.catalog, bundle, now)
     plan = controllers.plan_apply(state.catalog, bundle, now=now)

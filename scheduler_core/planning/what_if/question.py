@@ -9,7 +9,7 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes import Fixer
+from scheduler_core.planning.fixes import FixFinder
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.question import Input, Manifests, QuestionRequest, refusal, unwatched
 from scheduler_core.planning.registry import Question
@@ -61,7 +61,7 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
             return simulate(simulation, bundle, scenario, request.each).placements
 
     bundle, scenario = request.bundle, request.scenario
-    fixer = Fixer(context, bundle, scenario, each=request.each, replay=replay) if request.fixes else None
+    fixer = FixFinder(context, bundle, scenario, each=request.each, replay=replay) if request.fixes else None
     with collector_paused():
         own = (_with_verdict_limit(context) if request.explain else context).fork()
         simulation = Simulation(own, request.explain, on_misfit=fixer.note if fixer else None)

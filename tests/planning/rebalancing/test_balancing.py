@@ -228,7 +228,7 @@ def test_the_evictor_protects(spec, evictor, obstacle):
 
 def test_a_bare_pod_is_never_evicted():
     assert obstacles(on_a_tainted_node([pod("bare", nodeName="n1")])) == {
-        "it has no controller to make it anew"
+        "it has no controller to replace it"
     }
 
 

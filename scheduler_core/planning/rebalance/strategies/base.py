@@ -5,19 +5,21 @@ from typing import Any, ClassVar, Literal
 
 from scheduler_core.inspection.load import uncordoned
 from scheduler_core.planning.rebalance.mover import Mover
-from scheduler_core.planning.rebalance.policy import PluginArgs, PodFilterArgs
+from scheduler_core.planning.rebalance.policy import DeschedulerPluginArgs, PodFilterArgs
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
 
-class Strategy:
+class RebalanceStrategy:
+    """The base of every strategy: it says which pods should move, and whether a move helps."""
+
     name: ClassVar[str]
     point: ClassVar[Literal["deschedule", "balance"]] = "deschedule"
-    args_type: ClassVar[type[PluginArgs]] = PodFilterArgs
+    args_type: ClassVar[type[DeschedulerPluginArgs]] = PodFilterArgs
     is_rule: ClassVar[bool] = True
-    """A rule that a pod states outranks the cluster's balance."""
+    """Whether it repairs a rule that a pod states. That counts for more than balance."""
 
     def __init__(self, mover: Mover, args: Any, processed: Mask) -> None:
         """`processed` are the nodes that the policy looks at."""
@@ -41,14 +43,14 @@ class Strategy:
         raise NotImplementedError
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> Sequence[float]:
-        """How far from the goal those things are that the pod's move between the `ends` can change.
+        """The distance from the goal, counting only what a move between the two nodes can change.
 
         Asked before the move and after it. The move helps if a number falls, and harms if one rises.
         """
         raise NotImplementedError
 
     def restraint(self, info: PodInfo) -> str | None:
-        """Why the strategy may not evict the pod though it complains."""
+        """Why the strategy may not evict the pod, although the pod should move."""
         return None
 
     def moved(self, info: PodInfo) -> None:

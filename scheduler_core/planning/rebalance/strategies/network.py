@@ -1,18 +1,18 @@
-"""Pods whose latency or bandwidth needs a link's change has broken."""
+"""Pods whose latency or bandwidth needs are not met, because a link has changed."""
 
 from scheduler_core.network import BrokenRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import PodFilterArgs
-from scheduler_core.planning.rebalance.strategies.base import Strategy
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.index_entries import NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 
 
-class NetworkAffinity(Strategy):
-    """Either pod of a pair may be the one to move."""
+class NetworkAffinityStrategy(RebalanceStrategy):
+    """Moves pods whose latency or bandwidth needs are not met. Either pod of a pair may move."""
 
     name = "RemovePodsViolatingNetworkAffinity"
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 from scheduler_core.objects.node import Taint
-from scheduler_core.planning.rebalance.policy import NodeAffinityArgs, TaintsArgs
-from scheduler_core.planning.rebalance.strategies.base import Strategy, open_to
+from scheduler_core.planning.rebalance.policy import AffinityViolationArgs, TaintsArgs
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to
 from scheduler_core.state.pod_info import PodInfo
 
 
-class NodeTaints(Strategy):
+class NodeTaintsStrategy(RebalanceStrategy):
+    """Moves pods off nodes whose taints they do not tolerate."""
+
     name = "RemovePodsViolatingNodeTaints"
     args_type = TaintsArgs
     args: TaintsArgs
@@ -39,10 +41,12 @@ class NodeTaints(Strategy):
         )
 
 
-class NodeAffinity(Strategy):
+class NodeAffinityStrategy(RebalanceStrategy):
+    """Moves pods off nodes that do not match their node affinity."""
+
     name = "RemovePodsViolatingNodeAffinity"
-    args_type = NodeAffinityArgs
-    args: NodeAffinityArgs
+    args_type = AffinityViolationArgs
+    args: AffinityViolationArgs
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
         if self._is_barred(info, row):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler_core.planning.rebalance.strategies.base import Strategy
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
 from scheduler_core.plugins.inter_pod_affinity import targets_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
@@ -10,7 +10,9 @@ from scheduler_core.state.index_entries import AffinityTerm, Exactly, IndexQuery
 from scheduler_core.state.pod_info import PodInfo
 
 
-class InterPodAntiAffinity(Strategy):
+class PodAntiAffinityStrategy(RebalanceStrategy):
+    """Moves pods away from pods that they must avoid."""
+
     name = "RemovePodsViolatingInterPodAntiAffinity"
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
@@ -36,7 +38,9 @@ class InterPodAntiAffinity(Strategy):
         return bool(near > sum(map(query.accepts, info.index_entries)))
 
 
-class InterPodAffinity(Strategy):
+class PodAffinityStrategy(RebalanceStrategy):
+    """Moves pods that are not near the pods that they need."""
+
     name = "RemovePodsViolatingInterPodAffinity"
 
     def complaint(self, info: PodInfo, row: int) -> str | None:
@@ -44,7 +48,7 @@ class InterPodAffinity(Strategy):
         return f"no pod with {term.selector} is left in its {term.topology_key}" if term else None
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
-        """For its own terms and for those that it satisfies, the pods left without company."""
+        """For its own terms and for those that it satisfies, the pods with no matching pod near."""
         terms = sorted({*_required(info), *_concerning(self.state, info, "required")}, key=repr)
         return [int(self.state.columns.count(Exactly(term)) @ self._bare(term)) for term in terms]
 

@@ -8,15 +8,15 @@ import numpy as np
 from scheduler_core.inspection.spread import StatedConstraint, stated_by
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import DuplicatesArgs, SpreadArgs
-from scheduler_core.planning.rebalance.strategies.base import Strategy, open_to, placed
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to, placed
 from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.index_entries import PodIdentity
 from scheduler_core.state.pod_info import PodInfo
 
 
-class Duplicates(Strategy):
-    """A node may hold its even share of a controller's pods, rounded up."""
+class DuplicatesStrategy(RebalanceStrategy):
+    """Moves pods off a node that has more than its even share of a controller's pods."""
 
     name = "RemoveDuplicates"
     point = "balance"
@@ -65,8 +65,8 @@ class Duplicates(Strategy):
         return sum(self._family(each) == family for each in neighbours)
 
 
-class TopologySpread(Strategy):
-    """As in the descheduler, minDomains is left aside: no move can add a domain."""
+class TopologySpreadStrategy(RebalanceStrategy):
+    """Moves pods that break a spread constraint. Like the descheduler, it ignores minDomains."""
 
     name = "RemovePodsViolatingTopologySpreadConstraint"
     point = "balance"

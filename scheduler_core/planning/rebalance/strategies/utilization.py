@@ -12,14 +12,16 @@ from scheduler_core.planning.rebalance.policy import (
     LowUtilizationArgs,
     UtilizationArgs,
 )
-from scheduler_core.planning.rebalance.strategies.base import Strategy
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.pod_info import PODS, PodInfo
 
 
-class Utilization(Strategy):
+class UtilizationStrategy(RebalanceStrategy):
+    """The base of the strategies that compare how full nodes are."""
+
     point = "balance"
     args: UtilizationArgs
     is_rule = False
@@ -45,11 +47,13 @@ class Utilization(Strategy):
         return under
 
     def _activate(self, useful: bool) -> None:
-        """The descheduler classifies nodes once a run, so having begun it goes on."""
+        """The descheduler classifies nodes once a run, so it goes on once it has started."""
         self._active |= useful and int(self._under_used().sum()) > self.args.number_of_nodes
 
 
-class LowUtilization(Utilization):
+class LowUtilizationStrategy(UtilizationStrategy):
+    """Moves pods from overused nodes to underused ones."""
+
     name = "LowNodeUtilization"
     args_type = LowUtilizationArgs
     args: LowUtilizationArgs
@@ -59,7 +63,7 @@ class LowUtilization(Utilization):
         self._taken: Counter[str] = Counter()
         self.band.high = dict(args.target_thresholds)
         for name in args.thresholds if args.use_deviation_thresholds else ():
-            # The mean by size, which no move changes, so the goal cannot run away from the plan.
+            # The mean by size, which no move changes, so the goal stays fixed while pods move.
             (total,) = loads(self.state, [name], np.flatnonzero(processed))
             mean = 100 * total.requested / max(total.allocatable, 1)
             self.band.low[name] = max(mean - args.thresholds[name], 0)
@@ -98,7 +102,9 @@ class LowUtilization(Utilization):
         self._taken[info.pod.spec.node_name] += 1
 
 
-class HighUtilization(Utilization):
+class HighUtilizationStrategy(UtilizationStrategy):
+    """Moves pods off underused nodes, so that fewer nodes are in use."""
+
     name = "HighNodeUtilization"
     args_type = HighUtilizationArgs
     args: HighUtilizationArgs
