@@ -35,4 +35,4 @@ def _name(obj: KubeObject) -> str:
         size = ", ".join(
             f"{amount} {name}" for name, amount in (resources.limits | resources.requests).items()
         )
-    return f"{obj.kind} {obj.name}" + (f" ({size})" if size else "")
+    return str(obj.ref) + (f" ({size})" if size else "")

@@ -69,7 +69,8 @@ class ClusterView(View):
 class ClusterPage(ClusterView):
     """A page gives `context`, and `act` if it has a form. Its template extends web/page.html."""
 
-    template: str
+    template: str | list[str] = ""
+    """With several, the first that exists."""
     title = ""
     section = ""
     """The sidebar's route to mark, if it is not the page's own."""

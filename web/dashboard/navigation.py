@@ -1,7 +1,21 @@
 """The sidebar: each heading, then its pages as route name and label."""
 
+from scheduler_core.planning import registry
+
 LIVE_ONLY = {"live"}
 """Routes that are listed only for a cluster that follows a real one."""
+
+SIDEBAR_ROUTE = {"what-if": "quick-what-if", "node-plan": "capacity"}
+"""For a question whose form is a tab of another page."""
+
+
+def _questions() -> list[tuple[str, str]]:
+    """Each question in the registry, the most used first."""
+    titles: dict[str, str] = {}
+    for name in ("what-if", "capacity", "outages", "rebalance", *registry.names()):
+        titles.setdefault(SIDEBAR_ROUTE.get(name, name), registry.get(name).title)
+    return list(titles.items())
+
 
 SECTIONS = {
     "Cluster": [
@@ -13,11 +27,7 @@ SECTIONS = {
         ("batch", "Gangs and GPUs"),
     ],
     "Ask": [
-        ("what-if", "What-if"),
-        ("capacity", "Capacity"),
-        ("outages", "Outages"),
-        ("rebalance", "Rebalancing"),
-        ("compare", "Compare profiles"),
+        *_questions(),
         ("analyses", "Results"),
         ("history", "History"),
     ],

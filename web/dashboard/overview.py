@@ -9,8 +9,9 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, PodState, QueueEntry
 from tasks import health, schedulers
 from tasks.app import ROLES
-from web.dashboard import causes, charts
+from web.dashboard import causes
 from web.dashboard.base import ClusterPage, Context
+from web.dashboard.charts import time_series
 from web.dashboard.node_map import troubles
 from web.dashboard.setup import ImportPage, import_form
 
@@ -55,13 +56,13 @@ class OverviewPage(ClusterPage):
         }
 
     def _charts(self) -> Context:
-        span = self.asked("span") if self.asked("span") in charts.SPANS else "15m"
-        throughput, depth = charts.charts(self.cluster, charts.SPANS[span], timezone.now())
-        seconds = charts.SPANS[span].total_seconds() / charts.COLUMNS
+        span = self.asked("span") if self.asked("span") in time_series.SPANS else "15m"
+        throughput, depth = time_series.charts(self.cluster, time_series.SPANS[span], timezone.now())
+        seconds = time_series.SPANS[span].total_seconds() / time_series.COLUMNS
         interval = f"{seconds:g} s" if seconds < 60 else f"{seconds / 60:g} min"
         return {
             "span": span,
-            "spans": charts.SPANS,
+            "spans": time_series.SPANS,
             "interval": interval,
             "throughput": throughput,
             "depth": depth,

@@ -1,7 +1,9 @@
 """The pages under /clusters/NAME/. Their route names are in the namespace `page`."""
 
-from django.urls import include, path
+from django.urls import path
 
+from api.permissions import Action
+from scheduler_core.planning import registry
 from web.dashboard import (
     batch,
     live,
@@ -15,8 +17,11 @@ from web.dashboard import (
     setup,
     tokens,
     topology,
-    whatif,
 )
+from web.dashboard.views import history, pod_fixes, questions, results
+
+_QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "rebalance": "rebalancing/"}
+"""Any other question's form is at its name."""
 
 app_name = "page"
 urlpatterns = [
@@ -31,9 +36,19 @@ urlpatterns = [
     path("batch/", batch.BatchPage.as_view(), name="batch"),
     path("live/", live.LivePage.as_view(), name="live"),
     path("topology/", topology.TopologyPage.as_view(), name="topology"),
-    path("what-if/", whatif.WhatIf.as_view(), name="what-if"),
-    path("what-if/<code>/", whatif.WhatIfResult.as_view(), name="what-if-result"),
-    path("", include("web.dashboard.questions.urls")),
+    path("what-if/", questions.QuickWhatIfPage.as_view(), name="quick-what-if"),
+    path("what-if/<code>/", results.ResultPage.as_view(needs=Action.CHANGE), name="shared-result"),
+    *(
+        path(_QUESTION_PATHS.get(name, f"{name}/"), questions.QuestionPage.as_view(name=name), name=name)
+        for name in registry.names()
+    ),
+    path("capacity/saved/<name>/delete/", questions.ForgetHeadroomView.as_view(), name="forget-headroom"),
+    path("results/", results.ResultListPage.as_view(), name="analyses"),
+    path("results/<int:id>/", results.ResultPage.as_view(), name="analysis"),
+    path("history/", history.HistoryPage.as_view(), name="history"),
+    path("history/<int:revision>/map.json", history.PastMapDataView.as_view(), name="past-map-data"),
+    path("fixes/<path:key>/", pod_fixes.PodFixesView.as_view(), name="pod-fixes"),
+    path("attempts/<int:id>/", history.ReplayPage.as_view(), name="replay"),
     path("setup/", setup.ImportPage.as_view(), name="setup"),
     path("setup/config/", setup.ConfigPage.as_view(), name="config"),
     path("setup/priority-classes/", setup.PriorityClassesPage.as_view(), name="priority-classes"),

@@ -19,8 +19,8 @@ register.filter("latency", readable_latency)
 
 _TONES = {
     "good": ("bound", "scheduled", "completes", "done"),
-    "warn": ("backoff", "preempts", "cordoned", "terminating", "held"),
-    "bad": ("unschedulable", "error", "failed", "hangs", "not ready"),
+    "warn": ("backoff", "preempts", "cordoned", "terminating", "held", "blocked"),
+    "bad": ("unschedulable", "error", "failed", "hangs", "not ready", "lost", "stuck"),
     "info": ("active", "waiting", "binding", "running", "simulated"),
 }
 _RESOURCE_LABELS = {"cpu": "CPU cores", "memory": "Memory", "pods": "Pods"}

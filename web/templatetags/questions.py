@@ -1,4 +1,4 @@
-"""Parts of the questions' forms, and the small pictures in their results."""
+"""What the templates of questions and results use: wording, paging and small pictures."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,21 +7,61 @@ from typing import Any
 from django import template
 from django.utils.html import format_html, format_html_join, json_script
 
-from web.dashboard.questions.fields import as_yaml
-from web.dashboard.questions.scenario_form import scenario_context
-from web.dashboard.questions.wording import TITLES, question_in_words
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import some
+from scheduler_core.store.models import Analysis
+from tasks.analyses import jobs
+from web.dashboard.forms.fields import as_yaml
+from web.dashboard.forms.scenario import step_in_words
+from web.dashboard.forms.suggestions import SUGGESTIONS
+from web.dashboard.views.results import result_url
 from web.templatetags.dashboard import page_url
 
 register = template.Library()
 register.filter("as_json", lambda document: json.dumps(document))
-register.filter("as_yaml", lambda document: as_yaml([document]))
-register.filter("in_words", question_in_words)
-register.filter("question_title", lambda question: TITLES[question])
+register.filter(as_yaml)
+register.filter("at", lambda mapping, key: mapping.get(key))
+register.filter("minus", lambda number, other: number - other)
+register.filter("up_to", lambda count, most: range(min(count, most)))
+register.filter("question_title", lambda name: registry.get(name).title)
+register.simple_tag(result_url)
 
 
-@register.inclusion_tag("web/questions/parts/scenario.html", takes_context=True)
-def scenario_fields(context: Any) -> dict[str, Any]:
-    return scenario_context(context["form"], context["cluster"])
+@register.simple_tag
+def place(bound: Any, **attributes: object) -> str:
+    """Says that the template draws this field of a question's form, and sets attributes of its input."""
+    bound.form.unplaced.pop(bound.name, None)
+    bound.field.widget.attrs |= attributes
+    return ""
+
+
+@register.inclusion_tag("web/forms/field.html")
+def field(bound: Any, label: str = "", *, open: bool = False, **attributes: object) -> dict[str, object]:
+    """Draws a field with its help and errors. For rows, `label` is on the button that adds one."""
+    place(bound, **attributes)
+    return {"field": bound, "label": label, "open": open}
+
+
+@register.simple_tag(takes_context=True)
+def datalist(context: Any, name: str) -> str:
+    options = format_html_join("", '<option value="{}"></option>', zip(SUGGESTIONS[name](context["cluster"])))
+    return format_html('<datalist id="{}">{}</datalist>', name, options)
+
+
+@register.filter
+def in_words(job: Analysis) -> str:
+    request = jobs.request_of(job)
+    scenario = getattr(request, "scenario", None)
+    changes = some([step_in_words(step) for step in scenario.changes] if scenario else [])
+    if changes and job.question == "what-if" and not request.bundle:
+        return changes
+    return str(request.in_words()).removesuffix(".") + (f". First: {changes}" if changes else "")
+
+
+@register.simple_tag(takes_context=True)
+def paginate(context: Any, rows: Sequence[object], parameter: str = "page") -> object:
+    """The page of the rows that the address asks for. `pager` draws the links to the others."""
+    return context["view"].paged(rows, parameter)
 
 
 @register.simple_tag(takes_context=True)

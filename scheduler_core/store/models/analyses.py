@@ -29,6 +29,9 @@ class Analysis(ClusterRow):
     request = models.JSONField(help_text="As checked, without secrets.")
     config = models.JSONField(null=True, help_text="In place of the cluster's scheduler config.")
     revision = models.BigIntegerField(null=True, help_text="The one asked for, or else the one answered.")
+    form_inputs = models.JSONField(
+        default=dict, help_text="What was typed, if it was asked on the dashboard."
+    )
     asked_by = models.TextField()
     state = models.CharField(max_length=16, choices=State, default=State.WAITING)
     done = models.BigIntegerField(default=0, help_text="Steps taken.")

@@ -7,7 +7,7 @@ from scheduler_core.store.models import Cluster, Sample
 from tests.support.builders import deployment, node, pod
 from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor
-from web.dashboard.charts import charts
+from web.dashboard.charts.time_series import charts
 
 pytestmark = pytest.mark.django_db
 

@@ -1,22 +1,38 @@
 """The questions' forms and results, and the pages for the past."""
 
+import re
+from typing import Annotated, Literal
+
 import pytest
 import yaml
+from django.http import QueryDict
+from django.urls import reverse
+from msgspec import Meta
 
 from api import allowance
-from scheduler_core.store.models import Analysis, Attempt, SavedHeadroom
-from tasks.analyses import headroom, running
+from scheduler_core.planning import registry
+from scheduler_core.planning.question import QuestionRequest, QuestionResult
+from scheduler_core.store.models import Analysis, Attempt, Cluster, SavedHeadroom
+from tasks.analyses import headroom, jobs, running
 from tests.planning.test_comparison import PACKING
 from tests.support.builders import ZONE, deployment, node, pod
 from tests.support.callers import new_cluster
 from tests.tasks.test_past import compact
-from tests.web.dashboard.visiting import Visitor, words
+from tests.web.dashboard.visiting import Visitor, inputs, words
+from web.dashboard.forms.base import QuestionForm
 
 pytestmark = pytest.mark.usefixtures("no_progress_reports")
 
 WEB = "Deployment default/web"
 GROW = {"change": "scale", "target": WEB, "count": "13"}
 LARGE = {"type_cpu": "8", "type_memory": "16Gi", "reserved_cpu": "2", "type_price": "0.5"}
+SCALED = {"changes": [{"scale": {"kind": "Deployment", "name": "web", "replicas": 9}}]}
+FROM_THE_API = {
+    "what-if": {"scenario": SCALED, "manifests": [pod("p")], "each": True, "config": PACKING},
+    "capacity": {"workloads": [{"kind": "Deployment", "name": "web", "replicas": 2}], "limit": 7},
+    "node-plan": {"scenario": SCALED, "nodeTypes": [{"like": "a", "max": 3, "labels": {"k": "v"}}]},
+    "outages": {"by": "zone", "only": ["x", "y"]},
+}
 FORMS = ["scenarios/", "capacity/", "capacity/nodes/", "outages/", "rebalancing/", "compare/"]
 
 
@@ -67,28 +83,103 @@ def test_a_form_is_answered_and_can_be_filled_in_again_from_its_result(prod, rou
     viewer = Visitor("viewer")
     assert shown in viewer.read(ask(viewer, route, **form))
     first = Analysis.objects.get()
-    refilled = viewer.get(route, **{"from": first.pk}).context["form"]
-    ask(viewer, route, **dict(refilled.lists()))
+    refilled = inputs(viewer.get(route, **{"from": first.pk}))
+    for name in form.keys() - {"manifests", "scenario", "config"}:
+        assert refilled[name] == (form[name] if isinstance(form[name], list) else [form[name]])
+    ask(viewer, route, **refilled)
     assert Analysis.objects.latest("id").request == first.request
+
+
+@pytest.mark.parametrize("name", registry.names())
+def test_every_question_has_a_page_that_reopens_a_request_from_the_api(prod, name):
+    visitor, route = Visitor(), reverse(f"page:{name}", args=["prod"]).removeprefix("/clusters/prod/")
+    first = prod.post(f"analyses/{name}/", FROM_THE_API.get(name, registry.get(name).example), status=202)
+    running.run_next()
+    assert "simulated" in visitor.read(f"results/{first['id']}/")
+    ask(visitor, route, **inputs(visitor.get(route, **{"from": first["id"]})))
+    asked, again = Analysis.objects.order_by("id")
+    assert jobs.request_of(again) == jobs.request_of(asked)
+
+
+@pytest.mark.parametrize("revision", ["", "2"])
+def test_a_form_reopens_with_the_revision_that_was_typed(prod, revision):
+    ask(Visitor(), "outages/", revision=revision)
+    assert inputs(Visitor().get("outages/", **{"from": Analysis.objects.get().pk}))["revision"] == [revision]
+
+
+def test_a_link_fills_in_a_form(prod):
+    query = {"change": ["drain", "scale"], "target": ["a", WEB], "count": ["", "3"], "by": ["disk"]}
+    shown = inputs(Visitor().get("outages/", **query))
+    assert {name: shown[name] for name in query} == query
+
+
+def test_errors_stand_beside_their_fields_and_what_was_typed_is_kept(prod):
+    typed = {"like": ["a", "b"], "price": ["1", "cheap"], "manifests": ["\nkind: [Pod"]}
+    page = Visitor().post("capacity/nodes/", **typed)
+    assert {name: inputs(page)[name] for name in typed} == typed
+    assert re.search(r'value="cheap"[^>]*>\s*<span class="error">Enter a number', page.text)
+    assert re.search(r'</textarea>\s*<span class="error">Line [23]: ', page.text)
+
+
+def test_no_secret_is_stored_with_the_inputs(prod):
+    leaky = pod("p")
+    leaky["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
+    scenario = yaml.safe_dump([{"apply": leaky}])
+    ask(Visitor(), "capacity/", **GROW, cpu="1", manifests=yaml.safe_dump(leaky), scenario=scenario)
+    policy = yaml.safe_dump({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"})
+    config_map = {"kind": "ConfigMap", "data": {"policy.yaml": policy, "token": "hunter2"}}
+    ask(Visitor(), "rebalancing/", policy=yaml.safe_dump(config_map))
+    assert "name: p" in Analysis.objects.earliest("id").form_inputs["manifests"]
+    assert "hunter2" not in str(list(Analysis.objects.values("request", "form_inputs")))
+
+
+class TrialRequest(QuestionRequest):
+    """A request with one field of each kind."""
+
+    name: str
+    depth: Annotated[int, Meta(ge=1)] = 3
+    share: float = 0.5
+    mode: Literal["fast", "slow"] = "fast"
+    strict: bool = True
+    zones: tuple[str, ...] = ()
+    sizes: tuple[int, ...] = ()
+    labels: dict[str, str] = {}
+
+
+def test_a_new_request_gets_a_form_with_no_code_of_its_own(prod):
+    question = registry.Question("trial", "Trial", TrialRequest, QuestionResult, print)
+
+    def form(query):
+        return QuestionForm(Cluster.objects.get(), question, QueryDict(query))
+
+    good = form("name=a&share=0&mode=slow&zones=x, y&sizes=1 2&labels=k: v")
+    assert good.is_valid()
+    assert good.request == TrialRequest("a", 3, 0, "slow", False, ("x", "y"), (1, 2), {"k": "v"})
+    assert form("depth=0&mode=no").errors.keys() == {"name", "depth", "mode"}
+    assert form("name=a&labels=[1]").errors.keys() == {"labels"}
 
 
 @pytest.mark.parametrize(
     ("route", "form", "cause"),
     [
-        ("scenarios/", {"change": "drain"}, "change 1: choose a change"),
+        ("scenarios/", {"change": "drain"}, "Changes: row 1: What: This field is required"),
         ("scenarios/", {"change": "scale", "target": "web", "count": "1"}, "like Deployment shop/web"),
         ("scenarios/", {"change": "fail", "target": "a zone=x"}, "either nodes' names, or labels"),
-        ("capacity/", {}, "choose a workload"),
+        ("capacity/", {}, "Choose a workload"),
         ("capacity/", {"cpu": "lots"}, "'lots' is not a quantity"),
         ("capacity/nodes/", {"type_cpu": "4"}, "needs memory"),
-        ("outages/", {"revision": "²"}, "use a whole number"),
-        ("rebalancing/", {"low": "20"}, "give both thresholds"),
-        ("rebalancing/", {"most": "1", "policy": "{}"}, "a pasted policy has its own"),
-        ("compare/", {"config": "[1]"}, "configs[1].config"),
+        ("outages/", {"revision": "²"}, "At revision: Enter a whole number"),
+        ("rebalancing/", {"low": "20"}, "Overused above: Give both thresholds"),
+        ("rebalancing/", {"most": "1", "policy": "{}"}, "A pasted policy has its own"),
+        ("compare/", {"config": "[1]"}, "A configuration to compare: KubeSchedulerConfiguration: expected"),
+        ("compare/", {"configs": "5"}, "configs: expected `array` of length >= 2"),
+        ("capacity/nodes/", {"node_types": "5"}, "nodeTypes[0]: expected"),
+        ("outages/", {"revision": "99"}, "At revision: "),
+        ("outages/", {"config": "profiles: 5"}, "Scheduler configuration: "),
     ],
 )
 def test_a_bad_form_is_shown_again_with_the_cause(prod, route, form, cause):
-    assert cause in Visitor().submit(route, **form)
+    assert cause in Visitor().submit(route, **form).partition("That was refused")[2][:300]
     assert not Analysis.objects.exists()
 
 

@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs
-from tests.support.builders import deployment, node, pod, priority_class
+from tests.support.builders import ZONE, deployment, node, pod, priority_class
 from tests.support.callers import new_cluster
-from tests.web.dashboard.visiting import Visitor, words
+from tests.web.dashboard.visiting import Visitor, inputs, words
 
 pytestmark = pytest.mark.django_db
 
@@ -17,14 +17,14 @@ def ask(role="viewer", **form):
 
 
 def route_of(response):
-    return f"what-if/{response.context['saved'].code}/"
+    return f"what-if/{response.context['job'].code}/"
 
 
 def test_a_viewer_gets_an_answer_with_victims_that_changes_nothing_and_outlasts_the_cluster_changing():
     prod = new_cluster("prod", node("n1"), priority_class("high", 9), pod("low", cpu="3", nodeName="n1"))
     answer = ask(name="urgent", replicas="1", cpu="2", priority="high")
     assert "preempts n1 Evicts default/low" in words(answer)
-    overlay = answer.context["result"]["overlay"]
+    overlay = answer.context["overlay"]
     assert (overlay["leaving"], overlay["arriving"][0]["requests"]["cpu"]) == (["default/low"], 2000)
     assert prod.column("pods/") == ["low"]
 
@@ -32,6 +32,24 @@ def test_a_viewer_gets_an_answer_with_victims_that_changes_nothing_and_outlasts_
     shared = Visitor().read(route_of(answer))
     assert "Evicts default/low" in shared
     assert "The cluster has changed since" in shared
+
+
+def test_the_figures_come_back_as_they_were_typed_and_can_be_asked_again():
+    new_cluster("prod", node("n1", zone="x"), priority_class("high", 9))
+    typed = {
+        "name": "api",
+        "replicas": "2",
+        "cpu": "0.5",
+        "priority": "high",
+        "spread": ZONE,
+        "selector": "a=b",
+    }
+    first = ask(**typed).context["job"]
+    shown = inputs(Visitor().get("what-if/", like=first.code))
+    assert {name: shown[name][0] for name in typed} == typed
+    again = Visitor("viewer").post(f"results/{first.pk}/", action="again").context["job"]
+    assert again.code not in (None, first.code)
+    assert (again.request, again.state) == (first.request, "done")
 
 
 def test_an_answer_is_submitted_to_its_sandbox_or_to_a_copy():
@@ -49,10 +67,12 @@ def test_no_secret_is_stored_and_what_is_stored_can_be_asked_again():
     manifest = deployment("web", 2)
     manifest["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": "hunter2"}}
-    code = ask(manifest=f"{json.dumps(manifest)}\n{json.dumps(secret)}").context["saved"].code
-    assert "hunter2" not in str([(each.request, jobs.result_json(each)) for each in Analysis.objects.all()])
-    again = ask(manifest=Visitor().get("what-if/", like=code).context["manifest"])
-    assert again.context["result"]["summary"]["scheduled"] == 2
+    code = ask(manifest=f"{json.dumps(manifest)}\n{json.dumps(secret)}").context["job"].code
+    assert "hunter2" not in str(
+        [(each.request, each.form_inputs, jobs.result_json(each)) for each in Analysis.objects.all()]
+    )
+    again = ask(manifest=inputs(Visitor().get("what-if/", like=code))["manifest"])
+    assert again.context["result"].summary["scheduled"] == 2
 
 
 @pytest.mark.parametrize(
@@ -61,7 +81,7 @@ def test_no_secret_is_stored_and_what_is_stored_can_be_asked_again():
         ({"manifest": "kind: Pod\r\nmetadata:\r\n  name: [a\r\nspec: {}"}, "Line 4"),
         ({"manifest": " "}, "That was refused"),
         ({"manifest": "a\0"}, "NUL"),
-        ({"replicas": "²"}, "replicas: expected a whole number"),
+        ({"replicas": "²"}, "Replicas: Enter a whole number"),
         ({"cpu": "two"}, "'two' is not a quantity"),
         ({"selector": "ssd"}, "write it like disk=ssd"),
     ],
@@ -77,7 +97,7 @@ def test_saved_answers_are_bounded_in_size_number_and_age(monkeypatch):
     monkeypatch.setattr(jobs, "KEPT_PER_CLUSTER", 2)
     new_cluster("prod", node("n1"))
     oldest, _, newest = (ask(replicas="5") for _ in range(3))
-    assert [each["outcome"] for each in newest.context["result"]["placements"]] == [
+    assert [each.outcome for each in newest.context["result"].placements] == [
         "unschedulable",
         "scheduled",
     ]

@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from html.parser import HTMLParser
 
 from django.test import Client
 
@@ -29,6 +30,40 @@ class Visitor:
 
     def submit(self, route, **form):
         return words(self.post(route, **form))
+
+
+class _Inputs(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.values, self._open = {}, None
+
+    def handle_starttag(self, tag, attrs):
+        attrs = dict(attrs)
+        if tag in ("select", "textarea"):
+            self._open = self.values.setdefault(attrs["name"], [])
+            self._open.append("")
+        elif tag == "option" and "selected" in attrs:
+            self._open[-1] = attrs["value"]
+        elif tag == "input" and attrs["type"] in ("checkbox", "radio"):
+            if "checked" in attrs:
+                self.values.setdefault(attrs["name"], []).append(attrs.get("value", "on"))
+        elif tag == "input" and attrs["type"] not in ("hidden", "file"):
+            self.values.setdefault(attrs["name"], []).append(attrs.get("value") or "")
+
+    def handle_data(self, data):
+        if self.lasttag == "textarea" and self._open is not None:
+            self._open[-1] = data.removeprefix("\n")
+
+    def handle_endtag(self, tag):
+        if tag == "textarea":
+            self._open = None
+
+
+def inputs(response):
+    """What a browser would send from the page's forms, by name."""
+    parser = _Inputs()
+    parser.feed(response.text)
+    return parser.values
 
 
 def words(response):

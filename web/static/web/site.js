@@ -21,10 +21,11 @@ on("click", "[data-copy]", async (button) => {
   await navigator.clipboard?.writeText(source.textContent).then(() => (button.textContent = "Copied"), () => {});
 });
 
-on("click", "[data-line]", (button) => showLine(Number(button.dataset.line)));
+on("click", "[data-line]", (button) => showLine(Number(button.dataset.line), button.dataset.source));
 
-function showLine(number) {
-  const editor = document.querySelector("textarea[data-editor]");
+function showLine(number, source) {
+  const editors = [...document.querySelectorAll("textarea[data-editor]")];
+  const editor = editors.find((each) => each.name === source) ?? editors[0];
   if (!editor) return;
   const lines = editor.value.split("\n");
   const start = lines.slice(0, number - 1).reduce((sum, line) => sum + line.length + 1, 0);

@@ -3,7 +3,7 @@
 const HINTS = {
   drain: { list: "places", placeholder: "Nodes, or a label as key=value" },
   fail: { list: "places", placeholder: "Nodes, or a label as key=value" },
-  addNodes: { list: "originals", placeholder: "A node", counted: true },
+  addNodes: { list: "nodes", placeholder: "A node", counted: true },
   scale: { list: "scalable", placeholder: "Deployment shop/web", counted: true },
   delete: { list: "deletable", placeholder: "Pod shop/db-0" },
 };
@@ -14,7 +14,9 @@ function suitRow(select) {
   const target = row.querySelector("[name=target]");
   target.setAttribute("list", hint.list);
   target.placeholder = hint.placeholder;
-  row.querySelector("[name=count]").closest(".field").hidden = !hint.counted;
+  const count = row.querySelector("[name=count]");
+  count.closest(".field").hidden = !hint.counted;
+  if (!hint.counted) count.value = "";
 }
 
 function suitForm() {
@@ -27,13 +29,15 @@ function suitForm() {
 
 function clear(row) {
   for (const field of row.querySelectorAll("input, select")) field.value = "";
+  for (const field of row.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+  for (const error of row.querySelectorAll(".error")) error.remove();
   return row;
 }
 
 document.addEventListener("click", ({ target }) => {
   if (!target.matches("[data-add-row], [data-remove-row]")) return;
-  const rows = [...target.closest("fieldset").querySelectorAll(":scope > .fields")];
-  let focused = target.closest(".fields");
+  const rows = [...target.closest(".rows").querySelectorAll(":scope > .fields")];
+  let focused = target.closest(".rows > .fields");
   if (!focused) rows.at(-1).after((focused = clear(rows.at(-1).cloneNode(true))));
   else if (rows.length === 1) clear(focused);
   else {

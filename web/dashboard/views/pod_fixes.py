@@ -9,7 +9,7 @@ from scheduler_core.objects.pod import Pod
 from web.dashboard.base import ClusterView
 
 
-class PodFixes(ClusterView):
+class PodFixesView(ClusterView):
     """Part of a pending pod's page. It is fetched afterwards, as the search may take a while."""
 
     def get(self, request: HttpRequest) -> HttpResponse:

@@ -10,20 +10,22 @@ from api import allowance
 from api.problems import invalid, problem
 from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.errors import InputError
+from scheduler_core.planning import registry
 from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
 from tasks.replays import replay
 from web.dashboard.base import ClusterPage, Context
+from web.dashboard.forms.base import RevisionForm
+from web.dashboard.forms.fields import cleaned
 from web.dashboard.node_map import MapDataView
 from web.dashboard.pods import verdict_table
-from web.dashboard.questions.fields import revision_in
 from web.dashboard.scores import stacked
 
 _CHANGES_SHOWN = 12
 
 
-class PastMap(MapDataView):
+class PastMapDataView(MapDataView):
     def get(self, request: HttpRequest) -> HttpResponse:
         try:
             return super().get(request)
@@ -36,7 +38,7 @@ class PastMap(MapDataView):
         return warm.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
 
 
-class History(ClusterPage):
+class HistoryPage(ClusterPage):
     template = "web/questions/history.html"
     title = "History"
 
@@ -54,13 +56,14 @@ class History(ClusterPage):
         return context | {
             "revision": revision,
             "entry": entry,
+            "questions": registry.questions(),
             "decisions": self.paged(self._decisions(entry), "decisions", _CHANGES_SHOWN),
             "changed": [(*name, gone) for name, gone in list(changed.items())[:_CHANGES_SHOWN]],
             "unlisted": max(len(changed) - _CHANGES_SHOWN, 0),
         }
 
     def act(self) -> HttpResponse:
-        source, revision = self.cluster.name, revision_in(self.posted("revision"))
+        source, revision = self.cluster.name, cleaned(RevisionForm(self.request.POST))["revision"]
         self.cluster = clusters.fork(self.cluster, self.posted("name"), revision)
         return self.done(f"This is a copy of {source} as it was.", to=self.url("overview"))
 
@@ -73,7 +76,7 @@ class History(ClusterPage):
 
     def _chosen(self) -> int:
         if not (written := self.asked("time")):
-            revision = revision_in(self.asked("revision"))
+            revision: int | None = cleaned(RevisionForm(self.request.GET))["revision"]
             return self.cluster.revision if revision is None else revision
         try:
             time = datetime.fromisoformat(written)
@@ -86,7 +89,7 @@ class History(ClusterPage):
         raise invalid("time", "no revision that is kept is as old as that")
 
 
-class Replay(ClusterPage):
+class ReplayPage(ClusterPage):
     template = "web/questions/replay.html"
     title = "Replay"
     section = "history"

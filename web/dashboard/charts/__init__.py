@@ -1,0 +1,1 @@
+"""What the pages draw, worked out for their templates."""

@@ -1,0 +1,177 @@
+"""What a result's template needs besides the result. A question need not have a function here."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any
+
+from django.core.paginator import Page
+from django.template.defaultfilters import pluralize
+
+from scheduler_core.planning.capacity.question import CapacityResult
+from scheduler_core.planning.compare.measures import NodeShares
+from scheduler_core.planning.compare.question import CompareResult
+from scheduler_core.planning.outages.damage import Outage
+from scheduler_core.planning.outages.question import OutagesResult
+from scheduler_core.planning.question import Json, QuestionResult
+from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult, UtilizationBand
+from scheduler_core.planning.what_if.result import WhatIfDetails, WhatIfResult
+
+Paged = Callable[..., Page[Any]]
+
+_PODS_DRAWN = 5000
+_COLUMNS = 120
+_COUNTS = {
+    "placed": "Pods placed",
+    "unplaced": "Pods not placed",
+    "preemptions": "Preemptions",
+    "victims": "Pods evicted",
+    "nodes_used": "Nodes used",
+    "zone_skew": "Worst zone skew",
+    "most_on_a_node": "Most replicas on a node",
+    "elsewhere": "Pods on another node",
+}
+
+
+@singledispatch
+def figures(result: QuestionResult, paged: Paged) -> Json:
+    return {}
+
+
+@figures.register
+def _what_if(result: WhatIfResult, paged: Paged) -> Json:
+    details, placements = result.details(), result.placements
+    # Only the first of several pods that fail alike is diagnosed.
+    causes = {each.message: each.diagnosis for each in reversed(placements) if each.diagnosis}
+    troubles = [
+        (name, each, None, None) for name in ("blocked", "lost", "stuck") for each in getattr(result, name)
+    ]
+    placed = [
+        (each.outcome, each, each.diagnosis or causes.get(each.message), details.preemptions.get(each.pod))
+        for each in sorted(placements, key=lambda each: each.outcome == "scheduled")
+    ]
+    return {
+        "total": sum(result.summary.values()),
+        "victim_count": sum(details.evictions.values()),
+        "pods": paged([*troubles, *placed], size=20),
+        "overlay": _moves_on_map(result, details),
+    }
+
+
+def _moves_on_map(result: WhatIfResult, details: WhatIfDetails) -> Json:
+    victims = dict.fromkeys(victim for each in result.placements for victim in each.victims)
+    gone = {each.pod: each.evicted_from for each in result.placements if each.evicted_from}
+    gone |= {each.pod: each.node for each in (*result.lost, *result.stuck)}
+    harms = {
+        "evicts {:,}": details.evictions,
+        "{:,} out": Counter(node for pod, node in gone.items() if pod not in victims),
+        "{:,} blocked": Counter(each.node for each in result.blocked),
+    }
+    marks = {}
+    for node in set(details.arrivals).union(*harms.values()):
+        harm = [text.format(counts[node]) for text, counts in harms.items() if node in counts]
+        count = details.arrivals.get(node, 0)
+        text = ", ".join([f"+{count:,}", *harm] if count else harm)
+        marks[node] = (
+            {"tone": "warn", "text": text}
+            if harm
+            else {"tone": "good", "text": f"{text} pod{pluralize(count)}"}
+        )
+    arriving = [
+        {"pod": each.pod, "node": each.node, "requests": details.requests[each.pod]}
+        for each in result.placements
+        if each.pod in details.requests
+    ]
+    return {
+        "marks": marks,
+        "arriving": arriving,
+        "leaving": [*victims | gone][:_PODS_DRAWN],
+        "dim": bool(marks),
+    }
+
+
+@figures.register
+def _capacity(result: CapacityResult, paged: Paged) -> Json:
+    marks = {node: {"tone": "good", "text": f"+{count:,}"} for node, count in result.nodes.items()}
+    return {"overlay": {"marks": marks, "dim": True}}
+
+
+@figures.register
+def _outages(result: OutagesResult, paged: Paged) -> Json:
+    outages = [(each, _worst_harm(each)) for each in result.outages]
+    # The worst comes first, and so last here, for a node that is in several.
+    marks = {node: mark for each, mark in reversed(outages) if mark for node in each.nodes}
+    return {
+        "outages": paged(outages, size=20),
+        "most_displaced": max((each.displaced for each in result.outages), default=0),
+        "most_stranded": max((each.stranded for each in result.outages), default=0),
+        "overlay": {"marks": marks, "dim": True},
+    }
+
+
+def _worst_harm(outage: Outage) -> Json | None:
+    marks = (
+        (outage.stranded, "bad", f"strands {outage.stranded:,}"),
+        (outage.workloads_down, "bad", "workload down"),
+        (outage.budgets_broken, "bad", "breaks a budget"),
+        (outage.rules_broken, "bad", "breaks a rule"),
+        (outage.workloads_interrupted, "warn", "interrupts"),
+        (outage.preempted, "warn", "preempts"),
+    )
+    return next(({"tone": tone, "text": text} for applies, tone, text in marks if applies), None)
+
+
+@figures.register
+def _rebalance(result: RebalanceResult, paged: Paged) -> Json:
+    leaving, arriving = (
+        Counter(each.source for each in result.moves),
+        Counter(each.target for each in result.moves),
+    )
+    band = result.bands[0] if result.bands else UtilizationBand("", {}, {})
+    resources = list(dict.fromkeys(["cpu", "memory", *band.low]))
+    loads = [
+        (each.node, leaving[each.node], arriving[each.node], [_shift(each, name, band) for name in resources])
+        for each in sorted(result.nodes, key=lambda each: not (leaving[each.node] or arriving[each.node]))
+    ]
+    return {"resources": resources, "loads": paged(loads, "nodes", 25)}
+
+
+def _shift(load: NodeLoadChange, resource: str, band: UtilizationBand) -> Json:
+    whole = load.allocatable.get(resource) or 1
+    before, after = load.before.get(resource, 0) / whole, load.after.get(resource, 0) / whole
+    return {
+        "resource": resource,
+        "before": before,
+        "after": after,
+        "stays": min(before, after),
+        "leaves": max(before - after, 0),
+        "arrives": max(after - before, 0),
+        "ticks": [end[resource] for end in (band.low, band.high) if resource in end],
+    }
+
+
+@figures.register
+def _compare(result: CompareResult, paged: Paged) -> Json:
+    rows = [
+        (title, [getattr(each, field) for each in result.configs], False) for field, title in _COUNTS.items()
+    ]
+    by_resource = [{each.resource: each for each in config.resources} for config in result.configs]
+    for resource in by_resource[0]:
+        for field in ("utilization", "imbalance", "fragmentation"):
+            values = [getattr(each.get(resource), field, 0) for each in by_resource]
+            rows.append((f"{resource} {field}", values, True))
+    return {
+        "measures": [
+            (title, values, 1 if is_share else max(values), is_share) for title, values, is_share in rows
+        ],
+        "profiles": [
+            (config.name, [(name, _skyline(config.nodes, name)) for name in by_resource[0]])
+            for config in result.configs
+        ],
+    }
+
+
+def _skyline(nodes: list[NodeShares], resource: str) -> list[float]:
+    """The nodes' loads, fullest first, thinned to what a chart can show."""
+    shares = sorted((each.requested.get(resource, 0) for each in nodes), reverse=True)
+    return shares[:: -(-len(shares) // _COLUMNS) or 1]

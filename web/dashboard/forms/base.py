@@ -1,0 +1,155 @@
+"""The form for any question, made from the fields of its request."""
+
+import re
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from api import questions
+from scheduler_core.manifests import read_bytes, read_document
+from scheduler_core.objects.errors import InputError
+from scheduler_core.planning.question import Json, Manifests, QuestionRequest
+from scheduler_core.planning.registry import Question, RequestField
+from scheduler_core.planning.scenarios import Scenario, parse_scenario
+from scheduler_core.store.models import Analysis, Cluster
+from tasks import clusters
+from tasks.analyses import jobs
+from web.dashboard.forms import fields
+from web.dashboard.forms.rows import RowsField
+from web.dashboard.forms.scenario import ChangeRow
+
+
+def form_field(field: RequestField, cluster: Cluster) -> forms.Field:
+    """The form field for one field of a request."""
+    given = field.inputs[-1]
+    options: Json = {"label": given.label, "help_text": given.help, "required": field.required}
+    if field.kind == "flag":
+        return forms.BooleanField(
+            label=given.label, help_text=given.help, required=False, initial=field.default
+        )
+    if field.kind == "choice" and not field.many:
+        choices = {each: str(each).capitalize() for each in field.choices}
+        return forms.ChoiceField(**options, choices=choices, initial=field.default, widget=forms.RadioSelect)
+    if field.kind in ("integer", "number") and not field.many:
+        number = fields.WholeNumberField if field.kind == "integer" else fields.NumberField
+        return number(**options, placeholder=field.default, min_value=field.minimum, max_value=field.maximum)
+    if field.kind in ("manifests", "document"):
+        return fields.DocumentField(**options, parse=partial(_document, field, clusters.hash_key(cluster)))
+    return fields.ParsedField(**options, placeholder=field.default, parse=fields.words if field.many else str)
+
+
+def _document(field: RequestField, hash_key: bytes, text: str) -> object:
+    if field.kind == "manifests":
+        if not (bundle := read_bytes(text.encode(), field.name, hash_key=hash_key)).objects:
+            raise ValueError("There is nothing here that scheduling reads.")
+        return Manifests(bundle)
+    document = read_document(text.encode(), field.name)
+    if field.name == "scenario":
+        return parse_scenario(document, hash_key=hash_key)
+    return [document] if field.many and not isinstance(document, list) else document
+
+
+class RevisionForm(forms.Form):
+    revision = fields.WholeNumberField("At revision", "Now", min_value=0, max_value=10**18)
+
+
+class QuestionForm(RevisionForm):
+    """A field for each field of the request. A subclass may replace some of them, and add its own."""
+
+    exclude: tuple[str, ...] = ()
+    html_names: dict[str, str] = {}
+    """A field's name in pages and links, if that is another."""
+    request: QuestionRequest
+    """What was asked, once the form is valid."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        question: Question[Any, Any],
+        data: QueryDict | None,
+        earlier: Analysis | None = None,
+        query: QueryDict | None = None,
+    ) -> None:
+        """Without posted `data`, it starts from an earlier question, with the address's values over it."""
+        super().__init__(None if data is None else data.copy(), auto_id=False)
+        self.cluster, self.question = cluster, question
+        self.request_fields = {each.name: each for each in question.fields if each.name not in self.exclude}
+        self.fields = {
+            name: form_field(each, cluster) for name, each in self.request_fields.items()
+        } | self.fields
+        if "scenario" in self.fields:
+            self.fields["changes"] = RowsField("Changes", ChangeRow)
+        self.unplaced = {
+            name: self[name] for name in self.request_fields if name not in ("scenario", "config")
+        }
+        """The page shows these after the fields that its own template places."""
+        self.initial = self.inputs_for(jobs.request_of(earlier)) | earlier.form_inputs if earlier else {}
+        for each in self:
+            widget, name = each.field.widget, each.html_name
+            if query and any(one in query for one in getattr(widget, "names", [name])):
+                self.initial[each.name] = widget.value_from_datadict(query, {}, name)
+            if self.is_bound and each.field.initial and widget.value_omitted_from_data(self.data, {}, name):
+                self.data[name] = each.field.initial  # type: ignore[index]
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Adjusts the fields, for example with choices that depend on the cluster."""
+
+    def own_values(self, **values: Any) -> Json:
+        """What a subclass's own fields give the request, by JSON name. Raises InputError or ValueError."""
+        return {}
+
+    def add_prefix(self, field_name: str) -> str:
+        return self.html_names.get(field_name, field_name)
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        values = self.cleaned_data
+        self._given = {each.json_name: values[name] for name, each in self.request_fields.items()}
+        if steps := values.get("changes"):
+            rest = values["scenario"] or Scenario(())
+            self._given["scenario"] = {"changes": [*steps, *rest.changes], "warnings": rest.warnings}
+        with fields.form_errors():
+            self._given |= self.own_values(**values)
+        try:
+            given = {name: value for name, value in self._given.items() if value != ""}
+            self.request = questions.read(self.cluster, self.question, given)
+        except InputError as error:
+            self.refuse(error)
+
+    def refuse(self, error: InputError) -> None:
+        """Puts each problem with the request beside the field that it came from, if that is known."""
+        names = {each.json_name: name for name, each in self.request_fields.items()}
+        for problem in error.problems:
+            word = re.split(r"\W", problem.object or problem.field)[0]
+            name = names.get(word, word)
+            self.add_error(
+                name if name in self.fields and self[name].data else None, fields.form_error(problem)
+            )
+
+    def as_sent(self) -> Json:
+        """The inputs, to be stored. A document may hold secrets, so its text is never among them.
+
+        One that went into the request whole is left out, as the request has it. Any other is written anew.
+        """
+        inputs = {}
+        for name, field in self.fields.items():
+            value, own = self.cleaned_data[name], self.request_fields.get(name)
+            if not isinstance(field, fields.DocumentField):
+                inputs[name] = self[name].data
+            elif not (own and self._given[own.json_name] is value):
+                inputs[name] = fields.as_yaml(value)
+        return inputs
+
+    def inputs_for(self, request: Any) -> Json:
+        """The inputs that would make this request, which may have been asked elsewhere."""
+        inputs = {name: getattr(request, name) for name in self.request_fields}
+        for name, value in inputs.items():
+            if isinstance(self.fields[name], fields.DocumentField):
+                inputs[name] = fields.as_yaml(value)
+            elif isinstance(value, tuple):
+                inputs[name] = ", ".join(map(str, value))
+        return inputs

@@ -1,0 +1,102 @@
+"""The kinds of form field that Django lacks, and the way from its errors to Stowage's and back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+from django import forms
+
+from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.quantity import milli
+from scheduler_core.planning.question import Json, Manifests, to_json
+
+
+@contextmanager
+def form_errors() -> Iterator[None]:
+    """Turns an InputError or a ValueError into a ValidationError."""
+    try:
+        yield
+    except InputError as error:
+        raise forms.ValidationError(list(map(form_error, error.problems))) from None
+    except ValueError as error:
+        raise forms.ValidationError(str(error)) from None
+
+
+def form_error(problem: Problem) -> forms.ValidationError:
+    text = str(problem._replace(source=""))
+    return forms.ValidationError("%(text)s", params={"text": text, "line": problem.line})
+
+
+def problems_in(form: forms.BaseForm) -> Iterator[Problem]:
+    """The form's errors, for the list at the top of its page."""
+    for name, errors in form.errors.as_data().items():
+        source, label = (form[name].html_name, str(form[name].label)) if name in form.fields else ("", "")
+        for error in errors:
+            yield Problem(error.messages[0], source, label, line=(error.params or {}).get("line"))
+
+
+def cleaned(form: forms.BaseForm) -> Json:
+    """The form's values. Raises InputError."""
+    if not form.is_valid():
+        raise InputError(*problems_in(form))
+    return form.cleaned_data
+
+
+def filled(**values: Any) -> Json:
+    return {name: value for name, value in values.items() if value}
+
+
+def as_yaml(value: object) -> str:
+    documents = to_json(value if isinstance(value, Manifests) else [value])
+    return "" if value in (None, ()) else yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True)
+
+
+def words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+class OptionalField(forms.Field):
+    """A field that may be left empty. `suggest` names a list in suggestions.py."""
+
+    def __init__(self, label: str = "", placeholder: object = "", suggest: str = "", **options: Any) -> None:
+        super().__init__(label=label or None, required=options.pop("required", False), **options)
+        self.widget.attrs |= filled(placeholder=placeholder, list=suggest, autocomplete=suggest and "off")
+
+
+class TextField(OptionalField, forms.CharField): ...
+
+
+class WholeNumberField(OptionalField, forms.IntegerField): ...
+
+
+class NumberField(OptionalField, forms.FloatField): ...
+
+
+class QuantityField(TextField):
+    """A Kubernetes quantity, such as 500m or 2Gi."""
+
+    @form_errors()
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        milli(value or "0")
+
+
+class ParsedField(TextField):
+    """Text that `parse` turns into the value. It may raise InputError or ValueError."""
+
+    def __init__(self, *args: Any, parse: Callable[[str], object], **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.parse = parse
+
+    @form_errors()
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        # A document keeps its blank lines, so that errors name the right line.
+        return self.parse(value if isinstance(self, DocumentField) else text) if text else None
+
+
+class DocumentField(ParsedField):
+    """YAML or JSON. Its text area is folded away while it is empty."""
+
+    widget = forms.Textarea({"spellcheck": "false", "data-editor": True})

@@ -1,0 +1,79 @@
+"""Rows that repeat, as one field of a form.
+
+Every row's inputs have the same names, so a link can fill them in: `?change=drain&target=a&change=fail&...`.
+"""
+
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
+
+from django import forms
+
+from scheduler_core.planning.question import Json
+from web.dashboard.forms.fields import OptionalField, form_errors, problems_in
+
+
+class RowForm(forms.Form):
+    """One row. Its fields may all be empty, and then it is left out."""
+
+    item: object
+    """What the row stands for, once it is valid."""
+
+    def build(self, *args: Any, **values: Any) -> object:
+        """Makes `item` from the fields' values. Raises InputError or ValueError."""
+        raise NotImplementedError
+
+    @form_errors()
+    def clean(self) -> None:
+        if not self.errors:
+            self.item = self.build(**self.cleaned_data)
+
+
+class RowFormSet(forms.BaseFormSet):  # type: ignore[type-arg]
+    """A formset whose forms each have their own data, and no prefix."""
+
+    def __init__(self, rows: list[Json], is_bound: bool) -> None:
+        counts = {"form-TOTAL_FORMS": len(rows), "form-INITIAL_FORMS": 0}
+        super().__init__(counts if is_bound else None, initial=None if is_bound else rows, auto_id="")
+        self.rows = rows
+
+    def get_form_kwargs(self, index: int | None) -> Json:
+        return {"prefix": None, "data": self.rows[index or 0] if self.is_bound else None}
+
+
+class RowsWidget(forms.Widget):
+    names: list[str]
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Json]:
+        rows = zip_longest(*map(data.getlist, self.names), fillvalue="")
+        return [dict(zip(self.names, row, strict=True)) for row in rows if "".join(row).strip()]
+
+
+class BoundRows(forms.BoundField):
+    field: "RowsField"
+
+    @cached_property
+    def formset(self) -> Any:
+        return self.field.formset(self.value() or [{}], self.form.is_bound)
+
+
+class RowsField(OptionalField):
+    """Its value is the list of its rows' items."""
+
+    widget = RowsWidget
+    bound_field_class = BoundRows
+
+    def __init__(self, label: str, row: type[RowForm]) -> None:
+        super().__init__(label)
+        self.formset: Any = forms.formset_factory(row, RowFormSet, extra=0)
+        self.widget.names = list(row.base_fields)
+
+    def clean(self, value: Any) -> list[object]:
+        rows = self.formset(value, True)
+        if errors := [
+            f"row {n}: {each._replace(source='')}"
+            for n, row in enumerate(rows, 1)
+            for each in problems_in(row)
+        ]:
+            raise forms.ValidationError(errors)
+        return [row.item for row in rows]

@@ -1,1 +1,0 @@
-"""The pages for long questions, their results, and the past."""
