@@ -42,8 +42,6 @@ class Input:
     """The option takes no argument, and gives the field this value."""
     parse: Callable[[str], object] | None = None
     """Turns one typed value, such as `deployment/shop/web=3`, into its JSON form. Raises ValueError."""
-    format: Callable[[Any], str | None] | None = None
-    """The inverse of `parse`. It gives None for a value that cannot be typed this way."""
     document: bool = False
     """Whether it is YAML or JSON: a file on the command line, and a text area in a form."""
     items: Callable[[Any, str], list[Any]] | None = None

@@ -89,7 +89,7 @@ class CapacityRequest(QuestionRequest):
     workloads: Annotated[
         tuple[MixMember, ...],
         Meta(description="Workloads that the cluster has, each with its part in a mix."),
-        Input(("--workload", "-w"), "KIND/[NAMESPACE/]NAME[=N]", "Workload", parse=_parse_member, format=str),
+        Input(("--workload", "-w"), "KIND/[NAMESPACE/]NAME[=N]", "Workload", parse=_parse_member),
     ] = ()
     scenario: ScenarioField = None
     limit: Annotated[

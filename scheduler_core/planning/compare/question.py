@@ -65,7 +65,6 @@ class CompareRequest(QuestionRequest):
             "Profile",
             "A profile to use for all pods.",
             parse=lambda name: {"name": name, "profile": name},
-            format=lambda each: each.profile or None,
         ),
         Input(
             ("--with",),

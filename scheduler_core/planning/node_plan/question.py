@@ -45,12 +45,6 @@ def _parse_like(text: str) -> Json:
     return {"like": node, "price": price if priced else None}
 
 
-def _format_like(node_type: CandidateNodeType) -> str | None:
-    if not node_type.like or node_type != CandidateNodeType(node_type.like, price=node_type.price):
-        return None
-    return node_type.like + (f"={node_type.price}" if node_type.price else "")
-
-
 def _types_in(document: object, source: str) -> list[CandidateNodeType]:
     """The document is one type, a list of types, or has the list under `nodeTypes`."""
     listed = document.get("nodeTypes", [document]) if isinstance(document, dict) else document
@@ -78,7 +72,6 @@ class NodePlanRequest(QuestionRequest):
             "Like this node",
             "Add only nodes like this one.",
             parse=_parse_like,
-            format=_format_like,
         ),
         Input(metavar="FILE", help="Add only these types of node.", document=True, items=_types_in),
     ] = ()
