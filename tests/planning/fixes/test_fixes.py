@@ -157,8 +157,8 @@ def test_a_pod_that_would_preempt_gets_fixes_that_spare_its_victims():
 
 
 def test_a_workloads_fixes_place_all_its_replicas_from_one_search(monkeypatch):
-    searches, run = [], search.Search.run
-    monkeypatch.setattr(search.Search, "run", lambda self: searches.append(self) or run(self))
+    searches, run = [], search.FixSearch.run
+    monkeypatch.setattr(search.FixSearch, "run", lambda self: searches.append(self) or run(self))
     cluster, manifests = (
         [node("n1", memory="64Gi"), node("n2", memory="64Gi")],
         [deployment("web", 5, cpu="3")],
