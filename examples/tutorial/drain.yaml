@@ -1,0 +1,2 @@
+changes:
+  - drain: {nodes: [b1, c1]}
