@@ -5,7 +5,7 @@ from django.views.generic import TemplateView
 from drf_spectacular.views import SpectacularAPIView
 
 from web import errors, explorer, metrics, signin
-from web.dashboard import start
+from web.dashboard.views import start
 
 urlpatterns = [
     path("", start.home, name="home"),

@@ -1,1 +1,1 @@
-"""The operator's dashboard: a module for each page, on the view in `base`."""
+"""The operator's dashboard: its pages in `views`, their `forms`, and what they draw in `charts`."""

@@ -4,21 +4,23 @@ from django.urls import path
 
 from api.permissions import Action
 from scheduler_core.planning import registry
-from web.dashboard import (
+from web.dashboard.charts import node_map
+from web.dashboard.views import (
     batch,
+    history,
     live,
-    node_map,
     nodes,
     overview,
     placements,
     pods,
     preemptions,
+    questions,
     queues,
+    results,
     setup,
     tokens,
     topology,
 )
-from web.dashboard.views import history, pod_fixes, questions, results
 
 _QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "rebalance": "rebalancing/"}
 """Any other question's form is at its name."""
@@ -47,7 +49,7 @@ urlpatterns = [
     path("results/<int:id>/", results.ResultPage.as_view(), name="analysis"),
     path("history/", history.HistoryPage.as_view(), name="history"),
     path("history/<int:revision>/map.json", history.PastMapDataView.as_view(), name="past-map-data"),
-    path("fixes/<path:key>/", pod_fixes.PodFixesView.as_view(), name="pod-fixes"),
+    path("fixes/<path:key>/", pods.PodFixesView.as_view(), name="pod-fixes"),
     path("attempts/<int:id>/", history.ReplayPage.as_view(), name="replay"),
     path("setup/", setup.ImportPage.as_view(), name="setup"),
     path("setup/config/", setup.ConfigPage.as_view(), name="config"),

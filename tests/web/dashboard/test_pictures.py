@@ -3,7 +3,7 @@ import pytest
 from tests.support.builders import ZONE, deployment, node, pod, resource, spread
 from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor
-from web.dashboard import node_map
+from web.dashboard.charts import node_map
 
 pytestmark = pytest.mark.django_db
 

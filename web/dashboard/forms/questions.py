@@ -15,13 +15,13 @@ from scheduler_core.planning.question import Json, Manifests, convert
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY
 from scheduler_core.store import warm
 from tasks import schedulers
+from web.dashboard.charts.node_map import label_keys
 from web.dashboard.forms import fields
 from web.dashboard.forms.base import QuestionForm
 from web.dashboard.forms.fields import NumberField, QuantityField, TextField, WholeNumberField, filled
 from web.dashboard.forms.rows import RowForm, RowsField
 from web.dashboard.forms.scenario import object_named
 from web.dashboard.forms.suggestions import node_groups
-from web.dashboard.node_map import label_keys
 
 _DOMAINS = ("node", "rack", "zone", "region", "switch", "link")
 _PACKING = {

@@ -15,12 +15,12 @@ from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
 from tasks.replays import replay
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.charts.node_map import MapDataView
+from web.dashboard.charts.scores import stacked
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
-from web.dashboard.node_map import MapDataView
-from web.dashboard.pods import verdict_table
-from web.dashboard.scores import stacked
+from web.dashboard.views.base import ClusterPage, Context
+from web.dashboard.views.pods import verdict_table
 
 _CHANGES_SHOWN = 12
 

@@ -11,11 +11,11 @@ from api.permissions import Action
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.store.models import Analysis
-from web.dashboard.base import ClusterPage, Context
 from web.dashboard.forms.base import QuestionForm
 from web.dashboard.forms.fields import cleaned, problems_in
 from web.dashboard.forms.questions import FORMS, DeploymentForm, ManifestForm
 from web.dashboard.navigation import SIDEBAR_ROUTE
+from web.dashboard.views.base import ClusterPage, Context
 from web.dashboard.views.results import result_url
 
 _RECENT = 8

@@ -16,9 +16,9 @@ from scheduler_core.store import past
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import headroom, jobs
-from web.dashboard.base import ClusterPage, Context
 from web.dashboard.charts.results import figures
 from web.dashboard.forms.fields import as_yaml
+from web.dashboard.views.base import ClusterPage, Context
 
 
 def result_url(cluster: Cluster, job: Analysis) -> str:

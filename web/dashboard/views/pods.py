@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from django.http import Http404
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.utils import timezone
 
-from api import queries
+from api import allowance, queries, questions
 from scheduler_core.inspection.causes import filter_stages
+from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
@@ -14,8 +16,8 @@ from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
 from scheduler_core.planning.question import to_json
 from scheduler_core.store.models import Attempt
-from web.dashboard.base import ClusterPage, Context
-from web.dashboard.scores import stacked
+from web.dashboard.charts.scores import stacked
+from web.dashboard.views.base import ClusterPage, ClusterView, Context
 
 Json = dict[str, Any]
 
@@ -70,3 +72,20 @@ def verdict_table(view: ClusterPage, diagnosis: Json, own_node: str) -> Context:
     plugins = sorted({name for _, entry in page for name, score in entry.get("scores", {}).items() if score})
     rows = [(node, entry, [entry.get("scores", {}).get(name) for name in plugins]) for node, entry in page]
     return {"table": page, "plugins": plugins, "rows": rows, "part": part}
+
+
+class PodFixesView(ClusterView):
+    """Part of a pending pod's page. It is fetched afterwards, as the search may take a while."""
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        return render(request, "web/questions/pod_fixes.html", self._context())
+
+    def _context(self) -> dict[str, object]:
+        try:
+            snapshot = allowance.snapshot_at(self.request.user, self.cluster, heavy=True)
+            pod = snapshot.state.get(Pod, self.kwargs["key"])
+            if pod is None or not pod.pending:
+                return {"obstacle": "It is no longer pending."}
+            return {"fixes": questions.fixes_for(self.cluster, snapshot, pod)}
+        except (InputError, allowance.TooManyError) as error:
+            return {"obstacle": str(error)}

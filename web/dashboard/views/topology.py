@@ -8,9 +8,9 @@ from scheduler_core.inspection.workloads import created_at
 from scheduler_core.network import Network
 from scheduler_core.network.elements import NetworkPath
 from scheduler_core.objects.node import HOSTNAME, ZONE
-from web.dashboard import node_map
-from web.dashboard.base import ClusterPage, Context
-from web.dashboard.network_picture import NetworkPicture
+from web.dashboard.charts import node_map
+from web.dashboard.charts.network_picture import NetworkPicture
+from web.dashboard.views.base import ClusterPage, Context
 
 _SUGGESTED = 300
 _LINKS_SHOWN = 8

@@ -15,7 +15,7 @@ from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
-from web.dashboard.base import ClusterView, json_response
+from web.dashboard.views.base import ClusterView, json_response
 
 Json = dict[str, Any]
 

@@ -11,8 +11,8 @@ from scheduler_core.inspection.load import node_loads
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
-from web.dashboard import node_map
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.charts import node_map
+from web.dashboard.views.base import ClusterPage, Context
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 

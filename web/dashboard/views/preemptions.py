@@ -10,7 +10,7 @@ from scheduler_core.inspection.causes import PREEMPTION_RULES
 from scheduler_core.inspection.workloads import WorkloadIndex, created_at
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store.models import Preemption
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.views.base import ClusterPage, Context
 
 Json = dict[str, Any]
 

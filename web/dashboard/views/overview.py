@@ -9,11 +9,10 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, PodState, QueueEntry
 from tasks import health, schedulers
 from tasks.app import ROLES
-from web.dashboard import causes
-from web.dashboard.base import ClusterPage, Context
-from web.dashboard.charts import time_series
-from web.dashboard.node_map import troubles
-from web.dashboard.setup import ImportPage, import_form
+from web.dashboard.charts import causes, time_series
+from web.dashboard.charts.node_map import troubles
+from web.dashboard.views.base import ClusterPage, Context
+from web.dashboard.views.setup import ImportPage, import_form
 
 _CAUSES_SHOWN = 8
 _PREEMPTIONS_SHOWN = 4

@@ -7,8 +7,8 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from api import queries
-from web.dashboard.base import PAGE_SIZE, ClusterPage, Context
-from web.dashboard.causes import left_to_others
+from web.dashboard.charts.causes import left_to_others
+from web.dashboard.views.base import PAGE_SIZE, ClusterPage, Context
 
 MEANINGS = {
     "active": "next to be tried",

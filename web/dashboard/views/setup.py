@@ -17,8 +17,8 @@ from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.store.models import rows_of
 from tasks import clusters, schedulers
-from web.dashboard.base import ClusterPage, Context
 from web.dashboard.dump import dump_command
+from web.dashboard.views.base import ClusterPage, Context
 
 
 class SetupPage(ClusterPage):

@@ -9,8 +9,8 @@ from api.accounts import credentials
 from api.accounts.models import Token, User
 from api.permissions import Action, allows
 from api.problems import invalid
-from web.dashboard.base import Context
-from web.dashboard.setup import SetupPage
+from web.dashboard.views.base import Context
+from web.dashboard.views.setup import SetupPage
 
 _LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedelta(days=365), "never": None}
 _MAX_NAME = 100

@@ -1,8 +1,8 @@
 """The node map, with a panel for the cluster or the node that is picked."""
 
 from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
-from web.dashboard import node_map
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.charts import node_map
+from web.dashboard.views.base import ClusterPage, Context
 
 _PODS_SHOWN = 30
 _FULLEST_SHOWN = 5

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from api import live
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store.models import Check
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.views.base import ClusterPage, Context
 
 _ROWS = 20
 

@@ -15,7 +15,7 @@ from scheduler_core.inspection.batch import (
     ResourceShare,
 )
 from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
-from web.dashboard.base import ClusterPage, Context
+from web.dashboard.views.base import ClusterPage, Context
 
 _GANGS_SHOWN = 20
 _QUEUES_SHOWN = 10
