@@ -45,9 +45,8 @@ def ask(
     revision: int | None = None,
 ) -> ResultT:
     """Answers in this thread, and charges the user's allowance. Raises InputError or TooManyError."""
-    return answer(
-        cluster, allowance.snapshot_at(user, cluster, revision, heavy=request.is_heavy), question, request
-    )
+    snapshot = allowance.snapshot_at(user, cluster, revision, heavy=request.is_heavy)
+    return answer(cluster, snapshot, question, request)
 
 
 def ask_and_save(

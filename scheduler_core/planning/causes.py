@@ -12,11 +12,7 @@ from scheduler_core.framework.filtering import nominated_overlay
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.verdicts import Verdicts
 from scheduler_core.planning import obstacles
-from scheduler_core.planning.answer import (
-    MainCause,
-    NearestNode,
-    RuleFailure,
-)
+from scheduler_core.planning.answer import MainCause, NearestNode, RuleFailure
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.view import NodeView
 
@@ -43,7 +39,7 @@ def main_cause(decision: Decision) -> MainCause:
 
 
 def _distances(cycle: Cycle, objections: dict[Plugin, Ints]) -> Ints:
-    """Each failing rule counts 2, and 3 if no pod's leaving could cure it."""
+    """Each failing rule counts 2, and 3 if evicting pods could not help."""
     distance = np.zeros(cycle.table.size, np.int64)
     for plugin, codes in objections.items():
         for code in np.unique(codes[codes != 0]).tolist():

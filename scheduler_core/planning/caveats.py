@@ -61,6 +61,10 @@ def _about_pods(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
         yield f"spec.resourceClaims are not modelled, so no device is checked for {some(claiming)}"
     if uncounted := [pod.key for pod in pods if _share_goes_uncounted(scheduler, pod)]:
         yield f"the profile does not run GPUDevices at reserve, so no GPU is given to {some(uncounted)}"
+    yield from about_unknown_profiles(scheduler, pods)
+
+
+def about_unknown_profiles(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
     by_unknown_name: dict[str, list[str]] = {}
     for pod in pods:
         if pod.spec.scheduler_name not in scheduler.profiles:

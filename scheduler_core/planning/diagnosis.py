@@ -12,21 +12,13 @@ from scheduler_core.planning.answer import (
     NodeVerdicts,
     Outcome,
     PlacementReport,
+    ReasonCount,
 )
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import caveats
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Result
 from scheduler_core.planning.simulation import Simulation
-
-
-class ReasonCount(Result):
-    """How many nodes were rejected for one reason."""
-
-    plugin: str
-    code: str
-    message: str
-    nodes: int
 
 
 class TopNode(Result):

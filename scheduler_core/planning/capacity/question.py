@@ -19,6 +19,7 @@ from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Workload
+from scheduler_core.planning.answer import ReasonCount
 from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note
@@ -117,15 +118,6 @@ class MixShare(Result):
     replicas: int
 
 
-class BottleneckCause(Result):
-    """One reason why nodes take no further replica."""
-
-    plugin: str
-    code: str
-    message: str
-    nodes: int
-
-
 class Bottleneck(Result):
     """What stops the next replica."""
 
@@ -133,7 +125,7 @@ class Bottleneck(Result):
     summary: str
     message: str
     """What kube-scheduler would say of the first replica too many."""
-    causes: list[BottleneckCause]
+    causes: list[ReasonCount]
     """Resources that ran out come before rules that the nodes never met."""
 
 
@@ -284,9 +276,7 @@ def _bottleneck(workload: str, message: str, verdicts: Verdicts | None) -> Bottl
             used_up.update({(plugin, reason): nodes for reason in rejection.reasons})
     counts = sorted(verdicts.reason_counts().items(), key=lambda item: (-used_up[item[0]], -item[1], item[0]))
     causes = [
-        BottleneckCause(plugin, reason.code, reason.message, nodes)
-        for (plugin, reason), nodes in counts
-        if nodes
+        ReasonCount(plugin, reason.code, reason.message, nodes) for (plugin, reason), nodes in counts if nodes
     ]
     return Bottleneck(workload, causes[0].message if causes else message, message, causes)
 

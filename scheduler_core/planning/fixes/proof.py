@@ -14,13 +14,7 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
-from scheduler_core.planning.fixes.model import (
-    EditKind,
-    Edits,
-    kinds_of,
-    rewritten,
-    steps_of,
-)
+from scheduler_core.planning.fixes.model import EditKind, Edits, kinds_of, rewritten, steps_of
 from scheduler_core.planning.fixes.patches import difference
 from scheduler_core.planning.fixes.subjects import PodSource
 from scheduler_core.planning.question import Manifest, OneManifest, some, to_json

@@ -8,24 +8,15 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core import controllers
-from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.spread import StatedConstraint, plain_skew
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.caveats import about_unknown_profiles
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import object_names
-from scheduler_core.planning.question import (
-    Input,
-    Json,
-    Manifests,
-    QuestionRequest,
-    distinct,
-    refusal,
-    some,
-    within,
-)
+from scheduler_core.planning.question import Input, Json, Manifests, QuestionRequest, refusal, some, within
 from scheduler_core.planning.rebalance.applying import fingerprint
 from scheduler_core.planning.rebalance.balancing import Balancer
 from scheduler_core.planning.rebalance.emptying import NodeEmptier, emptiest_first
@@ -134,7 +125,8 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
         result.warnings.append(f"{untold:,} more pods that have to stay are not listed")
     if before.nodes.size and not processed.any():
         result.warnings.append("no ready node matches the policy's nodeSelector")
-    result.warnings = distinct(result.warnings, _about_unknown_schedulers(before, scheduler, result))
+    moved = [pod for move in result.moves if (pod := before.get(Pod, move.pod))]
+    result.warnings += about_unknown_profiles(scheduler, moved)
     return result
 
 
@@ -225,17 +217,6 @@ def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[N
             of(after.node_pods(name).totals),
         )
         for name, info in zip(before.nodes.names, before.nodes.infos, strict=True)
-    ]
-
-
-def _about_unknown_schedulers(
-    state: ClusterState, scheduler: Scheduler, result: RebalanceResult
-) -> list[str]:
-    names = {pod.spec.scheduler_name for move in result.moves if (pod := state.get(Pod, move.pod))}
-    used = scheduler.first_profile.name
-    return [
-        f'no profile has the schedulerName "{name}"; "{used}" chose where its pods land'
-        for name in sorted(names - scheduler.profiles.keys())
     ]
 
 

@@ -7,11 +7,7 @@ import numpy as np
 from scheduler_core.inspection.load import loads, requested_share, uncordoned
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.plan import UtilizationBand
-from scheduler_core.planning.rebalance.policy import (
-    HighUtilizationArgs,
-    LowUtilizationArgs,
-    UtilizationArgs,
-)
+from scheduler_core.planning.rebalance.policy import HighUtilizationArgs, LowUtilizationArgs, UtilizationArgs
 from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
