@@ -4,7 +4,6 @@ from django.urls import path
 
 from api.permissions import Action
 from scheduler_core.planning import registry
-from web.dashboard.charts import node_map
 from web.dashboard.views import (
     batch,
     history,
@@ -29,7 +28,7 @@ app_name = "page"
 urlpatterns = [
     path("", overview.OverviewPage.as_view(), name="overview"),
     path("placements/", placements.PlacementsPage.as_view(), name="placements"),
-    path("map.json", node_map.MapDataView.as_view(), name="map-data"),
+    path("map.json", placements.MapDataView.as_view(), name="map-data"),
     path("nodes/<path:name>/", nodes.NodePage.as_view(), name="node"),
     path("pods/<path:key>/", pods.PodPage.as_view(), name="pod"),
     path("queues/", queues.QueuesPage.as_view(), name="queues"),

@@ -15,7 +15,7 @@ from scheduler_core.planning.question import QuestionRequest, QuestionResult
 from scheduler_core.store.models import Analysis, Attempt, Cluster, SavedHeadroom
 from tasks.analyses import headroom, jobs, running
 from tests.planning.test_comparison import PACKING
-from tests.support.builders import ZONE, deployment, node, pod
+from tests.support.builders import ZONE, deployment, node, pod, resource
 from tests.support.callers import new_cluster
 from tests.tasks.test_past import compact
 from tests.web.dashboard.visiting import Visitor, inputs, words
@@ -105,6 +105,34 @@ def test_every_question_has_a_page_that_reopens_a_request_from_the_api(prod, nam
 def test_a_form_reopens_with_the_revision_that_was_typed(prod, revision):
     ask(Visitor(), "outages/", revision=revision)
     assert inputs(Visitor().get("outages/", **{"from": Analysis.objects.get().pk}))["revision"] == [revision]
+
+
+def test_a_scenarios_result_has_what_a_shared_what_if_has(prod):
+    selector = {"matchLabels": {"app": "web"}}
+    budget = resource(
+        "policy/v1", "PodDisruptionBudget", "web", spec={"maxUnavailable": 0, "selector": selector}
+    )
+    prod.apply(budget, pod("bare", nodeName="b"))
+    visitor = Visitor()
+    changes = {"change": ["drain", "fail"], "target": ["a", "b"]}
+    route = ask(visitor, "scenarios/", **changes, manifests=yaml.safe_dump(pod("new")))
+    page = visitor.get(route)
+    for shown in (
+        "Place Pod default/new",
+        "First: Drain a, Fail b",
+        "blocked a Budget default/web",
+        "default/bare lost b",
+        route,
+    ):
+        assert shown in words(page)
+    assert {node: mark["text"] for node, mark in page.context["overlay"]["marks"].items()} == {
+        "a": "4 blocked",
+        "b": "1 out",
+    }
+    assert "Only the manifests are submitted" in words(page)
+    Visitor("viewer").post(route, 403, into="here")
+    assert "Submitted to prod" in visitor.submit(route, into="here")
+    assert "new" in prod.column("pods/")
 
 
 def test_a_link_fills_in_a_form(prod):

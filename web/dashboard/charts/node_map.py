@@ -6,16 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from django.http import HttpRequest, HttpResponse
-
 from scheduler_core.inspection.load import offered_resources
 from scheduler_core.inspection.workloads import WorkloadIndex
-from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
-from web.dashboard.views.base import ClusterView, json_response
 
 Json = dict[str, Any]
 
@@ -42,23 +38,17 @@ class MapChoices(NamedTuple):
     search: str
 
     @staticmethod
-    def asked_of(view: ClusterView) -> "MapChoices":
-        state, colour, resource = view.snapshot.state, view.asked("colour"), view.asked("resource")
+    def asked_of(state: ClusterState, asked: Callable[..., str]) -> "MapChoices":
+        """`asked` gives a value from the address, or its default."""
+        colour, resource = asked("colour"), asked("resource")
         usual = "namespace" if state.nodes.size <= DETAIL_NODES else "load"
         return MapChoices(
-            view.asked("group", ZONE if ZONE in label_keys(state) else UNGROUPED),
-            view.asked("within"),
+            asked("group", ZONE if ZONE in label_keys(state) else UNGROUPED),
+            asked("within"),
             colour if colour in COLOURINGS else usual,
             resource if resource in offered_resources(state) else "cpu",
-            view.asked("q"),
+            asked("q"),
         )
-
-
-class MapDataView(ClusterView):
-    def get(self, request: HttpRequest) -> HttpResponse:
-        with collector_paused():
-            picture = _NodeMap(self.snapshot.state, MapChoices.asked_of(self)).as_json()
-        return json_response(picture | {"revision": self.snapshot.revision, "home": self.url("overview")})
 
 
 def label_keys(state: ClusterState) -> list[str]:
@@ -77,7 +67,7 @@ def _naturally(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-class _NodeMap:
+class NodeMap:
     def __init__(self, state: ClusterState, view: MapChoices) -> None:
         self.state, self.view = state, view
         self.groups = self._grouped()

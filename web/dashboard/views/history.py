@@ -15,11 +15,11 @@ from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
 from tasks.replays import replay
-from web.dashboard.charts.node_map import MapDataView
 from web.dashboard.charts.scores import stacked
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
 from web.dashboard.views.base import ClusterPage, Context
+from web.dashboard.views.placements import MapDataView
 from web.dashboard.views.pods import verdict_table
 
 _CHANGES_SHOWN = 12

@@ -1,11 +1,22 @@
 """The node map, with a panel for the cluster or the node that is picked."""
 
+from django.http import HttpRequest, HttpResponse
+
 from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
+from scheduler_core.objects.bulk import collector_paused
 from web.dashboard.charts import node_map
-from web.dashboard.views.base import ClusterPage, Context
+from web.dashboard.views.base import ClusterPage, ClusterView, Context, json_response
 
 _PODS_SHOWN = 30
 _FULLEST_SHOWN = 5
+
+
+class MapDataView(ClusterView):
+    def get(self, request: HttpRequest) -> HttpResponse:
+        state = self.snapshot.state
+        with collector_paused():
+            picture = node_map.NodeMap(state, node_map.MapChoices.asked_of(state, self.asked)).as_json()
+        return json_response(picture | {"revision": self.snapshot.revision, "home": self.url("overview")})
 
 
 class PlacementsPage(ClusterPage):
@@ -15,8 +26,8 @@ class PlacementsPage(ClusterPage):
     refresh_seconds = 5
 
     def context(self) -> Context:
-        state, choices = self.snapshot.state, node_map.MapChoices.asked_of(self)
-        name = self.asked("node")
+        state, name = self.snapshot.state, self.asked("node")
+        choices = node_map.MapChoices.asked_of(state, self.asked)
         return {
             "choices": choices,
             "labels": node_map.label_keys(state),
