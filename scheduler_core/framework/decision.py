@@ -1,11 +1,11 @@
 """The result of one scheduling attempt: the decision, and what came of carrying it out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.explanation import Explanation
@@ -37,8 +37,7 @@ class Declined(NamedTuple):
     clears_nomination: bool = False
 
 
-@dataclass
-class Decision:
+class Decision(Struct, dict=True):
     """Where a pod would go, or why it fits nowhere. Making it changes nothing.
 
     It reads arrays that later attempts change, so take what you need from it before the next.
@@ -49,14 +48,14 @@ class Decision:
     outcome: Outcome
     node: str = ""
     message: str = ""
-    victims: list[Pod] = field(default_factory=list)
+    victims: list[Pod] = []
     nomination: str | None = None
     """What status.nominatedNodeName must become; None leaves it."""
-    displaced: list[Pod] = field(default_factory=list)
+    displaced: list[Pod] = []
     """Lower-priority pods that lose their nomination to the node."""
     cycle: Cycle | None = None
     verdicts: Verdicts | None = None
-    scores: list[PluginScores] = field(default_factory=list)
+    scores: list[PluginScores] = []
     report: Callable[[bool], PreemptionReport] | None = None
 
     @property
@@ -116,8 +115,7 @@ def empty_summary() -> dict[str, Any]:
     return {"evaluated": 0, "feasible": 0, "reasons": [], "top": []}
 
 
-@dataclass(slots=True)
-class Placement:
+class Placement(Struct):
     """What became of one attempt to place a pod. Unlike a Decision, it stays true as the cluster changes."""
 
     pod: Pod

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Hashable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
@@ -29,8 +30,7 @@ logger = logging.getLogger(__name__)
 _TRIAL = LoopSettings(Mode.QUESTION)
 
 
-@dataclass(slots=True)
-class AttemptRecord:
+class AttemptRecord(Struct):
     """One attempt to schedule a pod: its result, and where it stands in the pod's and the cycle's history."""
 
     placement: Placement

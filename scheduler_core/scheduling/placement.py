@@ -96,9 +96,11 @@ class PlacementContext:
     """True while a group plugin tries pods on a fork. They are reserved there, and not started."""
     evictions: list[Eviction] = field(default_factory=list)
     has_budgets: bool = field(init=False)
+    running: PodStatus = field(init=False)
 
     def __post_init__(self) -> None:
         self.has_budgets = bool(self.cluster.state.catalog.count(PodDisruptionBudget))
+        self.running = PodStatus("Running", self.now)
 
 
 def place(
@@ -136,7 +138,7 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
     starts = not context.trial and context.settings.mode is not Mode.MANAGED
     # A pod that no budget counts can arrive running, which saves writing it twice.
     if arrives_running := starts and not (context.has_budgets and covering(cluster.state.catalog, pod)):
-        decision.pod = Pod(pod.metadata, pod.spec, PodStatus("Running", context.now))
+        decision.pod = Pod(pod.metadata, pod.spec, context.running)
     try:
         reservation = scheduler.reserve(cluster, decision)
         try:

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, Literal, Protocol, TypeAlias
@@ -54,8 +53,7 @@ def arrives(change: Change) -> bool:
     return not (isinstance(old, Pod) and old.pending and old.metadata.uid == new.metadata.uid)
 
 
-@dataclass(slots=True, eq=False)
-class QueuedPod:
+class QueuedPod(msgspec.Struct, eq=False):
     """A pending pod, with its place in the queue and the record of its failed attempts."""
 
     pod: Pod
@@ -73,7 +71,8 @@ class QueuedPod:
     """Set for a pod that a plugin schedules together with others."""
     filed: bool = False
     """False while it is popped."""
-    key: str = field(init=False)
+    key: str = ""
+    """The pod's key, kept because it is read so often."""
 
     def __post_init__(self) -> None:
         self.key = self.pod.key

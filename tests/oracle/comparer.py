@@ -2,8 +2,9 @@
 
 import json
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from scheduler_core.controllers import load, plan_apply
 from scheduler_core.engine import make_scheduler

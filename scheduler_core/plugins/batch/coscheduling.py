@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.decision import Placement
@@ -280,7 +280,7 @@ class GangScheduler(JobReader):
             alike = equivalence_key(waiting[0])
             return GroupDecision(
                 [
-                    replace(first, pod=pod, rejected_by=rejected_by)
+                    structs.replace(first, pod=pod, rejected_by=rejected_by)
                     for pod in waiting
                     if equivalence_key(pod) == alike
                 ]
@@ -299,7 +299,7 @@ class GangScheduler(JobReader):
             message += " Room is held for it as running jobs end."
         return GroupDecision(
             [
-                replace(
+                structs.replace(
                     first, pod=pod, message=message, rejected_by=rejected_by, nomination=held.get(pod.key, "")
                 )
                 for pod in waiting

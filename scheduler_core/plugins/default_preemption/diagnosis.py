@@ -24,7 +24,6 @@ from scheduler_core.plugins.default_preemption.budgets import BudgetLookup, allo
 from scheduler_core.plugins.default_preemption.trials import (
     PreemptionTrials,
     TrialResult,
-    deciding_rule,
     lost_by,
     ranked,
 )
@@ -78,7 +77,7 @@ def diagnose(
         priority=cycle.info.priority,
         node=names[winner],
         victims=candidates[0].victims,
-        rule=deciding_rule(trials),
+        rule=trials.finalists[1],
         candidate_count=len(trials.candidates()),
         candidates=candidates,
         unhelpful=sorted(unhelpful, key=lambda group: (-group.count, group.message)),
@@ -94,14 +93,18 @@ def _unhelpful(
         ("unresolvable", "no eviction can change this", TrialResult.UNTRIED),
         ("no-victims", "no pod here has a lower priority", TrialResult.NO_VICTIMS),
     ]
+    present = trials.results_present()
     for cause, words, result in by_first_verdict:
+        if result not in present:
+            continue
         rows = trials.rows(result)
         for number in np.unique(index[rows]).tolist():
             yield cause, words, first_verdicts[number], rows[index[rows] == number].tolist()
     for verdict, unfit in trials.still_unfit():
         yield "still-unfit", "even without its lower-priority pods", verdict, unfit
     for result, words in _PASSED_OVER.items():
-        yield "passed-over", words, None, trials.rows(result).tolist()
+        if result in present:
+            yield "passed-over", words, None, trials.rows(result).tolist()
 
 
 def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:

@@ -7,7 +7,7 @@ run of the ordinary filters judges them all.
 
 from collections.abc import Hashable, Iterator, Sequence
 from enum import IntEnum
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -77,10 +77,24 @@ class PreemptionTrials:
         self.records = records
 
     def rows(self, result: TrialResult) -> Ints:
-        return np.flatnonzero(self.records["result"] == int(result))
+        return (self.records["result"] == int(result)).nonzero()[0]
+
+    def results_present(self) -> set[int]:
+        return set(np.bincount(self.records["result"]).nonzero()[0].tolist())
 
     def candidates(self) -> Ints:
         return self.rows(TrialResult.CANDIDATE)
+
+    @cached_property
+    def finalists(self) -> tuple[Ints, TieBreakRule]:
+        """The best candidates, and the rule that set them apart. Read it only when the records are final."""
+        rows, rule = self.candidates(), _ONLY_CANDIDATE
+        for measure, applied in RULES.items():
+            if len(rows) == 1:
+                break
+            values = self.records[measure][rows]
+            rows, rule = rows[values == values.min()], applied
+        return rows, rule if len(rows) == 1 else _TIE
 
     def victims(self, row: int) -> Sequence[PodInfo]:
         """Most important first."""
@@ -223,22 +237,8 @@ class _VictimSearch:
         return run_filters(self._cycle, nodes, self._nominated, Verdicts(len(rows)))
 
 
-def _narrow(trials: PreemptionTrials) -> tuple[Ints, TieBreakRule]:
-    rows, rule = trials.candidates(), _ONLY_CANDIDATE
-    for measure, applied in RULES.items():
-        if len(rows) == 1:
-            break
-        values = trials.records[measure][rows]
-        rows, rule = rows[values == values.min()], applied
-    return rows, rule if len(rows) == 1 else _TIE
-
-
 def best(cycle: Cycle, trials: PreemptionTrials) -> int:
-    return break_tie(cycle, _narrow(trials)[0])
-
-
-def deciding_rule(trials: PreemptionTrials) -> TieBreakRule:
-    return _narrow(trials)[1]
+    return break_tie(cycle, trials.finalists[0])
 
 
 def ranked(cycle: Cycle, trials: PreemptionTrials) -> Iterator[int]:
