@@ -1,5 +1,6 @@
 """PreScore, Score, NormalizeScore, and picking the winner."""
 
+from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
@@ -57,13 +58,12 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
         raw = plugin.score(cycle, _BareNodes(cycle.state, feasible.rows))
     elif plugin.reads is Reads.CLUSTER:
         raw = plugin.score(cycle, feasible)
-    elif plugin.reads is Reads.NODES:
-        raw = cycle.reuse(plugin, "score", lambda cycle, nodes: _node_scores(cycle, plugin, nodes))
+    else:
+        evaluate = partial(_node_scores, plugin) if plugin.reads is Reads.NODES else plugin.score
+        raw = cycle.reuse(plugin, "score", evaluate)
         if isinstance(raw, int):
             return raw
         raw = feasible.take(raw)
-    else:
-        raw = feasible.take(cycle.reuse(plugin, "score", plugin.score))
     if not isinstance(raw, np.ndarray):
         return _normalized_constant(cycle, plugin, raw)
     scores = plugin.normalize_score(cycle, raw).astype(np.int64, casting="safe", copy=False)
@@ -76,7 +76,7 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
     return scores
 
 
-def _node_scores(cycle: Cycle, plugin: Plugin, nodes: NodeView) -> Column | int:
+def _node_scores(plugin: Plugin, cycle: Cycle, nodes: NodeView) -> Column | int:
     """Raw scores. If all nodes get the same, which are feasible does not matter, so it is normalised here."""
     raw = collapsed(plugin.score(cycle, nodes))
     return raw if isinstance(raw, np.ndarray) else _normalized_constant(cycle, plugin, raw)

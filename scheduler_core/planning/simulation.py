@@ -76,7 +76,7 @@ class Simulation(LoopHooks):
         reports, position, start = list[PlacementReport](), len(self.cluster.changes), self.now
         for turn in turns.values():
             self.context.progress(len(reports), len(pods))
-            found = self.run(list(turn.values()), serves=lambda pod: pod.key in turn, quiet=True)  # noqa: B023
+            found = self.run(list(turn.values()), serves=lambda pod: pod.key in turn, alone=True)  # noqa: B023
             reports += (found[key] for key in turn)
             self.cluster.undo(position)
             self.now = start
@@ -89,11 +89,12 @@ class Simulation(LoopHooks):
         *,
         serves: Callable[[Pod], bool] = lambda _: True,
         on_preemption: Callable[[list[Change]], None] | None = None,
-        quiet: bool = False,
+        alone: bool = False,
     ) -> Reports:
         """Queues the pods, and steps the loop until it comes to rest. Returns each tried pod's last result.
 
         Pods that appear on the way are queued too, if `serves` accepts them. Other pending pods are not.
+        `alone` is for `place_each`, which reports its own progress.
         """
         self.cluster.changes += [change for pod in pods if (change := self.state.put(pod)).old is not pod]
         loop = SchedulerLoop(
@@ -111,12 +112,12 @@ class Simulation(LoopHooks):
         while (due := loop.due_at(self.now)) and preempting < _MAX_PREEMPTING_CYCLES:
             self.now = max(self.now, due)
             self._diagnosed.clear()
-            self._total = 0 if quiet else max(len(reports), len(loop.queue))
+            self._total = 0 if alone else max(len(reports), len(loop.queue))
             self._done = self._total - len(loop.queue)
             self.should_stop(0)
             cycle = loop.step((), self.now)
             self.cluster.changes += cycle.changes
-            if self._read(cycle, reports):
+            if self._read(cycle, reports, alone):
                 preempting += 1
                 if on_preemption:
                     on_preemption(cycle.changes)
@@ -150,12 +151,15 @@ class Simulation(LoopHooks):
             self.context.progress(min(self._done + attempts, self._total), self._total)
         return False
 
-    def _read(self, cycle: SchedulingCycle, reports: Reports) -> bool:
+    def _read(self, cycle: SchedulingCycle, reports: Reports, alone: bool) -> bool:
         """Brings the reports up to date. Returns whether the cycle evicted any pod."""
         evicted = False
         results = [(each.entry.key, each.placement) for each in cycle.attempts]
         for key, placement in results + [(each.pod.key, each) for each in cycle.released]:
-            reports[key] = self._report(key, placement, reports.get(key))
+            earlier = reports.get(key)
+            if alone and earlier and _first_decision_stands(earlier, placement):
+                continue
+            reports[key] = self._report(key, placement, earlier)
             for victim in placement.victims:
                 evicted = True
                 if victim.key in reports or not victim.spec.node_name:
@@ -185,3 +189,13 @@ class Simulation(LoopHooks):
         if not placement.node:
             report.rejected_by, report.diagnosis = placement.rejected_by, self._diagnoses.pop(key, None)
         return report
+
+
+def _first_decision_stands(report: PlacementReport, retry: Placement) -> bool:
+    """`--each` gives kube-scheduler's first decision, unless the pod is then placed or refused."""
+    if report.outcome == "preempts" and not (report.diagnosis or retry.reservation or retry.backs_off):
+        # Only an extender can still reject a node once the victims are gone.
+        report.diagnosis = MainCause(f"Once its victims are gone, it still does not fit: {retry.message}", [])
+    if report.outcome == "preempts":
+        return bool(report.diagnosis)
+    return report.outcome == "unschedulable" and not retry.node

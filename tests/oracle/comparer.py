@@ -63,7 +63,16 @@ def refusals(state, scheduler, probes):
 
 def in_one_question(state, scheduler, probes):
     """The sequence as a user would ask it, as far as both sides broke their ties alike."""
-    for probe, got in answers(state, scheduler, admitted(probes), each=False):
+    # The recorder deletes a pod that fails, where a question would try it again after later placements.
+    probes = admitted(probes)
+    placed = [probe for probe in probes if probe["expected"]["outcome"] != "unschedulable"]
+    results = {id(probe): got for probe, got in answers(state, scheduler, placed, each=False)}
+    before = []
+    for probe in probes:
+        if got := results.get(id(probe)):
+            before.append(probe)
+        else:
+            _, got = answers(state, scheduler, [*before, probe], each=False)[-1]
         yield probe, got
         if got.get("node", "") != probe["expected"].get("node", ""):
             return

@@ -72,7 +72,7 @@ class Mover:
             if old is None and isinstance(new, Pod) and new.pending:
                 self.cluster.apply(changes)
                 return new
-        raise ImmovableError("nothing would make it anew for the scheduler to place")
+        raise ImmovableError("no controller would replace it with a pod for the scheduler to place")
 
     def land(self, pod: Pod, node: str = "") -> Pod:
         """Where the scheduler chooses, or on a node that it chose before. It never preempts."""
