@@ -69,9 +69,9 @@ def meter(part: float, whole: float, tone: str = "") -> str:
 
 
 @register.simple_tag(takes_context=True)
-def node_map(context: Any, overlay: dict[str, Any] | None = None, **query: str) -> str:
-    """web/static/web/node-map.js describes the overlay."""
-    source = page_url(context, "map-data", **query)
+def node_map(context: Any, overlay: dict[str, Any] | None = None, at: int | None = None, **query: str) -> str:
+    """web/static/web/node-map.js describes the overlay. `at` is a past revision."""
+    source = page_url(context, "map-data", **query) if at is None else page_url(context, "past-map-data", at)
     return format_html('<node-map src="{}">{}</node-map>', source, json_script(overlay or {}))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django import template
-from django.utils.html import format_html, format_html_join, json_script
+from django.utils.html import format_html, format_html_join
 
 from scheduler_core.planning import registry
 from scheduler_core.planning.question import some
@@ -15,7 +15,6 @@ from web.dashboard.forms.fields import as_yaml
 from web.dashboard.forms.scenario import step_in_words
 from web.dashboard.forms.suggestions import SUGGESTIONS
 from web.dashboard.views.results import result_url
-from web.templatetags.dashboard import page_url
 
 register = template.Library()
 register.filter("as_json", lambda document: json.dumps(document))
@@ -62,12 +61,6 @@ def in_words(job: Analysis) -> str:
 def paginate(context: Any, rows: Sequence[object], parameter: str = "page") -> object:
     """The page of the rows that the address asks for. `pager` draws the links to the others."""
     return context["view"].paged(rows, parameter)
-
-
-@register.simple_tag(takes_context=True)
-def map_at(context: Any, revision: int, overlay: dict[str, Any] | None = None) -> str:
-    source = page_url(context, "past-map-data", revision)
-    return format_html('<node-map src="{}">{}</node-map>', source, json_script(overlay or {}))
 
 
 @register.simple_tag

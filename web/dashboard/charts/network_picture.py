@@ -8,13 +8,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import cos, degrees, pi, sin
-from typing import Any
 
 from scheduler_core.network import Network
 from scheduler_core.network.elements import Link, NetworkPath, Vertex
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
-
-Json = dict[str, Any]
+from scheduler_core.planning.question import Json
 
 MAX_VERTICES = 1500
 _SINGLE_NODES = 80

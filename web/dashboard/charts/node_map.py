@@ -3,17 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from scheduler_core.inspection.load import offered_resources
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.planning.question import Json
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
-
-Json = dict[str, Any]
 
 DETAIL_NODES = 120
 MAX_GROUPS = 400

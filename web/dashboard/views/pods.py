@@ -1,7 +1,5 @@
 """One pod: why it is on its node, or on none."""
 
-from typing import Any
-
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -14,12 +12,10 @@ from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
-from scheduler_core.planning.question import to_json
+from scheduler_core.planning.question import Json, to_json
 from scheduler_core.store.models import Attempt
 from web.dashboard.charts.scores import stacked
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
-
-Json = dict[str, Any]
 
 _ATTEMPTS_SHOWN = 20
 _NODES_SHOWN = 20

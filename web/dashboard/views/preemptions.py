@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.http import Http404
 
 from scheduler_core.inspection.causes import PREEMPTION_RULES
 from scheduler_core.inspection.workloads import WorkloadIndex, created_at
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.question import Json
 from scheduler_core.store.models import Preemption
 from web.dashboard.views.base import ClusterPage, Context
-
-Json = dict[str, Any]
 
 _TIMELINE_LENGTH = 15
 _CANDIDATES_SHOWN = 12
