@@ -65,9 +65,9 @@ def test_the_question_reaches_every_front_door(tmp_path):
         assert until(lambda: service.client.get(route).json()["result"])["nodes"] == busy
         assert "analyses/busy-nodes/" in service.client.get("/api/schema/").text
 
-        query = '{ cluster(name: "shop") { askBusyNodes(over: 1) { ok nodes { items { node pods } } } } }'
+        query = '{ cluster(name: "shop") { askBusyNodes(over: 1) { ok nodes { results { node pods } } } } }'
         answer = service.client.post("/graphql/", json={"query": query}).json()
-        assert answer == {"data": {"cluster": {"askBusyNodes": {"ok": False, "nodes": {"items": busy}}}}}
+        assert answer == {"data": {"cluster": {"askBusyNodes": {"ok": False, "nodes": {"results": busy}}}}}
 
         command = [*service.program, "busy-nodes", "--over", "1", "--server", f"{service.url}/shop"]
         environment = os.environ | {"STOWAGE_TOKEN": service.token, "PYTHONPATH": str(copy)}
