@@ -3,40 +3,30 @@
 import base64
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import strawberry
 from django.db.models import QuerySet
+from strawberry.annotation import StrawberryAnnotation
+from strawberry.extensions import FieldExtension
+from strawberry.types.arguments import StrawberryArgument
+from strawberry.types.field import StrawberryField
 
+from api.filters import Test
+from api.graphql.scalars import as_is
 from api.problems import invalid
 
 PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1000
 
 T = TypeVar("T")
-Item = TypeVar("Item")
 First = Annotated[int, strawberry.argument(description=f"The page's size, up to {MAX_PAGE_SIZE}.")]
 After = Annotated[str | None, strawberry.argument(description="The `endCursor` of the page before.")]
 Position = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-
-
-@strawberry.type
-class PageInfo:
-    has_next_page: bool
-    end_cursor: str | None
-
-
-@strawberry.type
-class Page(Generic[T]):
-    results: list[T]
-    page_info: PageInfo
-    count: strawberry.Private[Callable[[], int]]
-
-    @strawberry.field(description="Of all pages.")
-    def total_count(self) -> int:
-        return self.count()
 
 
 class SortOrder(NamedTuple):
@@ -45,6 +35,8 @@ class SortOrder(NamedTuple):
     name: str
     key: Callable[[Any], Any]
     key_type: Any = str
+    beyond: str = ""
+    """For rows of the database: the lookup that selects those after a key."""
 
     def cursor(self, item: object) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode((self.name, self.key(item)))).decode()
@@ -61,37 +53,69 @@ class SortOrder(NamedTuple):
         )
 
 
-def page(
-    items: Sequence[Item],
-    order: SortOrder,
-    show: Callable[[Item], T],
-    first: int,
-    after: str | None,
-    keep: Callable[[Item], bool] | None = None,
-) -> Page[T]:
-    """`items` are in `order` already. Only a count makes the filter run beyond the page."""
-    start = 0 if after is None else bisect_right(items, order.read(after), key=order.key)
-    rest = map(items.__getitem__, range(start, len(items)))
-    found = list(islice(rest if keep is None else filter(keep, rest), first + 1))
-    return _page(found, order, show, first, lambda: len(items) if keep is None else sum(map(keep, items)))
+@strawberry.type
+class PageInfo:
+    has_next_page: bool
+    end_cursor: str | None
 
 
-def page_of_rows(
-    rows: QuerySet[Any],
-    order: SortOrder,
-    beyond: str,
-    show: Callable[[Any], T],
-    first: int,
-    after: str | None,
-) -> Page[T]:
-    """`beyond` is the lookup that selects the rows after a key."""
-    rest = rows if after is None else rows.filter(**{beyond: order.read(after)})
-    return _page(list(rest[: first + 1]), order, show, first, rows.count)
+@strawberry.type
+class Page(Generic[T]):
+    """The resolver of a `paged_field` gives the whole list, and the field then selects the page of it."""
+
+    results: list[T]
+    page_info: PageInfo
+
+    def __init__(
+        self,
+        items: Sequence[Any] | QuerySet[Any],
+        order: SortOrder,
+        show: Callable[[Any], T | None] = as_is,
+        keep: Test | None = None,
+    ) -> None:
+        """`items` are in `order` already. Only a count makes `keep` run beyond the page."""
+        self.items, self.order, self.show, self.keep = items, order, show, keep
+
+    def select(self, first: int, after: str | None) -> None:
+        items, order = self.items, self.order
+        if isinstance(items, QuerySet):
+            rows = items if after is None else items.filter(**{order.beyond: order.read(after)})
+            found = list(rows[: first + 1])
+        else:
+            start = 0 if after is None else bisect_right(items, order.read(after), key=order.key)
+            rest = map(items.__getitem__, range(start, len(items)))
+            found = list(islice(filter(self.keep, rest) if self.keep else rest, first + 1))
+        shown = found[:first]
+        self.results = as_is(list(map(self.show, shown)))
+        cursor = order.cursor(shown[-1]) if shown else None
+        self.page_info = PageInfo(has_next_page=len(found) > first, end_cursor=cursor)
+
+    @strawberry.field(description="Of all pages.")
+    def total_count(self) -> int:
+        if isinstance(self.items, QuerySet):
+            return self.items.count()
+        return sum(map(self.keep, self.items)) if self.keep else len(self.items)
 
 
-def _page(
-    found: list[Item], order: SortOrder, show: Callable[[Item], T], first: int, count: Callable[[], int]
-) -> Page[T]:
-    shown = found[:first]
-    info = PageInfo(has_next_page=len(found) > first, end_cursor=order.cursor(shown[-1]) if shown else None)
-    return Page(results=list(map(show, shown)), page_info=info, count=count)
+def page_by_position(name: str, items: Sequence[Any], keep: Test | None = None) -> Page[Any]:
+    """For a list whose items have no sort key."""
+    order = SortOrder(name, itemgetter(0), Position)
+    return Page(list(enumerate(items)), order, itemgetter(1), (lambda each: keep(each[1])) if keep else None)
+
+
+class PagingExtension(FieldExtension):
+    """Adds the arguments `first` and `after` to a field whose resolver returns a `Page`."""
+
+    def apply(self, field: StrawberryField) -> None:
+        first = StrawberryArgument("first", None, StrawberryAnnotation(First), default=PAGE_SIZE)
+        after = StrawberryArgument("after", None, StrawberryAnnotation(After), default=None)
+        field.arguments = [*field.arguments, first, after]
+
+    def resolve(self, next_: Callable[..., Any], source: Any, info: Any, **arguments: Any) -> Any:
+        first, after = arguments.pop("first"), arguments.pop("after")
+        if page := next_(source, info, **arguments):
+            page.select(first, after)
+        return page
+
+
+paged_field: Any = partial(strawberry.field, extensions=[PagingExtension()])

@@ -15,13 +15,14 @@ from api.filters import NameFilterSet
 from api.graphql.context import Info
 from api.graphql.filters import filtered_rows
 from api.graphql.limits import MAX_TOKENS, LimitsExtension
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page_of_rows
+from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import SCALARS
 from api.graphql.types.cluster import ClusterType, Search
 from api.problems import invalid
 from scheduler_core.store import models
 
-_CLUSTERS = SortOrder("clusters", attrgetter("name"), Annotated[str, msgspec.Meta(pattern=r"^[-a-z0-9]+$")])
+_NAME = Annotated[str, msgspec.Meta(pattern=r"^[-a-z0-9]+$")]
+_CLUSTERS = SortOrder("clusters", attrgetter("name"), _NAME, "name__gt")
 
 
 @strawberry.type
@@ -32,13 +33,11 @@ class Query:
             raise invalid("name", "a cluster's name has only lower-case letters, digits and hyphens")
         return ClusterType.of(info.context, queries.cluster_named(name))
 
-    @strawberry.field
-    def clusters(
-        self, info: Info, search: Search = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[ClusterType]:
+    @paged_field
+    def clusters(self, info: Info, search: Search = None) -> Page[ClusterType]:
         clusters = models.Cluster.objects.select_related("connection").order_by("name")
         rows = filtered_rows(NameFilterSet, clusters, {"search": search})
-        return page_of_rows(rows, _CLUSTERS, "name__gt", partial(ClusterType.of, info.context), first, after)
+        return Page(rows, _CLUSTERS, partial(ClusterType.of, info.context))
 
 
 class QuietSchema(strawberry.Schema):

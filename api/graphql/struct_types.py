@@ -1,8 +1,6 @@
 """GraphQL types for the structs of a question's result."""
 
-from collections.abc import Callable, Sequence
 from inspect import cleandoc
-from operator import itemgetter
 from typing import Any, get_args, get_origin
 
 import strawberry
@@ -11,7 +9,7 @@ from strawberry.scalars import JSON
 from strawberry.tools import create_type
 from strawberry.types.field import StrawberryField
 
-from api.graphql.paging import PAGE_SIZE, After, First, Page, Position, SortOrder, page
+from api.graphql.paging import Page, page_by_position, paged_field
 from api.graphql.scalars import Long
 from scheduler_core.planning.question import QuestionResult, Request, to_json
 from scheduler_core.planning.registry import description_of
@@ -53,11 +51,11 @@ class StructTypes:
         def value(root: Any) -> Any:
             return to_json(getattr(root, name)) if is_json else getattr(root, name)
 
-        def paged(root: Any, first: First = PAGE_SIZE, after: After = None) -> Any:
-            return page_by_position(name, getattr(root, name), first, after)
+        def paged(root: Any) -> Any:
+            return page_by_position(name, getattr(root, name))
 
         is_page = not given and issubclass(struct, QuestionResult) and item in self._made.values()
-        made: StrawberryField = strawberry.field(
+        made: StrawberryField = (paged_field if is_page else strawberry.field)(
             paged if is_page else value,
             graphql_type=generic(Page, item) if is_page else kind,
             description=description_of(field.type) or None,
@@ -82,17 +80,3 @@ class StructTypes:
 def generic(origin: Any, argument: Any) -> Any:
     """`origin[argument]`, for a type that is made while the program runs."""
     return origin[argument]
-
-
-def page_by_position(
-    name: str, items: Sequence[Any], first: int, after: str | None, keep: Callable[[Any], bool] | None = None
-) -> Page[Any]:
-    order = SortOrder(name, itemgetter(0), Position)
-    return page(
-        list(enumerate(items)),
-        order,
-        itemgetter(1),
-        first,
-        after,
-        (lambda each: keep(each[1])) if keep else None,
-    )

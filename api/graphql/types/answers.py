@@ -6,9 +6,9 @@ from typing import Any, get_args
 import strawberry
 from strawberry.scalars import JSON
 
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
+from api.graphql.paging import Page, SortOrder, page_by_position, paged_field
 from api.graphql.scalars import Long
-from api.graphql.struct_types import StructTypes, generic, page_by_position
+from api.graphql.struct_types import StructTypes, generic
 from api.problems import invalid
 from scheduler_core.planning.answer import (
     AffectedPod,
@@ -41,27 +41,21 @@ class SummaryType:
     gated: int = 0
 
 
-def nodes(
-    root: PlacementReport, feasible: bool | None = None, first: First = PAGE_SIZE, after: After = None
-) -> Page[NodeVerdictType] | None:
+def nodes(root: PlacementReport, feasible: bool | None = None) -> Page[NodeVerdictType] | None:
     if root.nodes is None:
         return None
     found = [each for each in root.nodes.to_json().items() if feasible in (None, each[1]["feasible"])]
-    return page(found, _VERDICTS, lambda each: NodeVerdictType(node=each[0], **each[1]), first, after)
+    return Page(found, _VERDICTS, lambda each: NodeVerdictType(node=each[0], **each[1]))
 
 
 def summary(root: WhatIfResult) -> SummaryType:
     return SummaryType(**root.summary)
 
 
-def placements(
-    root: WhatIfResult, outcome: str | None = None, first: First = PAGE_SIZE, after: After = None
-) -> Any:
+def placements(root: WhatIfResult, outcome: str | None = None) -> Any:
     if outcome not in (None, *get_args(Outcome)):
         raise invalid("outcome", f"give one of {', '.join(get_args(Outcome))}")
-    return page_by_position(
-        "placements", root.placements, first, after, lambda each: outcome in (None, each.outcome)
-    )
+    return page_by_position("placements", root.placements, lambda each: outcome in (None, each.outcome))
 
 
 RESULT_TYPES = StructTypes()
@@ -74,14 +68,14 @@ _placement = RESULT_TYPES.declare(
     PlacementReport,
     "Placement",
     devices=list[int],
-    nodes=strawberry.field(nodes, description="With `explain`: each node's scores, or why it was rejected."),
+    nodes=paged_field(nodes, description="With `explain`: each node's scores, or why it was rejected."),
     **dict.fromkeys(("diagnosis", "preemption", "fixes"), JSON | None),
 )
 RESULT_TYPES.declare(
     WhatIfResult,
     "Answer",
     summary=strawberry.field(summary),
-    placements=strawberry.field(
+    placements=paged_field(
         placements,
         graphql_type=generic(Page, _placement),
         description="In the order in which they were tried.",

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache, partial
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
+
+import strawberry
 
 from api.filters import Test
 from api.graphql.filters import FilterInput
-from api.graphql.paging import Page, SortOrder, page
+from api.graphql.paging import Page, SortOrder
 from api.graphql.scalars import as_is
 from api.inspection import StoredCluster
 
@@ -30,21 +32,34 @@ class SubjectType(Generic[Subject]):
         return shown
 
     @classmethod
-    def or_none(cls, cluster: StoredCluster, subject: Subject | None) -> Self | None:
-        return None if subject is None else cls.of(cluster, subject)
+    def find(cls, cluster: StoredCluster, reference: Any, /) -> Self | None:
+        """From what other subjects hold of it. A type whose subjects are held by name overrides this."""
+        return None if reference is None else cls.of(cluster, reference)
 
     @classmethod
     def page(
-        cls,
-        cluster: StoredCluster,
-        subjects: Sequence[Subject],
-        first: int,
-        after: str | None,
-        keep: FilterInput | Test | None = None,
+        cls, cluster: StoredCluster, subjects: Sequence[Subject], keep: FilterInput | Test | None = None
     ) -> Page[Self]:
         """The subjects are in `order` already."""
         test = keep.test(cluster) if isinstance(keep, FilterInput) else keep
-        return page(subjects, cls.order, partial(cls.of, cluster), first, after, test)
+        return Page(subjects, cls.order, partial(cls.of, cluster), test)
+
+
+def related(kind: Any, path: str = "", description: str | None = None) -> Any:
+    """A field for the subject's attribute of the same name, or at `path`, which leads to another type.
+
+    `kind` is a `SubjectType`, a list of one, or one `| None`. Its `find` is given the attribute's value.
+    """
+    target = next(iter(get_args(kind)), kind)
+
+    def resolve(root: Any, info: strawberry.Info) -> Any:
+        find = (target.resolve_type() if isinstance(target, strawberry.LazyType) else target).find
+        value = attrgetter(path or info.python_name)(root.subject)
+        if get_origin(kind) is list:
+            return [find(root.cluster, each) for each in value]
+        return find(root.cluster, value)
+
+    return strawberry.field(resolve, graphql_type=kind, description=description)
 
 
 @cache

@@ -10,10 +10,10 @@ from typing import Any
 import strawberry
 
 from api.graphql.filters import NodeFilter, PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
-from api.graphql.struct_types import StructTypes, page_by_position
+from api.graphql.paging import Page, SortOrder, page_by_position, paged_field
+from api.graphql.struct_types import StructTypes
 from api.graphql.types import placed, refs, vertices
-from api.graphql.types.base import SubjectType
+from api.graphql.types.base import SubjectType, related
 from api.inspection import StoredCluster
 from scheduler_core.inspection.batch import (
     FairQueue,
@@ -30,9 +30,9 @@ QueuedJobType: Any = _structs.declare(QueuedJob, "QueuedJob", priority=int, pend
 QuotaLineType: Any = _structs.of(QuotaLine)
 
 
-@strawberry.field
-def jobs(root: Any, first: First = PAGE_SIZE, after: After = None) -> Page[QueuedJobType]:
-    return page_by_position("queued jobs", root.jobs, first, after)
+@paged_field
+def jobs(root: Any) -> Page[QueuedJobType]:
+    return page_by_position("queued jobs", root.jobs)
 
 
 FairQueueType: Any = _structs.declare(FairQueue, "FairQueue", weight=int, jobs=jobs)
@@ -60,19 +60,15 @@ class GangType(SubjectType[GangStatus]):
     topology: str = strawberry.field(description="What it asks of the network, in words.")
     message: str = strawberry.field(description="Why it waits.")
 
-    @strawberry.field
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.PodType]:
+    @paged_field
+    def pods(self, filter: PodFilter | None = None) -> Page[refs.PodType]:
         found = (self.cluster.state.get(Pod, key) for key in sorted(self.subject.pods))
-        return placed.PodType.page(self.cluster, [each for each in found if each], first, after, filter)
+        return placed.PodType.page(self.cluster, [each for each in found if each], filter)
 
-    @strawberry.field
-    def nodes(
-        self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.NodeType]:
+    @paged_field
+    def nodes(self, filter: NodeFilter | None = None) -> Page[refs.NodeType]:
         names = [name for name in self.subject.nodes if name in self.cluster.state.nodes.row_of]
-        return vertices.nodes(self.cluster, names, filter, first, after)
+        return vertices.nodes(self.cluster, names, filter)
 
 
 @strawberry.type(name="WaitingJob")
@@ -87,10 +83,7 @@ class WaitingJobType(SubjectType[WaitingJob]):
     priority: int
     pods: int
     reason: str = strawberry.field(description="The quota, or whatever else holds it.")
-
-    @strawberry.field
-    def first_pod(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.subject.first_pod)
+    first_pod = related(refs.PodType | None)
 
 
 @strawberry.type(name="QuotaQueue", description="A Kueue ClusterQueue.")
@@ -102,12 +95,10 @@ class QuotaQueueType(SubjectType[QuotaQueue]):
     admitted_jobs: int
     lines: list[QuotaLineType]
 
-    @strawberry.field
-    def waiting(self, first: First = PAGE_SIZE, after: After = None) -> Page[WaitingJobType]:
-        return waiting_jobs(self.cluster, self.subject.waiting, first, after)
+    @paged_field
+    def waiting(self) -> Page[WaitingJobType]:
+        return waiting_jobs(self.cluster, self.subject.waiting)
 
 
-def waiting_jobs(
-    cluster: StoredCluster, jobs: Sequence[WaitingJob], first: int, after: str | None
-) -> Page[WaitingJobType]:
-    return WaitingJobType.page(cluster, sorted(jobs, key=WaitingJobType.order.key), first, after)
+def waiting_jobs(cluster: StoredCluster, jobs: Sequence[WaitingJob]) -> Page[WaitingJobType]:
+    return WaitingJobType.page(cluster, sorted(jobs, key=WaitingJobType.order.key))

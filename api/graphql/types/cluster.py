@@ -21,7 +21,7 @@ from api.graphql.filters import (
     filtered_rows,
     workload_kind,
 )
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page, page_of_rows
+from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, as_is
 from api.graphql.types import batch, history, network, placed, spreading, vertices
 from api.graphql.types.gpus import GpusType
@@ -68,38 +68,31 @@ class NetworkFields(ClusterFields):
     def dangling_links(self) -> list[str]:
         return list(self.cluster.network.dangling_links)
 
-    @strawberry.field(
+    @paged_field(
         description="Those of the topology: regions, zones, racks. With `label`, those of any label."
     )
-    def domains(
-        self, label: str | None = None, search: Search = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[vertices.DomainType]:
+    def domains(self, label: str | None = None, search: Search = None) -> Page[vertices.DomainType]:
         places = self.cluster.places
         names = list(places.domains) if label is None else places.domains_of_label(label)
-        return vertices.domains(self.cluster, names, search, first, after)
+        return vertices.domains(self.cluster, names, search)
 
     @strawberry.field(description="By `label=value`.")
     def domain(self, name: str) -> vertices.DomainType | None:
-        return _found(vertices.domain_named(self.cluster, name), "domain", name)
+        return _found(vertices.DomainType.find(self.cluster, name), "domain", name)
 
-    @strawberry.field
-    def switches(
-        self, tier: int | None = None, search: Search = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[vertices.SwitchType]:
+    @paged_field
+    def switches(self, tier: int | None = None, search: Search = None) -> Page[vertices.SwitchType]:
         keep = filters.SwitchFilterSet.test(self.cluster, search=search, tier=tier)
         places = list(self.cluster.places.switches.values())
-        return vertices.SwitchType.page(self.cluster, places, first, after, keep)
+        return vertices.SwitchType.page(self.cluster, places, keep)
 
     @strawberry.field
     def switch(self, name: str) -> vertices.SwitchType | None:
-        found = _found(self.cluster.places.switches.get(name), "switch", name)
-        return vertices.SwitchType.of(self.cluster, found)
+        return _found(vertices.SwitchType.find(self.cluster, name), "switch", name)
 
-    @strawberry.field
-    def links(
-        self, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[network.LinkType]:
-        return network.LinkType.page(self.cluster, self.cluster.places.links, first, after, filter)
+    @paged_field
+    def links(self, filter: LinkFilter | None = None) -> Page[network.LinkType]:
+        return network.LinkType.page(self.cluster, self.cluster.places.links, filter)
 
     @strawberry.field
     def link(self, name: str) -> network.LinkType | None:
@@ -108,8 +101,8 @@ class NetworkFields(ClusterFields):
     @strawberry.field(description="Between two nodes. Null if nothing joins them.")
     def path(self, source: str, target: str) -> network.PathType | None:
         for name in (source, target):
-            _found(vertices.node(self.cluster, name), "node", name)
-        return network.PathType.or_none(self.cluster, self.cluster.network.path(source, target))
+            _found(vertices.NodeType.find(self.cluster, name), "node", name)
+        return network.PathType.find(self.cluster, self.cluster.network.path(source, target))
 
     @strawberry.field(description="What would be lost if all of these failed at once.")
     def cut_off(
@@ -126,48 +119,42 @@ class NetworkFields(ClusterFields):
         failed += [_found(each if each in self.cluster.places.vertices else None, *each) for each in named]
         return network.CutType.of(self.cluster, self.cluster.network.cut_off(set(failed)))
 
-    @strawberry.field(description="The bandwidth that pairs of pods hold.")
-    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[network.HoldType]:
-        return network.HoldType.page(self.cluster, self.cluster.network.holds(), first, after)
+    @paged_field(description="The bandwidth that pairs of pods hold.")
+    def holds(self) -> Page[network.HoldType]:
+        return network.HoldType.page(self.cluster, self.cluster.network.holds())
 
-    @strawberry.field
-    def broken_rules(self, first: First = PAGE_SIZE, after: After = None) -> Page[network.BrokenRuleType]:
-        return network.BrokenRuleType.page(self.cluster, self.cluster.broken_rules, first, after)
+    @paged_field
+    def broken_rules(self) -> Page[network.BrokenRuleType]:
+        return network.BrokenRuleType.page(self.cluster, self.cluster.broken_rules)
 
 
 @strawberry.type
 class ObjectFields(ClusterFields):
-    @strawberry.field
-    def nodes(
-        self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[vertices.NodeType]:
-        return vertices.nodes(self.cluster, self.cluster.state.nodes.names, filter, first, after)
+    @paged_field
+    def nodes(self, filter: NodeFilter | None = None) -> Page[vertices.NodeType]:
+        return vertices.nodes(self.cluster, self.cluster.state.nodes.names, filter)
 
     @strawberry.field
     def node(self, name: str) -> vertices.NodeType | None:
-        return _found(vertices.node(self.cluster, name), "node", name)
+        return _found(vertices.NodeType.find(self.cluster, name), "node", name)
 
     @strawberry.field(description="Of all nodes: every resource, or the one named.")
     def capacity(self, resource: str | None = None) -> list[vertices.CapacityType]:
         return vertices.capacity_of(self.cluster, self.cluster.state.nodes.all_rows, resource)
 
-    @strawberry.field
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[placed.PodType]:
-        return placed.PodType.page(self.cluster, self.cluster.pods, first, after, filter)
+    @paged_field
+    def pods(self, filter: PodFilter | None = None) -> Page[placed.PodType]:
+        return placed.PodType.page(self.cluster, self.cluster.pods, filter)
 
     @strawberry.field
     def pod(self, name: str, namespace: str = "default") -> placed.PodType | None:
         key = f"{namespace}/{name}"
-        return _found(placed.pod_at(self.cluster, key), "pod", key)
+        return _found(placed.PodType.find(self.cluster, key), "pod", key)
 
-    @strawberry.field(description="All but the ReplicaSets and Jobs that something else controls.")
-    def workloads(
-        self, filter: WorkloadFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[placed.WorkloadType]:
+    @paged_field(description="All but the ReplicaSets and Jobs that something else controls.")
+    def workloads(self, filter: WorkloadFilter | None = None) -> Page[placed.WorkloadType]:
         found = list(map(self.cluster.workloads.info, self.cluster.workloads.all))
-        return placed.WorkloadType.page(self.cluster, found, first, after, filter)
+        return placed.WorkloadType.page(self.cluster, found, filter)
 
     @strawberry.field
     def workload(self, kind: str, name: str, namespace: str = "default") -> placed.WorkloadType | None:
@@ -175,60 +162,41 @@ class ObjectFields(ClusterFields):
         found = self.cluster.workloads.find(Ref(workload_kind(self.cluster, kind), key))
         return placed.WorkloadType.of(self.cluster, _found(found, kind, key))
 
-    @strawberry.field
-    def priority_classes(
-        self, filter: ObjectFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[placed.PriorityClassType]:
+    @paged_field
+    def priority_classes(self, filter: ObjectFilter | None = None) -> Page[placed.PriorityClassType]:
         found = self.cluster.state.catalog.all(policy.PriorityClass)
-        return placed.PriorityClassType.page(self.cluster, found, first, after, filter)
+        return placed.PriorityClassType.page(self.cluster, found, filter)
 
-    @strawberry.field(description="Each distinct constraint that a running or pending pod states.")
+    @paged_field(description="Each distinct constraint that a running or pending pod states.")
     def spread_constraints(
-        self,
-        namespace: str | None = None,
-        exceeded: bool | None = None,
-        first: First = PAGE_SIZE,
-        after: After = None,
+        self, namespace: str | None = None, exceeded: bool | None = None
     ) -> Page[spreading.SpreadConstraintType]:
         keep = filters.ConstraintFilterSet.test(self.cluster, namespace=namespace, exceeded=exceeded)
-        return spreading.SpreadConstraintType.page(self.cluster, self.cluster.constraints, first, after, keep)
+        return spreading.SpreadConstraintType.page(self.cluster, self.cluster.constraints, keep)
 
 
 @strawberry.type
 class BatchFields(ClusterFields):
-    @strawberry.field
+    @paged_field
     def gangs(
-        self,
-        namespace: str | None = None,
-        queue: str | None = None,
-        state: batch.GangStateType | None = None,
-        first: First = PAGE_SIZE,
-        after: After = None,
+        self, namespace: str | None = None, queue: str | None = None, state: batch.GangStateType | None = None
     ) -> Page[batch.GangType]:
         keep = filters.GangFilterSet.test(self.cluster, namespace=namespace, queue=queue, state=state)
-        return batch.GangType.page(self.cluster, self.cluster.gangs, first, after, keep)
+        return batch.GangType.page(self.cluster, self.cluster.gangs, keep)
 
-    @strawberry.field
-    def fair_queues(
-        self, name: str | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[batch.FairQueueType]:
+    @paged_field
+    def fair_queues(self, name: str | None = None) -> Page[batch.FairQueueType]:
         keep = filters.FairQueueFilterSet.test(self.cluster, name=name)
-        return page(self.cluster.batch.fair_queues, _FAIR, as_is, first, after, keep)
+        return Page(self.cluster.batch.fair_queues, _FAIR, keep=keep)
 
-    @strawberry.field
-    def quota_queues(
-        self,
-        name: str | None = None,
-        cohort: str | None = None,
-        first: First = PAGE_SIZE,
-        after: After = None,
-    ) -> Page[batch.QuotaQueueType]:
+    @paged_field
+    def quota_queues(self, name: str | None = None, cohort: str | None = None) -> Page[batch.QuotaQueueType]:
         keep = filters.QuotaQueueFilterSet.test(self.cluster, name=name, cohort=cohort)
-        return batch.QuotaQueueType.page(self.cluster, self.cluster.batch.quota_queues, first, after, keep)
+        return batch.QuotaQueueType.page(self.cluster, self.cluster.batch.quota_queues, keep)
 
-    @strawberry.field(description="Jobs whose LocalQueue or ClusterQueue does not exist.")
-    def unqueued_jobs(self, first: First = PAGE_SIZE, after: After = None) -> Page[batch.WaitingJobType]:
-        return batch.waiting_jobs(self.cluster, self.cluster.batch.unqueued, first, after)
+    @paged_field(description="Jobs whose LocalQueue or ClusterQueue does not exist.")
+    def unqueued_jobs(self) -> Page[batch.WaitingJobType]:
+        return batch.waiting_jobs(self.cluster, self.cluster.batch.unqueued)
 
     @strawberry.field
     def gpus(self) -> GpusType:
@@ -267,21 +235,14 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields, QuestionFields):  # 
     def revision(self) -> Long:
         return Long(self.cluster.snapshot.revision)
 
-    @strawberry.field(description="Queue by queue, in order of priority and then arrival.")
-    def queue(
-        self,
-        queue: list[models.QueueEntry.Queue] | None = None,
-        first: First = PAGE_SIZE,
-        after: After = None,
-    ) -> Page[history.QueueEntryType]:
+    @paged_field(description="Queue by queue, in order of priority and then arrival.")
+    def queue(self, queue: list[models.QueueEntry.Queue] | None = None) -> Page[history.QueueEntryType]:
         keep = filters.QueueFilterSet.test(self.cluster, queue=queue)
         entries = list(self.cluster.queue.values())
-        return history.QueueEntryType.page(self.cluster, entries, first, after, keep)
+        return history.QueueEntryType.page(self.cluster, entries, keep)
 
-    @strawberry.field(description="Newest first.")
-    def preemptions(
-        self, filter: PreemptionFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[history.PreemptionType]:
+    @paged_field(description="Newest first.")
+    def preemptions(self, filter: PreemptionFilter | None = None) -> Page[history.PreemptionType]:
         rows = self.cluster.preemptions
         rows = filtered_rows(filters.PreemptionFilterSet, rows, vars(filter) if filter else {})
-        return page_of_rows(rows, history.PREEMPTIONS, "id__lt", as_is, first, after)
+        return history.PreemptionType.page(self.cluster, as_is(rows))

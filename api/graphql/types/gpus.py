@@ -7,10 +7,10 @@ from operator import attrgetter
 import strawberry
 
 from api.filters import GpuNodeFilterSet
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
-from api.graphql.scalars import Long, as_is
-from api.graphql.types import placed, refs, vertices
-from api.graphql.types.base import SubjectType
+from api.graphql.paging import Page, SortOrder, paged_field
+from api.graphql.scalars import Long
+from api.graphql.types import refs
+from api.graphql.types.base import SubjectType, related
 from scheduler_core.inspection.gpus import GpuDevice, GpuHolder, GpuUsage, NodeGpus
 
 _UNUSABLE = "Free, but likely to be left so by the cluster's typical requests."
@@ -22,20 +22,14 @@ class GpuHolderType(SubjectType[GpuHolder]):
     recorded: bool = strawberry.field(
         description="False for a pod that came with its node: its device is a guess."
     )
-
-    @strawberry.field
-    def pod(self) -> refs.PodType:
-        return placed.known_pod(self.cluster, self.subject.pod)
+    pod = related(refs.PodType)
 
 
 @strawberry.type(name="GpuDevice")
 class GpuDeviceType(SubjectType[GpuDevice]):
     index: int
     allocated: float
-
-    @strawberry.field
-    def holders(self) -> list[GpuHolderType]:
-        return [GpuHolderType.of(self.cluster, each) for each in self.subject.holders]
+    holders = related(list[GpuHolderType])
 
 
 @strawberry.type(name="NodeGpus")
@@ -45,15 +39,8 @@ class NodeGpusType(SubjectType[NodeGpus]):
     memory_mib: Long | None = strawberry.field(description="Of each device.")
     allocated: float
     unusable: float = strawberry.field(description=_UNUSABLE)
-
-    @strawberry.field
-    def node(self) -> refs.NodeType:
-        found: refs.NodeType = as_is(vertices.node(self.cluster, self.subject.node))
-        return found
-
-    @strawberry.field
-    def devices(self) -> list[GpuDeviceType]:
-        return [GpuDeviceType.of(self.cluster, each) for each in self.subject.devices]
+    node = related(refs.NodeType)
+    devices = related(list[GpuDeviceType])
 
 
 @strawberry.type(name="Gpus", description="Amounts are in GPUs: 0.5 is half of one device.")
@@ -63,9 +50,7 @@ class GpusType(SubjectType[GpuUsage]):
     unusable: float = strawberry.field(description=_UNUSABLE)
     fragmentation: float = strawberry.field(description="The unusable part of what is free, from 0 to 1.")
 
-    @strawberry.field
-    def nodes(
-        self, model: str | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[NodeGpusType]:
+    @paged_field
+    def nodes(self, model: str | None = None) -> Page[NodeGpusType]:
         keep = GpuNodeFilterSet.test(self.cluster, model=model)
-        return NodeGpusType.page(self.cluster, self.subject.nodes, first, after, keep)
+        return NodeGpusType.page(self.cluster, self.subject.nodes, keep)

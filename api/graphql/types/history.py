@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import json
 from datetime import datetime
+from functools import partial
 
 import strawberry
-import strawberry_django
 from strawberry.scalars import JSON
 
-from api.graphql.context import Info
-from api.graphql.paging import Page, Position, SortOrder, page
-from api.graphql.scalars import Long, as_is
-from api.graphql.types import placed, refs, vertices
-from api.graphql.types.base import SubjectType
+from api.graphql.paging import Page, Position, SortOrder
+from api.graphql.scalars import Long
+from api.graphql.types import placed, refs
+from api.graphql.types.base import SubjectType, related
 from api.inspection import QueueRow, StoredCluster
 from scheduler_core.store import models
 
-PREEMPTIONS = SortOrder("preemptions", lambda row: row.pk, Position)
 _RECENT = SortOrder("recent preemptions", lambda row: -row.pk, int)
 
 strawberry.enum(models.QueueEntry.Queue, name="SchedulingQueue")
@@ -45,52 +43,34 @@ class QueueEntryType(SubjectType[QueueRow]):
     def waiting_for(self) -> list[str]:
         return list(json.loads(self.subject.awaited_json))
 
-    @strawberry.field
-    def pod(self) -> refs.PodType:
-        return placed.known_pod(self.cluster, self.subject.pod)
+    pod = related(refs.PodType)
 
 
 @strawberry.type(name="PodName", description="A pod by name, which may have gone since.")
-class PodNameType:
-    cluster: strawberry.Private[StoredCluster]
-    key: str = strawberry.field(description="namespace/name")
+class PodNameType(SubjectType[str]):
+    @strawberry.field(description="namespace/name")
+    def key(self) -> str:
+        return self.subject
 
     @strawberry.field(description="The pod that has the name now.")
     def pod(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.key)
+        return placed.PodType.find(self.cluster, self.subject)
 
 
-Row = strawberry.Parent[models.Preemption]
+@strawberry.type(name="Preemption", description="A preemption. It outlives its pods.")
+class PreemptionType(SubjectType[models.Preemption]):
+    order = SortOrder("preemptions", lambda row: row.pk, Position, "id__lt")
+    paths = {"time": "created_at", "node_name": "node"}
+    id: strawberry.ID
+    time: datetime
+    node_name: str
+    priority: int
+    revision: Long = strawberry.field(description="The one that evicted the victims.")
+    report: JSON | None = strawberry.field(description="The candidates, and why this node won.")
+    preemptor = related(PodNameType)
+    victims = related(list[PodNameType])
+    node = related(refs.NodeType | None)
 
 
-@strawberry_django.type(
-    models.Preemption, name="Preemption", description="A preemption. It outlives its pods."
-)
-class PreemptionType:
-    id: strawberry.auto
-    time: datetime = strawberry_django.field(field_name="created_at")
-    node_name: str = strawberry_django.field(field_name="node")
-    priority: strawberry.auto
-    revision: Long = strawberry_django.field(description="The one that evicted the victims.")
-    report: JSON | None = strawberry_django.field(description="The candidates, and why this node won.")
-
-    @strawberry.field
-    @staticmethod
-    def preemptor(row: Row, info: Info) -> PodNameType:
-        return PodNameType(cluster=info.context.read_models[row.cluster_id], key=row.preemptor)
-
-    @strawberry.field
-    @staticmethod
-    def victims(row: Row, info: Info) -> list[PodNameType]:
-        return [PodNameType(cluster=info.context.read_models[row.cluster_id], key=key) for key in row.victims]
-
-    @strawberry.field
-    @staticmethod
-    def node(row: Row, info: Info) -> refs.NodeType | None:
-        return vertices.node(info.context.read_models[row.cluster_id], row.node)
-
-
-def recent(
-    cluster: StoredCluster, kind: str, key: str, first: int, after: str | None
-) -> Page[PreemptionType]:
-    return page(cluster.preemptions_of(kind, key), _RECENT, as_is, first, after)
+def recent(cluster: StoredCluster, kind: str, key: str) -> Page[PreemptionType]:
+    return Page(cluster.preemptions_of(kind, key), _RECENT, partial(PreemptionType.of, cluster))

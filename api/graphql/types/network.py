@@ -7,10 +7,10 @@ from operator import attrgetter
 import strawberry
 
 from api.graphql.filters import NodeFilter, PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
+from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, micros
 from api.graphql.types import placed, refs, vertices
-from api.graphql.types.base import SubjectType
+from api.graphql.types.base import SubjectType, related
 from scheduler_core import network as graph
 
 
@@ -27,9 +27,7 @@ class LinkType(SubjectType[graph.Link]):
     def latency_micros(self) -> float:
         return micros(self.subject.latency_ns)
 
-    @strawberry.field
-    def ends(self) -> list[refs.VertexType]:
-        return [vertices.vertex(self.cluster, end) for end in self.subject.ends]
+    ends = related(list[refs.VertexType])
 
     @strawberry.field(description="Reserved by pods' `minBandwidth`.")
     def held_bps(self) -> Long:
@@ -43,9 +41,9 @@ class LinkType(SubjectType[graph.Link]):
     def utilisation(self) -> float:
         return self.cluster.network.usage(self.name).utilisation
 
-    @strawberry.field(description="Who holds it.")
-    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[HoldType]:
-        return HoldType.page(self.cluster, self.cluster.network.holds(link=self.name), first, after)
+    @paged_field(description="Who holds it.")
+    def holds(self) -> Page[HoldType]:
+        return HoldType.page(self.cluster, self.cluster.network.holds(link=self.name))
 
     @strawberry.field(description="What would be lost if it failed.")
     def cut_off(self) -> CutType:
@@ -64,13 +62,8 @@ class PathType(SubjectType[graph.NetworkPath]):
     def latency_micros(self) -> float:
         return micros(self.subject.latency_ns)
 
-    @strawberry.field(description="From the source to the target, both included.")
-    def hops(self) -> list[refs.VertexType]:
-        return [vertices.vertex(self.cluster, each) for each in self.subject.vertices]
-
-    @strawberry.field
-    def links(self) -> list[LinkType]:
-        return [LinkType.of(self.cluster, each) for each in self.subject.links]
+    hops = related(list[refs.VertexType], "vertices", "From the source to the target, both included.")
+    links = related(list[LinkType])
 
 
 @strawberry.type(name="Hold", description="The bandwidth that one pair of pods holds along its path.")
@@ -78,39 +71,24 @@ class HoldType(SubjectType[graph.HeldBandwidth]):
     order = SortOrder("holds", attrgetter("source", "target"), tuple[str, str])
     bandwidth_bps: Long
     recorded: bool = strawberry.field(description="False if the path was worked out rather than reserved.")
-
-    @strawberry.field
-    def source(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.subject.source)
-
-    @strawberry.field
-    def target(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.subject.target)
-
-    @strawberry.field
-    def links(self) -> list[LinkType]:
-        return [LinkType.of(self.cluster, each) for each in self.subject.links]
+    source = related(refs.PodType | None)
+    target = related(refs.PodType | None)
+    links = related(list[LinkType])
 
 
 @strawberry.type(name="Cut", description="What a failure would cut off.")
 class CutType(SubjectType[graph.CutOff]):
-    @strawberry.field(description="Those that fail, or lose their way to the largest part of the rest.")
-    def nodes(
-        self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.NodeType]:
-        return vertices.nodes(self.cluster, self.subject.nodes, filter, first, after)
+    @paged_field(description="Those that fail, or lose their way to the largest part of the rest.")
+    def nodes(self, filter: NodeFilter | None = None) -> Page[refs.NodeType]:
+        return vertices.nodes(self.cluster, self.subject.nodes, filter)
 
-    @strawberry.field(description="The pods on them.")
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.PodType]:
-        return placed.PodType.page(
-            self.cluster, self.cluster.pods_on(self.subject.nodes), first, after, filter
-        )
+    @paged_field(description="The pods on them.")
+    def pods(self, filter: PodFilter | None = None) -> Page[refs.PodType]:
+        return placed.PodType.page(self.cluster, self.cluster.pods_on(self.subject.nodes), filter)
 
-    @strawberry.field(description="The pairs whose path uses what fails, whether or not they have another.")
-    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[HoldType]:
-        return HoldType.page(self.cluster, self.subject.holds, first, after)
+    @paged_field(description="The pairs whose path uses what fails, whether or not they have another.")
+    def holds(self) -> Page[HoldType]:
+        return HoldType.page(self.cluster, self.subject.holds)
 
 
 @strawberry.type(name="BrokenRule", description="A placed pod's hard network term that does not hold.")
@@ -119,15 +97,6 @@ class BrokenRuleType(SubjectType[graph.BrokenRule]):
     kind: str = strawberry.field(description="NoPath, Latency or Bandwidth.")
     rule: str
     message: str
-
-    @strawberry.field
-    def pod(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.subject.pod)
-
-    @strawberry.field
-    def peer(self) -> refs.PodType | None:
-        return placed.pod_at(self.cluster, self.subject.peer)
-
-    @strawberry.field(description="The slowest link of the path, or the most oversubscribed.")
-    def link(self) -> LinkType | None:
-        return LinkType.or_none(self.cluster, self.subject.link)
+    pod = related(refs.PodType | None)
+    peer = related(refs.PodType | None)
+    link = related(LinkType | None, description="The slowest link of the path, or the most oversubscribed.")

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Self
 
 import strawberry
 from strawberry.scalars import JSON
 
 from api.graphql.filters import PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder
-from api.graphql.scalars import Long, as_is
-from api.graphql.types import batch, history, network, refs, spreading, vertices
-from api.graphql.types.base import SubjectType
+from api.graphql.paging import Page, SortOrder, paged_field
+from api.graphql.scalars import Long
+from api.graphql.types import batch, history, network, refs, spreading
+from api.graphql.types.base import SubjectType, related
 from api.inspection import RECENT, StoredCluster
 from scheduler_core.inspection.spread import distinct_constraints
 from scheduler_core.inspection.workloads import WorkloadEntry
@@ -42,6 +43,10 @@ class PodType(SubjectType[objects.Pod]):
     terminating: bool
     labels: JSON
 
+    @classmethod
+    def find(cls, cluster: StoredCluster, key: str, /) -> Self | None:
+        return super().find(cluster, cluster.state.get(objects.Pod, key))
+
     @strawberry.field
     def state(self) -> PodState:
         return self.cluster.status(self.subject)[0]
@@ -59,13 +64,12 @@ class PodType(SubjectType[objects.Pod]):
     def manifest(self) -> JSON:
         return JSON(to_manifest(self.subject))
 
-    @strawberry.field
-    def node(self) -> refs.NodeType | None:
-        return vertices.node(self.cluster, self.subject.spec.node_name)
-
-    @strawberry.field(description="Where it has preempted, and waits for the victims to leave.")
-    def nominated_node(self) -> refs.NodeType | None:
-        return vertices.node(self.cluster, self.subject.status.nominated_node_name)
+    node = related(refs.NodeType | None, "spec.node_name")
+    nominated_node = related(
+        refs.NodeType | None,
+        "status.nominated_node_name",
+        "Where it has preempted, and waits for the victims to leave.",
+    )
 
     @strawberry.field(description="Its Deployment rather than its ReplicaSet. Null if nothing controls it.")
     def workload(self) -> WorkloadType | None:
@@ -74,23 +78,23 @@ class PodType(SubjectType[objects.Pod]):
     @strawberry.field
     def priority_class(self) -> PriorityClassType | None:
         found = self.cluster.state.get(policy.PriorityClass, self.subject.spec.priority_class_name)
-        return PriorityClassType.or_none(self.cluster, found)
+        return PriorityClassType.find(self.cluster, found)
 
     @strawberry.field
     def gang(self) -> refs.GangType | None:
-        return batch.GangType.or_none(self.cluster, self.cluster.gang_by_pod.get(self.key))
+        return batch.GangType.find(self.cluster, self.cluster.gang_by_pod.get(self.key))
 
     @strawberry.field
     def queue_entry(self) -> refs.QueueEntryType | None:
-        return history.QueueEntryType.or_none(self.cluster, self.cluster.queue.get(self.key))
+        return history.QueueEntryType.find(self.cluster, self.cluster.queue.get(self.key))
 
-    @strawberry.field(description=f"Those in which it is preemptor or victim, {RECENT}")
-    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.PreemptionType]:
-        return history.recent(self.cluster, "pod", self.key, first, after)
+    @paged_field(description=f"Those in which it is preemptor or victim, {RECENT}")
+    def preemptions(self) -> Page[refs.PreemptionType]:
+        return history.recent(self.cluster, "pod", self.key)
 
-    @strawberry.field(description="The bandwidth that it holds to each peer.")
-    def holds(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.HoldType]:
-        return network.HoldType.page(self.cluster, self.cluster.holds_by_pod.get(self.key, []), first, after)
+    @paged_field(description="The bandwidth that it holds to each peer.")
+    def holds(self) -> Page[refs.HoldType]:
+        return network.HoldType.page(self.cluster, self.cluster.holds_by_pod.get(self.key, []))
 
     @strawberry.field
     def spread_constraints(self) -> list[refs.SpreadConstraintType]:
@@ -119,12 +123,10 @@ class WorkloadType(SubjectType[WorkloadEntry]):
     def manifest(self) -> JSON:
         return JSON(to_manifest(self.subject.stored) if self.subject.stored else {})
 
-    @strawberry.field
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[PodType]:
+    @paged_field
+    def pods(self, filter: PodFilter | None = None) -> Page[PodType]:
         pods = self.cluster.workloads.pods_of(self.subject.ref)
-        return PodType.page(self.cluster, pods, first, after, filter)
+        return PodType.page(self.cluster, pods, filter)
 
     @strawberry.field(description="Those that its pods state.")
     def spread_constraints(self) -> list[refs.SpreadConstraintType]:
@@ -140,20 +142,9 @@ class PriorityClassType(SubjectType[policy.PriorityClass]):
     global_default: bool
     preemption_policy: str
 
-    @strawberry.field
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[PodType]:
-        return PodType.page(self.cluster, self.cluster.pods_by_class.get(self.name, []), first, after, filter)
-
-
-def pod_at(cluster: StoredCluster, key: str) -> PodType | None:
-    return PodType.or_none(cluster, cluster.state.get(objects.Pod, key))
-
-
-def known_pod(cluster: StoredCluster, key: str) -> PodType:
-    """For a key that comes from the same snapshot."""
-    return PodType.of(cluster, as_is(cluster.state.get(objects.Pod, key)))
+    @paged_field
+    def pods(self, filter: PodFilter | None = None) -> Page[PodType]:
+        return PodType.page(self.cluster, self.cluster.pods_by_class.get(self.name, []), filter)
 
 
 def workload(cluster: StoredCluster, pod: objects.Pod) -> WorkloadType | None:

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from functools import cached_property
-from operator import attrgetter, itemgetter
+from operator import attrgetter
+from typing import NamedTuple
 
 import strawberry
 
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
-from api.graphql.scalars import as_is
-from api.graphql.types import placed, refs, vertices
-from api.graphql.types.base import SubjectType
-from api.inspection import StoredCluster
+from api.graphql.paging import Page, SortOrder, paged_field
+from api.graphql.types import placed, refs
+from api.graphql.types.base import SubjectType, related
 from scheduler_core.inspection.spread import Distribution, StatedConstraint
 
-_COUNTS = SortOrder("spread counts", itemgetter(0))
+
+class DomainCount(NamedTuple):
+    domain: str
+    value: str
+    pods: int
 
 
 @strawberry.type(name="SpreadCount")
-class SpreadCountType:
-    cluster: strawberry.Private[StoredCluster]
-    label: strawberry.Private[str]
+class SpreadCountType(SubjectType[DomainCount]):
+    order = SortOrder("spread counts", attrgetter("value"))
+    paths = {"count": "pods"}
     value: str
     count: int = strawberry.field(description="The matching pods on its eligible nodes.")
-
-    @strawberry.field
-    def domain(self) -> refs.DomainType:
-        found: vertices.DomainType = as_is(vertices.domain_named(self.cluster, f"{self.label}={self.value}"))
-        return found
+    domain = related(refs.DomainType)
 
 
 @strawberry.type(
@@ -59,14 +58,11 @@ class SpreadConstraintType(SubjectType[StatedConstraint]):
     def exceeded(self) -> bool:
         return self.distribution.exceeded
 
-    @strawberry.field(description="For each eligible domain.")
-    def counts(self, first: First = PAGE_SIZE, after: After = None) -> Page[SpreadCountType]:
-        def show(each: tuple[str, int]) -> SpreadCountType:
-            return SpreadCountType(
-                cluster=self.cluster, label=self.topology_key, value=each[0], count=each[1]
-            )
-
-        return page(sorted(self.distribution.counts().items()), _COUNTS, show, first, after)
+    @paged_field(description="For each eligible domain.")
+    def counts(self) -> Page[SpreadCountType]:
+        counts = sorted(self.distribution.counts().items())
+        found = [DomainCount(f"{self.topology_key}={value}", value, pods) for value, pods in counts]
+        return SpreadCountType.page(self.cluster, found)
 
     @strawberry.field(description="Of a pod that states it.")
     def workload(self) -> refs.WorkloadType | None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import strawberry
 from strawberry.scalars import JSON
 
 from api.graphql.filters import LinkFilter, NodeFilter, PodFilter
-from api.graphql.paging import PAGE_SIZE, After, First, Page, SortOrder, page
+from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, as_is, micros
 from api.graphql.types import gpus, history, network, placed, refs
 from api.graphql.types.base import SubjectType
@@ -53,6 +54,12 @@ class VertexType(SubjectType[NodeSet]):
     vertex_kind: ClassVar[str]
     name: str
 
+    @classmethod
+    def find(cls, cluster: StoredCluster, end: Any, /) -> Any:
+        """From a vertex of the network's graph."""
+        types: dict[str, type[VertexType]] = {"node": NodeType, "switch": SwitchType, "domain": DomainType}
+        return types[end.kind].find(cluster, end.name)
+
     @strawberry.field(description="node, switch or domain.")
     def kind(self) -> str:
         return self.vertex_kind
@@ -65,18 +72,14 @@ class VertexType(SubjectType[NodeSet]):
     def node_names(self) -> list[str]:
         return [self.cluster.state.nodes.names[row] for row in self.subject.rows.tolist()]
 
-    @strawberry.field(description="The links that end at it.")
-    def links(
-        self, filter: LinkFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.LinkType]:
+    @paged_field(description="The links that end at it.")
+    def links(self, filter: LinkFilter | None = None) -> Page[refs.LinkType]:
         links = sorted(self.cluster.network.links_at(self.in_graph))
-        return network.LinkType.page(self.cluster, links, first, after, filter)
+        return network.LinkType.page(self.cluster, links, filter)
 
-    @strawberry.field(description="The pods that take room on it, or on its nodes.")
-    def pods(
-        self, filter: PodFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[refs.PodType]:
-        return placed.PodType.page(self.cluster, self.cluster.pods_on(self.node_names), first, after, filter)
+    @paged_field(description="The pods that take room on it, or on its nodes.")
+    def pods(self, filter: PodFilter | None = None) -> Page[refs.PodType]:
+        return placed.PodType.page(self.cluster, self.cluster.pods_on(self.node_names), filter)
 
     @strawberry.field(description="Of every resource, or of the one named.")
     def capacity(self, resource: str | None = None) -> list[CapacityType]:
@@ -98,6 +101,12 @@ class VertexType(SubjectType[NodeSet]):
 @strawberry.type(name="Node")
 class NodeType(VertexType):
     vertex_kind = "node"
+
+    @classmethod
+    def find(cls, cluster: StoredCluster, name: str, /) -> Self | None:
+        table = cluster.state.nodes
+        row = table.row_of.get(name)
+        return None if row is None else cls.of(cluster, NodeSet(name, table.all_rows[row : row + 1]))
 
     @property
     def node(self) -> objects.Node:
@@ -125,30 +134,30 @@ class NodeType(VertexType):
 
     @strawberry.field(description="Null if it has none.")
     def gpus(self) -> refs.NodeGpusType | None:
-        return gpus.NodeGpusType.or_none(self.cluster, self.cluster.gpus_by_node.get(self.name))
+        return gpus.NodeGpusType.find(self.cluster, self.cluster.gpus_by_node.get(self.name))
 
     @strawberry.field(description="The topology's domains that it lies in, tightest first.")
     def domains(self) -> list[DomainType]:
         around = self.cluster.places.domains_around(self.subject.rows.item())
         return [DomainType.of(self.cluster, each) for each in around]
 
-    @strawberry.field(description="The other nodes within a one-way latency such as `100us`, nearest first.")
-    def nodes_within(
-        self, latency: str, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[NearbyNodeType]:
+    @paged_field(description="The other nodes within a one-way latency such as `100us`, nearest first.")
+    def nodes_within(self, latency: str) -> Page[NearbyNodeType]:
         try:
             bound = nanoseconds(latency)
         except ValueError as error:
             raise invalid("latency", str(error)) from None
 
         def show(found: tuple[str, int]) -> NearbyNodeType:
-            return NearbyNodeType(node=as_is(node(self.cluster, found[0])), latency_micros=micros(found[1]))
+            return NearbyNodeType(
+                node=as_is(self.find(self.cluster, found[0])), latency_micros=micros(found[1])
+            )
 
-        return page(self.cluster.network.within(self.name, bound), _NEIGHBOURS, show, first, after)
+        return Page(self.cluster.network.within(self.name, bound), _NEIGHBOURS, show)
 
-    @strawberry.field(description=f"Those that made room on it, {RECENT}")
-    def preemptions(self, first: First = PAGE_SIZE, after: After = None) -> Page[refs.PreemptionType]:
-        return history.recent(self.cluster, "node", self.name, first, after)
+    @paged_field(description=f"Those that made room on it, {RECENT}")
+    def preemptions(self) -> Page[refs.PreemptionType]:
+        return history.recent(self.cluster, "node", self.name)
 
 
 @strawberry.type(name="NearbyNode")
@@ -162,11 +171,13 @@ class SwitchType(VertexType):
     vertex_kind, order = "switch", SortOrder("switches", attrgetter("name"))
     tier: int | None = strawberry.field(description="1 is next to the nodes. Null outside the tiers.")
 
-    @strawberry.field(description="The nodes below it.")
-    def nodes(
-        self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[NodeType]:
-        return nodes(self.cluster, self.node_names, filter, first, after)
+    @classmethod
+    def find(cls, cluster: StoredCluster, name: str, /) -> Self | None:
+        return cls.of(cluster, place) if (place := cluster.places.switches.get(name)) else None
+
+    @paged_field(description="The nodes below it.")
+    def nodes(self, filter: NodeFilter | None = None) -> Page[NodeType]:
+        return nodes(self.cluster, self.node_names, filter)
 
 
 @strawberry.type(
@@ -179,51 +190,32 @@ class DomainType(VertexType):
         description="`a/r1` for a rack r1 of zone a, when another zone has one too."
     )
 
-    @strawberry.field
-    def nodes(
-        self, filter: NodeFilter | None = None, first: First = PAGE_SIZE, after: After = None
-    ) -> Page[NodeType]:
-        return nodes(self.cluster, self.node_names, filter, first, after)
+    @classmethod
+    def find(cls, cluster: StoredCluster, name: str, /) -> Self | None:
+        return cls.of(cluster, place) if (place := cluster.places.domain(name)) else None
+
+    @paged_field
+    def nodes(self, filter: NodeFilter | None = None) -> Page[NodeType]:
+        return nodes(self.cluster, self.node_names, filter)
 
     @strawberry.field(description="The tightest domain of the topology that holds it.")
     def parent(self) -> DomainType | None:
-        return DomainType.or_none(self.cluster, self.cluster.places.parent(self.subject))
+        parent = self.cluster.places.parent(self.subject)
+        return DomainType.of(self.cluster, parent) if parent else None
 
-    @strawberry.field
-    def children(self, first: First = PAGE_SIZE, after: After = None) -> Page[DomainType]:
-        return domains(self.cluster, self.cluster.places.children.get(self.name, []), None, first, after)
-
-
-def node(cluster: StoredCluster, name: str) -> NodeType | None:
-    table = cluster.state.nodes
-    if (row := table.row_of.get(name)) is None:
-        return None
-    return NodeType.of(cluster, NodeSet(name, table.all_rows[row : row + 1]))
+    @paged_field
+    def children(self) -> Page[DomainType]:
+        return domains(self.cluster, self.cluster.places.children.get(self.name, []))
 
 
-def domain_named(cluster: StoredCluster, name: str) -> DomainType | None:
-    return DomainType.or_none(cluster, cluster.places.domain(name))
-
-
-def vertex(cluster: StoredCluster, end: graph.Vertex) -> VertexType:
-    if end.kind == "switch":
-        return SwitchType.of(cluster, cluster.places.switches[end.name])
-    found: VertexType = as_is((node if end.kind == "node" else domain_named)(cluster, end.name))
-    return found
-
-
-def nodes(
-    cluster: StoredCluster, names: Sequence[str], filter: NodeFilter | None, first: int, after: str | None
-) -> Page[NodeType]:
+def nodes(cluster: StoredCluster, names: Sequence[str], filter: NodeFilter | None) -> Page[NodeType]:
     """Of names in order."""
     table = cluster.state.nodes
     subjects = [table.node(table.row_of[name]) for name in names]
     keep = filter.test(cluster) if filter else None
-    return page(subjects, _NODES, lambda each: as_is(node(cluster, each.name)), first, after, keep)
+    return Page(subjects, _NODES, lambda each: NodeType.find(cluster, each.name), keep)
 
 
-def domains(
-    cluster: StoredCluster, names: Sequence[str], search: str | None, first: int, after: str | None
-) -> Page[DomainType]:
+def domains(cluster: StoredCluster, names: Sequence[str], search: str | None = None) -> Page[DomainType]:
     keep = None if search is None else lambda name: search.lower() in name.lower()
-    return page(names, _DOMAINS, lambda name: as_is(domain_named(cluster, name)), first, after, keep)
+    return Page(names, _DOMAINS, partial(DomainType.find, cluster), keep)
