@@ -135,7 +135,7 @@ class Placement(Struct):
     writes: Sequence[KubeObject] = ()
     """From a group's trial: the pod on its node, and whatever else Reserve and Permit changed."""
     nomination: str | None = ""
-    """For a group's pod that gets no node: where to hold room for it. None leaves its nomination as it is."""
+    """For a pod that is not reserved: where to hold room for it. None leaves its nomination as it is."""
     summary: dict[str, Any] | None = None
     explanation: Explanation | None = None
     preemption: PreemptionReport | None = None

@@ -193,8 +193,8 @@ class Simulation(LoopHooks):
 
 def _first_decision_stands(report: PlacementReport, retry: Placement) -> bool:
     """`--each` gives kube-scheduler's first decision, unless the pod is then placed or refused."""
-    if report.outcome == "preempts" and not (report.diagnosis or retry.reservation or retry.backs_off):
-        # Only an extender can still reject a node once the victims are gone.
+    if report.outcome == "preempts" and retry.nomination is None:
+        # A filter rejects the node even without the victims, as an extender's may.
         report.diagnosis = MainCause(f"Once its victims are gone, it still does not fit: {retry.message}", [])
     if report.outcome == "preempts":
         return bool(report.diagnosis)

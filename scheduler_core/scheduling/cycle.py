@@ -73,18 +73,20 @@ class SchedulingCycle:
                 self._record(entry, Placement(pod, "error", message=obstacle), len(self.changes))
             elif entry.group and context.settings.groups:
                 self._schedule_group(entry)
-            elif (victims := self._attempt(entry, pod).victims) and are_gone(self._state, victims):
-                self._attempt(entry, self._state.get(Pod, pod.key) or pod)
+            elif victims := self._attempt(entry, pod, context.settings.preempt).victims:
+                if are_gone(self._state, victims):
+                    # If the room is not there now, evicting again would not help either.
+                    self._attempt(entry, self._state.get(Pod, pod.key) or pod, False).backs_off = True
             if context.hooks.should_stop(len(self.attempts)):
                 break
 
-    def _attempt(self, entry: QueuedPod, pod: Pod) -> Placement:
+    def _attempt(self, entry: QueuedPod, pod: Pod, preempt: bool) -> Placement:
         context, position = self.context, len(self.changes)
         hooks = context.hooks
         began = hooks.clock()
         try:
             with hooks.timed(context.scheduler, pod.spec.scheduler_name):
-                placement = place(context, pod, preempt=context.settings.preempt)
+                placement = place(context, pod, preempt=preempt)
         except Exception as error:
             if context.settings.mode is Mode.QUESTION:
                 raise
@@ -141,13 +143,25 @@ class SchedulingCycle:
         pods = [pod for entry in in_order if (pod := self._state.get(Pod, entry.key)) and pod.pending]
         cycle = GroupCycle(key, pods, ready, self._state, context.scheduler, self.now, self._try)
         for decision in plugin.schedule_group(cycle) if pods else ():
-            if decision.victims and not context.settings.preempt:
-                pods = [each.pod for each in decision.placements]
-                decision = GroupDecision.refusal(pods, plugin.name, "it would have to evict pods")
+            if decision.victims:
+                decision = self._unless_it_may_not_evict(decision, plugin)
             self._carry_out(decision, plugin, entries)
             if are_gone(self._state, decision.victims):
                 preemptors.update(each.pod.key for each in decision.placed)
         return preemptors
+
+    def _unless_it_may_not_evict(self, decision: GroupDecision, plugin: Plugin) -> GroupDecision:
+        pods = [each.pod for each in decision.placements]
+        if not self.context.settings.preempt:
+            return GroupDecision.refusal(pods, plugin.name, "it would have to evict pods")
+        earlier = (self.last_attempts.get(pod.key) for pod in pods)
+        if any(each and each.placement.outcome == "preempts" for each in earlier):
+            decision = GroupDecision.refusal(
+                pods, plugin.name, "the room that it evicted pods for was taken at once"
+            )
+            for placement in decision.placements:
+                placement.backs_off = True
+        return decision
 
     def _try(self, fork: ClusterState, pod: Pod, within: Mask | None, preempt: bool) -> Placement:
         """Places a pod in a group plugin's trial, where victims leave at once."""

@@ -123,6 +123,7 @@ def place(
         _reserve(context, decision, placement)
         return placement
     placement.rejected_by, placement.victims = decision.rejected_by, decision.victims
+    placement.nomination = decision.nomination
     if not context.trial:
         context.hooks.on_failure(state, placement, decision)
     nominate(context, pod, decision.nomination)

@@ -12,7 +12,15 @@ from scheduler_core.sdk import Plugin, Refused, Wait
 from tests.planning.clusters import budget, running
 from tests.support.asking import NOW, admitted, enabled, profile, state_of
 from tests.support.builders import deployment, node, pod, pod_affinity, priority_class
-from tests.support.jobs import cluster_queue, flavor, gang, kueue_job, volcano_job
+from tests.support.jobs import (
+    cluster_queue,
+    flavor,
+    gang,
+    kueue_job,
+    volcano_deployment,
+    volcano_job,
+    volcano_queue,
+)
 
 NODES = [node("n1"), node("n2")]
 
@@ -109,3 +117,18 @@ def test_a_pod_that_a_victims_replacement_evicts_is_not_reported_as_scheduled():
     placements = ask("what-if", state, manifests=[node("n2"), urgent, pod("small")]).placements
     assert [(each.outcome, each.node) for each in placements] == [("preempts", "n1"), ("unschedulable", None)]
     assert placements[1].message.startswith("Preempted by pod default/web-")
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_evicting_pods_that_come_straight_back_to_their_node_places_nothing(queued):
+    """A template with a nodeName makes its replacements on the same node."""
+    spec = {"nodeName": "n1", "cpu": "2"}
+    hog = volcano_deployment("hog", 2, "b", **spec) if queued else deployment("hog", 2, **spec)
+    state = state_of([node("n1"), priority_class("high", 9), volcano_queue("a"), volcano_queue("b"), hog])
+    urgent = (
+        volcano_job("urgent", 1, "2", queue="a")
+        if queued
+        else pod("urgent", cpu="2", priorityClassName="high")
+    )
+    [placement] = ask("what-if", state, manifests=[urgent]).placements
+    assert (placement.outcome, placement.node, len(placement.victims)) == ("unschedulable", None, 1)

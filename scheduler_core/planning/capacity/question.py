@@ -142,7 +142,7 @@ class CapacityResult(QuestionResult):
     """How many more replicas fit, where, and what runs out."""
 
     count: int
-    """ReplicaSource of one workload, or whole sets of a mix."""
+    """Replicas of one workload, or whole sets of a mix."""
     exact: bool
     """False when the limit was reached first, so that more may fit."""
     workloads: list[MixShare]
