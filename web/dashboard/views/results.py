@@ -78,7 +78,9 @@ class ResultPage(ClusterPage):
         return super().show(**extra)
 
     def act(self) -> HttpResponse:
-        if (action := self.posted("action", "submit")) not in ("cancel", "again"):
+        # A post to a shared link that names no action submits its manifests.
+        action = self.posted("action", "submit" if "code" in self.kwargs else "")
+        if action in ("apply", "save", "submit"):
             require(self.request.user, Action.CHANGE)
         actions = {
             "cancel": self._cancel,
