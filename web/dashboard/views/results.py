@@ -78,8 +78,9 @@ class ResultPage(ClusterPage):
         return super().show(**extra)
 
     def act(self) -> HttpResponse:
-        # A post to a shared link that names no action submits its manifests.
-        action = self.posted("action", "submit" if "code" in self.kwargs else "")
+        # The forms that submit a what-if's manifests name no action.
+        submits = "into" in self.request.POST or "code" in self.kwargs
+        action = self.posted("action", "submit" if submits else "")
         if action in ("apply", "save", "submit"):
             require(self.request.user, Action.CHANGE)
         actions = {
