@@ -30,6 +30,8 @@ class Nodes(Request):
 
 
 class TemplateTaint(Request):
+    """A taint on the nodes that a template makes."""
+
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
@@ -39,6 +41,8 @@ class TemplateTaint(Request):
 
 
 class NodeTemplate(Request):
+    """A new node's resources, labels and taints."""
+
     capacity: ResourceList
     kube_reserved: ResourceList = {}
     system_reserved: ResourceList = {}
@@ -103,10 +107,14 @@ class NodeShape(Request):
 
 
 class AddNodes(NodeShape):
+    """A number of new nodes of one shape."""
+
     count: Annotated[int, Meta(ge=0, le=MAX_NEW_NODES)] = 1
 
 
 class Scale(Request):
+    """A new number of replicas for a workload."""
+
     kind: Literal["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"]
     name: str
     replicas: Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
@@ -114,6 +122,8 @@ class Scale(Request):
 
 
 class Delete(Request):
+    """An object to delete."""
+
     kind: str
     name: str
     namespace: str = "default"
@@ -148,6 +158,8 @@ class Step(Request):
 
 
 class Scenario(Request):
+    """Changes to make to the cluster, in order, before a question is answered."""
+
     changes: Annotated[tuple[Step, ...], Meta(max_length=MAX_CHANGES)]
     warnings: tuple[str, ...] = ()
     """From reading its objects."""
