@@ -10,9 +10,9 @@ from strawberry.schema.exceptions import CannotGetOperationTypeError, InvalidOpe
 from strawberry.types.graphql import OperationType
 
 from api.allowance import TooManyError
-from api.graphql.context import RequestContext
 from api.graphql.limits import Exhausted
 from api.graphql.schema import schema
+from api.graphql.types.cluster import RequestContext
 from scheduler_core.objects.errors import InputError
 from scheduler_core.store.models import Cluster
 

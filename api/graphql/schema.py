@@ -12,7 +12,6 @@ from strawberry.schema.config import StrawberryConfig
 
 from api import queries
 from api.filters import NameFilterSet
-from api.graphql.context import Info
 from api.graphql.filters import filtered_rows
 from api.graphql.limits import MAX_TOKENS, LimitsExtension
 from api.graphql.paging import Page, SortOrder, paged_field
@@ -28,13 +27,13 @@ _CLUSTERS = SortOrder("clusters", attrgetter("name"), _NAME, "name__gt")
 @strawberry.type
 class Query:
     @strawberry.field
-    def cluster(self, info: Info, name: str) -> ClusterType | None:
+    def cluster(self, info: strawberry.Info, name: str) -> ClusterType | None:
         if not name.isprintable():
             raise invalid("name", "a cluster's name has only lower-case letters, digits and hyphens")
         return ClusterType.of(info.context, queries.cluster_named(name))
 
     @paged_field
-    def clusters(self, info: Info, search: Search = None) -> Page[ClusterType]:
+    def clusters(self, info: strawberry.Info, search: Search = None) -> Page[ClusterType]:
         clusters = models.Cluster.objects.select_related("connection").order_by("name")
         rows = filtered_rows(NameFilterSet, clusters, {"search": search})
         return Page(rows, _CLUSTERS, partial(ClusterType.of, info.context))

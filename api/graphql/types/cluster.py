@@ -10,7 +10,6 @@ import strawberry
 from django.http import Http404
 
 from api import filters
-from api.graphql.context import RequestContext
 from api.graphql.filters import (
     LinkFilter,
     NodeFilter,
@@ -21,9 +20,10 @@ from api.graphql.filters import (
     filtered_rows,
     workload_kind,
 )
+from api.graphql.limits import RequestBudget
 from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, as_is
-from api.graphql.types import batch, history, network, placed, spreading, vertices
+from api.graphql.types import batch, history, network, placed, vertices
 from api.graphql.types.gpus import GpusType
 from api.graphql.types.questions import QuestionFields
 from api.inspection import StoredCluster
@@ -35,7 +35,6 @@ from scheduler_core.store import models
 T = TypeVar("T")
 Search = Annotated[str | None, strawberry.argument(description="Part of the name.")]
 
-
 _FAIR = SortOrder("fair queues", attrgetter("name"))
 
 
@@ -43,6 +42,22 @@ def _found(value: T | None, kind: str, name: str) -> T:
     if value is None:
         raise Http404(f"There is no {kind} {name[:320]!r}.")
     return value
+
+
+class RequestContext:
+    """What one request's resolvers share."""
+
+    def __init__(self, user: object) -> None:
+        self.user = user
+        self.budget = RequestBudget()
+        self._read_models: dict[int, StoredCluster] = {}
+
+    def read_model(self, cluster: models.Cluster) -> StoredCluster:
+        """The same each time, so that all of an answer is of one revision."""
+        if cluster.pk not in self._read_models:
+            with self.budget.untimed():
+                self._read_models[cluster.pk] = StoredCluster(cluster)
+        return self._read_models[cluster.pk]
 
 
 class ClusterFields:
@@ -170,9 +185,9 @@ class ObjectFields(ClusterFields):
     @paged_field(description="Each distinct constraint that a running or pending pod states.")
     def spread_constraints(
         self, namespace: str | None = None, exceeded: bool | None = None
-    ) -> Page[spreading.SpreadConstraintType]:
+    ) -> Page[placed.SpreadConstraintType]:
         keep = filters.ConstraintFilterSet.test(self.cluster, namespace=namespace, exceeded=exceeded)
-        return spreading.SpreadConstraintType.page(self.cluster, self.cluster.constraints, keep)
+        return placed.SpreadConstraintType.page(self.cluster, self.cluster.constraints, keep)
 
 
 @strawberry.type

@@ -1,10 +1,11 @@
-"""Pods, and the workloads and priority classes that they belong to."""
+"""Pods, the workloads and priority classes that they belong to, and their spread constraints."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from operator import attrgetter
-from typing import Self
+from typing import NamedTuple, Self
 
 import strawberry
 from strawberry.scalars import JSON
@@ -12,10 +13,10 @@ from strawberry.scalars import JSON
 from api.graphql.filters import PodFilter
 from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long
-from api.graphql.types import batch, history, network, refs, spreading
+from api.graphql.types import batch, history, network, refs
 from api.graphql.types.base import SubjectType, related
 from api.inspection import RECENT, StoredCluster
-from scheduler_core.inspection.spread import distinct_constraints
+from scheduler_core.inspection.spread import Distribution, StatedConstraint, distinct_constraints
 from scheduler_core.inspection.workloads import WorkloadEntry
 from scheduler_core.objects import pod as objects
 from scheduler_core.objects import policy
@@ -97,7 +98,7 @@ class PodType(SubjectType[objects.Pod]):
         return network.HoldType.page(self.cluster, self.cluster.holds_by_pod.get(self.key, []))
 
     @strawberry.field
-    def spread_constraints(self) -> list[refs.SpreadConstraintType]:
+    def spread_constraints(self) -> list[SpreadConstraintType]:
         return _constraints(self.cluster, [self.subject])
 
 
@@ -129,7 +130,7 @@ class WorkloadType(SubjectType[WorkloadEntry]):
         return PodType.page(self.cluster, pods, filter)
 
     @strawberry.field(description="Those that its pods state.")
-    def spread_constraints(self) -> list[refs.SpreadConstraintType]:
+    def spread_constraints(self) -> list[SpreadConstraintType]:
         pods = self.cluster.workloads.pods_of(self.subject.ref)
         return _constraints(self.cluster, (each for each in pods if not each.finished))
 
@@ -147,11 +148,66 @@ class PriorityClassType(SubjectType[policy.PriorityClass]):
         return PodType.page(self.cluster, self.cluster.pods_by_class.get(self.name, []), filter)
 
 
+class DomainCount(NamedTuple):
+    domain: str
+    value: str
+    pods: int
+
+
+@strawberry.type(name="SpreadCount")
+class SpreadCountType(SubjectType[DomainCount]):
+    order = SortOrder("spread counts", attrgetter("value"))
+    paths = {"count": "pods"}
+    value: str
+    count: int = strawberry.field(description="The matching pods on its eligible nodes.")
+    domain = related(refs.DomainType)
+
+
+@strawberry.type(
+    name="SpreadConstraint",
+    description="A topology spread constraint that pods state, counted as the scheduler counts it.",
+)
+class SpreadConstraintType(SubjectType[StatedConstraint]):
+    order = SortOrder("spread constraints", attrgetter("sort_key"), tuple[str, ...])
+    paths = {
+        "namespace": "holder.identity.namespace",
+        "selector": "rule.selector",
+        **{name: f"rule.constraint.{name}" for name in ("topology_key", "when_unsatisfiable", "max_skew")},
+    }
+    namespace: str
+    selector: str
+    topology_key: str
+    when_unsatisfiable: str
+    max_skew: int
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return self.subject.distribution(self.cluster.state)
+
+    @strawberry.field(description="The fullest domain less the emptiest, or less 0 below minDomains.")
+    def skew(self) -> int:
+        return self.distribution.skew
+
+    @strawberry.field(description="Whether `skew` is above `maxSkew`.")
+    def exceeded(self) -> bool:
+        return self.distribution.exceeded
+
+    @paged_field(description="For each eligible domain.")
+    def counts(self) -> Page[SpreadCountType]:
+        counts = sorted(self.distribution.counts().items())
+        found = [DomainCount(f"{self.topology_key}={value}", value, pods) for value, pods in counts]
+        return SpreadCountType.page(self.cluster, found)
+
+    @strawberry.field(description="Of a pod that states it.")
+    def workload(self) -> WorkloadType | None:
+        return workload(self.cluster, self.subject.holder.pod)
+
+
 def workload(cluster: StoredCluster, pod: objects.Pod) -> WorkloadType | None:
     found = workload_of(cluster.state.catalog, pod)
     return WorkloadType.of(cluster, cluster.workloads.info(found)) if found else None
 
 
-def _constraints(cluster: StoredCluster, pods: Iterable[objects.Pod]) -> list[spreading.SpreadConstraintType]:
+def _constraints(cluster: StoredCluster, pods: Iterable[objects.Pod]) -> list[SpreadConstraintType]:
     stating = (PodInfo(each) for each in pods if each.spec.topology_spread_constraints)
-    return [spreading.SpreadConstraintType.of(cluster, each) for each in distinct_constraints(stating)]
+    return [SpreadConstraintType.of(cluster, each) for each in distinct_constraints(stating)]

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from api.graphql.types.network import HoldType as HoldType
     from api.graphql.types.network import LinkType as LinkType
     from api.graphql.types.placed import PodType as PodType
-    from api.graphql.types.placed import WorkloadType as WorkloadType
-    from api.graphql.types.spreading import SpreadConstraintType as SpreadConstraintType
     from api.graphql.types.vertices import DomainType as DomainType
     from api.graphql.types.vertices import NodeType as NodeType
     from api.graphql.types.vertices import VertexType as VertexType
@@ -27,8 +25,6 @@ else:
     HoldType = LazyType("HoldType", "api.graphql.types.network")
     LinkType = LazyType("LinkType", "api.graphql.types.network")
     PodType = LazyType("PodType", "api.graphql.types.placed")
-    WorkloadType = LazyType("WorkloadType", "api.graphql.types.placed")
-    SpreadConstraintType = LazyType("SpreadConstraintType", "api.graphql.types.spreading")
     DomainType = LazyType("DomainType", "api.graphql.types.vertices")
     NodeType = LazyType("NodeType", "api.graphql.types.vertices")
     VertexType = LazyType("VertexType", "api.graphql.types.vertices")
