@@ -18,8 +18,7 @@ from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored, to_manifest
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import MainCause, NodeVerdicts
-from scheduler_core.planning.diagnosis import PodDiagnosis, diagnose
+from scheduler_core.planning.diagnosis import PodDiagnosis, ReplayedDecision, diagnose
 from scheduler_core.planning.question import Json, encode
 
 
@@ -54,16 +53,10 @@ class _StoredAttempt(Struct):
     revision: int
 
 
-class _ReplayedAttempt(MainCause):
+class _ReplayedAttempt(ReplayedDecision):
     """What the REST route `replay` answers."""
 
     attempt: _StoredAttempt
-    exact: bool
-    caveats: list[str]
-    outcome: str
-    node: str | None
-    preemption: PreemptionReport | None
-    nodes: NodeVerdicts
 
 
 @click.group()

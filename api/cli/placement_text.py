@@ -17,11 +17,6 @@ _NODES_SHOWN = 10
 _NAMES_SHOWN = 5
 
 
-def brief(message: str) -> str:
-    """kube-scheduler's message without its part about preemption."""
-    return message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]
-
-
 def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
     yield cause
     failures = [(near.node, each.plugin, each.detail) for near in nearest for each in near.failures]

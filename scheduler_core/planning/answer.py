@@ -49,15 +49,6 @@ class RolloutReport(Result):
     message: str
 
 
-class ReasonCount(Result):
-    """How many nodes were rejected for one reason."""
-
-    plugin: str
-    code: str
-    message: str
-    nodes: int
-
-
 class RuleFailure(Result):
     """One rule that keeps a pod off a node."""
 

@@ -4,29 +4,15 @@ import msgspec
 from msgspec.structs import asdict
 
 from scheduler_core.framework.report import PreemptionReport
+from scheduler_core.inspection.causes import DecisionSummary, ReasonCount, TopNode
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.answer import (
-    Fix,
-    NearestNode,
-    NodeVerdicts,
-    Outcome,
-    PlacementReport,
-    ReasonCount,
-)
+from scheduler_core.planning.answer import Fix, MainCause, NearestNode, NodeVerdicts, Outcome, PlacementReport
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import caveats
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Result
 from scheduler_core.planning.simulation import Simulation
-
-
-class TopNode(Result):
-    """One of the best nodes for a pod, with its weighted score from each plugin."""
-
-    node: str
-    total: int
-    scores: dict[str, int]
 
 
 class PodDiagnosis(Result, omit_defaults=True):
@@ -46,6 +32,24 @@ class PodDiagnosis(Result, omit_defaults=True):
     warnings: list[str]
     nodes: NodeVerdicts | None = None
     fixes: list[Fix] | None = None
+
+    @property
+    def summary(self) -> DecisionSummary:
+        return DecisionSummary(self.evaluated, self.feasible, self.reasons, self.top)
+
+
+class ReplayedDecision(MainCause):
+    """A stored decision that was made again. `caveats` say why it may not be the same."""
+
+    exact: bool
+    caveats: list[str]
+    outcome: str
+    node: str | None
+    message: str
+    victims: list[str]
+    summary: DecisionSummary
+    preemption: PreemptionReport | None
+    nodes: NodeVerdicts
 
 
 def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDiagnosis:

@@ -10,12 +10,14 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join, json_script
 
+from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.objects.quantity import readable
 
 register = template.Library()
 register.filter("bandwidth", readable_bandwidth)
 register.filter("latency", readable_latency)
+register.filter(without_preemption)
 
 _TONES = {
     "good": ("bound", "scheduled", "completes", "done"),
@@ -100,12 +102,6 @@ def amount(value: int, resource: str) -> str:
     """Millicores as cores, and bytes with a binary unit."""
     text = readable(resource, value)
     return f"{round(float(text)):,}" if text.replace(".", "").isdigit() and float(text) >= 1000 else text
-
-
-@register.filter
-def without_preemption(message: str) -> str:
-    """kube-scheduler's message without its second half, which says why evicting would not help."""
-    return message.partition(" preemption: ")[0].removesuffix(" no new claims to deallocate,")
 
 
 @register.filter

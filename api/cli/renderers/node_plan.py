@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from api.cli.placement_text import brief
 from api.cli.question_command import QuestionCommand
 from api.cli.text import columns, counted
+from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.planning.node_plan.question import QUESTION, NodeAddition, NodePlanResult
@@ -28,7 +28,9 @@ def table(plan: NodePlanResult) -> Iterator[str]:
         yield f"{counted(plan.nodes, 'node')}{cost}: {certainty}, by {simulations}."
     if plan.unplaced:
         yield from ("", f"No such node helps {counted(len(plan.unplaced), 'pod')}:")
-        yield from (f"  {each.pod}: {brief(each.message)}" for each in plan.unplaced[:_PODS_SHOWN])
+        yield from (
+            f"  {each.pod}: {without_preemption(each.message)}" for each in plan.unplaced[:_PODS_SHOWN]
+        )
 
 
 def _row(addition: NodeAddition) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import click
 
-from api.cli.placement_text import brief
 from api.cli.question_command import QuestionCommand
 from api.cli.text import columns, counted
+from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.planning.outages.damage import Outage
 from scheduler_core.planning.outages.question import QUESTION, OutagesResult
 from scheduler_core.planning.question import some
@@ -48,7 +48,7 @@ def _detail_lines(outage: Outage) -> Iterator[str]:
     for each in outage.budgets_broken[:_PODS_SHOWN]:
         yield f"budget {each.budget}: {each.healthy} healthy, {each.required} required"
     for stranded in outage.stranded_pods[:_PODS_SHOWN]:
-        yield f"{stranded.pod}: {brief(stranded.reason)}"
+        yield f"{stranded.pod}: {without_preemption(stranded.reason)}"
     if outage.stranded > _PODS_SHOWN:
         yield f"and {counted(outage.stranded - _PODS_SHOWN, 'more stranded pod')}"
     yield from outage.broken_rules[:_PODS_SHOWN]

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from scheduler_core.controllers import quotas
 from scheduler_core.framework.verdicts import Verdicts
+from scheduler_core.inspection.causes import ReasonCount
 from scheduler_core.inspection.load import loads
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
@@ -19,7 +20,6 @@ from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import DaemonSet, Workload
-from scheduler_core.planning.answer import ReasonCount
 from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note

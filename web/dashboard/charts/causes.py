@@ -6,7 +6,8 @@ from typing import Any
 from django.db.models import Count, Max, Min, QuerySet
 
 from scheduler_core.engine import Scheduler
-from scheduler_core.inspection.causes import main_reason
+from scheduler_core.inspection.causes import DecisionSummary, main_reason
+from scheduler_core.planning.question import from_json
 from scheduler_core.store.models import Attempt, Cluster, Pod, QueueEntry
 
 _MESSAGES_READ = 200
@@ -54,9 +55,9 @@ def causes(cluster: Cluster, scheduler: Scheduler, pending: int) -> list[Pending
         )
     ranked = sorted(found.values(), key=lambda cause: (bool(cause.queue), -cause.pods, cause.text))
     rest = pending - sum(cause.pods for cause in ranked)
-    return ranked + [PendingCause("other causes", queue="all", pods=rest)] * (
-        rest > 0 and len(groups) == _MESSAGES_READ
-    )
+    if rest > 0 and len(groups) == _MESSAGES_READ:
+        ranked.append(PendingCause("other causes", queue="all", pods=rest))
+    return ranked
 
 
 def left_to_others(cluster: Cluster) -> QuerySet[Pod]:
@@ -73,5 +74,6 @@ def _cause_of(group: Any, attempt: Attempt | None, scheduler: Scheduler) -> Pend
         )
     if queue == QueueEntry.Queue.GATED or attempt is None:
         return PendingCause(message)
-    reason = main_reason(attempt.summary, scheduler.profile_named(attempt.profile), message)
-    return PendingCause(reason["message"], reason["plugin"]) if reason else PendingCause(message)
+    summary = from_json(DecisionSummary, attempt.summary)
+    reason = main_reason(summary, scheduler.profile_named(attempt.profile), message)
+    return PendingCause(reason.message, reason.plugin) if reason else PendingCause(message)

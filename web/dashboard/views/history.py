@@ -1,26 +1,22 @@
-"""The past: the revisions that are kept, the cluster at one of them, and a stored decision replayed."""
+"""The past: the revisions that are kept, and the cluster at one of them."""
 
 from datetime import UTC, datetime
 from functools import cached_property
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 
 from api import allowance
 from api.problems import invalid, problem
-from scheduler_core.inspection.causes import filter_stages
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
-from tasks.replays import replay
-from web.dashboard.charts.scores import stacked
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
 from web.dashboard.views.base import ClusterPage, Context
 from web.dashboard.views.placements import MapDataView
-from web.dashboard.views.pods import verdict_table
 
 _CHANGES_SHOWN = 12
 
@@ -87,28 +83,3 @@ class HistoryPage(ClusterPage):
         if found := earlier.values_list("revision", flat=True).first():
             return found
         raise invalid("time", "no revision that is kept is as old as that")
-
-
-class ReplayPage(ClusterPage):
-    template = "web/questions/replay.html"
-    title = "Replay"
-    section = "history"
-
-    def context(self) -> Context:
-        if (attempt := self.cluster.attempts.filter(pk=self.kwargs["id"]).first()) is None:
-            raise Http404(f"There is no attempt {self.kwargs['id']}. Old ones are dropped.")
-        allowance.charge(self.request.user, heavy=True)
-        try:
-            replayed = replay(attempt)
-        except InputError as error:
-            return {"attempt": attempt, "obstacle": str(error).removeprefix("cannot be replayed: ")}
-        summary = replayed | replayed["summary"]
-        scores = stacked(summary)
-        return {
-            "attempt": attempt,
-            "summary": summary,
-            "stages": filter_stages(summary, self.scheduler.profile_named(attempt.profile)),
-            "scores": scores,
-            "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
-            **verdict_table(self, replayed, replayed["node"]),
-        }

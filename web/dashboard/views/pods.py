@@ -1,20 +1,24 @@
-"""One pod: why it is on its node, or on none."""
+"""One pod: why it is on its node or on none, and a stored decision about it replayed."""
+
+from collections import Counter
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from api import allowance, queries, questions
-from scheduler_core.inspection.causes import filter_stages
+from scheduler_core.inspection.causes import DecisionSummary, filter_stages
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.answer import NodeVerdict
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.diagnosis import diagnose
-from scheduler_core.planning.question import Json, to_json
+from scheduler_core.planning.diagnosis import PodDiagnosis, ReplayedDecision, diagnose
+from scheduler_core.planning.question import from_json
 from scheduler_core.store.models import Attempt
-from web.dashboard.charts.scores import stacked
+from tasks.replays import replay
+from web.dashboard.charts.scores import score_bars
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
 
 _ATTEMPTS_SHOWN = 20
@@ -34,11 +38,11 @@ class PodPage(ClusterPage):
         context = QuestionContext(
             state, self.scheduler, timezone.now(), warnings=tuple(self.cluster.cautions)
         )
-        now = to_json(diagnose(context, pod))
+        now = diagnose(context, pod)
         attempts = list(queries.attempts_of(row)[: _ATTEMPTS_SHOWN + 1])
         placing = next((each for each in attempts if each.outcome == Attempt.Outcome.SCHEDULED), None)
         placing = placing if placing and placing.node == row.node else None
-        summary = placing.summary if placing else now
+        stored = from_json(DecisionSummary, placing.summary) if placing else None
         entry = queries.queue_entry(self.cluster, key)
         return {
             "pod": row,
@@ -46,27 +50,69 @@ class PodPage(ClusterPage):
             "entry": entry,
             "is_resting": entry and entry.backoff_until and entry.backoff_until > timezone.now(),
             "now": now,
-            "warnings": now["warnings"],
+            "warnings": now.warnings,
             "placing": placing,
-            "summary": summary,
-            "stages": filter_stages(summary, self.scheduler.profile_named(now["profile"])),
-            "scores": (scores := stacked(summary)),
-            "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
             "attempts": attempts[:_ATTEMPTS_SHOWN],
             "has_older_attempts": len(attempts) > _ATTEMPTS_SHOWN,
             "preemptions": queries.preemptions_of(row).defer("report")[:_PREEMPTIONS_SHOWN],
-            **verdict_table(self, now, row.node),
+            **_explained(self, now, now.profile, row.node, stored),
         }
 
 
-def verdict_table(view: ClusterPage, diagnosis: Json, own_node: str) -> Context:
+class ReplayPage(ClusterPage):
+    template = "web/questions/replay.html"
+    title = "Replay"
+    section = "history"
+
+    def context(self) -> Context:
+        if (attempt := self.cluster.attempts.filter(pk=self.kwargs["id"]).first()) is None:
+            raise Http404(f"There is no attempt {self.kwargs['id']}. Old ones are dropped.")
+        allowance.charge(self.request.user, heavy=True)
+        try:
+            replayed = from_json(ReplayedDecision, replay(attempt))
+        except InputError as error:
+            return {"attempt": attempt, "obstacle": str(error).removeprefix("cannot be replayed: ")}
+        figures = _explained(self, replayed, attempt.profile, replayed.node)
+        return {"attempt": attempt, "replayed": replayed, **figures}
+
+
+def _explained(
+    view: ClusterPage,
+    decision: PodDiagnosis | ReplayedDecision,
+    profile: str,
+    own_node: str | None,
+    stored: DecisionSummary | None = None,
+) -> Context:
+    """The filter funnel, the scores and the table of nodes. A `stored` summary gives the first two."""
+    verdicts = decision.nodes.by_node() if decision.nodes else {}
+    summary = stored or decision.summary
+    rejected = (
+        None if stored else Counter(each.plugin or "" for each in verdicts.values() if not each.feasible)
+    )
+    scores = score_bars(summary.top)
+    return {
+        "summary": summary,
+        "stages": filter_stages(summary, view.scheduler.profile_named(profile), rejected),
+        "scores": scores,
+        "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
+        **_verdict_table(view, verdicts, own_node, {each.node for each in decision.nearest}),
+    }
+
+
+def _verdict_table(
+    view: ClusterPage, verdicts: dict[str, NodeVerdict], own_node: str | None, nearest: set[str]
+) -> Context:
     """Its own node first, then the best, then those nearest to fitting."""
-    part, nearest = view.asked("node").lower(), {each["node"] for each in diagnosis["nearest"]}
-    verdicts: list[tuple[str, Json]] = [each for each in diagnosis["nodes"].items() if part in each[0]]
-    verdicts.sort(key=lambda each: (each[0] != own_node, -each[1].get("total", -1), each[0] not in nearest))
-    page = view.paged(verdicts, size=_NODES_SHOWN)
-    plugins = sorted({name for _, entry in page for name, score in entry.get("scores", {}).items() if score})
-    rows = [(node, entry, [entry.get("scores", {}).get(name) for name in plugins]) for node, entry in page]
+
+    def rank(node: str) -> tuple[bool, bool, int, bool]:
+        verdict = verdicts[node]
+        return node != own_node, not verdict.feasible, -(verdict.total or 0), node not in nearest
+
+    part = view.asked("node").lower()
+    page = view.paged(sorted((node for node in verdicts if part in node), key=rank), size=_NODES_SHOWN)
+    scores = {node: verdicts[node].scores or {} for node in page}
+    plugins = sorted({name for each in scores.values() for name, score in each.items() if score})
+    rows = [(node, verdicts[node], [scores[node].get(name) for name in plugins]) for node in page]
     return {"table": page, "plugins": plugins, "rows": rows, "part": part}
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from api.cli.placement_text import brief, cause_lines, fix_lines, node_lines, preemption_lines
+from api.cli.placement_text import cause_lines, fix_lines, node_lines, preemption_lines
 from api.cli.text import columns, counted
+from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.planning.answer import Fix, PlacementReport, RolloutReport
 from scheduler_core.planning.what_if.result import WhatIfResult
 
@@ -50,7 +51,7 @@ def placement_row(placement: PlacementReport) -> Row:
     elif placement.devices and not placement.message:
         detail = f"GPU {', '.join(map(str, placement.devices))}"
     else:
-        detail = brief(placement.message)
+        detail = without_preemption(placement.message)
     return placement.pod, placement.outcome, placement.evicted_from or "-", placement.node or "-", detail
 
 
