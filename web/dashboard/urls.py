@@ -10,14 +10,12 @@ from web.dashboard.views import (
     live,
     nodes,
     overview,
-    placements,
     pods,
     preemptions,
     questions,
     queues,
     results,
     setup,
-    tokens,
     topology,
 )
 
@@ -27,8 +25,8 @@ _QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "reb
 app_name = "page"
 urlpatterns = [
     path("", overview.OverviewPage.as_view(), name="overview"),
-    path("placements/", placements.PlacementsPage.as_view(), name="placements"),
-    path("map.json", placements.MapDataView.as_view(), name="map-data"),
+    path("placements/", nodes.PlacementsPage.as_view(), name="placements"),
+    path("map.json", nodes.MapDataView.as_view(), name="map-data"),
     path("nodes/<path:name>/", nodes.NodePage.as_view(), name="node"),
     path("pods/<path:key>/", pods.PodPage.as_view(), name="pod"),
     path("queues/", queues.QueuesPage.as_view(), name="queues"),
@@ -54,5 +52,5 @@ urlpatterns = [
     path("setup/config/", setup.ConfigPage.as_view(), name="config"),
     path("setup/priority-classes/", setup.PriorityClassesPage.as_view(), name="priority-classes"),
     path("setup/links/", setup.LinksPage.as_view(), name="links"),
-    path("setup/tokens/", tokens.TokensPage.as_view(), name="tokens"),
+    path("setup/tokens/", setup.TokensPage.as_view(), name="tokens"),
 ]

@@ -37,7 +37,7 @@ class NetworkPicture:
         self._network = network
         self._joins = self._all_joins()
         self._point_of = self._folded(opened, picked)
-        self._points = list(dict.fromkeys(self._point_of.values()))
+        self._points = {point: number for number, point in enumerate(dict.fromkeys(self._point_of.values()))}
         self._edges: defaultdict[tuple[_Point, _Point], list[Link]] = defaultdict(list)
         for (one, other), link in self._joins:
             self._edges[self._ends(one, other)] += [link] if link else []
@@ -49,11 +49,8 @@ class NetworkPicture:
         leaves = self._arrange()
         top, is_round = max(point.level for point in self._points), leaves > _FLAT_LEAVES
         walk = path.vertices if path else []
-        route, on_route = (
-            {self._ends(*pair) for pair in pairwise(walk)},
-            {self._point_of[each] for each in walk},
-        )
-        number = {point: index for index, point in enumerate(self._points)}
+        route = {self._ends(*pair) for pair in pairwise(walk)}
+        on_route = {self._point_of[each] for each in walk}
         vertices = [
             {
                 "kind": point.kind,
@@ -66,7 +63,7 @@ class NetworkPicture:
             for point in self._points
         ]
         edges = [
-            {"ends": [number[end] for end in ends], "route": ends in route, **self._described(links)}
+            {"ends": [self._points[end] for end in ends], "route": ends in route, **self._described(links)}
             for ends, links in self._edges.items()
         ]
         return {"round": is_round, "vertices": vertices, "edges": edges}
@@ -104,7 +101,7 @@ class NetworkPicture:
         }
 
     def _ends(self, one: Vertex, other: Vertex) -> tuple[_Point, _Point]:
-        first, second = sorted((self._point_of[one], self._point_of[other]), key=id)
+        first, second = sorted((self._point_of[one], self._point_of[other]), key=self._points.__getitem__)
         return first, second
 
     def _arrange(self) -> int:

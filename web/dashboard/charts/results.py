@@ -38,6 +38,11 @@ def figures(result: QuestionResult, paged: Paged) -> Json:
     return {}
 
 
+def _mark(tone: str, text: str) -> Json:
+    """A label for a node of the map."""
+    return {"tone": tone, "text": text}
+
+
 @figures.register
 def _what_if(result: WhatIfResult, paged: Paged) -> Json:
     details, placements = result.details(), result.placements
@@ -72,11 +77,7 @@ def _moves_on_map(result: WhatIfResult, details: WhatIfDetails) -> Json:
         harm = [text.format(counts[node]) for text, counts in harms.items() if node in counts]
         count = details.arrivals.get(node, 0)
         text = ", ".join([f"+{count:,}", *harm] if count else harm)
-        marks[node] = (
-            {"tone": "warn", "text": text}
-            if harm
-            else {"tone": "good", "text": f"{text} pod{pluralize(count)}"}
-        )
+        marks[node] = _mark("warn", text) if harm else _mark("good", f"{text} pod{pluralize(count)}")
     arriving = [
         {"pod": each.pod, "node": each.node, "requests": details.requests[each.pod]}
         for each in result.placements
@@ -92,7 +93,7 @@ def _moves_on_map(result: WhatIfResult, details: WhatIfDetails) -> Json:
 
 @figures.register
 def _capacity(result: CapacityResult, paged: Paged) -> Json:
-    marks = {node: {"tone": "good", "text": f"+{count:,}"} for node, count in result.nodes.items()}
+    marks = {node: _mark("good", f"+{count:,}") for node, count in result.nodes.items()}
     return {"overlay": {"marks": marks, "dim": True}}
 
 
@@ -118,15 +119,13 @@ def _worst_harm(outage: Outage) -> Json | None:
         (outage.workloads_interrupted, "warn", "interrupts"),
         (outage.preempted, "warn", "preempts"),
     )
-    return next(({"tone": tone, "text": text} for applies, tone, text in marks if applies), None)
+    return next((_mark(tone, text) for applies, tone, text in marks if applies), None)
 
 
 @figures.register
 def _rebalance(result: RebalanceResult, paged: Paged) -> Json:
-    leaving, arriving = (
-        Counter(each.source for each in result.moves),
-        Counter(each.target for each in result.moves),
-    )
+    leaving = Counter(each.source for each in result.moves)
+    arriving = Counter(each.target for each in result.moves)
     band = result.bands[0] if result.bands else UtilizationBand("", {}, {})
     resources = list(dict.fromkeys(["cpu", "memory", *band.low]))
     loads = [

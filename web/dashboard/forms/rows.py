@@ -29,18 +29,6 @@ class RowForm(forms.Form):
             self.item = self.build(**self.cleaned_data)
 
 
-class RowFormSet(forms.BaseFormSet):  # type: ignore[type-arg]
-    """A formset whose forms each have their own data, and no prefix."""
-
-    def __init__(self, rows: list[Json], is_bound: bool) -> None:
-        counts = {"form-TOTAL_FORMS": len(rows), "form-INITIAL_FORMS": 0}
-        super().__init__(counts if is_bound else None, initial=None if is_bound else rows, auto_id="")
-        self.rows = rows
-
-    def get_form_kwargs(self, index: int | None) -> Json:
-        return {"prefix": None, "data": self.rows[index or 0] if self.is_bound else None}
-
-
 class RowsWidget(forms.Widget):
     names: list[str]
 
@@ -53,8 +41,8 @@ class BoundRows(forms.BoundField):
     field: "RowsField"
 
     @cached_property
-    def formset(self) -> Any:
-        return self.field.formset(self.value() or [{}], self.form.is_bound)
+    def rows(self) -> list[RowForm]:
+        return [self.field.row_form(each, self.form.is_bound) for each in self.value() or [{}]]
 
 
 class RowsField(OptionalField):
@@ -65,11 +53,16 @@ class RowsField(OptionalField):
 
     def __init__(self, label: str, row: type[RowForm]) -> None:
         super().__init__(label)
-        self.formset: Any = forms.formset_factory(row, RowFormSet, extra=0)
-        self.widget.names = list(row.base_fields)
+        self._row, self.widget.names = row, list(row.base_fields)
+
+    def row_form(self, values: Json, is_bound: bool) -> RowForm:
+        data, initial = (values, None) if is_bound else (None, values)
+        return self._row(
+            data, initial=initial, auto_id="", empty_permitted=True, use_required_attribute=False
+        )
 
     def clean(self, value: Any) -> list[object]:
-        rows = self.formset(value, True)
+        rows = [self.row_form(each, is_bound=True) for each in value]
         if errors := [
             f"row {n}: {each._replace(source='')}"
             for n, row in enumerate(rows, 1)

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
-import msgspec
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
@@ -143,7 +142,3 @@ class ClusterPage(ClusterView):
             "can_edit_objects": can_change and not self.cluster.live,
             "form": self.request.POST,
         }
-
-
-def json_response(data: object) -> HttpResponse:
-    return HttpResponse(msgspec.json.encode(data), content_type="application/json")

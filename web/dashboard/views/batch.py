@@ -1,7 +1,8 @@
 """Gangs, queues and GPUs, each drawn to scale."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from api.filters import GpuNodeFilterSet
@@ -36,27 +37,28 @@ class Bar(NamedTuple):
     mark: float | None = None
 
 
-class GpuModelRow(NamedTuple):
-    name: str
-    nodes: int
-    devices: int
-    idle: int
-    allocated: float
-    unusable: float
-    bar: Bar
-
-
 def bar(
     scale: float, parts: Iterable[tuple[str, float]], mark: float | None = None, titles: Sequence[str] = ()
 ) -> Bar:
     unit, x, slices = 100 / (scale or 1), 0.0, []
-    for index, (kind, amount) in enumerate(parts):
+    for (kind, amount), title in zip(parts, titles or repeat(""), strict=False):
         if amount > 0:
-            slices.append(
-                BarSlice(kind, round(x, 2), round(amount * unit, 2), titles[index] if titles else "")
-            )
+            slices.append(BarSlice(kind, round(x, 2), round(amount * unit, 2), title))
             x += amount * unit
     return Bar(slices, None if mark is None else round(mark * unit, 2))
+
+
+class GpuModelRow:
+    """The sums over the nodes with one model of GPU."""
+
+    def __init__(self, name: str, nodes: list[NodeGpus], scale: int) -> None:
+        self.name, self.nodes = name, len(nodes)
+        self.devices = sum(len(node.devices) for node in nodes)
+        self.idle = sum(not device.holders for node in nodes for device in node.devices)
+        self.allocated = sum(node.allocated for node in nodes)
+        self.unusable = sum(node.unusable for node in nodes)
+        usable = self.devices - self.allocated - self.unusable
+        self.bar = bar(scale, [("used", self.allocated), ("unusable", self.unusable), ("open", usable)])
 
 
 class BatchPage(ClusterPage):
@@ -78,9 +80,15 @@ class BatchPage(ClusterPage):
             "gang_page": gang_page,
             "gangs": [(gang, _progress(gang)) for gang in gang_page],
             "fair_page": fair_page,
-            "fair_queues": _fair_rows(fair_page, batch.fair_queues),
+            "fair_queues": [
+                (queue, [(each, _share_bar(each, batch.fair_queues)) for each in queue.resources])
+                for queue in fair_page
+            ],
             "quota_page": quota_page,
-            "quota_queues": _quota_rows(quota_page, batch.quota_queues),
+            "quota_queues": [
+                (queue, [(each, _quota_bar(each, batch.quota_queues)) for each in queue.lines])
+                for queue in quota_page
+            ],
             "unqueued": batch.unqueued,
             "jobs_in_line": sum(len(queue.waiting) for queue in batch.quota_queues) + len(batch.unqueued),
             "gpus": gpus,
@@ -95,63 +103,32 @@ def _progress(gang: GangStatus) -> Bar:
     return bar(scale, [("used", gang.started), ("wanted", gang.pending)], gang.minimum)
 
 
-def _largest(sizes: Iterable[tuple[Hashable, int]]) -> dict[Hashable, int]:
-    """Bars of one resource share a scale, so that queues can be compared."""
-    scales: dict[Hashable, int] = {}
-    for key, size in sizes:
-        scales[key] = max(scales.get(key, 0), size)
-    return scales
-
-
 def _use(used: int, own: int) -> list[tuple[str, float]]:
     return [("used", min(used, own)), ("borrowed", used - own)]
 
 
-def _fair_rows(
-    shown: Iterable[FairQueue], queues: list[FairQueue]
-) -> list[tuple[FairQueue, list[tuple[ResourceShare, Bar]]]]:
-    shares = (each for queue in queues for each in queue.resources)
-    scales = _largest((each.resource, max(each.allocated, each.demand, each.deserved)) for each in shares)
-
-    def drawn(share: ResourceShare) -> Bar:
-        parts = [*_use(share.allocated, share.deserved), ("wanted", share.demand - share.allocated)]
-        return bar(scales[share.resource], parts, share.deserved)
-
-    return [(queue, [(each, drawn(each)) for each in queue.resources]) for queue in shown]
+def _share_bar(share: ResourceShare, queues: list[FairQueue]) -> Bar:
+    """Bars of one resource share a scale, so that queues can be compared."""
+    alike = (each for queue in queues for each in queue.resources if each.resource == share.resource)
+    scale = max(max(each.allocated, each.demand, each.deserved) for each in alike)
+    parts = [*_use(share.allocated, share.deserved), ("wanted", share.demand - share.allocated)]
+    return bar(scale, parts, share.deserved)
 
 
-def _quota_rows(
-    shown: Iterable[QuotaQueue], queues: list[QuotaQueue]
-) -> list[tuple[QuotaQueue, list[tuple[QuotaLine, Bar]]]]:
+def _quota_bar(line: QuotaLine, queues: list[QuotaQueue]) -> Bar:
     lines = (each for queue in queues for each in queue.lines)
-    scales = _largest(
-        ((each.flavor, each.resource), max(each.nominal, each.used + each.available)) for each in lines
-    )
-
-    def drawn(line: QuotaLine) -> Bar:
-        parts = [*_use(line.used, line.nominal), ("open", line.available)]
-        return bar(scales[line.flavor, line.resource], parts, line.nominal)
-
-    return [(queue, [(each, drawn(each)) for each in queue.lines]) for queue in shown]
+    alike = (each for each in lines if (each.flavor, each.resource) == (line.flavor, line.resource))
+    scale = max(max(each.nominal, each.used + each.available) for each in alike)
+    return bar(scale, [*_use(line.used, line.nominal), ("open", line.available)], line.nominal)
 
 
 def _models(nodes: list[NodeGpus]) -> list[GpuModelRow]:
     by_model = defaultdict(list)
     for node in nodes:
         by_model[node.model].append(node)
-    sizes = {name: sum(len(node.devices) for node in group) for name, group in by_model.items()}
-    models = []
-    for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
-        group = by_model[name]
-        allocated, unusable = sum(node.allocated for node in group), sum(node.unusable for node in group)
-        idle = sum(not device.holders for node in group for device in node.devices)
-        parts = [("used", allocated), ("unusable", unusable), ("open", sizes[name] - allocated - unusable)]
-        models.append(
-            GpuModelRow(
-                name, len(group), sizes[name], idle, allocated, unusable, bar(max(sizes.values()), parts)
-            )
-        )
-    return models
+    scale = max((sum(len(node.devices) for node in group) for group in by_model.values()), default=0)
+    rows = (GpuModelRow(name, group, scale) for name, group in by_model.items())
+    return sorted(rows, key=lambda row: (-row.devices, row.name))
 
 
 def _shares(device: GpuDevice) -> Bar:

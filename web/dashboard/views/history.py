@@ -16,7 +16,7 @@ from tasks import clusters
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
 from web.dashboard.views.base import ClusterPage, Context
-from web.dashboard.views.placements import MapDataView
+from web.dashboard.views.nodes import MapDataView
 
 _CHANGES_SHOWN = 12
 

@@ -35,11 +35,9 @@ class QueuesPage(ClusterPage):
         depths = dict(self.cluster.queue_entries.values_list("queue").annotate(Count("id")).order_by())
         only = self.asked("queue") if self.asked("queue") in MEANINGS else ""
         size = PAGE_SIZE if only else _ROWS_SIDE_BY_SIDE
+        pages = {name: self._page(name, size) for name in ([only] if only else MEANINGS)}
         queues = [
-            QueueTable(
-                name, meaning, depths.get(name, 0), self._page(name, size) if only in ("", name) else None
-            )
-            for name, meaning in MEANINGS.items()
+            QueueTable(name, text, depths.get(name, 0), pages.get(name)) for name, text in MEANINGS.items()
         ]
         listed = sorted((each for each in queues if each.page is not None), key=lambda each: not each.page)
         return {

@@ -1,5 +1,6 @@
-"""Set-up: importing a dump, and editing the scheduler config, priority classes and links."""
+"""Set-up: importing a dump, and editing the scheduler config, priority classes, links and tokens."""
 
+from datetime import timedelta
 from typing import Any
 
 import yaml
@@ -7,8 +8,12 @@ from django.conf import settings
 from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
+from django.utils import timezone
 
 from api import changes
+from api.accounts import credentials
+from api.accounts.models import Token, User
+from api.permissions import Action, allows
 from api.problems import invalid
 from scheduler_core.framework.profile import Profile
 from scheduler_core.manifests import read_document
@@ -19,6 +24,9 @@ from scheduler_core.store.models import rows_of
 from tasks import clusters, schedulers
 from web.dashboard.dump import dump_command
 from web.dashboard.views.base import ClusterPage, Context
+
+_LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedelta(days=365), "never": None}
+_MAX_TOKEN_NAME = 100
 
 
 class SetupPage(ClusterPage):
@@ -60,15 +68,13 @@ class ConfigPage(SetupPage):
         config = self.cluster.config
         scheduler, fault = schedulers.from_stored(config, self.cluster.seed)
         with scheduler:
-            return {
-                "text": self.request.POST.get(
-                    "config", yaml.safe_dump(config, sort_keys=False) if config else ""
-                ),
-                "warnings": [fault] if fault else scheduler.notes,
-                "profiles": []
-                if fault
-                else [(each, _score_weights(each)) for each in scheduler.profiles.values()],
-            }
+            profiles = [(each, _score_weights(each)) for each in scheduler.profiles.values()]
+        stored = yaml.safe_dump(config, sort_keys=False) if config else ""
+        return {
+            "text": self.request.POST.get("config", stored),
+            "warnings": [fault] if fault else scheduler.notes,
+            "profiles": [] if fault else profiles,
+        }
 
     def act(self) -> HttpResponse:
         if self.posted("action") == "reset":
@@ -113,9 +119,8 @@ class ObjectsPage(SetupPage):
         elif action == "change":
             applied = changes.patch(self.cluster, ref, self.fields())
         else:
-            _, applied = changes.create(
-                self.cluster, ref.kind, {"metadata": {"name": ref.key}} | self.fields()
-            )
+            manifest = {"metadata": {"name": ref.key}} | self.fields()
+            _, applied = changes.create(self.cluster, ref.kind, manifest)
         verb = {"delete": "deleted", "change": "saved"}.get(action, "added")
         return self.done(f"{ref} is {verb}.", applied.warnings, self.request.path)
 
@@ -159,3 +164,38 @@ def _end(field: str, text: str) -> dict[str, str]:
     if kind == "label" and equals:
         return {"label": label, "value": value}
     raise invalid(field, "write an end as node/NAME, switch/NAME or label/KEY=VALUE")
+
+
+class TokensPage(SetupPage):
+    """API tokens belong to the service, so every cluster's set-up shows the same."""
+
+    template = "web/pages/setup_tokens.html"
+    needs = Action.ADMINISTER
+
+    def context(self) -> Context:
+        if not allows(self.request.user, self.needs):
+            return {}
+        return {
+            "is_admin": True,
+            "tokens": self.paged(credentials.usable_tokens().select_related("user").order_by("-id")),
+            "users": User.objects.filter(is_active=True).order_by("username"),
+            "lifetimes": _LIFETIMES,
+        }
+
+    def act(self) -> HttpResponse:
+        if number := self.posted("revoke"):
+            if not (number.isascii() and number.isdigit() and len(number) < 19):
+                raise invalid("revoke", "expected a token's number")
+            credentials.revoke(Token.objects.filter(pk=number))
+            return self.done("The token is revoked, and the sessions that it started have ended.")
+        name, days = self.posted("name"), self.posted("days")
+        if not 0 < len(name) <= _MAX_TOKEN_NAME:
+            raise invalid("name", f"give it a name of up to {_MAX_TOKEN_NAME} characters")
+        if days not in _LIFETIMES:
+            raise invalid("days", f"expected one of {', '.join(_LIFETIMES)}")
+        if (user := User.objects.filter(username=self.posted("user"), is_active=True).first()) is None:
+            raise invalid("user", "there is no such active user")
+        lifetime = _LIFETIMES[days]
+        _, secret = credentials.issue_token(user, name, timezone.now() + lifetime if lifetime else None)
+        # Shown in this reply and not after a redirect, which would put the secret in the session's row.
+        return self.show(secret=secret, form={})

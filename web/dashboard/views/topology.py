@@ -5,8 +5,6 @@ from heapq import nlargest
 from api.inspection import StoredCluster
 from scheduler_core.inspection.spread import Distribution, distributions
 from scheduler_core.inspection.workloads import created_at
-from scheduler_core.network import Network
-from scheduler_core.network.elements import NetworkPath
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from web.dashboard.charts import node_map
 from web.dashboard.charts.network_picture import NetworkPicture
@@ -41,7 +39,7 @@ class TopologyPage(ClusterPage):
             "unknown": [name for name in ends if name and name not in known],
             "has_both": len(known) == 2,
             "path": path,
-            "hops": _hops(network, path),
+            "hops": [network.usage(link.name) for link in path.links] if path else [],
             "node_names": table.names[:_SUGGESTED],
             "busiest": nlargest(_LINKS_SHOWN, busy, key=lambda usage: usage.utilisation),
             "broken": network.broken_rules(),
@@ -72,7 +70,3 @@ def _drawn(distribution: Distribution) -> tuple[Distribution, list[tuple[str, in
         domains.sort(key=lambda each: -each[1])
         domains = domains[: _DOMAINS_SHOWN - 2] + domains[-2:]
     return distribution, domains, max(count for _, count in domains)
-
-
-def _hops(network: Network, path: NetworkPath | None) -> list[object]:
-    return [network.usage(link.name) for link in path.links] if path else []
