@@ -4,13 +4,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Self
+from itertools import islice
+from typing import Any, Self, TypeVar
 
 from scheduler_core.engine import Scheduler, make_scheduler
-from scheduler_core.planning.question import Progress, QuestionRequest, unwatched
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.objects.meta import KubeObject
+from scheduler_core.planning.question import Progress, QuestionRequest, refusal, unwatched
 from scheduler_core.state import ClusterState
 
 SchedulerFactory = Callable[[Mapping[str, Any] | None], Scheduler]
+T = TypeVar("T", bound=KubeObject)
+
+_MAX_COMPARED = 5000
 
 
 @dataclass(frozen=True)
@@ -52,3 +58,13 @@ def open_context(
         yield QuestionContext(
             state, scheduler, make_scheduler=lambda other: build(config if other is None else other), **fields
         )
+
+
+def existing(state: ClusterState, kind: type[T], key: str, field: str) -> T:
+    """The object that a request names in `field`. Raises InputError if the cluster does not have it."""
+    found = state.get(kind, key)
+    if found is None:
+        meant = nearest(key, (each.key for each in islice(state.catalog.all(kind), _MAX_COMPARED)))
+        hint = f"; did you mean {meant}?" if meant else ""
+        raise refusal(field, f"the cluster has no {kind.kind} {key[:320]}{hint}")
+    return found

@@ -8,7 +8,7 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Input, some
-from scheduler_core.planning.scenarios import Scenario
+from scheduler_core.planning.scenarios.model import Scenario
 
 ScenarioField = Annotated[
     Scenario | None,

@@ -17,7 +17,7 @@ from scheduler_core.planning.capacity.question import CapacityRequest
 from scheduler_core.planning.compare.question import CompareRequest
 from scheduler_core.planning.node_plan.question import NodePlanRequest
 from scheduler_core.planning.question import read_request
-from scheduler_core.planning.scenarios import parse_scenario
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.controllers.sandbox import workload
 from tests.support.asking import answer, profile
 from tests.support.builders import deployment, node, pod, pod_spec, resource, spread

@@ -9,7 +9,8 @@ import pytest
 from api import allowance
 from scheduler_core.manifests import read_bytes, reader
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.scenarios import applying, parse_scenario
+from scheduler_core.planning.scenarios import applying
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.controllers.sandbox import workload
 from tests.support.asking import answer, profile
 from tests.support.builders import ZONE, deployment, listing, node, pod, resource

@@ -5,7 +5,7 @@ import pytest
 
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
-from scheduler_core.planning.scenarios import parse_scenario
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.planning.clusters import asked, daemon_set, random_cluster, running, workload
 from tests.support.asking import answer, disabled, profile
 from tests.support.builders import (

@@ -9,7 +9,8 @@ from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning import registry
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.outages.question import QUESTION, OutagesRequest
-from scheduler_core.planning.scenarios import apply_scenario, recover
+from scheduler_core.planning.scenarios import recover
+from scheduler_core.planning.scenarios.applying import apply_scenario
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 from tests.planning.clusters import asked, budget, link, random_cluster, running

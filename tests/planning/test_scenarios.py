@@ -6,7 +6,8 @@ from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.storage import CSINode
 from scheduler_core.planning.question import encode
-from scheduler_core.planning.scenarios import apply_scenario, parse_scenario
+from scheduler_core.planning.scenarios.applying import apply_scenario
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.planning.clusters import budget, daemon_set, link, running, workload
 from tests.support.asking import NOW, answer
 from tests.support.builders import (

@@ -4,7 +4,7 @@ import json
 
 import jsonpatch
 
-from scheduler_core.planning.scenarios import parse_scenario
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.oracle.cases import key_of
 from tests.support.asking import answer, state_of
 

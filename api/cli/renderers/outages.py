@@ -7,8 +7,7 @@ import click
 from api.cli.question_command import QuestionCommand
 from api.cli.text import columns, counted
 from scheduler_core.inspection.causes import without_preemption
-from scheduler_core.planning.outages.damage import Outage
-from scheduler_core.planning.outages.question import QUESTION, OutagesResult
+from scheduler_core.planning.outages.question import QUESTION, Outage, OutagesResult
 from scheduler_core.planning.question import some
 
 _DETAILED = 3

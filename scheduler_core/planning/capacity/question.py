@@ -23,7 +23,7 @@ from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note
-from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.context import QuestionContext, existing
 from scheduler_core.planning.inputs import ScenarioField, object_names
 from scheduler_core.planning.question import (
     Input,
@@ -41,7 +41,6 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import prepared
-from scheduler_core.planning.scenarios.lookup import existing
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import admit
 from scheduler_core.state import ClusterState

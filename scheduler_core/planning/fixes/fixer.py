@@ -1,29 +1,213 @@
-"""Adds suggested fixes to each pod that could not be scheduled."""
+"""Adds suggested fixes to each pod that could not be scheduled.
 
-from collections.abc import Hashable
+Each fix is proven the way that its user will: patch the manifest, add the scenario, and ask again.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from jsonpatch import JsonPatchException
+from jsonpointer import JsonPointerException
 
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import Workload
-from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.objects.workloads import DaemonSet, Workload
+from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes.model import EditKind, Edits, disruption, steps_of
-from scheduler_core.planning.fixes.proof import FixProver, ProvenFix, Replay, WhatIfReplay
+from scheduler_core.planning.fixes.edits import (
+    EditKind,
+    Edits,
+    EditTrials,
+    disruption,
+    kinds_of,
+    rewritten,
+    steps_of,
+)
+from scheduler_core.planning.fixes.patches import PodSource, PodSourceIndex, difference
 from scheduler_core.planning.fixes.room import counterparts, more_nodes
 from scheduler_core.planning.fixes.search import FixSearch
-from scheduler_core.planning.fixes.subjects import PodSource, PodSourceIndex
-from scheduler_core.planning.fixes.trials import EditTrials
-from scheduler_core.planning.question import some
-from scheduler_core.planning.scenarios import Scenario
+from scheduler_core.planning.question import Manifest, OneManifest, some, to_json
+from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
+Replay = Callable[[Bundle | None, Scenario | None], list[PlacementReport]]
+"""Asks the question again, on the untouched cluster, with these manifests and this scenario."""
+
+_KEPT_OF_NAME = 52
+"""How much of a workload's name its pods' names are sure to begin with."""
 _MAX_SEARCHES = 500
 _MAX_EFFORT = 100_000
 """Placements made in replays, each of which asks the whole question again."""
+
+
+@dataclass
+class WhatIfReplay:
+    """The original what-if, which can be asked again with a fix applied."""
+
+    bundle: Bundle | None
+    scenario: Scenario | None
+    each: bool
+    replay: Replay
+    effort: int = 0
+    """How many placements the replays have made."""
+
+    def again(self, subject: PodSource, patch: Patch, steps: tuple[Step, ...]) -> list[PlacementReport]:
+        source, position = subject.source, subject.position
+        objects = list(self.bundle.objects) if self.bundle else []
+        steps = self.steps + steps
+        if patch and source and position is None:
+            steps = (Step(apply=OneManifest.of(subject.patched(source, patch))), *steps)
+        elif patch and source and position is not None:
+            objects[position] = subject.patched(source, patch)
+        if self.each:
+            objects = [each for at, each in enumerate(objects) if at == position or not _is_only_tried(each)]
+        placements = self.replay(self.bundle and Bundle(objects), Scenario(steps) if steps else None)
+        self.effort += len(placements)
+        return placements
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.scenario.changes if self.scenario else ()
+
+
+class ProvenFix(NamedTuple):
+    """A fix that worked when the what-if was asked again."""
+
+    fix: Fix
+    edits: Edits
+    helped: int
+    """How many of the unscheduled pods it places."""
+    nodes: list[str]
+    """Where they go."""
+
+
+class FixProver:
+    """Proves fixes for one pod, or for all the replicas of a workload that do not fit."""
+
+    def __init__(
+        self,
+        question: WhatIfReplay,
+        subject: PodSource,
+        given: Manifest,
+        unscheduled: list[PlacementReport],
+        first: list[PlacementReport],
+    ) -> None:
+        """`first` is the whole of the first answer."""
+        self._question = question
+        self._subject = subject
+        self._given = given
+        self._unscheduled = unscheduled
+        keys = {each.pod for each in unscheduled}
+        self._others = {each.pod for each in first if each.outcome != "scheduled"} - keys
+        """The question's other pods that are not scheduled."""
+        self._first_replicas = list(filter(self._is_own, first))
+
+    def prove(self, edits: Edits) -> ProvenFix | None:
+        if EditKind.NODES in kinds_of(edits):
+            return self._with_fewest_nodes(edits)
+        together = isinstance(self._subject.source, Workload) and not self._question.each
+        if together and kinds_of(edits) == {EditKind.REQUESTS} and len(self._first_replicas) > 1:
+            return self._with_largest_requests(edits)
+        return self._once(edits)
+
+    def _with_fewest_nodes(self, edits: Edits) -> ProvenFix | None:
+        """Pods ahead in the queue take new nodes too, so it may take one for every unscheduled pod."""
+        attempt = self._dial(edits, EditKind.NODES)
+        most, number = len(self._unscheduled) + len(self._others), 1
+        if self._question.each:
+            return attempt(1)
+        while number < most and not self._is_whole(attempt(number)):
+            number = min(2 * number, most)
+        best = _helped(attempt(number))
+        numbers = range(number // 2 + 1 if self._is_whole(attempt(number)) else 1, number + 1)
+        return (
+            attempt(numbers[bisect_left(numbers, best, key=lambda each: _helped(attempt(each)))])
+            if best
+            else None
+        )
+
+    def _with_largest_requests(self, edits: Edits) -> ProvenFix | None:
+        """Every replica shrinks, which leaves more than the last one's turn suggested."""
+        attempt = self._dial(edits, EditKind.REQUESTS)
+        amounts = range(1, edits[0].amount)
+        too_large = bisect_left(amounts, True, key=lambda each: not self._is_whole(attempt(each)))
+        return attempt(amounts[too_large - 1]) if too_large else self._once(edits)
+
+    def _dial(self, edits: Edits, kind: EditKind) -> Callable[[int], ProvenFix | None]:
+        return cache(
+            lambda amount: self._once(
+                tuple(each.resized(amount) if each.resized and each.kind is kind else each for each in edits)
+            )
+        )
+
+    def _is_whole(self, proven: ProvenFix | None) -> bool:
+        return _helped(proven) == len(self._unscheduled)
+
+    def _once(self, edits: Edits) -> ProvenFix | None:
+        source, steps = self._subject.source, steps_of(edits)
+        if source is None and any(each.rewrite for each in edits):
+            return None
+        if isinstance(source, DaemonSet) and EditKind.NODES in kinds_of(edits):
+            return None
+        try:
+            patch = difference(self._given, rewritten(self._given, edits))
+            placements = self._question.again(self._subject, patch, steps)
+        except (InputError, JsonPatchException, JsonPointerException):
+            return None
+        outcome = "preempts" if EditKind.PRIORITY in kinds_of(edits) else "scheduled"
+        own = [each for each in placements if self._is_own(each)]
+        failures = sum(each.outcome not in ("scheduled", outcome) for each in own)
+        if not own or (helped := len(self._unscheduled) - failures) <= 0:
+            return None
+        victims = tuple(victim for each in own for victim in each.victims) if outcome == "preempts" else ()
+        pushed_out = [each.pod for each in placements if not each.node and not self._is_own(each)]
+        fix = Fix(
+            self._summary(edits, victims, helped, [each for each in pushed_out if each not in self._others]),
+            [kind.name.lower() for kind in sorted(kinds_of(edits))],
+            "preempts" if victims else "scheduled",
+            own[0].node if len(own) == 1 else None,
+            victims,
+            patch or None,
+            to_json(Scenario(self._question.steps + steps)) if steps else None,
+            TemplatePatch(str(source.ref), self._subject.own_patch(patch))
+            if patch and isinstance(source, Workload)
+            else None,
+        )
+        return ProvenFix(fix, edits, helped, [each.node for each in own if each.node])
+
+    def _is_own(self, placement: PlacementReport) -> bool:
+        source = self._subject.source
+        if isinstance(source, Workload):
+            # A new template gives the replicas new names.
+            prefix = f"{source.namespace}/{f'{source.name}-'[:_KEPT_OF_NAME]}"
+            return placement.pod.startswith(prefix) and placement.pod not in self._others
+        return placement.pod == self._unscheduled[0].pod
+
+    def _summary(self, edits: Edits, victims: tuple[str, ...], helped: int, pushed_out: list[str]) -> str:
+        text = ", and ".join(each.summary for each in edits)
+        if victims:
+            text += f", which preempts {some(victims)}"
+        if helped < len(self._unscheduled):
+            text += f"; this places {helped:,} of the {len(self._unscheduled):,} replicas that do not fit"
+        if pushed_out:
+            text += f"; {some(pushed_out)} would then not fit"
+        return text[0].upper() + text[1:]
+
+
+def _helped(proven: ProvenFix | None) -> int:
+    return proven.helped if proven else 0
+
+
+def _is_only_tried(obj: object) -> bool:
+    """Whether leaving it out changes nothing for another pod that is tried alone."""
+    return isinstance(obj, Pod) and obj.pending and not obj.status.nominated_node_name
 
 
 @dataclass

@@ -1,33 +1,96 @@
-"""JSON Patches that hold on the author's own manifest, of which only the typed part is known here.
+"""The manifest that a pod comes from, and JSON Patches for it.
 
-The typed form leaves out defaults and unread fields. So a patch goes as deep as it can, never moves or
-copies, and sets an absent member with `add`, which also overwrites an explicit default or a null.
+A patch must hold on the author's own manifest, but the typed form leaves out defaults and unread fields.
+So a patch goes as deep as it can, never moves or copies, and sets an absent member with `add`, which also
+overwrites an explicit default or a null.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import jsonpatch
 import msgspec
 from jsonpointer import JsonPointer
+from msgspec.structs import replace
 
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.kinds import to_manifest
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, StatefulSet, Workload
 from scheduler_core.planning.answer import Patch
 from scheduler_core.planning.question import Manifest
 
 _Path = tuple[str | int, ...]
 
 
+@dataclass
+class PodSource:
+    """The manifest that a pod comes from: its own, or its workload's."""
+
+    source: Pod | Workload | None
+    """None for a pod that a scenario made from nothing, which only changes to the cluster can help."""
+    position: int | None = None
+    """The source's place among the question's objects. None if it is the cluster's own."""
+
+    def given(self, pod: Pod) -> Manifest:
+        """The pod before admission."""
+        source = self.source
+        if not isinstance(source, Workload):
+            return editable(source or pod)
+        spec = source.template.spec
+        if isinstance(source, StatefulSet):
+            own = {each.name for each in spec.volumes}
+            spec = replace(
+                spec, volumes=spec.volumes + tuple(v for v in pod.spec.volumes if v.name not in own)
+            )
+        written = source.template.metadata
+        metadata = ObjectMeta(pod.name, "", pod.namespace, "", written.labels, written.annotations)
+        return editable(Pod(metadata, spec))
+
+    def own_patch(self, patch: Patch) -> Patch:
+        """A patch on the pod as one on its source."""
+        if not isinstance(self.source, Workload):
+            return patch
+        root = "/spec/jobTemplate/spec/template" if isinstance(self.source, CronJob) else "/spec/template"
+        return [each | {"path": root + each["path"]} for each in patch]
+
+    def patched(self, source: KubeObject, patch: Patch) -> KubeObject:
+        """Read and validated anew. Raises InputError or JsonPatchException."""
+        manifest: dict[str, Any] = jsonpatch.apply_patch(editable(source), self.own_patch(patch))
+        manifest["metadata"].get("annotations", {}).pop(TEMPLATE_HASH, None)
+        return read_manifests([manifest], "").objects[0]
+
+
+class PodSourceIndex:
+    """Finds which of a question's manifests a pod comes from."""
+
+    def __init__(self, objects: list[KubeObject]) -> None:
+        self._objects = objects
+        self._positions = {each.ref: position for position, each in enumerate(objects)}
+        self._unnamed = {
+            (each.namespace, each.metadata.generate_name): position
+            for position, each in enumerate(objects)
+            if isinstance(each, Pod) and not each.name
+        }
+
+    def asked(self, txn: CatalogTransaction, pod: Pod) -> PodSource | None:
+        """The pod's own manifest in the question, or that of the workload that it comes from."""
+        lineage: list[KubeObject] = [pod]
+        while len(lineage) < 3 and (owner := txn.controller_of(lineage[-1])):
+            lineage.append(owner)
+        positions = [self._positions.get(each.ref) for each in lineage]
+        for position in (*positions, self._unnamed.get((pod.namespace, pod.metadata.generate_name))):
+            if position is not None and isinstance(source := self._objects[position], Pod | Workload):
+                return PodSource(source, position)
+        return None
+
+
 def editable(obj: KubeObject) -> Manifest:
     """The manifest with lists for tuples, sharing nothing with the object."""
     manifest: Manifest = msgspec.json.decode(msgspec.json.encode(to_manifest(obj)))
-    return manifest
-
-
-def dig(manifest: Manifest, *keys: str) -> Manifest:
-    """The mapping under these keys, made if it is absent."""
-    for key in keys:
-        manifest = manifest.setdefault(key, {})
     return manifest
 
 

@@ -8,25 +8,31 @@ from itertools import chain, count, islice, product
 import numpy as np
 
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.planning.fixes import node_rules, pod_rules, room, storage
-from scheduler_core.planning.fixes.model import Edit, EditKind, Edits, disruption, kinds_of
-from scheduler_core.planning.fixes.requests import smaller_requests
-from scheduler_core.planning.fixes.trials import EditTrial, EditTrials
-from scheduler_core.planning.obstacles import FilterFailures
+from scheduler_core.planning.causes import FilterFailures
+from scheduler_core.planning.fixes import room, rules, storage
+from scheduler_core.planning.fixes.edits import (
+    Edit,
+    EditKind,
+    Edits,
+    EditTrial,
+    EditTrials,
+    disruption,
+    kinds_of,
+)
 from scheduler_core.state.arrays import Column
 
 EditFinder = Callable[[FilterFailures, Plugin, int], Iterator[Edits]]
 """The ways to lift one plugin's objection to one node, gentlest first."""
 
 _EDIT_FINDERS: dict[str, EditFinder] = {
-    "NodeResourcesFit": smaller_requests,
-    "TaintToleration": node_rules.tolerations,
-    "NodeUnschedulable": node_rules.uncordon,
-    "NodeAffinity": node_rules.wider_selector,
-    "PodTopologySpread": pod_rules.looser_spread,
-    "InterPodAffinity": pod_rules.preferred_affinity,
-    "NetworkTopology": pod_rules.preferred_nearness,
-    "NodePorts": pod_rules.no_host_port,
+    "NodeResourcesFit": room.smaller_requests,
+    "TaintToleration": rules.tolerations,
+    "NodeUnschedulable": rules.uncordon,
+    "NodeAffinity": rules.wider_selector,
+    "PodTopologySpread": rules.looser_spread,
+    "InterPodAffinity": rules.preferred_affinity,
+    "NetworkTopology": rules.preferred_nearness,
+    "NodePorts": rules.no_host_port,
     "VolumeBinding": storage.other_storage,
     "VolumeZone": storage.other_storage,
     "VolumeRestrictions": storage.other_storage,
@@ -152,7 +158,7 @@ class FixSearch:
 
 def _unblocking(trial: EditTrial, obstacles: FilterFailures) -> Edits:
     if obstacles.blanket and obstacles.blanket.plugin == "NodeAffinity":
-        return (node_rules.no_node_affinity(),)
+        return (rules.no_node_affinity(),)
     return storage.missing_storage(trial.state.catalog, trial.pod)
 
 

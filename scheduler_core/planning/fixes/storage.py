@@ -25,10 +25,10 @@ from scheduler_core.objects.storage import (
     StorageClass,
     VolumeNodeAffinity,
 )
-from scheduler_core.planning.fixes.model import Edit, EditKind, Edits
-from scheduler_core.planning.obstacles import FilterFailures
+from scheduler_core.planning.causes import FilterFailures
+from scheduler_core.planning.fixes.edits import Edit, EditKind, Edits
 from scheduler_core.planning.question import Manifest, OneManifest
-from scheduler_core.planning.scenarios import Step
+from scheduler_core.planning.scenarios.model import Step
 from scheduler_core.plugins.claims import claims_of, waits_for_consumer
 
 _ASSUMED_SIZE = Quantity("1Gi")

@@ -12,9 +12,15 @@ from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
-from scheduler_core.planning.node_plan.node_types import MAX_TYPES, CandidateNodeType, hardware, present_types
 from scheduler_core.planning.node_plan.search import Counts, NodeCountSearch, NodeOption
-from scheduler_core.planning.node_plan.trials import NodeTrial, NodeTrials
+from scheduler_core.planning.node_plan.trials import (
+    MAX_TYPES,
+    CandidateNodeType,
+    NodeTrial,
+    NodeTrials,
+    hardware,
+    present_types,
+)
 from scheduler_core.planning.question import (
     Input,
     Json,
@@ -30,8 +36,8 @@ from scheduler_core.planning.question import (
     within,
 )
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios import Scenario, Step, play
-from scheduler_core.planning.scenarios.model import MAX_NEW_NODES
+from scheduler_core.planning.scenarios import play
+from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state.nodes import NodeInfo

@@ -1,19 +1,255 @@
-"""The outages question."""
+"""The outages question: it plays each failure as a scenario, and counts what it costs."""
 
-from typing import Annotated
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
+from scheduler_core.controllers.budgets import covering
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.workloads import WorkloadIndex
+from scheduler_core.manifests.schema import nearest
+from scheduler_core.network import Link, Network, Vertex
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.links import TopologyLink
+from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.policy import PodDisruptionBudget
+from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.caveats import caveats, pending_note
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField
-from scheduler_core.planning.outages.damage import Outage, OutageAssessor
-from scheduler_core.planning.outages.domains import failure_domains
-from scheduler_core.planning.question import Input, QuestionRequest, QuestionResult, distinct, some
+from scheduler_core.planning.question import (
+    Input,
+    Progress,
+    QuestionRequest,
+    QuestionResult,
+    Result,
+    distinct,
+    refusal,
+    some,
+)
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios import prepared
+from scheduler_core.planning.scenarios import prepared, recover
+from scheduler_core.planning.scenarios.applying import apply_scenario
+from scheduler_core.planning.scenarios.model import Delete, Nodes, Scenario, Step
+from scheduler_core.planning.scenarios.result import ScenarioResult, follows_node
+from scheduler_core.planning.simulation import Simulation
+from scheduler_core.plugins.network_topology import network_of
+from scheduler_core.state import ClusterState
+
+NETWORK_PARTS = ("switch", "link")
+_STANDARD_LABELS = {"zone": (ZONE, BETA_ZONE), "region": (REGION, BETA_REGION)}
+_PODS_NAMED = 20
+
+
+class FailureDomain(NamedTuple):
+    """One thing that can fail, such as a zone or a switch, and the scenario in which it does."""
+
+    name: str
+    nodes: list[str]
+    """Those that become unreachable."""
+    scenario: Scenario
+
+
+def failure_domains(
+    state: ClusterState, scheduler: Scheduler, by: str, only: Sequence[str]
+) -> tuple[str | None, list[FailureDomain], list[str]]:
+    """The label that `by` stands for, if any; the domains in name order; and warnings."""
+    if not state.nodes.size:
+        raise refusal("", "the cluster has no nodes")
+    label, warnings = None, []
+    if by == "node":
+        domains = [FailureDomain(name, [name], _failure(Nodes(node=name))) for name in state.nodes.names]
+    elif by in NETWORK_PARTS:
+        network = network_of(state, scheduler)
+        domains = _by_network_part(network, by)
+        if network.source != "links":
+            warnings.append(
+                "the cluster has no TopologyLinks, so its network is assumed; an outage only cuts nodes off"
+            )
+    else:
+        label = _label_for(state, by)
+        domains, outside = _by_label(state, label)
+        if outside:
+            warnings.append(f"nodes without the label {label} never fail in this sweep: {some(outside)}")
+    names = {each.name for each in domains}
+    if unknown := [name for name in only if name not in names]:
+        raise refusal("only", f"there is no {by} {unknown[0][:320]}{_hint(unknown[0], names)}")
+    return label, [each for each in domains if not only or each.name in only], warnings
+
+
+def _failure(nodes: Nodes) -> Scenario:
+    return Scenario((Step(fail=nodes),))
+
+
+def _by_network_part(network: Network, by: str) -> list[FailureDomain]:
+    parts: list[Link | Vertex] = [*network.links] if by == "link" else []
+    parts += (each for each in network.vertices if each.kind == by)
+    if not parts:
+        raise refusal("by", f"the cluster's network has no {by}; TopologyLinks describe them")
+    domains = []
+    for part in sorted(parts, key=lambda each: each.name):
+        links = [part] if isinstance(part, Link) else network.links_at(part)
+        steps = [Step(delete=Delete(TopologyLink.kind, each.name)) for each in links if not each.assumed]
+        nodes = network.cut_off([part]).nodes
+        steps += [Step(fail=Nodes(nodes=tuple(nodes)))] if nodes else []
+        domains.append(FailureDomain(part.name, nodes, Scenario(tuple(steps))))
+    return domains
+
+
+def _label_for(state: ClusterState, by: str) -> str:
+    """Racks have no standard label, so `rack` stands for the commonest that ends in that word."""
+    keys = Counter(key for info in state.nodes.infos for key in info.node.metadata.labels)
+    alike = [key for key, _ in keys.most_common() if key.endswith((f"/{by}", f"-{by}", f".{by}"))]
+    for key in (*_STANDARD_LABELS.get(by, ()), by, *alike):
+        if key in keys:
+            return key
+    words = {"node", "rack", "zone", "region", *NETWORK_PARTS} - {by}
+    raise refusal("by", f"no node has a label for {by[:320]}{_hint(by, words | keys.keys())}")
+
+
+def _by_label(state: ClusterState, label: str) -> tuple[list[FailureDomain], list[str]]:
+    members: defaultdict[str | None, list[str]] = defaultdict(list)
+    for info in state.nodes.infos:
+        members[info.node.metadata.labels.get(label)].append(info.node.name)
+    values = sorted(value for value in members if value is not None)
+    return [
+        FailureDomain(each, members[each], _failure(Nodes(selector={label: each}))) for each in values
+    ], members[None]
+
+
+def _hint(word: str, known: set[str]) -> str:
+    return f"; did you mean {meant}?" if (meant := nearest(word, sorted(known))) else ""
+
+
+class BudgetShortfall(Result):
+    """A disruption budget with fewer healthy pods than it requires."""
+
+    budget: str
+    healthy: int
+    required: int
+
+
+class Outage(Result):
+    """The damage that one failure does."""
+
+    name: str
+    nodes: list[str]
+    displaced: int
+    """Pods that lose their place, by the failure or by preemption after it."""
+    preempted: int
+    stranded: int
+    """Those of them that run nowhere afterwards."""
+    stranded_pods: list[AffectedPod]
+    """The first few."""
+    budgets_broken: list[BudgetShortfall]
+    workloads_down: list[str]
+    rules_broken: int
+    """Network rules of placed pods that held before and no longer do."""
+    broken_rules: list[str]
+    """The first few."""
+    workloads_interrupted: list[str]
+    """Those that lose every replica at once, but come back."""
+    budgets_dipped: list[str]
+    """Those that are short until the replacements are ready."""
+    scenario: Scenario
+
+    @property
+    def harmful(self) -> bool:
+        return any(self.severity[:4])
+
+    @property
+    def severity(self) -> tuple[int, ...]:
+        lasting = (self.stranded, len(self.budgets_broken), len(self.workloads_down), self.rules_broken)
+        passing = (len(self.workloads_interrupted), len(self.budgets_dipped), self.preempted, self.displaced)
+        return lasting + passing
+
+
+class OutageAssessor:
+    """Plays failures one at a time, each on a fresh fork of the cluster."""
+
+    def __init__(self, context: QuestionContext) -> None:
+        self._context = context
+        self._state = context.state
+        self._scheduler = context.scheduler
+        self._workload_of = WorkloadIndex(self._state.catalog).name_of
+        self._replicas = self._workloads(self._state.catalog.all(Pod))
+        self.warnings: dict[str, None] = {}
+
+    def assess(self, domain: FailureDomain, progress: Progress) -> Outage:
+        context = self._context.fork(progress=progress)
+        fork = context.state
+        played = apply_scenario(fork, domain.scenario, now=context.now)
+        struck = [info.pod for name in domain.nodes for info in self._state.node_pods(name).pods]
+        dipped = self._short_budgets(fork, struck)
+        recover(Simulation(context, diagnose=False), played)
+        self.warnings |= dict.fromkeys(played.warnings)
+        stranded = _stranded(played)
+        displaced = {each.pod for each in played.placements if each.evicted_from} | stranded.keys()
+        casualties = [pod for key in stranded if (pod := self._state.get(Pod, key))]
+        broken = self._short_budgets(fork, struck + casualties) if dipped or casualties else {}
+        down = self._without_replicas(casualties)
+        rules = self._newly_broken(fork) if any(step.delete for step in domain.scenario.changes) else []
+        return Outage(
+            domain.name,
+            domain.nodes,
+            displaced=len(displaced),
+            preempted=sum(len(each.victims) for each in played.placements),
+            stranded=len(stranded),
+            stranded_pods=list(stranded.values())[:_PODS_NAMED],
+            budgets_broken=list(broken.values()),
+            workloads_down=down,
+            rules_broken=len(rules),
+            broken_rules=rules[:_PODS_NAMED],
+            workloads_interrupted=[each for each in self._without_replicas(struck) if each not in down],
+            budgets_dipped=[key for key in dipped if key not in broken],
+            scenario=domain.scenario,
+        )
+
+    @cached_property
+    def _broken_before(self) -> set[tuple[str, str, str]]:
+        return {
+            (each.pod, each.peer, each.rule)
+            for each in network_of(self._state, self._scheduler).broken_rules()
+        }
+
+    def _newly_broken(self, fork: ClusterState) -> list[str]:
+        broken = network_of(fork, self._scheduler).broken_rules()
+        return [
+            f"{each.pod}: {each.message}"
+            for each in broken
+            if (each.pod, each.peer, each.rule) not in self._broken_before
+        ]
+
+    def _workloads(self, pods: Iterable[Pod]) -> Counter[str]:
+        running = (pod for pod in pods if pod.spec.node_name and not (pod.finished or pod.terminating))
+        return Counter(filter(None, (self._workload_of(pod) for pod in running if not follows_node(pod))))
+
+    def _without_replicas(self, gone: list[Pod]) -> list[str]:
+        return sorted(name for name, count in self._workloads(gone).items() if count >= self._replicas[name])
+
+    def _short_budgets(self, fork: ClusterState, pods: list[Pod]) -> dict[str, BudgetShortfall]:
+        """Those over these pods that have fewer healthy pods than they require, and fewer than before."""
+        budgets = {each.key: each for pod in pods for each in covering(self._state.catalog, pod)}
+        short = {}
+        for key, before in sorted(budgets.items()):
+            after = (fork.get(PodDisruptionBudget, key) or before).status
+            had = before.status.current_healthy if before.status else 0
+            if after and after.current_healthy < min(after.desired_healthy, had):
+                short[key] = BudgetShortfall(key, after.current_healthy, after.desired_healthy)
+        return short
+
+
+def _stranded(played: ScenarioResult) -> dict[str, AffectedPod]:
+    unplaced = (
+        AffectedPod(each.pod, each.evicted_from, each.message)
+        for each in played.placements
+        if each.evicted_from and not each.node
+    )
+    return {each.pod: each for each in (*unplaced, *played.lost, *played.stuck)}
 
 
 class OutagesRequest(QuestionRequest):

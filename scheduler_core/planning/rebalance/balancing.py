@@ -10,13 +10,11 @@ from collections.abc import Hashable
 from scheduler_core.controllers.budgets import is_healthy
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
-from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
-from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
-from scheduler_core.planning.rebalance.side_effects import SideEffects, rises
-from scheduler_core.planning.rebalance.strategies import STRATEGIES
+from scheduler_core.planning.rebalance.strategies import STRATEGIES, SideEffects, rises
 from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, placed
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo

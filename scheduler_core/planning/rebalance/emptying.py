@@ -8,12 +8,11 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
-from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
 from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
-from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
-from scheduler_core.planning.rebalance.side_effects import SideEffects
+from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.strategies import SideEffects
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.state import ClusterState

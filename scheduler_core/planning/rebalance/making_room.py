@@ -7,12 +7,11 @@ import numpy as np
 
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.obstacles import FilterFailures
-from scheduler_core.planning.rebalance.limits import EvictionLimits
+from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
 from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
-from scheduler_core.planning.rebalance.protections import EvictionProtections, eviction_order
-from scheduler_core.planning.rebalance.side_effects import SideEffects
+from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.strategies import SideEffects
 from scheduler_core.state.pod_info import PodInfo
 
 _NODES_TRIED = 12

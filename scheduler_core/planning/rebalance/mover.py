@@ -10,7 +10,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.rebalance.plan import Move
-from scheduler_core.planning.scenarios.evictions import evictable
+from scheduler_core.planning.scenarios.applying import evictable
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 

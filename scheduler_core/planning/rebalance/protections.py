@@ -1,4 +1,4 @@
-"""The DefaultEvictor: which pods may not be evicted, and in what order the others go."""
+"""Which pods may not be evicted, in what order the others go, and how many of them may."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from scheduler_core.objects.policy import SYSTEM_PRIORITIES, PriorityClass
 from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.planning.question import refusal
 from scheduler_core.planning.rebalance.mover import Mover
-from scheduler_core.planning.rebalance.policy import EvictorArgs, parse_selector
+from scheduler_core.planning.rebalance.policy import DeschedulerPolicy, EvictorArgs, parse_selector
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.plugins.claims import claims_of
 from scheduler_core.state.pod_info import PodInfo
@@ -102,3 +102,32 @@ class EvictionProtections:
         if found := self._mover.original.get(PriorityClass, wanted.name):
             return min(found.value, _CRITICAL)
         raise refusal("priorityThreshold.name", f"the cluster has no PriorityClass {wanted.name[:253]}")
+
+
+class EvictionLimits:
+    """Counts evictions against a policy's limits."""
+
+    def __init__(self, policy: DeschedulerPolicy) -> None:
+        self._policy = policy
+        self._spent: Counter[tuple[str, str]] = Counter()
+
+    def objection(self, *pods: Pod) -> str | None:
+        """The cap that evicting these pods too would pass."""
+        more: Counter[tuple[str, str]] = Counter()
+        for pod in pods:
+            for scope, cap in self._caps(pod).items():
+                more[scope] += 1
+                if cap is not None and self._spent[scope] + more[scope] > cap:
+                    return f"{scope[0]} allows only {cap}"
+        return None
+
+    def spend(self, *pods: Pod) -> None:
+        self._spent.update(scope for pod in pods for scope in self._caps(pod))
+
+    def _caps(self, pod: Pod) -> dict[tuple[str, str], int | None]:
+        policy = self._policy
+        return {
+            ("maxNoOfPodsToEvictTotal", ""): policy.max_no_of_pods_to_evict_total,
+            ("maxNoOfPodsToEvictPerNode", pod.spec.node_name): policy.max_no_of_pods_to_evict_per_node,
+            ("maxNoOfPodsToEvictPerNamespace", pod.namespace): policy.max_no_of_pods_to_evict_per_namespace,
+        }

@@ -14,13 +14,12 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.caveats import about_unknown_profiles
-from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.context import QuestionContext, existing
 from scheduler_core.planning.inputs import object_names
 from scheduler_core.planning.question import Input, Json, Manifests, QuestionRequest, refusal, some, within
 from scheduler_core.planning.rebalance.applying import fingerprint
 from scheduler_core.planning.rebalance.balancing import Balancer
 from scheduler_core.planning.rebalance.emptying import NodeEmptier, emptiest_first
-from scheduler_core.planning.rebalance.limits import EvictionLimits
 from scheduler_core.planning.rebalance.making_room import moves_for
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import (
@@ -32,12 +31,11 @@ from scheduler_core.planning.rebalance.plan import (
     UnresolvedPod,
 )
 from scheduler_core.planning.rebalance.policy import parse_selector
-from scheduler_core.planning.rebalance.protections import EvictionProtections
+from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, ParsedPolicy, plain_policy, read_policy
-from scheduler_core.planning.rebalance.strategies.spreading import TopologySpreadStrategy
-from scheduler_core.planning.rebalance.strategies.utilization import UtilizationStrategy
+from scheduler_core.planning.rebalance.strategies.load import UtilizationStrategy
+from scheduler_core.planning.rebalance.strategies.rules import TopologySpreadStrategy
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios.lookup import existing
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PODS

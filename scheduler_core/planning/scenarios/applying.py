@@ -1,29 +1,35 @@
-"""Making a scenario's changes. No pod is placed here."""
+"""Making a scenario's changes, with the eviction API for its drains. No pod is placed here."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core import controllers
-from scheduler_core.controllers import Plan
+from scheduler_core.controllers import Plan, plan_delete
+from scheduler_core.controllers.budgets import covering, is_healthy
 from scheduler_core.controllers.transaction import too_many_pods
 from scheduler_core.manifests import Bundle
-from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
+from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.workloads import StatefulSet
-from scheduler_core.planning.answer import AffectedPod
+from scheduler_core.planning.answer import AffectedPod, BlockedEviction
+from scheduler_core.planning.context import existing
 from scheduler_core.planning.question import Progress, refusal, some, unwatched, within
-from scheduler_core.planning.scenarios.evictions import Drain
-from scheduler_core.planning.scenarios.lookup import chosen_nodes, existing
-from scheduler_core.planning.scenarios.model import AddNodes, Delete, Scale, Scenario, Step
+from scheduler_core.planning.scenarios.model import AddNodes, Delete, Nodes, Scale, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
 from scheduler_core.planning.scenarios.result import ScenarioResult, follows_node
 from scheduler_core.plugins.node_unschedulable import CORDON
+from scheduler_core.scheduling.controllers import Controller
 from scheduler_core.state import ClusterState
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -66,9 +72,9 @@ class ScenarioApplier:
 
     def make(self, step: Step) -> None:
         if step.drain:
-            self._drain(chosen_nodes(self.state, step.drain))
+            self._drain(_chosen_nodes(self.state, step.drain))
         elif step.fail:
-            self._fail(chosen_nodes(self.state, step.fail))
+            self._fail(_chosen_nodes(self.state, step.fail))
         elif step.add_nodes:
             self._add_nodes(step.add_nodes)
         elif step.scale:
@@ -177,3 +183,65 @@ def _outlasts(pod: Pod, taint: Taint) -> bool:
     """The first toleration that covers a NoExecute taint says how long the pod may stay."""
     toleration = next((each for each in pod.spec.tolerations if each.covers(taint)), None)
     return toleration is not None and toleration.toleration_seconds is None
+
+
+def _chosen_nodes(state: ClusterState, choice: Nodes) -> list[Node]:
+    if not choice.selector:
+        field = "node" if choice.node else "nodes"
+        return [existing(state, Node, name, field) for name in dict.fromkeys(choice.nodes or [choice.node])]
+    selector = Selector.of_labels(choice.selector)
+    rows = np.flatnonzero(state.nodes.selected(selector)).tolist()
+    if not rows:
+        raise refusal("selector", f"no node has the labels {selector}")
+    return [state.nodes.node(row) for row in rows]
+
+
+class Drain(Controller):
+    """Stands in for `kubectl drain`, which keeps asking to evict the pods that budgets hold back."""
+
+    def __init__(self, played: ScenarioResult) -> None:
+        self._played = played
+
+    def reconcile(self, state: ClusterState, now: datetime) -> list[Change]:
+        blocked, self._played.blocked = self._played.blocked, []
+        pods = (state.get(Pod, each.pod) for each in blocked)
+        return self.evict(state, [pod for pod in pods if pod and pod.spec.node_name], now)
+
+    def evict(self, state: ClusterState, pods: Iterable[Pod], now: datetime) -> list[Change]:
+        """The changes that evict as many pods as their budgets allow. The rest are recorded as blocked."""
+        allowed, blocked = evictable(state.catalog, pods)
+        plan = plan_delete(state.catalog, [pod.ref for pod in allowed], now=now)
+        self._played.blocked += blocked
+        self._played.record(plan.changes, "it was evicted")
+        self._played.warnings += plan.warnings
+        return plan.changes
+
+
+def evictable(catalog: Catalog, pods: Iterable[Pod]) -> tuple[list[Pod], list[BlockedEviction]]:
+    """The pods that may be evicted together now, and those that a budget holds back."""
+    allowed, blocked = [], []
+    spent: Counter[str] = Counter()
+    for pod in pods:
+        exempt = pod.terminating or pod.finished or pod.status.phase == "Pending"
+        budgets = [] if exempt else covering(catalog, pod)
+        if reason := _objection(pod, budgets, spent):
+            blocked.append(BlockedEviction(pod.key, budgets[0].key, pod.spec.node_name, reason))
+        else:
+            allowed.append(pod)
+    return allowed, blocked
+
+
+def _objection(pod: Pod, budgets: list[PodDisruptionBudget], spent: Counter[str]) -> str | None:
+    if not budgets:
+        return None
+    if len(budgets) > 1:
+        return f"{budgets[1].key} covers it too, and the API server evicts no pod that has two budgets"
+    key, status = budgets[0].key, budgets[0].status or BudgetStatus()
+    healthy = status.current_healthy - spent[key]
+    lenient = budgets[0].spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+    if not is_healthy(pod) and (lenient or healthy >= status.desired_healthy > 0):
+        return None
+    if spent[key] >= status.disruptions_allowed:
+        return f"it allows no more disruptions: {healthy} healthy, {status.desired_healthy} required"
+    spent[key] += 1
+    return None

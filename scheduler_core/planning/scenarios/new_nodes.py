@@ -14,8 +14,8 @@ from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.quantity import Quantity, from_milli
 from scheduler_core.objects.storage import CSINode, CSINodeSpec
 from scheduler_core.objects.workloads import DaemonSet
+from scheduler_core.planning.context import existing
 from scheduler_core.planning.question import refusal
-from scheduler_core.planning.scenarios.lookup import existing
 from scheduler_core.planning.scenarios.model import NodeShape, NodeTemplate
 from scheduler_core.state import ClusterState
 

@@ -11,12 +11,14 @@ from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Job, ReplicaSet, Workload
+from scheduler_core.planning.advice import advice
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.caveats import caveats
-from scheduler_core.planning.fixes import advice
 from scheduler_core.planning.question import distinct, some
 from scheduler_core.planning.rollouts import Rollout, roll_out, split_rollouts, unchanged
-from scheduler_core.planning.scenarios import Scenario, ScenarioResult, play
+from scheduler_core.planning.scenarios import play
+from scheduler_core.planning.scenarios.model import Scenario
+from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState

@@ -9,11 +9,11 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes import FixFinder
+from scheduler_core.planning.fixes.fixer import FixFinder
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.question import Input, Manifests, QuestionRequest, refusal, unwatched
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios import Scenario
+from scheduler_core.planning.scenarios.model import Scenario
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult

@@ -2,7 +2,7 @@ import jsonpatch
 import pytest
 
 from scheduler_core.planning.fixes import search
-from scheduler_core.planning.scenarios import parse_scenario
+from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.oracle.cases import CORPUS, read_case
 from tests.planning.rebalancing.clusters import replicas
 from tests.support.asking import state_of

@@ -9,10 +9,8 @@ from django.core.paginator import Page
 from django.template.defaultfilters import pluralize
 
 from scheduler_core.planning.capacity.question import CapacityResult
-from scheduler_core.planning.compare.measures import NodeShares
-from scheduler_core.planning.compare.question import CompareResult
-from scheduler_core.planning.outages.damage import Outage
-from scheduler_core.planning.outages.question import OutagesResult
+from scheduler_core.planning.compare.question import CompareResult, NodeShares
+from scheduler_core.planning.outages.question import Outage, OutagesResult
 from scheduler_core.planning.question import Json, QuestionResult
 from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult, UtilizationBand
 from scheduler_core.planning.what_if.result import WhatIfDetails, WhatIfResult

@@ -12,7 +12,7 @@ from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.question import Json, Manifests, QuestionRequest
 from scheduler_core.planning.registry import Question, RequestField
-from scheduler_core.planning.scenarios import Scenario, parse_scenario
+from scheduler_core.planning.scenarios.model import Scenario, parse_scenario
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import jobs

@@ -6,7 +6,7 @@ from django import forms
 from django.template.defaultfilters import pluralize
 
 from scheduler_core.planning.question import Json, read_request
-from scheduler_core.planning.scenarios import Step
+from scheduler_core.planning.scenarios.model import Step
 from web.dashboard.forms.fields import TextField, WholeNumberField, filled, words
 from web.dashboard.forms.rows import RowForm
 

@@ -1,13 +1,23 @@
-"""When each controller makes a new pod, and when it deletes an old one. A running pod counts as ready."""
+"""A changed template, rolled out as its controller would: some pods at a time, for as long as they fit.
+
+A running pod counts as ready.
+"""
 
 from collections.abc import Mapping
+from datetime import datetime
 from itertools import islice
 
+from scheduler_core.controllers import defaults, ownership, pods
 from scheduler_core.controllers.budgets import is_healthy
 from scheduler_core.controllers.daemons import node_of
-from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import DaemonSet, Deployment, StatefulSet, Workload
+from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.pod import Pod, is_active
+from scheduler_core.objects.workloads import CronJob, DaemonSet, Deployment, Job, StatefulSet, Workload
 from scheduler_core.planning.answer import PlacementReport, RolloutReport
+from scheduler_core.planning.simulation import Simulation
+from scheduler_core.scheduling.controllers import Controller
 from scheduler_core.state import ClusterState
 
 
@@ -206,3 +216,107 @@ class RollingDaemonSet(Rollout):
 def _ordinal(pod: Pod) -> int:
     number = pod.name.rpartition("-")[2]
     return int(number) if number.isdigit() else -1
+
+
+class RolloutController(Controller):
+    """Deletes old pods and creates new ones, as far as each rollout's strategy allows."""
+
+    def __init__(self, rollouts: list[Rollout]) -> None:
+        self._rollouts = rollouts
+        self.created: set[str] = set()
+
+    def create(self) -> list[Pod]:
+        pods = [pod for rollout in self._rollouts for pod in rollout.create()]
+        self.created.update(pod.key for pod in pods)
+        return pods
+
+    def reconcile(self, state: ClusterState, now: datetime) -> list[Change]:
+        self._rollouts = [rollout for rollout in self._rollouts if not rollout.done]
+        retired = [pod for rollout in self._rollouts for pod in rollout.retire(state)]
+        if retired:  # Preemption may have deleted them already, and then no change would bring us back.
+            self.observe((), now)
+        return [*(Change(pod, None) for pod in retired), *(Change(None, pod) for pod in self.create())]
+
+
+def roll_out(simulation: Simulation, rollouts: list[Rollout], others: list[Pod]) -> list[PlacementReport]:
+    """Starts all rollouts at once, as a sync does. They compete for room with each other and other pods."""
+    controller = RolloutController(rollouts)
+    old_owners = {(pod.namespace, pod.metadata.controller) for each in rollouts for pod in each.old.values()}
+    asked = {pod.key for pod in others}
+
+    def serves(pod: Pod) -> bool:
+        """An old pod that is preempted is not placed again, as its rollout was going to delete it."""
+        is_old = (pod.namespace, pod.metadata.controller) in old_owners
+        return not is_old or pod.key in controller.created or pod.key in asked
+
+    reports = simulation.run([*others, *controller.create()], [controller], serves=serves)
+    return [report for key, report in reports.items() if key in asked or key in controller.created]
+
+
+def unchanged(catalog: Catalog, obj: KubeObject, now: datetime) -> bool:
+    """Whether this is a workload that the cluster has, with the same template and the same size."""
+    old = catalog.get(type(obj), obj.key)
+    if not (isinstance(obj, Workload) and isinstance(old, Workload)):
+        return False
+    return obj.template_hash == old.template_hash and _size(
+        defaults.with_defaults(CatalogTransaction(catalog, now), obj, old)
+    ) == _size(old)
+
+
+def _size(workload: KubeObject) -> tuple[object, ...]:
+    spec = getattr(workload, "spec", None)
+    inner = workload.spec.job_template.spec if isinstance(workload, CronJob) else spec
+    fields = ("replicas", "ordinals", "parallelism", "completions", "suspend")
+    return *(getattr(inner, name, None) for name in fields), getattr(spec, "suspend", None)
+
+
+def split_rollouts(
+    catalog: Catalog, objects: list[KubeObject], changes: list[Change], now: datetime
+) -> tuple[list[Rollout], list[Change]]:
+    """The controllers' plan replaces a workload's pods all at once. This takes those changes out of it."""
+    deleted = {old.key for old, new in changes if isinstance(old, Pod) and new is None}
+    workloads = [
+        each for each in objects if isinstance(each, Workload) and not isinstance(each, Job | CronJob)
+    ]
+    if not (deleted and workloads):
+        return [], changes
+    created = {new.key: index for index, (old, new) in enumerate(changes) if isinstance(new, Pod) and not old}
+    before, after = CatalogTransaction(catalog, now), CatalogTransaction(catalog.fork(), now)
+    after.base.apply(changes)
+    rollouts, taken = [], set()
+    for workload in workloads:
+        old = [pod for pod in ownership.pods_of(before, workload) if pod.key in deleted and is_active(pod)]
+        new = [pod for pod in ownership.pods_of(after, workload) if pod.key in created and pod.pending]
+        if new and any(pod.spec.node_name for pod in old):
+            taken |= {(True, pod.key) for pod in old} | {(False, pod.key) for pod in new}
+            new.sort(key=lambda pod: created[pod.key])
+            rollouts.append(_rollout(workload, _in_deletion_order(catalog, old, now), new))
+    rest = [
+        change
+        for change in changes
+        if not (isinstance(change.subject, Pod) and (change.new is None, change.subject.key) in taken)
+    ]
+    return rollouts, rest
+
+
+def _in_deletion_order(catalog: Catalog, old: list[Pod], now: datetime) -> list[Pod]:
+    txn = CatalogTransaction(catalog, now)
+    pods.discard_surplus(txn, old, len(old))
+    return [pod for pod, _ in txn.edited(Pod) if pod]
+
+
+def _rollout(workload: Workload, old: list[Pod], new: list[Pod]) -> Rollout:
+    match workload:
+        case StatefulSet():
+            return RollingStatefulSet(workload, old, new)
+        case DaemonSet():
+            return RollingDaemonSet(workload, old, new)
+        case Deployment() if not workload.spec.paused and workload.spec.strategy.type == "Recreate":
+            return Recreate(workload, old, new, "Recreate")
+        case Deployment() if not workload.spec.paused:
+            return RollingDeployment(workload, old, new)
+    # A paused Deployment, like a bare ReplicaSet, only follows its count of replicas.
+    rollout = Rollout(workload, old, new, "paused" if isinstance(workload, Deployment) else "none")
+    kept = min(len(old), len(new))
+    rollout.hold([pod.key for pod in old[len(old) - kept :]], [pod.key for pod in new[:kept]])
+    return rollout

@@ -1,18 +1,74 @@
-"""Evening out nodes' requests, or packing them onto fewer nodes."""
+"""The strategies that even out the nodes' load, or pack it onto fewer nodes."""
 
 from collections import Counter
+from collections.abc import Hashable
 
 import numpy as np
 
 from scheduler_core.inspection.load import loads, requested_share, uncordoned
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.plan import UtilizationBand
-from scheduler_core.planning.rebalance.policy import HighUtilizationArgs, LowUtilizationArgs, UtilizationArgs
-from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
+from scheduler_core.planning.rebalance.policy import (
+    DuplicatesArgs,
+    HighUtilizationArgs,
+    LowUtilizationArgs,
+    UtilizationArgs,
+)
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to, placed
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.pod_info import PODS, PodInfo
+
+
+class DuplicatesStrategy(RebalanceStrategy):
+    """Moves pods off a node that has more than its even share of a controller's pods."""
+
+    name = "RemoveDuplicates"
+    point = "balance"
+    args_type = DuplicatesArgs
+    args: DuplicatesArgs
+    is_rule = False
+
+    def __init__(self, mover: Mover, args: DuplicatesArgs, processed: Mask) -> None:
+        super().__init__(mover, args, processed)
+        self._sizes: Counter[Hashable] = Counter()
+        examples = {}
+        for info in placed(self.state):
+            if family := self._family(info):
+                self._sizes[family] += 1
+                examples[family] = info
+        self._shares = {
+            family: self._share(examples[family], size) for family, size in self._sizes.items() if size > 1
+        }
+
+    def complaint(self, info: PodInfo, row: int) -> str | None:
+        family = self._family(info)
+        if family in self._shares and (count := self._count(family, row)) > self._shares[family]:
+            return (
+                f"{count} pods of its controller share the node, where {self._shares[family]} would be even"
+            )
+        return None
+
+    def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
+        if (family := self._family(info)) not in self._shares:
+            return []
+        return [sum(max(self._count(family, each) - self._shares[family], 0) for each in ends)]
+
+    def _family(self, info: PodInfo) -> Hashable:
+        pod = info.pod
+        owner = pod.metadata.controller
+        if owner is None or owner.kind in self.args.exclude_owner_kinds or pod.terminating:
+            return None
+        return pod.namespace, owner.kind, owner.name, frozenset(each.image for each in pod.spec.containers)
+
+    def _share(self, info: PodInfo, size: int) -> int:
+        nodes = int(np.count_nonzero(open_to(self.state.nodes, info) & self.processed))
+        return -(-size // nodes) if nodes > 1 else size
+
+    def _count(self, family: Hashable, row: int) -> int:
+        neighbours = self.state.node_pods(self.state.nodes.names[row]).pods
+        return sum(self._family(each) == family for each in neighbours)
 
 
 class UtilizationStrategy(RebalanceStrategy):

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler_core.planning.fixes import advice
+from scheduler_core.planning.advice import advice
 from tests.support.asking import admitted, state_of
 from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
