@@ -10,6 +10,7 @@ from django.conf import settings
 from api.accounts.models import User
 from scheduler_core.store import past
 from scheduler_core.store.models import Cluster
+from scheduler_core.store.warm import Snapshot
 
 HEAVY = 20
 """How many plain questions a job, a search for fixes or a look at the past counts as."""
@@ -46,7 +47,7 @@ def charge(user: object, *, heavy: bool = False) -> None:
 
 def snapshot_at(
     user: object, cluster: Cluster, revision: int | None = None, *, heavy: bool = False
-) -> past.HistoricalSnapshot:
+) -> Snapshot:
     """The state to ask a question of, charged to the user."""
     charge(user, heavy=heavy or revision is not None)
     return past.snapshot_at(cluster, revision)

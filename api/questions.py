@@ -14,8 +14,8 @@ from scheduler_core.planning.answer import Fix
 from scheduler_core.planning.question import Json, Manifests
 from scheduler_core.planning.registry import Question, RequestT, ResultT
 from scheduler_core.planning.what_if import question as what_if
-from scheduler_core.store import past
 from scheduler_core.store.models import Analysis, Cluster
+from scheduler_core.store.warm import Snapshot
 from tasks.analyses import jobs
 from tasks.analyses.questions import ProgressWatch, QuestionInterrupted, context_for, read
 
@@ -64,7 +64,7 @@ def ask_and_save(
 
 def answer(
     cluster: Cluster,
-    snapshot: past.HistoricalSnapshot,
+    snapshot: Snapshot,
     question: Question[RequestT, ResultT],
     request: RequestT,
     max_verdicts: int | None = None,
@@ -114,7 +114,7 @@ def with_subject(given: Json) -> Json:
     return given | {"manifests": Bundle() if manifests == [] else manifests, "scenario": scenario}
 
 
-def fixes_for(cluster: Cluster, snapshot: past.HistoricalSnapshot, pod: Pod) -> list[Fix]:
+def fixes_for(cluster: Cluster, snapshot: Snapshot, pod: Pod) -> list[Fix]:
     """The proven fixes for one of the cluster's pending pods."""
     result = answer(cluster, snapshot, what_if.QUESTION, what_if.WhatIfRequest(Manifests.of(pod), fixes=True))
     return [fix for each in result.placements if each.pod == pod.key for fix in each.fixes or ()]

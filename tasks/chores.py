@@ -1,6 +1,7 @@
 """Background work that keeps going after errors."""
 
 import logging
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -52,3 +53,11 @@ def repeating(
     finally:
         stopped.set()
         thread.join(patience)
+
+
+def stop_event() -> threading.Event:
+    """An event that SIGTERM or SIGINT sets."""
+    stopped = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopped.set())
+    return stopped

@@ -132,11 +132,9 @@ class TimedHooks(LoopHooks):
         return perf_counter()
 
     def timed(self, scheduler: Scheduler, profile: str) -> AbstractContextManager[None]:
-        return sampled(self._cluster_id, scheduler.profile_named(profile), self._points)
-
-
-def sampled(cluster_id: int, profile: Profile, points: Sequence[str]) -> AbstractContextManager[None]:
-    return _timed(cluster_id, profile, points) if random.random() < SAMPLED else _UNTIMED
+        if random.random() >= SAMPLED:
+            return _UNTIMED
+        return _timed(self._cluster_id, scheduler.profile_named(profile), self._points)
 
 
 @contextmanager

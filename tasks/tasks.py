@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 from django.conf import settings
+from django.db import IntegrityError
+from django.utils import timezone
 
-from scheduler_core.store import leases
+from scheduler_core.store import leases, samples
 from scheduler_core.store.models import Cluster
 from tasks import upkeep
 from tasks.app import app
@@ -43,8 +45,8 @@ def sweep() -> None:
 
 @app.task(name="stowage.sample")
 def sample() -> None:
-    with surviving_database_errors():
-        upkeep.sample()
+    with surviving_database_errors(), suppress(IntegrityError):  # A cluster was deleted meanwhile.
+        samples.take(timezone.now())
 
 
 @app.task(name="stowage.tidy")

@@ -30,11 +30,6 @@ def to_bind() -> list[int]:
     return list(Cluster.objects.filter(Exists(due)).values_list("pk", flat=True))
 
 
-def sample() -> None:
-    with suppress(IntegrityError):  # A cluster was deleted meanwhile.
-        samples.take(timezone.now())
-
-
 def tidy() -> None:
     for cluster in Cluster.objects.select_related("lease"):
         with suppress(log.RevisionGoneError, IntegrityError):  # The cluster was deleted meanwhile.

@@ -1,9 +1,7 @@
 """A worker process: Celery in the roles asked for, and the threads that go with it."""
 
 import gc
-import signal
 import socket
-import threading
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -20,7 +18,7 @@ from scheduler_core.store import leases
 from scheduler_core.store.models import Worker
 from tasks import histograms, upkeep, waking
 from tasks.app import BEAT, BINDING, SCHEDULING, app
-from tasks.chores import repeating, surviving_database_errors
+from tasks.chores import repeating, stop_event, surviving_database_errors
 from tasks.tasks import WORKER, scheduling_worker
 
 THREADS = 4
@@ -40,19 +38,19 @@ def run(roles: Collection[str]) -> int:
         chores.append(repeating(DatabaseWatch(_wake_due), WATCH_SECONDS))
     if BEAT in roles:
         chores.append(repeating(_Beat(app).tick, min(settings.SWEEP_SECONDS / 4, 0.1)))
-    queues = [
-        *([SCHEDULING, waking.queue_of(WORKER)] if SCHEDULING in roles else []),
-        *({BINDING} & {*roles}),
-    ]
+    queues = [SCHEDULING, waking.queue_of(WORKER)] if SCHEDULING in roles else []
+    if BINDING in roles:
+        queues.append(BINDING)
     with ExitStack() as running:
         running.callback(_sign_off)
         for chore in chores:
             running.enter_context(chore)
-        return (
-            consume(queues, THREADS * (2 if settings.EMBEDDED else 1), scheduling_worker.stop)
-            if queues
-            else _idle()
-        )
+        if queues:
+            return consume(queues, THREADS * (2 if settings.EMBEDDED else 1), scheduling_worker.stop)
+        stopped = stop_event()
+        while not stopped.wait(1):
+            pass
+        return 0
 
 
 def _sign_off() -> None:
@@ -81,15 +79,6 @@ def consume(queues: list[str], threads: int, on_stop: Callable[[], object]) -> i
     )
     worker.start()
     return int(worker.exitcode or 0)
-
-
-def _idle() -> int:
-    stopped = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopped.set())
-    while not stopped.wait(1):
-        pass
-    return 0
 
 
 def _heartbeat(roles: Collection[str]) -> None:

@@ -2,17 +2,14 @@
 
 import threading
 from datetime import datetime
-from typing import NamedTuple
 from uuid import UUID
 
 from cachetools import LRUCache
 from django.conf import settings
 from django.db.models import Min
-from django.utils import timezone
 
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.state import ClusterState
 from scheduler_core.store import log, warm
 from scheduler_core.store.models import Cluster
 
@@ -22,17 +19,6 @@ _SHARE_OF_WARM_BUDGET = 0.25
 
 class CompactedError(InputError):
     """The history no longer reaches back to a revision."""
-
-
-class HistoricalSnapshot(NamedTuple):
-    """A cluster's state and config at one revision, with the time to ask questions at."""
-
-    state: ClusterState
-    """A private fork: change it freely."""
-    revision: int
-    config: log.Config
-    now: datetime
-    """For an earlier revision, the time when it was made."""
 
 
 def _slots_taken(cache: warm.ClusterCache) -> int:
@@ -62,16 +48,15 @@ def check(cluster: Cluster, revision: int) -> None:
         raise _compacted(cluster, revision)
 
 
-def snapshot_at(cluster: Cluster, revision: int | None = None) -> HistoricalSnapshot:
+def snapshot_at(cluster: Cluster, revision: int | None = None) -> warm.Snapshot:
     """The cluster at a revision, or else as it is now."""
     if revision is None:
-        return HistoricalSnapshot(*warm.snapshot(cluster), timezone.now())
+        return warm.snapshot(cluster)
     check(cluster, revision)
     now = _time_of(cluster, revision)
     if revision == cluster.revision and (present := warm.snapshot(cluster)).revision == revision:
-        return HistoricalSnapshot(*present, now)
-    state, _, config = _kept(cluster, revision) or _rebuilt(cluster, revision)
-    return HistoricalSnapshot(state, revision, config, now)
+        return present._replace(now=now)
+    return _kept(cluster, revision, now) or _rebuilt(cluster, revision, now)
 
 
 def _time_of(cluster: Cluster, revision: int) -> datetime:
@@ -81,22 +66,22 @@ def _time_of(cluster: Cluster, revision: int) -> datetime:
     return cluster.created_at
 
 
-def _kept(cluster: Cluster, revision: int) -> warm.Snapshot | None:
+def _kept(cluster: Cluster, revision: int, now: datetime) -> warm.Snapshot | None:
     with _states_lock:
         cache = _states.get((cluster.uid, revision))
-        return warm.Snapshot(cache.state.fork(), revision, cache.config) if cache else None
+        return cache.snapshot(now) if cache else None
 
 
-def _rebuilt(cluster: Cluster, revision: int) -> warm.Snapshot:
+def _rebuilt(cluster: Cluster, revision: int, now: datetime) -> warm.Snapshot:
     """Rebuilds a revision from the log, one at a time so that a burst cannot fill the memory."""
     with _rebuilding, collector_paused():
-        if kept := _kept(cluster, revision):
+        if kept := _kept(cluster, revision, now):
             return kept
         try:
             cache = warm.ClusterCache(cluster.pk, revision)
         except log.RevisionGoneError:
             raise _compacted(cluster, revision) from None
-        snapshot = warm.Snapshot(cache.state.fork(), revision, cache.config)
+        snapshot = cache.snapshot(now)
         with _states_lock:
             _states[cluster.uid, revision] = cache
         return snapshot

@@ -4,14 +4,16 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 from uuid import UUID
 
 from django.conf import settings
+from django.utils import timezone
 from msgspec import UNSET
 
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log
@@ -21,12 +23,14 @@ _BYTES_PER_OBJECT = 4096
 
 
 class Snapshot(NamedTuple):
-    """A cluster's state and config at its newest revision."""
+    """A cluster's state and config at one revision, with the time to ask questions at."""
 
     state: ClusterState
     """A private fork: change it freely."""
     revision: int
     config: log.Config
+    now: datetime
+    """For an earlier revision, the time when it was made."""
 
 
 class ClusterCache:
@@ -43,11 +47,16 @@ class ClusterCache:
         """A rough figure, in bytes."""
         return _BYTES_PER_OBJECT * sum(map(self.state.catalog.count, KINDS.values()))
 
-    def advance_past(self, entry: log.DecodedLogEntry) -> None:
-        """Notes an entry whose objects the state already holds."""
+    def snapshot(self, now: datetime) -> Snapshot:
+        return Snapshot(self.state.fork(), self.revision, self.config, now)
+
+    def apply(self, entry: log.DecodedLogEntry) -> list[Change]:
+        """Moves on to the entry's revision, and returns the changes that it made."""
+        changes = entry.apply_to(self.state)
         self.revision = entry.revision
         if entry.payload.config is not UNSET:
             self.config = entry.payload.config
+        return changes
 
 
 class Evictable(Protocol):
@@ -85,7 +94,7 @@ class _CacheSlot:
     @contextmanager
     def caught_up(self) -> Iterator[ClusterCache]:
         with self.lock:
-            # Left empty meanwhile, so that a catch-up that fails halfway leaves nothing behind.
+            # The slot stays empty meanwhile, so that a failure cannot leave a half-updated cache in it.
             stale, self.cache = self.cache, None
             with collector_paused():
                 self.cache = _caught_up(stale, self.cluster_id)
@@ -101,7 +110,7 @@ _slots_lock = threading.Lock()
 def snapshot(cluster: Cluster) -> Snapshot:
     """The cluster as it is now."""
     with _slot_of(cluster).caught_up() as cache:
-        return Snapshot(cache.state.fork(), cache.revision, cache.config)
+        return cache.snapshot(timezone.now())
 
 
 def catalog(cluster: Cluster) -> Catalog:
@@ -152,7 +161,6 @@ def _caught_up(cache: ClusterCache | None, cluster_id: int) -> ClusterCache:
         # Past this many changes, building the state in one go is quicker.
         if sum(len(each.payload.objects) for each in missed) <= 100 + cache.size // _BYTES_PER_OBJECT:
             for entry in missed:
-                entry.apply_to(cache.state)
-                cache.advance_past(entry)
+                cache.apply(entry)
             return cache
     return ClusterCache(cluster_id, newest.get(pk=cluster_id))

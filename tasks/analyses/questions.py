@@ -9,8 +9,8 @@ from typing import Any
 from scheduler_core.planning.context import QuestionContext, open_context
 from scheduler_core.planning.question import Json, QuestionRequest, read_request, to_json, within
 from scheduler_core.planning.registry import Question, RequestT
-from scheduler_core.store import past
 from scheduler_core.store.models import Cluster
+from scheduler_core.store.warm import Snapshot
 from tasks import clusters, schedulers
 
 
@@ -39,7 +39,7 @@ def read(cluster: Cluster, question: Question[RequestT, Any], document: object) 
 
 
 def context_for(
-    cluster: Cluster, snapshot: past.HistoricalSnapshot, request: QuestionRequest | None = None, **fields: Any
+    cluster: Cluster, snapshot: Snapshot, request: QuestionRequest | None = None, **fields: Any
 ) -> AbstractContextManager[QuestionContext]:
     """Its answers say when a real cluster's data is stale or has gaps."""
     return open_context(

@@ -74,20 +74,15 @@ class AssumedState:
             case PersistentVolume() if not served.spec.claim_ref and served.name in self.claims.values():
                 spec = replace(served.spec, claim_ref=stored.spec.claim_ref)
                 return replace(_with_annotations_of(served, stored), spec=spec)
-            case PersistentVolumeClaim() if served.key in self.claims:
-                return (
-                    served
-                    if SELECTED_NODE in served.metadata.annotations
-                    else _with_annotations_of(served, stored)
-                )
+            case PersistentVolumeClaim() if SELECTED_NODE not in served.metadata.annotations:
+                return _with_annotations_of(served, stored) if served.key in self.claims else served
         return served
 
     def _pod(self, pod: Pod, stored: Pod) -> Pod:
         ours = self._cluster.schedules(pod.spec.scheduler_name)
-        waits = pod.pending
         if ours:
             pod = keeping_admission(pod, stored)
-        if ours and waits:
+        if ours and pod.pending:
             node = stored.spec.node_name
             assumed = node and self.nodes.get(pod.key) == node
             pod = pod.on_node(node) if assumed else pod.nominated_to(stored.status.nominated_node_name)

@@ -77,8 +77,9 @@ class BindingSender:
         self._pool = pool
         self._cluster_id = gate.lease.cluster_id
         self._rows = Reservation.objects.filter(cluster_id=self._cluster_id)
+        self._hooks = histograms.TimedHooks(self._cluster_id, ("bind", "postBind"))
         self.busy = False
-        # What the last leader had claimed need not wait for its claim to run out.
+        # Frees the last leader's claims at once, without waiting for them to expire.
         leases.RESERVATIONS.release(
             self._rows.filter(stage=Stage.SEND).exclude(claim=""), due_at=timezone.now()
         )
@@ -174,9 +175,7 @@ class BindingSender:
         for item, reply in zip(ready, replies, strict=True):
             item.reply = reply
             if reply.outcome == "bound" and not self._gate.dry_run:
-                with histograms.sampled(
-                    self._cluster_id, self._scheduler.profile_named(item.held.profile), ["postBind"]
-                ):
+                with self._hooks.timed(self._scheduler, item.held.profile):
                     self._scheduler.post_bind(view, item.held)
 
     def _run_plugins(self, item: _PendingBinding, view: RowCluster) -> BindResult | None:
@@ -184,9 +183,7 @@ class BindingSender:
         try:
             self._gate.check()
             if not self._gate.dry_run:
-                with histograms.sampled(
-                    self._cluster_id, self._scheduler.profile_named(item.held.profile), ["bind"]
-                ):
+                with self._hooks.timed(self._scheduler, item.held.profile):
                     self._scheduler.bind(view, item.held)
         except GateClosedError as closed:
             return BindResult("unsent", str(closed))
@@ -304,8 +301,6 @@ def read_back(gate: WriteGate, pod: Pod) -> BindResult:
         return BindResult("gone", "the pod was deleted")
     if real.spec.node_name == pod.spec.node_name:
         return BindResult("bound", "settled by reading the pod")
-    return (
-        BindResult("gone", f"it is bound to {real.spec.node_name}")
-        if real.spec.node_name
-        else BindResult("unbound")
-    )
+    if real.spec.node_name:
+        return BindResult("gone", f"it is bound to {real.spec.node_name}")
+    return BindResult("unbound")

@@ -26,6 +26,7 @@ _CONNECT_SECONDS = 5
 _RELOAD_SECONDS = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MAX_PAUSE_SECONDS = 60
+_RETRIES_WHEN_BUSY = 7
 
 _load_in_cluster: Callable[..., None] = incluster_config.load_incluster_config
 _load_kubeconfig: Callable[..., None] = kube_config.load_kube_config
@@ -69,11 +70,8 @@ def api_error(body: bytes, status: int = 500, retry_after: str = "") -> ApiError
         parsed = msgspec.json.decode(body, type=_StatusReply)
     except msgspec.DecodeError:
         parsed = _StatusReply()
-    seconds = (
-        float(retry_after)
-        if retry_after.isdecimal()
-        else (parsed.details or _StatusDetails()).retry_after_seconds
-    )
+    details = parsed.details or _StatusDetails()
+    seconds = float(retry_after) if retry_after.isdecimal() else details.retry_after_seconds
     return ApiError(parsed.code or status, parsed.message or f"the reply has status {status}", seconds)
 
 
@@ -126,9 +124,9 @@ class ApiClient:
         with self._translating():
             return self._open("GET", path, query, seconds).data
 
-    def get_patiently(self, path: str, query: Mapping[str, object] | None = None, tries: int = 8) -> bytes:
+    def get_patiently(self, path: str, query: Mapping[str, object] | None = None) -> bytes:
         """Waits and asks again when the server says that it is busy."""
-        for failures in range(tries - 1):
+        for failures in range(_RETRIES_WHEN_BUSY):
             try:
                 return self.get(path, query)
             except ApiError as error:

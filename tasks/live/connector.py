@@ -17,7 +17,7 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store import leases
 from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster
-from tasks import health, histograms, schedulers
+from tasks import clusters, health, histograms, schedulers
 from tasks.chores import repeating, surviving_database_errors
 from tasks.live.binding_sender import BindingSender
 from tasks.live.client import ApiClient, Credentials
@@ -47,10 +47,9 @@ def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Ev
     cluster = cluster_for(options)
     identity = leases.new_holder_name()
     with ExitStack() as closing:
-        election = (
-            LeaderElector(client, options.lease, identity, settings.LEASE_SECONDS) if options.writes else None
-        )
-        if election:
+        election = None
+        if options.writes:
+            election = LeaderElector(client, options.lease, identity, settings.LEASE_SECONDS)
             closing.callback(election.resign)
             _run_in_background(closing, election.run, election.retry_seconds)
         _run_in_background(closing, histograms.flush, histograms.FLUSH_SECONDS)
@@ -60,10 +59,9 @@ def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Ev
         while not stopped.wait(IDLE_SECONDS):
             try:
                 with surviving_database_errors():
-                    elected = election is not None and election.leading
-                    if (elected or not election) and (
-                        lease := take_lease(cluster.pk, identity, elected=elected)
-                    ):
+                    if election and not election.leading:
+                        continue
+                    if lease := take_lease(cluster.pk, identity, elected=election is not None):
                         ConnectorSession(client, cluster, options, lease, election).serve(stopped)
             except LeaseLostError:
                 logger.warning("Another replica has taken %s over; standing by", cluster)
@@ -104,7 +102,7 @@ class ConnectorSession:
             _run_in_background(closing, lease.renew, leases.renewal_seconds())
             judge = closing.enter_context(schedulers.build(config, self._cluster.seed))
             mirror = Mirror(lease, SelfCheck(judge, own_schedulers))
-            informer = Informer(self._client, bytes.fromhex(self._cluster.hash_key), options.stale_seconds)
+            informer = Informer(self._client, clusters.hash_key(self._cluster), options.stale_seconds)
             closing.callback(informer.close)
             if options.scheduler_names:
                 self._start_writers(closing, informer, mirror)

@@ -36,13 +36,6 @@ class ServedObject(NamedTuple):
     """For a pod: its scheduler's message on why it has no node."""
 
 
-class Listing(NamedTuple):
-    """All objects of one kind, and the resourceVersion at which they were listed."""
-
-    items: list[ServedObject]
-    version: str
-
-
 class _ServedMeta(Struct, rename="camel"):
     """The fields of an object's or a list's metadata that listing needs."""
 
@@ -123,9 +116,8 @@ def read(kind: Kind, json: Raw, hash_key: bytes) -> ServedObject:
     if not (isinstance(obj, Pod) and obj.pending and obj.status.conditions):
         return ServedObject(ref, obj, version)
     conditions = msgspec.json.decode(json, type=ServedPod).status.conditions
-    return ServedObject(
-        ref, obj, version, "", next((c.message for c in conditions if c.type == "PodScheduled"), "")
-    )
+    verdict = next((each.message for each in conditions if each.type == "PodScheduled"), "")
+    return ServedObject(ref, obj, version, verdict=verdict)
 
 
 def locate(client: ApiClient, kind: Kind) -> str | None:
@@ -157,7 +149,8 @@ def _discover(client: ApiClient, path: str) -> _Discovery:
     return _Discovery()
 
 
-def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> Listing:
+def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> tuple[list[ServedObject], str]:
+    """All objects of one kind, and the resourceVersion at which they were listed."""
     items: list[ServedObject] = []
     query: dict[str, object] = {"limit": PAGE_SIZE}
     while True:
@@ -166,11 +159,11 @@ def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> Listi
         except ApiError as error:
             if error.status != HTTPStatus.GONE or "continue" not in query:
                 raise
-            items, query = [], {}  # The pages expired under us, and might again. One reply cannot.
+            items, query = [], {}  # The continue token has expired, so ask for everything in one reply.
             continue
         items += (read(kind, each, hash_key) for each in page.items or ())
         if not page.metadata.next_page:
-            return Listing(items, page.metadata.resource_version)
+            return items, page.metadata.resource_version
         query["continue"] = page.metadata.next_page
 
 
@@ -200,7 +193,7 @@ def read_cluster(client: ApiClient) -> Bundle:
             path = locate(client, kind)
             if path is None and kind in ESSENTIAL:
                 raise ApiError(0, "it does not answer like a Kubernetes API server")
-            return list_all(client, kind, path, b"").items if path else []
+            return list_all(client, kind, path, b"")[0] if path else []
         except ApiError as error:
             if kind in ESSENTIAL:
                 raise InputError(Problem(f"cannot list {kind.kind}s: {error}", client.server)) from None

@@ -111,7 +111,7 @@ class Mirror:
             for item in listed:
                 changes += self._take(item, cache, assumed)
             for item in events:
-                self._check.observe(cache.state, self.served.get(item.ref), item, cluster)
+                self._check.observe(cache.state, self.served.get(item.ref), item)
                 changes += self._take(item, cache, assumed)
             for ref in dict.fromkeys([*touched, *to_recheck]):
                 if known := self.served.get(ref):
@@ -122,7 +122,7 @@ class Mirror:
             confirmed = _confirm(cluster, served_pods, assumed)
             writing.commit(cluster, changes, author=LogEntry.Author.WATCH)
             queueing.show_states(cluster.pk, [*confirmed, *_foreign_states(cluster, served_pods)])
-            self._check.save(cluster)
+            self._check.save(cluster, cache.revision)
             if cluster.kind == Cluster.Kind.MIRROR:  # It has no queue that the log must be kept for.
                 Lease.objects.filter(cluster=cluster).update(seen_revision=cluster.revision, due_at=None)
         cache.revision, self._cache = cluster.revision, cache
@@ -131,11 +131,8 @@ class Mirror:
 
     def _catch_up(self, cache: ClusterCache, revision: int) -> list[Ref]:
         """Follows the scheduler's and binders' commits, and returns what they touched."""
-        touched = []
-        for entry in log.entries(cache.cluster_id, cache.revision, revision):
-            touched += [each.subject.ref for each in entry.apply_to(cache.state)]
-            cache.advance_past(entry)
-        return touched
+        missed = log.entries(cache.cluster_id, cache.revision, revision)
+        return [change.subject.ref for entry in missed for change in cache.apply(entry)]
 
     def _take(self, item: ServedObject, cache: ClusterCache, assumed: AssumedState) -> list[Change]:
         ref, state = item.ref, cache.state

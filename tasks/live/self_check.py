@@ -42,9 +42,7 @@ class SelfCheck:
         self._preemptions: list[bulk.Row] = []
         self._notices: list[PodEvent] = []
 
-    def observe(
-        self, state: ClusterState, before: ServedObject | None, after: ServedObject, cluster: Cluster
-    ) -> None:
+    def observe(self, state: ClusterState, before: ServedObject | None, after: ServedObject) -> None:
         """Call it for each watch event in order, while the state does not hold it yet."""
         old, new = before and before.obj, after.obj
         if not isinstance(old, Pod) or (new and new.metadata.uid != old.metadata.uid):
@@ -53,7 +51,7 @@ class SelfCheck:
             return
         if isinstance(new, Pod) and old.pending and self._judges(old):
             try:
-                self._compare(state, old, new, after.verdict, before.verdict if before else "", cluster)
+                self._compare(state, old, new, after.verdict, before.verdict if before else "")
             except Exception:
                 logger.exception("Cannot check the decision on %s", old.key)
         if isinstance(new, Pod) and is_preempted(new) and not is_preempted(old):
@@ -63,33 +61,31 @@ class SelfCheck:
         if occupied_node(old) != occupied_node(new):
             self._moves, self._moved_at = self._moves + 1, time.monotonic()
 
-    def save(self, cluster: Cluster) -> None:
+    def save(self, cluster: Cluster, revision_before: int) -> None:
+        """Stores what was observed, once the events have been committed on top of `revision_before`."""
         checks, preemptions, notices = self._checks, self._preemptions, self._notices
         self._checks, self._preemptions, self._notices = [], [], []
-        bulk.insert(Check, checks)
-        bulk.insert(Preemption, [each | {"revision": cluster.revision} for each in preemptions])
+        owner = {"cluster_id": cluster.pk}
+        bulk.insert(Check, [each | owner | {"revision": revision_before} for each in checks])
+        bulk.insert(Preemption, [each | owner | {"revision": cluster.revision} for each in preemptions])
         history.add_events(cluster.pk, notices, timezone.now())
         history.add_tallies(cluster.pk, Counter((each["verdict"], "") for each in checks))
 
     def _judges(self, pod: Pod) -> bool:
         return pod.spec.scheduler_name in self._profiles
 
-    def _compare(
-        self, state: ClusterState, old: Pod, new: Pod, says: str, said: str, cluster: Cluster
-    ) -> None:
+    def _compare(self, state: ClusterState, old: Pod, new: Pod, says: str, said: str) -> None:
         condition, nominated = new.status.condition("PodScheduled"), new.status.nominated_node_name
         if node := new.spec.node_name:
-            self._record(cluster, old, Check.Action.BOUND, node, "", self._judge.binding(state, old, node))
+            self._record(old, Check.Action.BOUND, node, "", self._judge.binding(state, old, node))
             self._notices.append(PodEvent.scheduled(new))
         elif nominated and nominated != old.status.nominated_node_name:
-            self._compare_preemption(state, old, nominated, says, cluster)
+            self._compare_preemption(state, old, nominated, says)
         elif condition and condition.reason == "Unschedulable" and says != said:
-            self._record(cluster, old, Check.Action.FAILED, "", says, self._judge.failure(state, old, says))
+            self._record(old, Check.Action.FAILED, "", says, self._judge.failure(state, old, says))
             self._notices.append(PodEvent(new, "FailedScheduling", says))
 
-    def _compare_preemption(
-        self, state: ClusterState, pod: Pod, node: str, says: str, cluster: Cluster
-    ) -> None:
+    def _compare_preemption(self, state: ClusterState, pod: Pod, node: str, says: str) -> None:
         # The evictions run beside the nomination, so some may have been seen already.
         evicted = [each for each in self._victims.values() if each.spec.node_name == node]
         state = state.fork()
@@ -97,11 +93,10 @@ class SelfCheck:
             state.put(victim)
             self._victims.pop(victim.key, None)
         opinion = self._judge.preemption(state, pod, node)
-        self._record(cluster, pod, Check.Action.PREEMPTED, node, says, opinion)
+        self._record(pod, Check.Action.PREEMPTED, node, says, opinion)
         self._notices.append(PodEvent(pod, "FailedScheduling", says))
         self._preemptions.append(
             {
-                "cluster_id": cluster.pk,
                 "preemptor": pod.key,
                 "uid": pod.metadata.uid,
                 "priority": pod.priority,
@@ -112,9 +107,7 @@ class SelfCheck:
             }
         )
 
-    def _record(
-        self, cluster: Cluster, pod: Pod, action: str, node: str, says: str, opinion: DecisionCheck
-    ) -> None:
+    def _record(self, pod: Pod, action: str, node: str, says: str, opinion: DecisionCheck) -> None:
         verdict, reason = Check.Verdict.AGREED, opinion.reason
         if not opinion.agrees and opinion.hangs_on_other_pods and self._overlapped(pod):
             verdict, reason = Check.Verdict.INCONCLUSIVE, reason + _OVERLAP
@@ -122,7 +115,6 @@ class SelfCheck:
             verdict = Check.Verdict.DISAGREED
         self._checks.append(
             {
-                "cluster_id": cluster.pk,
                 "pod": pod.key,
                 "uid": pod.metadata.uid,
                 "action": str(action),
@@ -131,7 +123,6 @@ class SelfCheck:
                 "verdict": verdict.value,
                 "reason": reason,
                 "ours": opinion.ours,
-                "revision": cluster.revision,
                 "created_at": timezone.now(),
             }
         )

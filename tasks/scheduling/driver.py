@@ -122,8 +122,7 @@ class SchedulingDriver:
     def _catch_up(self, entries: list[log.DecodedLogEntry]) -> None:
         now = timezone.now()
         for entry in entries:
-            changes = entry.apply_to(self.cache.state)
-            self.cache.advance_past(entry)
+            changes = self.cache.apply(entry)
             if entry.payload.config is not UNSET:
                 self._loop.scheduler.close()
                 self._loop.reconfigure(*self._make_scheduler())

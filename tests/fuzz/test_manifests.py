@@ -21,7 +21,7 @@ from scheduler_core.planning import registry
 from scheduler_core.planning.question import from_json, to_json
 from scheduler_core.state import ClusterState
 from scheduler_core.store.models import Cluster
-from scheduler_core.store.past import HistoricalSnapshot
+from scheduler_core.store.warm import Snapshot
 from tasks import clusters
 from tasks.analyses import questions
 from tasks.scheduling.worker import SchedulingWorker
@@ -85,7 +85,7 @@ def asked(world):
     cluster, question = Cluster(pk=1), registry.get(world["question"])
     stored, config = questions.storable(questions.read(cluster, question, document(world["request"])))
     request = from_json(question.request, stored | {"config": config})
-    snapshot = HistoricalSnapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
+    snapshot = Snapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
     with no_logged_fault(), questions.context_for(cluster, snapshot, request) as context:
         result = to_json(question.ask(context, request))
     msgspec.json.encode([result, gpu_usage(state), batch_status(state, make_scheduler(), NOW)])

@@ -188,7 +188,7 @@ def test_a_list_is_paged_and_starts_over_when_its_pages_expire(plane, real, monk
     with faulty(plane, fault) as url:
         client = ApiClient(Credentials(plane.kubeconfig(MIRROR, server=url)))
         for _ in range(2):
-            items = listing.list_all(client, KINDS["Node"], "/api/v1/nodes", b"").items
+            items, _ = listing.list_all(client, KINDS["Node"], "/api/v1/nodes", b"")
             assert [each.ref.key for each in items] == [f"n{n}" for n in range(5)]
     assert ["continue" in each for each in pages] == [False, True, True, False, True, False]
 

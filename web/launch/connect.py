@@ -1,8 +1,6 @@
 """`stowage connect` follows a real cluster."""
 
 import re
-import signal
-import threading
 from typing import Any
 
 import click
@@ -74,17 +72,15 @@ def connect(
         raise click.BadParameter("write it as NAMESPACE/NAME.", param_hint="--lease")
     config = None if config_file is None else document_in(config_file)
     preparing.load_django()
+    from tasks.chores import stop_event
     from tasks.live import connector
     from tasks.live.client import Credentials
     from tasks.live.registration import ConnectOptions
 
     preparing.migrate_or_wait()
-    stopped = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopped.set())
     cap, stale_seconds = flags["max_evictions_per_minute"], flags["stale_after"]
     options = ConnectOptions(name, names, config, flags["dry_run"], cap, flags["lease"], stale_seconds)
-    connector.run(Credentials(kubeconfig, context), options, stopped)
+    connector.run(Credentials(kubeconfig, context), options, stop_event())
 
 
 def _managed_names(flags: dict[str, Any]) -> tuple[str, ...]:

@@ -53,9 +53,6 @@ class Analysis(ClusterRow):
             models.Index(fields=["state"], name="analysis_state"),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.question} {self.pk}: {self.state}"
-
     @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
@@ -80,6 +77,3 @@ class SavedHeadroom(ClusterRow):
         default_related_name = "saved_headroom"
         verbose_name = "saved headroom question"
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="saved_headroom_name")]
-
-    def __str__(self) -> str:
-        return self.name

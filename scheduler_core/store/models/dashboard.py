@@ -26,6 +26,3 @@ class Sample(ClusterRow):
     class Meta:
         default_related_name = "samples"
         indexes = [models.Index(fields=["cluster", "time"], name="sample_time")]
-
-    def __str__(self) -> str:
-        return f"sample at {self.time}"

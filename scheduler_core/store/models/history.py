@@ -36,9 +36,6 @@ class Attempt(ClusterRow):
             models.Index(fields=["cluster", "pod"], name="attempt_pod"),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.pod}: {self.outcome}"
-
 
 class Preemption(ClusterRow):
     """A record of one preemption: the pod, its node and its victims."""
@@ -58,9 +55,6 @@ class Preemption(ClusterRow):
             models.Index(fields=["cluster", "id"], name="preemption_order"),
             models.Index(fields=["cluster", "preemptor"], name="preemption_preemptor"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.preemptor} on {self.node}"
 
 
 class Event(ClusterRow):
@@ -84,9 +78,6 @@ class Event(ClusterRow):
             models.Index(fields=["cluster", "pod"], name="event_pod"),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.pod}: {self.reason}"
-
 
 class Tally(ClusterRow):
     """A running total, which trimming the history leaves alone."""
@@ -98,9 +89,6 @@ class Tally(ClusterRow):
     class Meta:
         default_related_name = "tallies"
         constraints = [models.UniqueConstraint(fields=["cluster", "name", "profile"], name="tally_name")]
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.value}"
 
 
 class Histogram(ClusterRow):
@@ -114,6 +102,3 @@ class Histogram(ClusterRow):
     class Meta:
         default_related_name = "histograms"
         constraints = [models.UniqueConstraint(fields=["cluster", "name", "labels"], name="histogram_series")]
-
-    def __str__(self) -> str:
-        return f"{self.name}{self.labels}"

@@ -80,9 +80,6 @@ class Check(ClusterRow):
             models.Index(fields=["cluster", "pod"], name="check_pod"),
         ]
 
-    def __str__(self) -> str:
-        return f"{self.pod}: {self.verdict}"
-
 
 class Write(ClusterRow):
     """A write to the API server. While pending it is work to do, and then a line of the audit log."""
@@ -123,6 +120,3 @@ class Write(ClusterRow):
             models.Index(fields=["cluster", "id"], name="write_order"),
             models.Index(fields=["cluster", "subject"], name="write_subject"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.action} {self.subject}: {self.result}"

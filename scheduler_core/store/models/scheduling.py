@@ -46,9 +46,6 @@ class QueueEntry(ClusterRow):
         constraints = [models.UniqueConstraint(fields=["cluster", "pod"], name="queue_pod")]
         indexes = [models.Index(fields=["cluster", "queue", "-priority", "position"], name="queue_order")]
 
-    def __str__(self) -> str:
-        return f"{self.pod} in {self.queue}"
-
 
 class Reservation(ClusterRow):
     """Room held for a pod on a node. Any binding worker can finish or undo it from this row."""
@@ -84,9 +81,6 @@ class Reservation(ClusterRow):
             models.Index(fields=["cluster", "pod"], name="reservation_pod"),
             models.Index(fields=["cluster", "due_at"], name="reservation_due"),
         ]
-
-    def __str__(self) -> str:
-        return f"{self.pod} on {self.node}"
 
 
 class Worker(models.Model):
