@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate, product
+from typing import Any
 
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from prometheus_client import Metric, generate_latest
@@ -60,61 +61,37 @@ class _DatabaseCollector(Collector):
         yield from _histograms()
         yield from _connections()
         yield from _analyses()
-        yield _family(
-            "stowage_revision", "The number of the last change.", {(n,): last for n, last, _ in progress}
-        )
-        yield _family(
-            "stowage_scheduler_lag_revisions",
-            "Changes that the scheduler has yet to see.",
-            {(name,): last - (seen or 0) for name, last, seen in progress},
-        )
+        revisions: Samples = {(name,): last for name, last, _ in progress}
+        yield _family("stowage_revision", "The number of the last change.", revisions)
+        lags: Samples = {(name,): last - (seen or 0) for name, last, seen in progress}
+        yield _family("stowage_scheduler_lag_revisions", "Changes that the scheduler has yet to see.", lags)
         roles = Counter(role for worker in live_workers() for role in worker.roles)
-        yield _family(
-            "stowage_workers",
-            "Workers with a fresh heartbeat.",
-            {(r,): roles[r] for r in (*ROLES, ANALYSIS)},
-            ["role"],
-        )
+        workers: Samples = {(role,): roles[role] for role in (*ROLES, ANALYSIS)}
+        yield _family("stowage_workers", "Workers with a fresh heartbeat.", workers, ["role"])
 
 
 def _contents(clusters: list[str]) -> Iterator[Metric]:
-    nodes = dict(Node.objects.values_list("cluster__name").annotate(Count("id")).order_by())
-    by_state = Pod.objects.values_list("cluster__name", "state").annotate(Count("id")).order_by()
-    pods = {(cluster, state): count for cluster, state, count in by_state}
-
-    def pods_in(states: list[str]) -> Samples:
-        return {(cluster, state): pods.get((cluster, state), 0) for cluster in clusters for state in states}
-
-    yield _family("stowage_nodes", "Nodes.", {(cluster,): nodes.get(cluster, 0) for cluster in clusters})
-    yield _family("stowage_pods", "Pods, by state.", pods_in(PodState.values), ["cluster", "state"])
-    by_queue = QueueEntry.objects.values_list("cluster__name", "queue").annotate(Count("id")).order_by()
-    queued: Samples = {(cluster, queue): 0 for cluster in clusters for queue in QueueEntry.Queue.values} | {
-        (cluster, queue): count for cluster, queue, count in by_queue
-    }
+    yield _family("stowage_nodes", "Nodes.", _zeros(clusters) | _counts(Node.objects.all(), "cluster__name"))
+    pods = _zeros(clusters, PodState.values) | _counts(Pod.objects.all(), "cluster__name", "state")
+    yield _family("stowage_pods", "Pods, by state.", pods, ["cluster", "state"])
+    queued = _zeros(clusters, QueueEntry.Queue.values)
+    queued |= _counts(QueueEntry.objects.all(), "cluster__name", "queue")
     yield _family("scheduler_pending_pods", "Pending pods, by queue.", queued, ["cluster", "queue"])
 
 
 def _totals(clusters: list[str]) -> Iterator[Metric]:
     attempts: Counter[tuple[str, ...]] = Counter()
-    totals: Counter[tuple[str, str]] = Counter()
-    for cluster, name, profile, value in Tally.objects.values_list(
-        "cluster__name", "name", "profile", "value"
-    ):
-        totals[cluster, name] += value
+    totals = {name: Counter(_zeros(clusters)) for name in ("preempts", "victims")}
+    tallies = Tally.objects.values_list("cluster__name", "name", "profile", "value")
+    for cluster, name, profile, value in tallies:
+        if name in totals:
+            totals[name][(cluster,)] += value
         if name in RESULTS:
             attempts[cluster, profile, RESULTS[name]] += value
-    yield _family(
-        "scheduler_schedule_attempts_total",
-        "Attempts, by result.",
-        attempts,
-        ["cluster", "profile", "result"],
-    )
-    yield _family(
-        "stowage_preemptions_total", "Preemptions.", {(c,): totals[c, "preempts"] for c in clusters}
-    )
-    yield _family(
-        "stowage_preemption_victims_total", "Pods preempted.", {(c,): totals[c, "victims"] for c in clusters}
-    )
+    labels = ["cluster", "profile", "result"]
+    yield _family("scheduler_schedule_attempts_total", "Attempts, by result.", attempts, labels)
+    yield _family("stowage_preemptions_total", "Preemptions.", totals["preempts"])
+    yield _family("stowage_preemption_victims_total", "Pods preempted.", totals["victims"])
 
 
 def _histograms() -> Iterator[Metric]:
@@ -153,8 +130,7 @@ def _connections() -> Iterator[Metric]:
     waiting = Write.objects.filter(
         result=Write.Result.PENDING, cluster__in=[each.pk for each in links.values()]
     )
-    counts = waiting.values_list("cluster__name", "action").annotate(Count("id")).order_by()
-    pending: Samples = {(cluster, action): count for cluster, action, count in counts}
+    pending = _counts(waiting, "cluster__name", "action")
     yield _family("stowage_live_pending_writes", "Writes yet to be sent.", pending, ["cluster", "action"])
 
 
@@ -165,9 +141,17 @@ def _analyses() -> Iterator[Metric]:
         samples: Samples = {key: value for key, each in saved.items() if (value := figure(each)) is not None}
         yield _family(f"stowage_headroom_{name}", meaning, samples, ["cluster", "question"])
     unfinished = Analysis.objects.filter(state__in=Analysis.UNFINISHED)
-    counts = dict(unfinished.values_list("state").annotate(Count("id")).order_by())
-    samples = {(state.value,): counts.get(state, 0) for state in Analysis.UNFINISHED}
+    samples = _zeros(Analysis.UNFINISHED) | _counts(unfinished, "state")
     yield _family("stowage_analyses", "Analyses that have not finished.", samples, ["state"])
+
+
+def _counts(rows: QuerySet[Any], *columns: str) -> dict[tuple[str, ...], int]:
+    """How many rows have each combination of the columns' values."""
+    return {tuple(key): count for *key, count in rows.values_list(*columns).annotate(Count("id")).order_by()}
+
+
+def _zeros(*label_values: Iterable[str]) -> dict[tuple[str, ...], int]:
+    return dict.fromkeys(product(*label_values), 0)
 
 
 def _family(name: str, meaning: str, samples: Samples, labels: list[str] | None = None) -> Metric:

@@ -5,11 +5,13 @@ from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.models import AnonymousUser
-from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
+from django.db import connection
+from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed, JsonResponse
 from django.utils.cache import add_never_cache_headers
 
 from api.accounts.identity import bearer_secret, identify
-from web import health
+from api.problems import problem
+from tasks.health import broker_reachable
 from web.errors import error, wants_page
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
@@ -21,12 +23,29 @@ CONTENT_SECURITY_POLICY = (
 
 
 def probes(handle: Handler) -> Handler:
-    """Answers health checks first: they come by plain HTTP, to whatever address the process has."""
+    """Answers health checks first: they come by plain HTTP, to whatever address the process has.
+
+    They need no credentials, so they tell nothing but yes or no.
+    """
+    checks = {"/healthz": _live, "/readyz": _ready}
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        return health.PROBES.get(request.path_info.removesuffix("/"), handle)(request)
+        return checks.get(request.path_info.removesuffix("/"), handle)(request)
 
     return middleware
+
+
+def _live(request: HttpRequest) -> HttpResponseBase:
+    return JsonResponse({"status": "ok"})
+
+
+def _ready(request: HttpRequest) -> HttpResponseBase:
+    # A database that is down raises here, and becomes a 503 as on any other route.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    if not broker_reachable():
+        return problem(503, "Redis is not available.", headers={"Retry-After": "5"})
+    return _live(request)
 
 
 def hardening(handle: Handler) -> Handler:

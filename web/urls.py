@@ -1,4 +1,4 @@
-"""Every address that the site answers, but for the health checks in `web.health`."""
+"""Every address that the site answers, but for the health checks in `web.middleware`."""
 
 from django.urls import include, path
 from django.views.generic import TemplateView

@@ -69,14 +69,7 @@ class NewTokenSerializer(TokenSerializer):
         fields = [*TokenSerializer.Meta.fields, "token"]
 
 
-class UserViewSet(
-    mixins.ListModelMixin,
-    mixins.CreateModelMixin,
-    mixins.RetrieveModelMixin,
-    mixins.UpdateModelMixin,
-    mixins.DestroyModelMixin,
-    Resource,
-):
+class UserViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, mixins.DestroyModelMixin, Resource):
     """Who may use the service. Deleting or deactivating a user ends their sessions and tokens."""
 
     needs = Action.ADMINISTER
@@ -98,7 +91,7 @@ class UserViewSet(
         instance.delete()
 
 
-class TokenViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
+class TokenViewSet(Resource):
     """Bearer tokens. Each has its user's role."""
 
     needs = Action.ADMINISTER

@@ -1,4 +1,4 @@
-"""Long questions, which a worker answers."""
+"""Questions that a worker answers: analyses once, and saved headroom questions after each change."""
 
 import threading
 import time
@@ -20,14 +20,15 @@ from api.permissions import Action
 from api.problems import invalid
 from api.rest.base import AtRevision, ClusterResource, Strict
 from api.rest.bodies import read_body, read_bundle
-from api.rest.struct_schemas import schema_of
+from api.rest.schema import schema_of
 from scheduler_core.manifests import Bundle, read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
+from scheduler_core.planning.capacity.question import QUESTION
 from scheduler_core.planning.question import Json
 from scheduler_core.planning.registry import Question, RequestT
-from scheduler_core.store.models import Analysis, Cluster
-from tasks.analyses import jobs
+from scheduler_core.store.models import Analysis, Cluster, SavedHeadroom
+from tasks.analyses import headroom, jobs
 
 _MAX_WAIT_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -117,7 +118,7 @@ class AnalysisResource(ClusterResource):
         return job
 
 
-class AnalysisViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, AnalysisResource):
+class AnalysisViewSet(mixins.DestroyModelMixin, AnalysisResource):
     """Analyses, newest first. Deleting one that is under way stops it."""
 
     filterset_class = AnalysisFilterSet
@@ -200,3 +201,28 @@ def _asking_view(question: Question[Any, Any]) -> type[AnalysisResource]:
 
 
 SUBMIT_VIEWS = {question.name: _asking_view(question) for question in registry.questions()}
+
+
+class SavedHeadroomSerializer(serializers.ModelSerializer[SavedHeadroom]):
+    class Meta:
+        model = SavedHeadroom
+        fields = ["name", "count", "exact", "ok", "bottleneck", "error", "revision", "measured_at", "request"]
+
+
+class HeadroomViewSet(mixins.DestroyModelMixin, ClusterResource):
+    """Capacity questions that are measured again after the cluster changes, and shown at /metrics."""
+
+    queryset = SavedHeadroom.objects.order_by("name")
+    serializer_class = SavedHeadroomSerializer
+    lookup_field = "name"
+
+    @extend_schema(
+        request={"application/json": schema_of(QUESTION.request)},
+        responses=dict.fromkeys((200, 201), SavedHeadroomSerializer),
+    )
+    def update(self, request: Request, cluster: str, name: str) -> Response:
+        """Save a capacity question under this name. Its figures are null until it has been measured."""
+        saved, new = headroom.save(
+            self.cluster, name, read_question(request._request, self.cluster, QUESTION)
+        )
+        return Response(SavedHeadroomSerializer(saved).data, 201 if new else 200)

@@ -8,13 +8,17 @@ from django.db.models import QuerySet
 from django.http import Http404
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.viewsets import GenericViewSet
+from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from api.permissions import Action
 from api.queries import cluster_named
 from api.rest.bodies import read_mapping
 from api.rest.listing import refuse_unknown
 from scheduler_core.store.models import Cluster
+
+
+def texts(**options: Any) -> serializers.ListField:
+    return serializers.ListField(child=serializers.CharField(), **options)
 
 
 class Strict(serializers.Serializer[Any]):
@@ -37,7 +41,8 @@ class DocumentRequest(Request):
         return read_mapping(self._request)
 
 
-class Resource(GenericViewSet[Any]):
+class Resource(ReadOnlyModelViewSet[Any]):
+    # Only the actions that `urls.py` names for a route can be reached.
     needs: Action | None = None
     """In place of what the method implies."""
     parameters: Mapping[str, type[serializers.Serializer[Any]]] = {}

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from api.filters import NameFilterSet
 from api.problems import invalid
-from api.rest.base import ClusterResource, DocumentRequest, Resource, Strict
+from api.rest.base import ClusterResource, DocumentRequest, Resource, Strict, texts
 from api.rest.schema import MANIFEST_BODY
 from scheduler_core.store.models import Cluster
 from tasks import clusters
@@ -46,7 +46,7 @@ class ClusterDetailSerializer(ClusterSerializer):
         return pod_counts(cluster)
 
 
-class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Resource):
+class ClusterViewSet(mixins.DestroyModelMixin, Resource):
     """Clusters. Deleting one deletes all that is in it."""
 
     queryset = Cluster.objects.order_by("name")
@@ -90,7 +90,7 @@ class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.De
 class ConfigSerializer(serializers.Serializer[Any]):
     revision = serializers.IntegerField()
     config = serializers.DictField(allow_null=True, help_text="Null means kube-scheduler's default.")
-    warnings = serializers.ListField(child=serializers.CharField())
+    warnings = texts()
 
 
 class ConfigView(ClusterResource):

@@ -11,8 +11,7 @@ from rest_framework.response import Response
 
 from api import allowance, filters, queries
 from api.problems import invalid
-from api.rest.base import ClusterResource, Strict
-from api.rest.rows import texts
+from api.rest.base import ClusterResource, Strict, texts
 from scheduler_core.store.models import Attempt, Event, LogEntry, Preemption, QueueEntry
 from tasks.clusters import require_sandbox
 from tasks.replays import replay
@@ -20,10 +19,8 @@ from tasks.replays import replay
 
 class QueueEntrySerializer(serializers.ModelSerializer[QueueEntry]):
     position = serializers.IntegerField(source="place", help_text="From 1, within its queue.")
-    rejected_by = serializers.ListField(child=serializers.CharField(), help_text="Plugins.")
-    waiting_for = serializers.ListField(
-        source="awaited", child=serializers.CharField(), help_text="The events that would bring it back."
-    )
+    rejected_by = texts(help_text="Plugins.")
+    waiting_for = texts(source="awaited", help_text="The events that would bring it back.")
 
     class Meta:
         model = QueueEntry
@@ -33,7 +30,7 @@ class QueueEntrySerializer(serializers.ModelSerializer[QueueEntry]):
         ]
 
 
-class QueueViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterResource):
+class QueueViewSet(ClusterResource):
     """The pods that wait for a node, queue by queue, in order of priority and then arrival."""
 
     queryset = QueueEntry.objects.all()
@@ -50,9 +47,7 @@ class QueueViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ClusterReso
         raise Http404(f"Pod {pod} is not in the queue.")
 
 
-class HistoryViewSet(
-    mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ClusterResource
-):
+class HistoryViewSet(mixins.DestroyModelMixin, ClusterResource):
     lookup_field = "id"
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
@@ -66,10 +61,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
     class Meta:
         model = Attempt
-        fields = [
-            *("id", "time", "pod", "number", "profile", "outcome", "node", "message"),
-            *("summary", "revision", "position", "seed", "engine_version"),
-        ]
+        exclude = ["cluster", "uid", "created_at"]
 
 
 class AttemptViewSet(HistoryViewSet):
@@ -82,7 +74,7 @@ class AttemptViewSet(HistoryViewSet):
 
 class PreemptionSerializer(serializers.ModelSerializer[Preemption]):
     time = serializers.DateTimeField(source="created_at")
-    victims = serializers.ListField(child=serializers.CharField(), help_text="Each as namespace/name.")
+    victims = texts(help_text="Each as namespace/name.")
 
     class Meta:
         model = Preemption
@@ -140,7 +132,7 @@ class RevisionSerializer(serializers.ModelSerializer[LogEntry]):
         fields = ["revision", "time", "author", "changes"]
 
 
-class RevisionViewSet(mixins.ListModelMixin, ClusterResource):
+class RevisionViewSet(ClusterResource):
     """The revisions that are kept, newest first. With `until`, the first is the cluster at that time."""
 
     queryset = LogEntry.objects.defer("payload").order_by("-revision")

@@ -1,6 +1,6 @@
 """What the engine works out from a snapshot: the network, gangs, queues and GPUs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from api import filters
 from api.inspection import StoredCluster
 from api.rest.base import ClusterResource
 from api.rest.listing import PagePagination, PageQuery
-from api.rest.struct_schemas import schema_of
+from api.rest.schema import schema_of
 from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
 from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
@@ -30,21 +30,13 @@ class ReadModelView(ClusterResource):
         return StoredCluster(self.cluster)
 
 
-class ReadModelListView(ReadModelView):
-    """A list from the read model. `_listing` gives it its filters and its schema."""
-
-    filter_set: type[filters.ListFilterSet]
-
-    def rows(self) -> Sequence[Struct]:
-        raise NotImplementedError
-
-    def page(self, request: Request, cluster: str) -> Response:
-        wanted = {name: value for name, value in self.query.items() if name not in PageQuery().fields}
-        rows = list(filter(self.filter_set.test(self.read_model, **wanted), self.rows()))
-        return self.get_paginated_response(msgspec.to_builtins(self.paginate_queryset(rows)))
-
-
-def _listing(row: type[Struct], filter_set: type[filters.ListFilterSet] = filters.ListFilterSet) -> Any:
+def _list_view(
+    description: str,
+    row: type[Struct],
+    rows: Callable[[StoredCluster], Sequence[Struct]],
+    filter_set: type[filters.ListFilterSet] = filters.ListFilterSet,
+) -> type[ReadModelView]:
+    """A view that filters and pages one of the read model's lists."""
     schema = PagePagination().get_paginated_response_schema({"type": "array", "items": schema_of(row)})
     fields = {
         name: serializers.ChoiceField(each.extra["choices"], required=False)
@@ -53,11 +45,16 @@ def _listing(row: type[Struct], filter_set: type[filters.ListFilterSet] = filter
         for name, each in filter_set.base_filters.items()
     }
 
-    def decorate(view: type[ReadModelListView]) -> Any:
-        view.filter_set, view.parameters = filter_set, {"page": type("ListQuery", (PageQuery,), fields)}
-        return extend_schema(responses={200: schema})(view)
+    class ReadModelListView(ReadModelView):
+        parameters = {"page": type("ListQuery", (PageQuery,), dict(fields))}
 
-    return decorate
+        @extend_schema(description=description, responses={200: schema})
+        def page(self, request: Request, cluster: str) -> Response:
+            wanted = {name: value for name, value in self.query.items() if name in fields}
+            found = list(filter(filter_set.test(self.read_model, **wanted), rows(self.read_model)))
+            return self.get_paginated_response(msgspec.to_builtins(self.paginate_queryset(found)))
+
+    return ReadModelListView
 
 
 class LinkUse(Struct):
@@ -80,28 +77,23 @@ class PathFound(Struct):
 
 
 def _written(vertex: Vertex) -> str:
-    """As the ends of topology-links/ are."""
+    """The vertex in the form that topology-links/ uses for a link's ends."""
     return f"{'label' if vertex.kind == 'domain' else vertex.kind}/{vertex.name}"
 
 
-@_listing(LinkUse)
-class NetworkLinksView(ReadModelListView):
-    """The links in force, given or assumed, with the bandwidth that pods hold on each."""
-
-    def rows(self) -> list[LinkUse]:
-        network = self.read_model.network
-        return [
-            LinkUse(
-                link.name,
-                list(map(_written, link.ends)),
-                link.latency_ns / 1000,
-                link.bandwidth_bps,
-                (usage := network.usage(link.name)).held_bps,
-                usage.utilisation,
-                link.assumed,
-            )
-            for link in sorted(network.links)
-        ]
+def _link_uses(cluster: StoredCluster) -> list[LinkUse]:
+    return [
+        LinkUse(
+            link.name,
+            list(map(_written, link.ends)),
+            link.latency_ns / 1000,
+            link.bandwidth_bps,
+            (usage := cluster.network.usage(link.name)).held_bps,
+            usage.utilisation,
+            link.assumed,
+        )
+        for link in sorted(cluster.network.links)
+    ]
 
 
 class PathQuery(serializers.Serializer[Any]):
@@ -126,38 +118,6 @@ class NetworkPathView(ReadModelView):
         return Response(msgspec.to_builtins(found))
 
 
-@_listing(GangStatus, filters.GangFilterSet)
-class GangsView(ReadModelListView):
-    """Gangs of every dialect, each with its progress to its minimum."""
-
-    def rows(self) -> list[GangStatus]:
-        return self.read_model.gangs
-
-
-@_listing(FairQueue, filters.FairQueueFilterSet)
-class FairQueuesView(ReadModelListView):
-    """Volcano's queues: what each holds, asks for and deserves."""
-
-    def rows(self) -> list[FairQueue]:
-        return self.read_model.batch.fair_queues
-
-
-@_listing(QuotaQueue, filters.QuotaQueueFilterSet)
-class QuotaQueuesView(ReadModelListView):
-    """Kueue's ClusterQueues: each quota's use, and each waiting job's position and what holds it."""
-
-    def rows(self) -> list[QuotaQueue]:
-        return self.read_model.batch.quota_queues
-
-
-@_listing(WaitingJob)
-class UnqueuedJobsView(ReadModelListView):
-    """Jobs whose LocalQueue or ClusterQueue does not exist."""
-
-    def rows(self) -> list[WaitingJob]:
-        return self.read_model.batch.unqueued
-
-
 class GpusSerializer(serializers.Serializer[Any]):
     capacity = serializers.IntegerField()
     allocated = serializers.FloatField()
@@ -173,9 +133,35 @@ class GpusView(ReadModelView):
         return Response(GpusSerializer(self.read_model.gpus).data)
 
 
-@_listing(NodeGpus, filters.GpuNodeFilterSet)
-class GpuNodesView(ReadModelListView):
-    """The nodes that have GPUs, with the pods that hold each device."""
-
-    def rows(self) -> list[NodeGpus]:
-        return self.read_model.gpus.nodes
+NetworkLinksView = _list_view(
+    "The links in force, given or assumed, with the bandwidth that pods hold on each.", LinkUse, _link_uses
+)
+GangsView = _list_view(
+    "Gangs of every dialect, each with its progress to its minimum.",
+    GangStatus,
+    lambda cluster: cluster.gangs,
+    filters.GangFilterSet,
+)
+FairQueuesView = _list_view(
+    "Volcano's queues: what each holds, asks for and deserves.",
+    FairQueue,
+    lambda cluster: cluster.batch.fair_queues,
+    filters.FairQueueFilterSet,
+)
+QuotaQueuesView = _list_view(
+    "Kueue's ClusterQueues: each quota's use, and each waiting job's position and what holds it.",
+    QuotaQueue,
+    lambda cluster: cluster.batch.quota_queues,
+    filters.QuotaQueueFilterSet,
+)
+UnqueuedJobsView = _list_view(
+    "Jobs whose LocalQueue or ClusterQueue does not exist.",
+    WaitingJob,
+    lambda cluster: cluster.batch.unqueued,
+)
+GpuNodesView = _list_view(
+    "The nodes that have GPUs, with the pods that hold each device.",
+    NodeGpus,
+    lambda cluster: cluster.gpus.nodes,
+    filters.GpuNodeFilterSet,
+)

@@ -21,7 +21,7 @@ MAX_PAGE_SIZE = 10_000
 
 
 def refuse_unknown(given: Collection[str], known: Collection[str], what: str) -> None:
-    """A misspelt name that was ignored would give a wrong answer that looks right."""
+    """Raises InputError for a name that is not known, as ignoring a typo would give a wrong answer."""
     for name in given:
         if name not in known:
             nearest = get_close_matches(str(name), known, n=1)

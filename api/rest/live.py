@@ -3,12 +3,12 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
-from rest_framework import mixins, serializers
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api import filters, live
-from api.rest.base import ClusterResource, Strict
+from api.rest.base import ClusterResource, Strict, texts
 from scheduler_core.store.models import Check, Connection, Write
 
 
@@ -24,12 +24,12 @@ class SelfCheckSerializer(serializers.Serializer[Any]):
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):
-    scheduler_names = serializers.ListField(source="cluster.scheduler_names", child=serializers.CharField())
+    scheduler_names = texts(source="cluster.scheduler_names")
     leader = serializers.CharField(source="holder")
     connected = serializers.BooleanField()
     age_seconds = serializers.FloatField(allow_null=True)
     stale = serializers.BooleanField()
-    warnings = serializers.ListField(child=serializers.CharField())
+    warnings = texts()
     self_check = serializers.SerializerMethodField()
 
     class Meta:
@@ -67,7 +67,7 @@ class CheckSerializer(serializers.ModelSerializer[Check]):
         fields = ["id", "time", "pod", "action", "node", "message", "verdict", "reason", "ours", "revision"]
 
 
-class CheckViewSet(mixins.ListModelMixin, ClusterResource):
+class CheckViewSet(ClusterResource):
     """The decisions of the cluster's own scheduler, each with Stowage's verdict. Newest first."""
 
     queryset = Check.objects.order_by("-id")
@@ -80,22 +80,10 @@ class WriteSerializer(serializers.ModelSerializer[Write]):
 
     class Meta:
         model = Write
-        fields = [
-            "id",
-            "time",
-            "action",
-            "subject",
-            "uid",
-            "detail",
-            "result",
-            "message",
-            "tries",
-            "actor",
-            "epoch",
-        ]
+        exclude = ["cluster", "at"]
 
 
-class WriteViewSet(mixins.ListModelMixin, ClusterResource):
+class WriteViewSet(ClusterResource):
     """The audit log: every write to the real cluster, sent or pending. Newest first."""
 
     queryset = Write.objects.order_by("-id")

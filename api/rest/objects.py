@@ -1,17 +1,18 @@
-"""A cluster's Kubernetes objects: manifests in, rows out."""
+"""A cluster's Kubernetes objects: manifests in, rows out. A list leaves out the manifests."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from django.conf import settings
 from django.http import Http404
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers
+from rest_framework import serializers
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api import changes, filters, queries
-from api.rest import rows
-from api.rest.base import ClusterResource, DocumentRequest, Strict
+from api.rest.base import ClusterResource, DocumentRequest, Strict, texts
 from api.rest.bodies import read_bundle, read_upload
 from api.rest.schema import MANIFEST_BODY, MERGE_PATCH_BODY
 from scheduler_core.objects.meta import Ref
@@ -19,7 +20,70 @@ from scheduler_core.store import models
 from tasks import clusters
 
 
-class ObjectViewSet(mixins.ListModelMixin, ClusterResource):
+def amounts() -> serializers.DictField:
+    return serializers.DictField(
+        child=serializers.IntegerField(), help_text="Millicores of cpu, whole units of the rest."
+    )
+
+
+class RowSerializer(serializers.ModelSerializer[Any]):
+    labels = serializers.DictField(child=serializers.CharField())
+
+
+class NodeSerializer(RowSerializer):
+    allocatable = amounts()
+    requested = amounts()
+
+    class Meta:
+        model = models.Node
+        fields = ["name", "zone", "unschedulable", "allocatable", "requested", "labels", "revision"]
+
+
+class PodSerializer(RowSerializer):
+    requests = amounts()
+
+    class Meta:
+        model = models.Pod
+        fields = [
+            *("namespace", "name", "node", "state", "message", "nominated_node", "terminating"),
+            *("priority", "requests", "owner", "labels", "revision"),
+        ]
+
+
+class PriorityClassSerializer(RowSerializer):
+    class Meta:
+        model = models.PriorityClass
+        fields = ["name", "value", "global_default", "preemption_policy", "labels", "revision"]
+
+
+class TopologyLinkSerializer(RowSerializer):
+    class Meta:
+        model = models.TopologyLink
+        fields = ["name", "source", "target", "latency", "bandwidth", "labels", "revision"]
+
+
+class ObjectSerializer(RowSerializer):
+    class Meta:
+        model = models.OtherObject
+        fields = ["kind", "namespace", "name", "labels", "revision"]
+
+
+@cache
+def detailed(row: Any) -> type[RowSerializer]:
+    """The row, its manifest and, in reply to a change, the warnings."""
+
+    class Detail(row):  # type: ignore[misc]
+        manifest = serializers.DictField()
+        warnings = texts(required=False)
+
+        class Meta(row.Meta):  # type: ignore[misc]
+            fields = [*row.Meta.fields, "manifest", "warnings"]
+            ref_name = f"{row.__name__.removesuffix('Serializer')}Detail"
+
+    return Detail
+
+
+class ObjectViewSet(ClusterResource):
     serializer_class: Any
 
     @property
@@ -32,7 +96,7 @@ class ObjectViewSet(mixins.ListModelMixin, ClusterResource):
         return Ref(self.kind_id, f"{namespace}/{name}" if namespace else name)
 
     def get_serializer_class(self) -> Any:
-        return self.serializer_class if self.action == "list" else rows.detailed(self.serializer_class)
+        return self.serializer_class if self.action == "list" else detailed(self.serializer_class)
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         return list(self.completed(super().paginate_queryset(queryset.defer("document")) or []))
@@ -41,7 +105,7 @@ class ObjectViewSet(mixins.ListModelMixin, ClusterResource):
         """Adds what the rows' own table lacks."""
         return page
 
-    def retrieve(self, request: DocumentRequest, **address: str) -> Response:
+    def retrieve(self, request: Request, *args: Any, **address: Any) -> Response:
         """One object, with its manifest."""
         return Response(self.shown(self.ref))
 
@@ -78,7 +142,7 @@ class NodeViewSet(ObjectViewSet):
     """Nodes, each with what its pods request."""
 
     queryset = models.Node.objects.order_by("key")
-    serializer_class = rows.NodeSerializer
+    serializer_class = NodeSerializer
     filterset_class = filters.NodeFilterSet
 
     def completed(self, page: Sequence[Any]) -> Sequence[Any]:
@@ -93,7 +157,7 @@ class PodViewSet(ObjectViewSet):
     """Pods, with where each is placed or why it is not."""
 
     queryset = models.Pod.objects.order_by("key")
-    serializer_class = rows.PodSerializer
+    serializer_class = PodSerializer
     filterset_class = filters.PodFilterSet
 
     @extend_schema(request=FinishSerializer)
@@ -108,7 +172,7 @@ class PriorityClassViewSet(ObjectViewSet):
     """Priority classes."""
 
     queryset = models.PriorityClass.objects.order_by("key")
-    serializer_class = rows.PriorityClassSerializer
+    serializer_class = PriorityClassSerializer
     filterset_class = filters.ObjectFilterSet
 
 
@@ -116,7 +180,7 @@ class TopologyLinkViewSet(ObjectViewSet):
     """The network's links."""
 
     queryset = models.TopologyLink.objects.order_by("key")
-    serializer_class = rows.TopologyLinkSerializer
+    serializer_class = TopologyLinkSerializer
     filterset_class = filters.TopologyLinkFilterSet
 
 
@@ -134,14 +198,14 @@ class ImportSerializer(serializers.Serializer[Any]):
         serializers.DictField(child=serializers.IntegerField(), help_text="How many, by kind.")
         for _ in range(4)
     )
-    warnings = rows.texts()
+    warnings = texts()
 
 
 class OtherObjectViewSet(ObjectViewSet):
     """Objects of every kind that has no route of its own: workloads, volumes, budgets and the rest."""
 
     queryset = models.OtherObject.objects.order_by("kind", "key")
-    serializer_class = rows.ObjectSerializer
+    serializer_class = ObjectSerializer
     filterset_class = filters.OtherObjectFilterSet
     parameters = {"apply": ImportQuery}
 

@@ -12,13 +12,11 @@ from rest_framework.response import Response
 from api import allowance, queries, questions
 from api.permissions import Action
 from api.rest.analyses import one_mapping
-from api.rest.base import AtRevision, ClusterResource
+from api.rest.base import AtRevision, ClusterResource, texts
 from api.rest.bodies import read_body, read_bundle
 from api.rest.history import AttemptSerializer, PreemptionSerializer
 from api.rest.listing import refuse_unknown
-from api.rest.rows import texts
-from api.rest.schema import MANIFEST_BODY
-from api.rest.struct_schemas import schema_of
+from api.rest.schema import MANIFEST_BODY, schema_of
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
@@ -27,6 +25,7 @@ from scheduler_core.planning.question import to_json
 from scheduler_core.planning.what_if.question import QUESTION
 
 _ENVELOPE = ("manifests", "scenario", "config")
+_HISTORY = ("attempts", "events", "preemptions")
 _HISTORY_SHOWN = 50
 _EXAMPLE_POD = {
     "apiVersion": "v1",
@@ -123,39 +122,33 @@ class DescribeView(ClusterResource):
             found = diagnose(context, pod, **self.query)
         if fixes and pod.pending:
             found.fixes = questions.fixes_for(self.cluster, snapshot, pod)
-        diagnosis = to_json(found)
-        if earlier is not None:
-            return Response(DescriptionSerializer(self._as_it_was(pod, revision, diagnosis)).data)
+        known = self._as_it_is(ref) if earlier is None else self._as_it_was(pod, revision)
+        history = {name: list(known[name][:_HISTORY_SHOWN])[::-1] for name in _HISTORY}
+        description = known | history | {"revision": revision, "diagnosis": to_json(found)}
+        return Response(DescriptionSerializer(description).data)
+
+    def _as_it_is(self, ref: Ref) -> dict[str, Any]:
         row = queries.row_of(self.cluster, ref)
         entry = self.cluster.queue_entries.filter(pod=ref.key).first()
-        history = {
+        return {
+            **{field: getattr(row, field) for field in ("manifest", "state", "node", "message")},
+            "waiting_for": entry.awaited if entry else [],
             "attempts": queries.attempts_of(row),
             "events": queries.events_of(row),
             "preemptions": queries.preemptions_of(row),
         }
-        description = {
-            **{field: getattr(row, field) for field in ("manifest", "state", "node", "message")},
-            **{field: list(rows[:_HISTORY_SHOWN])[::-1] for field, rows in history.items()},
-            "revision": revision,
-            "waiting_for": entry.awaited if entry else [],
-            "diagnosis": diagnosis,
-        }
-        return Response(DescriptionSerializer(description).data)
 
-    def _as_it_was(self, pod: Pod, revision: int, diagnosis: dict[str, Any]) -> dict[str, Any]:
+    def _as_it_was(self, pod: Pod, revision: int) -> dict[str, Any]:
         """The queue and the events have no revisions, so they are left out."""
         attempts = self.cluster.attempts.filter(pod=pod.key, uid=pod.metadata.uid, revision__lt=revision)
         involved = Q(preemptor=pod.key) | queries.has_victim(pod.key)
-        preemptions = self.cluster.preemptions.filter(involved, revision__lte=revision)
         return {
             "manifest": to_manifest(pod),
             "state": "pending" if pod.pending else "finished" if pod.finished else "bound",
             "node": pod.spec.node_name,
             "message": "",
-            "revision": revision,
             "waiting_for": [],
-            "attempts": list(attempts.order_by("-id")[:_HISTORY_SHOWN])[::-1],
+            "attempts": attempts.order_by("-id"),
             "events": [],
-            "preemptions": list(preemptions.order_by("-id")[:_HISTORY_SHOWN])[::-1],
-            "diagnosis": diagnosis,
+            "preemptions": self.cluster.preemptions.filter(involved, revision__lte=revision).order_by("-id"),
         }

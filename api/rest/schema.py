@@ -1,7 +1,8 @@
-"""How the views appear in the OpenAPI document."""
+"""How the views, and the structs that they take and give, appear in the OpenAPI document."""
 
 from typing import Any
 
+import msgspec
 from drf_spectacular.authentication import SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
@@ -10,9 +11,11 @@ from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
 from api.problems import MEDIA_TYPE
+from scheduler_core.planning.question import JsonValue, QuestionResult
 
 MANIFEST_BODY = {"application/yaml": OpenApiTypes.OBJECT, "application/json": OpenApiTypes.OBJECT}
 MERGE_PATCH_BODY = {"application/merge-patch+json": OpenApiTypes.OBJECT}
+_NULL = {"type": "null"}
 
 
 class ProblemPlaceSerializer(serializers.Serializer[None]):
@@ -74,3 +77,41 @@ class BearerScheme(OpenApiAuthenticationExtension):
 class CookieScheme(SessionScheme):
     target_class = "api.rest.access.CookieAuthentication"
     name = "session"
+
+
+def schema_of(kind: type) -> dict[str, Any]:
+    """The OpenAPI 3.0 schema of a msgspec Struct."""
+    (root,), definitions = msgspec.json.schema_components(
+        [kind], schema_hook=_of_value, ref_template="{name}"
+    )
+    schema = _translated(root, definitions)
+    if isinstance(kind, type) and issubclass(kind, QuestionResult):
+        schema["required"] = [*schema["required"], "revision", "warnings"]
+    return schema
+
+
+def _of_value(kind: type[JsonValue]) -> dict[str, Any]:
+    return schema_of(kind.json_type)
+
+
+def _translated(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """References are written out in place; none of these types contains itself."""
+    schema = dict(schema)
+    if "$ref" in schema:
+        return _translated(definitions[schema.pop("$ref")] | schema, definitions)
+    if choices := schema.pop("anyOf", None):
+        others = [_translated(each, definitions) for each in choices if each != _NULL]
+        schema |= others[0] if len(others) == 1 else {"anyOf": others}
+        return schema | {"nullable": _NULL in choices}
+    if "enum" in schema:
+        schema["type"] = "string"
+    if not schema.get("required"):
+        schema.pop("required", None)
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            schema[key] = _translated(schema[key], definitions)
+    if "properties" in schema:
+        schema["properties"] = {
+            name: _translated(each, definitions) for name, each in schema["properties"].items()
+        }
+    return schema

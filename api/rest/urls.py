@@ -2,17 +2,7 @@
 
 from django.urls import URLPattern, include, path
 
-from api.rest import (
-    accounts,
-    analyses,
-    clusters,
-    headroom,
-    history,
-    inspected,
-    live,
-    objects,
-    questions,
-)
+from api.rest import accounts, analyses, clusters, history, inspected, live, objects, questions
 from api.rest.base import Resource
 
 _COLLECTION = {"get": "list", "post": "create"}
@@ -68,8 +58,8 @@ _IN_CLUSTER = [
     _route("analyses/<int:id>/", analyses.AnalysisViewSet, "analysis", **_RECORD),
     _route("analyses/<int:id>/cancel/", analyses.CancelAnalysisView, "analysis-job", post="cancel"),
     _route("analyses/<int:id>/apply/", analyses.AnalysisViewSet, "analysis-plan", post="apply"),
-    _route("headroom/", headroom.HeadroomViewSet, "saved-headrooms", get="list"),
-    _route("headroom/<name>/", headroom.HeadroomViewSet, "saved-headroom", put="update", **_RECORD),
+    _route("headroom/", analyses.HeadroomViewSet, "saved-headrooms", get="list"),
+    _route("headroom/<name>/", analyses.HeadroomViewSet, "saved-headroom", put="update", **_RECORD),
     _route("events/", history.EventViewSet, "events", **_COLLECTION),
     _route("events/<int:id>/", history.EventViewSet, "event", **_ITEM),
     _route("preemptions/", history.PreemptionViewSet, "preemptions", get="list"),

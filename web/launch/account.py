@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from web.launch.preparing import load_django
+from web.launch import load_django
 
 if TYPE_CHECKING:
     from api.accounts.models import User

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 
-from web.launch.preparing import load_django
+from web.launch import load_django
 
 
 def _stop_with_parent() -> None:
@@ -14,9 +14,8 @@ def _stop_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def main(arguments: list[str]) -> None:
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
-    load_django()
+def run_roles(arguments: list[str]) -> None:
+    """Runs until the process is told to stop. Each role imports only what it needs."""
     if arguments[0] == "web":
         from web.launch.server import serve
 
@@ -32,4 +31,6 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    load_django()
+    run_roles(sys.argv[1:])

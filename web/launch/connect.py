@@ -8,7 +8,7 @@ import click
 from api.cli.files import document_in
 from api.cli.kubeconfig import IN_CLUSTER_OPTION, KUBECONFIG_OPTIONS, kubeconfig_or_in_cluster
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER
-from web.launch import preparing
+from web.launch import load_django
 
 _NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
 _FOR_MANAGED = (
@@ -71,13 +71,14 @@ def connect(
     if not re.fullmatch(f"{_NAME}/{_NAME}", flags["lease"]):
         raise click.BadParameter("write it as NAMESPACE/NAME.", param_hint="--lease")
     config = None if config_file is None else document_in(config_file)
-    preparing.load_django()
+    load_django()
     from tasks.chores import stop_event
     from tasks.live import connector
     from tasks.live.client import Credentials
     from tasks.live.registration import ConnectOptions
+    from web.launch.preparing import migrate_or_wait
 
-    preparing.migrate_or_wait()
+    migrate_or_wait()
     cap, stale_seconds = flags["max_evictions_per_minute"], flags["stale_after"]
     options = ConnectOptions(name, names, config, flags["dry_run"], cap, flags["lease"], stale_seconds)
     connector.run(Credentials(kubeconfig, context), options, stop_event())

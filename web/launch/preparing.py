@@ -1,4 +1,4 @@
-"""What has to be in place before the service's processes start."""
+"""What has to be in place before the service's processes start. Import it after `load_django`."""
 
 import fcntl
 import os
@@ -8,8 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import DatabaseError, OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+from scheduler_core.store.leases import live_workers
+
 _MIGRATION_LOCK = int.from_bytes(b"stowage")
 _LOCK_PATIENCE_SECONDS = 3
 
@@ -20,29 +27,9 @@ class StartError(click.ClickException):
     exit_code = 2
 
 
-def load_django() -> None:
-    """Sets Django up. It is called late, so that other commands start quickly and make no files."""
-    import django
-    from django.core.exceptions import ImproperlyConfigured
-
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "web.settings")
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        raise click.UsageError(str(error)) from error
-
-
-def load_settings(host: str) -> None:
-    if host not in _LOOPBACK:
-        os.environ.setdefault("STOWAGE_ALLOWED_HOSTS", "*")
-    load_django()
-
-
 @contextmanager
 def data_folder_lock() -> Iterator[int | None]:
     """Keeps a second embedded service out of the data folder, for as long as any process has this file."""
-    from django.conf import settings
-
     if not settings.EMBEDDED:
         yield None
         return
@@ -76,16 +63,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 def first_steps(host: str, listener: socket.socket) -> list[str]:
     """Migrates, and on the first start makes the admin token and the demo. Returns what to tell the user."""
-    from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError, connection
-
     from web.startup import prepare
 
     try:
         if connection.vendor == "postgresql":
-            with (
-                connection.cursor() as cursor
-            ):  # Replicas that start together take turns, until we disconnect.
+            # Replicas that start together take turns. The lock is held until we disconnect.
+            with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
         migrate()
         return prepare(host, listener.getsockname()[1])
@@ -98,10 +81,6 @@ def first_steps(host: str, listener: socket.socket) -> list[str]:
 
 
 def migrate() -> None:
-    from django.core.management import call_command
-    from django.db import connection
-    from django.db.migrations.loader import MigrationLoader
-
     loader = MigrationLoader(connection)
     unknown = sorted(loader.applied_migrations.keys() - loader.disk_migrations.keys())
     # The database may hold other Django sites' tables too.
@@ -115,8 +94,6 @@ def migrate() -> None:
 
 def migrate_or_wait() -> None:
     """Migrates an embedded database that no service is using, or else waits for the service to do it."""
-    from django.conf import settings
-
     if settings.EMBEDDED:
         with (settings.DATA_DIR / "service.lock").open("w") as file:
             if _try_lock(file.fileno()):
@@ -126,9 +103,6 @@ def migrate_or_wait() -> None:
 
 def await_migrations() -> None:
     """Workers leave migrating to the web role."""
-    from django.db import OperationalError, connection
-    from django.db.migrations.executor import MigrationExecutor
-
     told = ""
     while True:
         try:
@@ -146,10 +120,6 @@ def await_migrations() -> None:
 
 
 def check_heartbeat(role: str) -> None:
-    from django.db import DatabaseError
-
-    from scheduler_core.store.leases import live_workers
-
     if role == "web":
         raise StartError("The web role has no heartbeat: ask it for /healthz.")
     try:

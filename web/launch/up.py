@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import click
 
-from web.launch import preparing
+from web.launch import load_django
+from web.launch.child import run_roles
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -31,10 +32,10 @@ def up(host: str, port: int, verbose: bool) -> None:
     """Start the whole service: web, scheduling, binding, beat and analysis."""
     if verbose:
         os.environ["STOWAGE_LOG_DECISIONS"] = "true"
-    preparing.load_settings(host)
+    _load_settings(host)
     from django.conf import settings
 
-    from web.launch import supervisor
+    from web.launch import preparing, supervisor
 
     with preparing.data_folder_lock() as lock, preparing.listen(host, port) as listener:
         welcome = preparing.first_steps(host, listener)
@@ -52,26 +53,25 @@ def up(host: str, port: int, verbose: bool) -> None:
 @click.option("--check", is_flag=True, help="Start nothing; exit 0 if a worker on this host fills the role.")
 def run(role: str, host: str, port: int, check: bool) -> None:
     """Run one role of the service, against PostgreSQL and Redis."""
-    preparing.load_settings(host)
+    _load_settings(host)
     from django.conf import settings
+
+    from web.launch import preparing
 
     if settings.EMBEDDED:
         raise preparing.StartError("Roles run apart only with DATABASE_URL and REDIS_URL. Use `stowage up`.")
     if check:
         preparing.check_heartbeat(role)
     elif role == "web":
-        from web.launch.server import serve
-
         listener = preparing.listen(host, port)
         click.echo("\n".join(preparing.first_steps(host, listener)))
-        serve(listener.detach())
-    elif role == "analysis":
-        from tasks.analyses import worker as analyst
-
-        preparing.await_migrations()
-        sys.exit(analyst.run())
+        run_roles([role, str(listener.detach())])
     else:
-        from tasks import worker
-
         preparing.await_migrations()
-        sys.exit(worker.run([role]))
+        run_roles([role])
+
+
+def _load_settings(host: str) -> None:
+    if host not in ("127.0.0.1", "localhost", "::1"):
+        os.environ.setdefault("STOWAGE_ALLOWED_HOSTS", "*")
+    load_django()

@@ -30,8 +30,7 @@ class PastMapDataView(MapDataView):
 
     @cached_property
     def snapshot(self) -> warm.Snapshot:
-        snapshot = allowance.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
-        return warm.Snapshot(snapshot.state, snapshot.revision, snapshot.config)
+        return allowance.snapshot_at(self.request.user, self.cluster, self.kwargs["revision"])
 
 
 class HistoryPage(ClusterPage):
