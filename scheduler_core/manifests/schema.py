@@ -33,6 +33,11 @@ def nearest(word: str, names: Iterable[str], cutoff: float = 0.75) -> str | None
     return by_lower[matches[0]] if matches else None
 
 
+def did_you_mean(word: str, names: Iterable[str], cutoff: float = 0.75) -> str:
+    """The end of a message that suggests the nearest name. It is empty if none is near."""
+    return f"; did you mean {meant}?" if (meant := nearest(word, names, cutoff)) else ""
+
+
 @cache
 def decoder(model: type[T]) -> Callable[[Json], T]:
     return msgspec.json.Decoder(model).decode

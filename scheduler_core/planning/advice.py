@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.objects.pod import Pod, PodSpec
 from scheduler_core.objects.selectors import (
     NOTHING,
@@ -92,8 +92,8 @@ def _flaw(table: NodeTable, requirements: Sequence[Requirement]) -> str | None:
     for each in requirements if table.size else ():
         if not table.meeting(each).any():
             values = [value for value in table.domains(each.key).values[:_MAX_COMPARED] if value]
-            meant = nearest(each.values[0], values) if each.operator == "In" and each.values else None
-            hint = f"; did you mean {meant}?" if meant else "" if values else _key_hint(table, each.key)
+            hint = did_you_mean(each.values[0], values) if each.operator == "In" and each.values else ""
+            hint = hint if values else _key_hint(table, each.key)
             return f"cannot hold in this cluster: no node has {each}{hint}"
     return None
 
@@ -102,8 +102,7 @@ def _key_hint(table: NodeTable, key: str) -> str:
     keys = table.memo.get(
         "label keys", lambda: sorted({k for each in table.infos for k in each.node.metadata.labels})
     )
-    meant = nearest(key, keys[:_MAX_COMPARED], 0.85)
-    return f"; did you mean {meant}?" if meant else ""
+    return did_you_mean(key, keys[:_MAX_COMPARED], 0.85)
 
 
 def _about_pod_terms(table: NodeTable, info: PodInfo) -> Iterator[str]:

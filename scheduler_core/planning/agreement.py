@@ -13,8 +13,8 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.scoring import total
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.causes import main_cause
+from scheduler_core.planning.caveats import candidates_sampled
 from scheduler_core.planning.question import to_json
-from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.state import ClusterState
 
 
@@ -31,7 +31,7 @@ class DecisionCheck:
     report: PreemptionReport | None = None
 
     def victims_given(self, seen: list[str]) -> list[str]:
-        """Those seen to be evicted; and if all of them are among ours, the rest of ours too."""
+        """Our victims, if they include all the pods that were seen to be evicted. Otherwise those pods."""
         return list(self.victims) if set(seen) <= set(self.victims) else seen
 
 
@@ -110,13 +110,8 @@ class DecisionChecker:
         return profile in self._first_fit or nodes_to_find(nodes, self._percentages[profile]) < feasible
 
     def _samples_candidates(self, decision: Decision, nodes: int) -> bool:
-        plugin = self._scheduler.profiles[decision.profile].plugins.get(DefaultPreemption.name)
-        if plugin is None or decision.preemption is None:
-            return False
-        share = nodes * plugin.args.min_candidate_nodes_percentage // 100
-        return bool(
-            decision.preemption.candidate_count > max(share, plugin.args.min_candidate_nodes_absolute)
-        )
+        sampled = candidates_sampled(self._scheduler.profiles[decision.profile], nodes)
+        return decision.preemption is not None and decision.preemption.candidate_count > sampled
 
 
 def _cost(decision: Decision) -> object:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduler_core.engine import UPSTREAM_VERSION
 from scheduler_core.framework.filtering import nodes_to_find
+from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
@@ -48,12 +49,14 @@ def caveats(
     placements: Sequence[PlacementReport],
     sampling: bool = True,
 ) -> list[str]:
+    """The warnings for an answer about these pods. `sampling` says whether the choice of node matters."""
     warnings = [
         *_about_pods(scheduler, pods),
-        *job_caveats(state, pods),
+        *_about_jobs(state.catalog, pods),
+        *_unknown_levels(state, pods),
         *(_about_sampling(state, scheduler, pods, placements) if sampling else ()),
+        *network_caveats(state, scheduler, pods),
     ]
-    warnings += network_caveats(state, scheduler, pods)
     if versions := state.nodes.memo.get("other versions", lambda: _other_versions(state.nodes)):
         warnings.append(
             f"the cluster has nodes at Kubernetes {', '.join(versions)}; "
@@ -114,14 +117,20 @@ def _about_sampling(
                 f"percentageOfNodesToScore is set, so only {wanted} feasible nodes of {size} were scored; "
                 "which ones kube-scheduler samples depends on the pods before"
             )
-        if plugin := profile.plugins.get(DefaultPreemption.name):
-            args = plugin.args
-            sought = max(size * args.min_candidate_nodes_percentage // 100, args.min_candidate_nodes_absolute)
-            if any(each.preemption and each.preemption.candidate_count > sought for each in placements):
-                yield (
-                    f"preemption tried every node; kube-scheduler samples up to {sought} candidates "
-                    "at random, so it may pick another"
-                )
+        sought = candidates_sampled(profile, size)
+        if any(each.preemption and each.preemption.candidate_count > sought for each in placements):
+            yield (
+                f"preemption tried every node; kube-scheduler samples up to {sought} candidates "
+                "at random, so it may pick another"
+            )
+
+
+def candidates_sampled(profile: Profile, nodes: int) -> int:
+    """The most nodes on which kube-scheduler would try preemption."""
+    if (plugin := profile.plugins.get(DefaultPreemption.name)) is None:
+        return nodes
+    share: int = nodes * plugin.args.min_candidate_nodes_percentage // 100
+    return max(share, int(plugin.args.min_candidate_nodes_absolute))
 
 
 def _other_versions(table: NodeTable) -> list[str]:
@@ -161,15 +170,14 @@ def _keys_on_nodes(table: NodeTable) -> set[str]:
     return keys | {taint.key for node in nodes for taint in node.spec.taints}
 
 
-def job_caveats(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
-    catalog = state.catalog
+def _about_jobs(catalog: Catalog, pods: Sequence[Pod]) -> list[str]:
     any_queues = catalog.count(LocalQueue) > 0
     found: dict[str, list[str]] = {}
     for pod in pods:
         if any_queues or pod.metadata.annotations or marks.job_of(pod) or _KAI_QUEUE in pod.metadata.labels:
             for remark in _remarks(catalog, pod):
                 found.setdefault(remark, []).append(pod.key)
-    return [*(f"{remark} {some(keys)}" for remark, keys in found.items()), *_unknown_levels(state, pods)]
+    return [f"{remark} {some(keys)}" for remark, keys in found.items()]
 
 
 def _unknown_levels(state: ClusterState, pods: Sequence[Pod]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from scheduler_core.engine import Scheduler, make_scheduler
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.planning.question import Progress, QuestionRequest, refusal, unwatched
 from scheduler_core.state import ClusterState
@@ -64,7 +64,6 @@ def existing(state: ClusterState, kind: type[T], key: str, field: str) -> T:
     """The object that a request names in `field`. Raises InputError if the cluster does not have it."""
     found = state.get(kind, key)
     if found is None:
-        meant = nearest(key, (each.key for each in islice(state.catalog.all(kind), _MAX_COMPARED)))
-        hint = f"; did you mean {meant}?" if meant else ""
+        hint = did_you_mean(key, (each.key for each in islice(state.catalog.all(kind), _MAX_COMPARED)))
         raise refusal(field, f"the cluster has no {kind.kind} {key[:320]}{hint}")
     return found

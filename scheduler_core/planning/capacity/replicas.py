@@ -14,7 +14,7 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodStatus, is_active
-from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, JobSpec, Replicated, Workload
+from scheduler_core.objects.workloads import CronJob, Job, JobSpec, Replicated, Workload
 from scheduler_core.state import ClusterState
 
 _LARGEST_BATCH = 4096
@@ -24,10 +24,6 @@ class ReplicaSource:
     """Makes more replicas, without end. Place each before taking the next. Present pods stay as they are."""
 
     def __init__(self, state: ClusterState, subject: Pod | Workload, now: datetime) -> None:
-        if isinstance(subject, DaemonSet):
-            raise InputError(
-                Problem("runs one pod on each node, so it has no replicas", object=str(subject.ref))
-            )
         self.name = str(subject.ref) if subject.name else f"{subject.ref}{subject.metadata.generate_name}"
         self.written = _written_size(subject, state)
         self.warnings: list[str] = []

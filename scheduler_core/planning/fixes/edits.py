@@ -53,8 +53,9 @@ class Edit:
     drastic: bool = False
     """Whether it gives up something that the pod probably needs."""
     amount: int = 0
+    """For an edit of the requests: the original request, in the units that `resized` takes."""
     resized: Callable[[int], "Edit"] | None = field(default=None, compare=False)
-    """The same edit with another `amount`, for when several replicas must fit."""
+    """The same edit with another request or number of nodes, for when several replicas must fit."""
 
 
 Edits = tuple[Edit, ...]
@@ -106,7 +107,7 @@ class EditTrial:
     @cached_property
     def obstacles(self) -> FilterFailures | None:
         try:
-            return FilterFailures(self.state, self.pod, self.scheduler)
+            return FilterFailures.of(self.state, self.pod, self.scheduler)
         except PluginError:
             return None
 

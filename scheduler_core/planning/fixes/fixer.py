@@ -14,6 +14,7 @@ from jsonpointer import JsonPointerException
 
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -32,13 +33,12 @@ from scheduler_core.planning.fixes.edits import (
 from scheduler_core.planning.fixes.patches import PodSource, PodSourceIndex, difference
 from scheduler_core.planning.fixes.room import counterparts, more_nodes
 from scheduler_core.planning.fixes.search import FixSearch
-from scheduler_core.planning.question import Manifest, OneManifest, some, to_json
+from scheduler_core.planning.question import Manifest, OneManifest, some, to_json, unwatched
 from scheduler_core.planning.scenarios.model import Scenario, Step
+from scheduler_core.planning.simulation import Simulation
+from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
-
-Replay = Callable[[Bundle | None, Scenario | None], list[PlacementReport]]
-"""Asks the question again, on the untouched cluster, with these manifests and this scenario."""
 
 _KEPT_OF_NAME = 52
 """How much of a workload's name its pods' names are sure to begin with."""
@@ -51,14 +51,15 @@ _MAX_EFFORT = 100_000
 class WhatIfReplay:
     """The original what-if, which can be asked again with a fix applied."""
 
+    context: QuestionContext
     bundle: Bundle | None
     scenario: Scenario | None
     each: bool
-    replay: Replay
     effort: int = 0
     """How many placements the replays have made."""
 
     def again(self, subject: PodSource, patch: Patch, steps: tuple[Step, ...]) -> list[PlacementReport]:
+        """Asks on the untouched cluster, with the subject patched and the steps added."""
         source, position = subject.source, subject.position
         objects = list(self.bundle.objects) if self.bundle else []
         steps = self.steps + steps
@@ -68,7 +69,10 @@ class WhatIfReplay:
             objects[position] = subject.patched(source, patch)
         if self.each:
             objects = [each for at, each in enumerate(objects) if at == position or not _is_only_tried(each)]
-        placements = self.replay(self.bundle and Bundle(objects), Scenario(steps) if steps else None)
+        bundle, scenario = self.bundle and Bundle(objects), Scenario(steps) if steps else None
+        with collector_paused():
+            simulation = Simulation(self.context.fork(progress=unwatched))
+            placements = simulate(simulation, bundle, scenario, self.each).placements
         self.effort += len(placements)
         return placements
 
@@ -231,19 +235,11 @@ class _UnscheduledPod:
 class FixFinder:
     """Finds fixes for a what-if. Call `note` when a pod is not scheduled, and `attach` at the end."""
 
-    def __init__(
-        self,
-        context: QuestionContext,
-        bundle: Bundle | None,
-        scenario: Scenario | None,
-        *,
-        each: bool,
-        replay: Replay,
-    ) -> None:
-        self._context = context
-        self._state = context.state
-        self._question = WhatIfReplay(bundle, scenario, each, replay)
-        self._subjects = PodSourceIndex(bundle.objects if bundle else [])
+    def __init__(self, question: WhatIfReplay) -> None:
+        self._question = question
+        self._context = question.context
+        self._state = question.context.state
+        self._subjects = PodSourceIndex(question.bundle.objects if question.bundle else [])
         self._searches: dict[Hashable, _SharedSearch] = {}
         self._unscheduled: dict[str, _UnscheduledPod] = {}
 

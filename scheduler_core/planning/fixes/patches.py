@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jsonpatch
-import msgspec
 from jsonpointer import JsonPointer
 from msgspec.structs import replace
 
@@ -21,7 +20,7 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, StatefulSet, Workload
 from scheduler_core.planning.answer import Patch
-from scheduler_core.planning.question import Manifest
+from scheduler_core.planning.question import Manifest, to_json
 
 _Path = tuple[str | int, ...]
 
@@ -90,7 +89,7 @@ class PodSourceIndex:
 
 def editable(obj: KubeObject) -> Manifest:
     """The manifest with lists for tuples, sharing nothing with the object."""
-    manifest: Manifest = msgspec.json.decode(msgspec.json.encode(to_manifest(obj)))
+    manifest: Manifest = to_json(to_manifest(obj))
     return manifest
 
 

@@ -18,7 +18,7 @@ from scheduler_core.planning.fixes.edits import Edit, EditKind, Edits, EditTrial
 from scheduler_core.planning.question import Manifest, OneManifest, some
 from scheduler_core.planning.rebalance.making_room import moves_for
 from scheduler_core.planning.rebalance.mover import Mover
-from scheduler_core.planning.rebalance.protections import EvictionProtections
+from scheduler_core.planning.rebalance.reading import read_policy
 from scheduler_core.planning.scenarios.model import AddNodes, Step
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.spread_rules import HARD, own_rules
@@ -171,7 +171,7 @@ def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
     if (trial := trials.run(edits)) is None:
         return None
     mover = Mover(trial.state, trial.scheduler, trials.now)
-    relocations = moves_for(mover, trial.pod, EvictionProtections(mover))
+    relocations = moves_for(mover, trial.pod, read_policy({}))
     if not relocations or not all(trials.is_running(each.pod) for each in relocations):
         return None
     words = some([f"{each.pod.key} to {each.node}" for each in relocations])
@@ -190,7 +190,6 @@ def more_nodes(likes: Sequence[Node], number: int = 1) -> Edit:
         EditKind.NODES,
         f"add {some(list(parts))}",
         steps=tuple(Step(add_nodes=AddNodes(like=like.name, count=each)) for like, each in shares),
-        amount=number,
         resized=partial(more_nodes, likes),
     )
 

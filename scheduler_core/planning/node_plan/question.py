@@ -1,26 +1,20 @@
 """The fewest, or the cheapest, nodes to add so that every pod fits without evicting another."""
 
 from collections import Counter
-from math import ceil
+from math import ceil, isfinite
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.node import ZONE
+from scheduler_core.objects.node import HOSTNAME, ZONE
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.node_plan.search import Counts, NodeCountSearch, NodeOption
-from scheduler_core.planning.node_plan.trials import (
-    MAX_TYPES,
-    CandidateNodeType,
-    NodeTrial,
-    NodeTrials,
-    hardware,
-    present_types,
-)
+from scheduler_core.planning.node_plan.trials import NodeTrial, NodeTrials
 from scheduler_core.planning.question import (
     Input,
     Json,
@@ -37,13 +31,28 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import play
-from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, Scenario, Step
-from scheduler_core.planning.scenarios.new_nodes import NodeFactory
+from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape, Scenario, Step
+from scheduler_core.planning.scenarios.new_nodes import NodeFactory, lasting_taints
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state.nodes import NodeInfo
 
+MAX_TYPES = 48
+_MEMORY_GRAIN = 2**28
 _PROOF_WORK = 20_000
 _PROOF_RUNS = 400
+
+
+class CandidateNodeType(NodeShape):
+    """A type of node that a plan may add, with its price and the most that may be added."""
+
+    price: float | None = None
+    """In any unit, the same for all types."""
+    max: Annotated[int, Meta(ge=0, le=MAX_NEW_NODES)] = MAX_NEW_NODES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.price is not None and not (isfinite(self.price) and 0 < self.price <= 1e12):
+            raise ValueError("price: must be above 0, and at most 1e12")
 
 
 def _parse_like(text: str) -> Json:
@@ -133,7 +142,7 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
     warnings = list(request.scenario.warnings if request.scenario else ())
     with collector_paused():
         first = last = trials.run()
-        types = list(request.node_types) or _default_types(first, warnings)
+        types = list(request.node_types) or (_default_types(first, warnings) if first.unplaced else [])
         offers = [_offer(first.simulation, each, index) for index, each in enumerate(types)]
         counts, minimal = (0,) * len(types), True
         if first.unplaced and types:
@@ -164,11 +173,37 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
 
 
 def _default_types(first: NodeTrial, warnings: list[str]) -> list[CandidateNodeType]:
+    """One for each kind of node that the pods could tell apart, the commonest first."""
     pods = [each.subject for each in first.answer.placements if each.subject]
-    types = present_types(first.simulation.state, pods) if first.unplaced else []
-    if len(types) > MAX_TYPES:
-        warnings.append(f"only the {MAX_TYPES} commonest of {len(types):,} kinds of node were tried")
-    return types[:MAX_TYPES]
+    keys = sorted({ZONE, *(key for pod in pods for key in _labels_read(pod))} - {HOSTNAME})
+    groups: dict[object, list[str]] = {}
+    for info in first.simulation.state.nodes.infos:
+        labels = tuple(info.node.metadata.labels.get(key) for key in keys)
+        groups.setdefault((_hardware(info), labels), []).append(info.node.name)
+    if len(groups) > MAX_TYPES:
+        warnings.append(f"only the {MAX_TYPES} commonest of {len(groups):,} kinds of node were tried")
+    commonest = sorted(groups.values(), key=len, reverse=True)[:MAX_TYPES]
+    return [CandidateNodeType(like=names[0]) for names in commonest]
+
+
+def _hardware(info: NodeInfo) -> tuple[object, ...]:
+    """Equal for nodes of one model, whose memory often differs by a few pages."""
+    amounts = {
+        name: round(amount / _MEMORY_GRAIN) if name in ("memory", "ephemeral-storage") else amount
+        for name, amount in info.allocatable.items()
+    }
+    return tuple(sorted(amounts.items())), frozenset(lasting_taints(info.node))
+
+
+def _labels_read(pod: Pod) -> list[str]:
+    spec, required = pod.spec, pod.spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return [
+        *spec.node_selector,
+        *(each.key for term in terms for each in term.match_expressions),
+        *(each.topology_key for each in spec.topology_spread_constraints),
+        *(each.topology_key for each in spec.affinity.pod_terms),
+    ]
 
 
 def _offer(simulation: Simulation, node_type: CandidateNodeType, index: int) -> tuple[NodeAddition, object]:
@@ -184,7 +219,7 @@ def _offer(simulation: Simulation, node_type: CandidateNodeType, index: int) -> 
     addition = NodeAddition(
         node_type.prefix, node_type.like or None, zone, 0, node_type.price, info.allocatable, daemons
     )
-    return addition, hardware(info)
+    return addition, _hardware(info)
 
 
 def _search(

@@ -1,5 +1,6 @@
 """Finds the cheapest numbers of nodes that pass a costly test. It assumes that more nodes never hurt."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -85,7 +86,8 @@ class NodeCountSearch:
                     break
                 steps.append(tuple(counts))
         if steps and self._passes(steps[-1]):
-            _lowest(len(steps) - 1, lambda step: self._passes(steps[step]))
+            # `_passes` keeps the cheapest plan that the search meets.
+            bisect_left(steps[:-1], True, key=self._passes)
 
     def _trim(self, counts: Counts) -> None:
         for index in reversed(self._by_value()):
@@ -99,7 +101,7 @@ class NodeCountSearch:
             return counts
         if counts[index] == 1 or self._passes(having(0)):
             return having(0)
-        return having(_lowest(counts[index] - 1, lambda number: self._passes(having(number))))
+        return having(bisect_left(range(counts[index] - 1), True, key=lambda n: self._passes(having(n))))
 
     def _under(self, price: float, start: Counts) -> Iterator[Counts]:
         """The plans below a price that have as many of the last type as they can."""
@@ -114,12 +116,3 @@ class NodeCountSearch:
     def _is_full(self, counts: Counts, price: float) -> bool:
         left = price - self.cost(counts)[0] - 10**-_DIGITS
         return all(n == each.most or each.price > left for n, each in zip(counts, self._options, strict=True))
-
-
-def _lowest(known: int, passes: Callable[[int], bool]) -> int:
-    """The lowest number that passes, given one that does."""
-    low, high = 0, known
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if passes(middle) else (middle + 1, high)
-    return high

@@ -1,77 +1,24 @@
-"""The types of node that a plan may add, and one what-if for each set of new nodes that it considers."""
+"""One what-if for each set of new nodes that a plan considers."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from math import isfinite
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Meta
 
 from scheduler_core.manifests import Bundle
-from scheduler_core.objects.node import HOSTNAME, ZONE
-from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.node_plan.search import Counts
 from scheduler_core.planning.scenarios import play
-from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape, Scenario, Step
-from scheduler_core.planning.scenarios.new_nodes import lasting_taints
+from scheduler_core.planning.scenarios.model import NodeShape, Scenario, Step
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
-from scheduler_core.state import ClusterState
-from scheduler_core.state.nodes import NodeInfo
 from scheduler_core.state.pod_info import PODS, PodInfo
 from scheduler_core.state.view import NodeView
-
-MAX_TYPES = 48
-_MEMORY_GRAIN = 2**28
-
-
-class CandidateNodeType(NodeShape):
-    """A type of node that a plan may add, with its price and the most that may be added."""
-
-    price: float | None = None
-    """In any unit, the same for all types."""
-    max: Annotated[int, Meta(ge=0, le=MAX_NEW_NODES)] = MAX_NEW_NODES
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.price is not None and not (isfinite(self.price) and 0 < self.price <= 1e12):
-            raise ValueError("price: must be above 0, and at most 1e12")
-
-
-def hardware(info: NodeInfo) -> tuple[object, ...]:
-    """Equal for nodes of one model, whose memory often differs by a few pages."""
-    amounts = {
-        name: round(amount / _MEMORY_GRAIN) if name in ("memory", "ephemeral-storage") else amount
-        for name, amount in info.allocatable.items()
-    }
-    return tuple(sorted(amounts.items())), frozenset(lasting_taints(info.node))
-
-
-def present_types(state: ClusterState, pods: Iterable[Pod]) -> list[CandidateNodeType]:
-    """One for each kind of node that the pods could tell apart, the commonest first."""
-    keys = sorted({ZONE, *(key for pod in pods for key in _labels_read(pod))} - {HOSTNAME})
-    groups: dict[object, list[str]] = {}
-    for info in state.nodes.infos:
-        labels = tuple(info.node.metadata.labels.get(key) for key in keys)
-        groups.setdefault((hardware(info), labels), []).append(info.node.name)
-    return [CandidateNodeType(like=names[0]) for names in sorted(groups.values(), key=len, reverse=True)]
-
-
-def _labels_read(pod: Pod) -> list[str]:
-    spec, required = pod.spec, pod.spec.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    return [
-        *spec.node_selector,
-        *(each.key for term in terms for each in term.match_expressions),
-        *(each.topology_key for each in spec.topology_spread_constraints),
-        *(each.topology_key for each in spec.affinity.pod_terms),
-    ]
 
 
 class NodeTrial(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec import Meta
 from scheduler_core.controllers.budgets import covering
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.workloads import WorkloadIndex
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.network import Link, Network, Vertex
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.links import TopologyLink
@@ -77,7 +77,7 @@ def failure_domains(
             warnings.append(f"nodes without the label {label} never fail in this sweep: {some(outside)}")
     names = {each.name for each in domains}
     if unknown := [name for name in only if name not in names]:
-        raise refusal("only", f"there is no {by} {unknown[0][:320]}{_hint(unknown[0], names)}")
+        raise refusal("only", f"there is no {by} {unknown[0][:320]}{did_you_mean(unknown[0], sorted(names))}")
     return label, [each for each in domains if not only or each.name in only], warnings
 
 
@@ -108,7 +108,7 @@ def _label_for(state: ClusterState, by: str) -> str:
         if key in keys:
             return key
     words = {"node", "rack", "zone", "region", *NETWORK_PARTS} - {by}
-    raise refusal("by", f"no node has a label for {by[:320]}{_hint(by, words | keys.keys())}")
+    raise refusal("by", f"no node has a label for {by[:320]}{did_you_mean(by, sorted(words | keys.keys()))}")
 
 
 def _by_label(state: ClusterState, label: str) -> tuple[list[FailureDomain], list[str]]:
@@ -119,10 +119,6 @@ def _by_label(state: ClusterState, label: str) -> tuple[list[FailureDomain], lis
     return [
         FailureDomain(each, members[each], _failure(Nodes(selector={label: each}))) for each in values
     ], members[None]
-
-
-def _hint(word: str, known: set[str]) -> str:
-    return f"; did you mean {meant}?" if (meant := nearest(word, sorted(known))) else ""
 
 
 class BudgetShortfall(Result):

@@ -12,7 +12,6 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.rebalance.emptying import cordon
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, RebalanceResult
 from scheduler_core.state import ClusterState
@@ -40,7 +39,7 @@ def plan_changes(catalog: Catalog, plan: RebalanceResult, scheduler: Scheduler, 
     if plan.fingerprint != fingerprint(catalog):
         raise _stale("its nodes or placed pods have changed")
     mover = Mover(ClusterState(catalog), scheduler, now)
-    cordon(mover, plan.emptied)
+    mover.cordon(plan.emptied)
     try:
         if plan.fitted:
             _make_room(mover, plan.moves, plan.fitted.pod, plan.fitted.node)

@@ -1,32 +1,21 @@
 """Which nodes can be emptied, all together."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from scheduler_core.inspection.load import requested_share
-from scheduler_core.objects.catalog import Change
-from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
 from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.strategies import SideEffects
 from scheduler_core.planning.scenarios.result import follows_node
-from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.state import ClusterState
 
 _STRATEGY = "EmptyNodes"
 _REASON = "its node is to be emptied"
-
-
-def cordon(mover: Mover, names: list[str]) -> None:
-    for node in filter(None, (mover.state.get(Node, name) for name in names)):
-        taints = node.spec.taints if CORDON in node.spec.taints else (*node.spec.taints, CORDON)
-        mover.cluster.apply(
-            [Change(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))]
-        )
 
 
 def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
@@ -37,12 +26,10 @@ def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
 class NodeEmptier:
     """Plans the moves for the goal "empty"."""
 
-    def __init__(
-        self, mover: Mover, protections: EvictionProtections, policy: DeschedulerPolicy, progress: Progress
-    ) -> None:
+    def __init__(self, mover: Mover, reading: ParsedPolicy, progress: Progress) -> None:
         self._mover = mover
-        self._protections = protections
-        self._policy = policy
+        self._protections = EvictionProtections(mover, reading.evictor)
+        self._policy = reading.policy
         self._progress = progress
         self._side_effects = SideEffects(mover)
         self.emptied: list[str] = []
@@ -55,7 +42,7 @@ class NodeEmptier:
         while True:
             self._mover.cluster.undo(0)
             names = self.emptied
-            cordon(self._mover, names)
+            self._mover.cordon(names)
             self._round(names, EvictionLimits(self._policy))
             if self.emptied == names:
                 return
@@ -82,7 +69,7 @@ class NodeEmptier:
         if obstacle := limits.objection(*pods):
             return pods[0], obstacle
         culprit = self._side_effects.watch(pods)
-        cordon(mover, [name])
+        mover.cordon([name])
         for pod in pods:
             try:
                 relocation = mover.relocate(pod)

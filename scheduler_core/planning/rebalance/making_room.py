@@ -9,8 +9,8 @@ from scheduler_core.framework.plugin import PluginError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
-from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
+from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.strategies import SideEffects
 from scheduler_core.state.pod_info import PodInfo
 
@@ -18,14 +18,12 @@ _NODES_TRIED = 12
 _RETRIES = 3
 
 
-def moves_for(
-    mover: Mover, pod: Pod, protections: EvictionProtections, limits: EvictionLimits | None = None
-) -> list[Relocation]:
+def moves_for(mover: Mover, pod: Pod, reading: ParsedPolicy) -> list[Relocation]:
     """The fewest moves found, all off one node; the mover is left with them made and the pod placed.
 
     The pod waits in the queue, so it takes the room before the replacements come for theirs.
     """
-    clearing = _RoomMaker(mover, pod, protections, limits or EvictionLimits(DeschedulerPolicy()))
+    clearing = _RoomMaker(mover, pod, reading)
     mark, best = len(mover.cluster.changes), None
     for node in clearing.promising_nodes():
         relocations = clearing.attempt(node)
@@ -43,13 +41,11 @@ def moves_for(
 class _RoomMaker:
     """Tries to make room for one pod by moving others off a node."""
 
-    def __init__(
-        self, mover: Mover, pod: Pod, protections: EvictionProtections, limits: EvictionLimits
-    ) -> None:
+    def __init__(self, mover: Mover, pod: Pod, reading: ParsedPolicy) -> None:
         self._mover = mover
         self._pod = pod
-        self._protections = protections
-        self._limits = limits
+        self._protections = EvictionProtections(mover, reading.evictor)
+        self._limits = EvictionLimits(reading.policy)
 
     @cached_property
     def _side_effects(self) -> SideEffects:
@@ -57,7 +53,7 @@ class _RoomMaker:
 
     def promising_nodes(self) -> list[str]:
         try:
-            obstacles = FilterFailures(self._mover.state, self._pod, self._mover.scheduler)
+            obstacles = FilterFailures.of(self._mover.state, self._pod, self._mover.scheduler)
         except PluginError:
             return []
         rows = np.flatnonzero((obstacles.lasting() == 0) & (obstacles.count() > 0))
@@ -102,7 +98,7 @@ class _RoomMaker:
         return leavers
 
     def _fits(self, node: str) -> bool:
-        obstacles = FilterFailures(self._mover.state, self._pod, self._mover.scheduler)
+        obstacles = FilterFailures.of(self._mover.state, self._pod, self._mover.scheduler)
         return not (obstacles.blanket or obstacles.at(obstacles.nodes.table.row_of[node]))
 
     def _carry_out(self, node: str, leavers: list[Pod]) -> tuple[list[Relocation], Pod | None]:

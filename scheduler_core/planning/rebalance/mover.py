@@ -6,11 +6,12 @@ from typing import NamedTuple
 from scheduler_core import controllers
 from scheduler_core.controllers.budgets import covering
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.rebalance.plan import Move
-from scheduler_core.planning.scenarios.applying import evictable
+from scheduler_core.planning.scenarios.applying import cordoned, evictable
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 
@@ -48,6 +49,10 @@ class Mover:
         )
         self.cluster = self._simulation.cluster
         """Every change made so far. Undoing some takes moves back."""
+
+    def cordon(self, names: list[str]) -> None:
+        for node in filter(None, (self.state.get(Node, name) for name in names)):
+            self.cluster.put(cordoned(node))
 
     def relocate(self, pod: Pod, node: str = "") -> Relocation:
         """Raises ImmovableError, and then has changed nothing."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.validation.basics import is_label_value
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.quantity import nanoseconds
@@ -170,11 +170,8 @@ class UtilizationArgs(DeschedulerPluginArgs):
             raise ValueError("thresholds: needs at least one resource")
         for name in self.thresholds:
             if not (name in (*NATIVE, "pods", "MetricResource") or is_scalar(name)):
-                meant = nearest(name, (*NATIVE, "pods"), 0.6)
-                raise ValueError(
-                    f"thresholds.{name[:80]}: is not a resource"
-                    + (f"; did you mean {meant}?" if meant else "")
-                )
+                hint = did_you_mean(name, (*NATIVE, "pods"), 0.6)
+                raise ValueError(f"thresholds.{name[:80]}: is not a resource{hint}")
         if self.evictable_namespaces.include:
             raise ValueError("evictableNamespaces: only exclude can be given")
 

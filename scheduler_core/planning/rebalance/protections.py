@@ -31,9 +31,9 @@ def eviction_order(info: PodInfo) -> tuple[bool, int, int, int, str]:
 class EvictionProtections:
     """Says why a pod may not be evicted, as the DefaultEvictor would."""
 
-    def __init__(self, mover: Mover, args: EvictorArgs | None = None) -> None:
+    def __init__(self, mover: Mover, args: EvictorArgs) -> None:
         self._mover = mover
-        self._args = args = args or EvictorArgs()
+        self._args = args
         self._nodes = parse_selector(args.node_selector)
         self._min_age = timedelta(microseconds=nanoseconds(args.min_pod_age) // 1000)
         self._threshold = self._priority_threshold()

@@ -31,7 +31,6 @@ from scheduler_core.planning.rebalance.plan import (
     UnresolvedPod,
 )
 from scheduler_core.planning.rebalance.policy import parse_selector
-from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, ParsedPolicy, plain_policy, read_policy
 from scheduler_core.planning.rebalance.strategies.load import UtilizationStrategy
 from scheduler_core.planning.rebalance.strategies.rules import TopologySpreadStrategy
@@ -111,10 +110,7 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
                 [] if reading.strategies else ["the policy enables no strategy"]
             )
         elif request.goal == "empty":
-            emptier = NodeEmptier(
-                mover, EvictionProtections(mover, reading.evictor), reading.policy, progress
-            )
-            _empty(result, before, emptier, request.nodes, processed)
+            _empty(result, before, NodeEmptier(mover, reading, progress), request.nodes, processed)
         else:
             _fit(result, mover, _pod_to_fit(mover, request), reading)
         result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
@@ -178,18 +174,13 @@ def _fit(result: RebalanceResult, mover: Mover, pod: Pod, reading: ParsedPolicy)
     try:
         mover.land(pod)
     except ImmovableError:
-        relocations = moves_for(
-            mover, pod, EvictionProtections(mover, reading.evictor), EvictionLimits(reading.policy)
-        )
-        result.moves = [mover.record(each, "MakeRoom", reason) for each in relocations]
+        result.moves = [mover.record(each, "MakeRoom", reason) for each in moves_for(mover, pod, reading)]
     if node := (mover.state.get(Pod, pod.key) or pod).spec.node_name:
         result.fitted = FittedPod(pod.key, node)
     else:
         obstacle = "no node can be cleared for it by moving pods that may be evicted and fit elsewhere"
-        result.ok, result.unresolved = (
-            False,
-            [UnresolvedPod(pod.key, "", "MakeRoom", "it does not fit", obstacle)],
-        )
+        result.ok = False
+        result.unresolved = [UnresolvedPod(pod.key, "", "MakeRoom", "it does not fit", obstacle)]
 
 
 def _skew(rule: StatedConstraint, before: ClusterState, after: ClusterState) -> SkewChange | None:

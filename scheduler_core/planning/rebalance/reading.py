@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler_core.manifests import read_document
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.planning.question import convert, refusal, within
 from scheduler_core.planning.rebalance.policy import (
     API_VERSION,
@@ -177,5 +177,4 @@ def _enabled(
 def _check_name(name: str, field: str) -> None:
     known = [_EVICTOR, *STRATEGIES, *_UNPLANNED]
     if name not in known:
-        hint = f"; did you mean {meant}?" if (meant := nearest(name, known)) else ""
-        raise refusal(field, f"no plugin is named {name[:80]}{hint}")
+        raise refusal(field, f"no plugin is named {name[:80]}{did_you_mean(name, known)}")

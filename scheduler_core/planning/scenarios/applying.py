@@ -86,7 +86,7 @@ class ScenarioApplier:
 
     def _drain(self, nodes: list[Node]) -> None:
         for node in nodes:
-            self.state.put(_tainted(replace(node, spec=replace(node.spec, unschedulable=True)), (CORDON,)))
+            self.state.put(cordoned(node))
         held = {each.pod for each in self.played.blocked}
         pods = [pod for pod in self._pods_on(nodes) if not follows_node(pod) and pod.key not in held]
         if local := [pod.key for pod in pods if any(each.empty_dir is not None for each in pod.spec.volumes)]:
@@ -168,6 +168,10 @@ class ScenarioApplier:
     def _pods_on(self, nodes: list[Node]) -> list[Pod]:
         infos = (sorted(self.state.node_pods(node.name).pods, key=lambda info: info.key) for node in nodes)
         return [info.pod for each in infos for info in each]
+
+
+def cordoned(node: Node) -> Node:
+    return _tainted(replace(node, spec=replace(node.spec, unschedulable=True)), (CORDON,))
 
 
 def _tainted(node: Node, taints: tuple[Taint, ...]) -> Node:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.validation.basics import is_label_key, is_label_value, is_name
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
@@ -130,8 +130,7 @@ class Delete(Request):
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
-            hint = f"; did you mean {meant}?" if (meant := nearest(self.kind, KINDS)) else ""
-            raise ValueError(f"kind: is not one that scheduling reads{hint}")
+            raise ValueError(f"kind: is not one that scheduling reads{did_you_mean(self.kind, KINDS)}")
 
 
 class Step(Request):

@@ -5,15 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes.fixer import FixFinder
+from scheduler_core.planning.fixes.fixer import FixFinder, WhatIfReplay
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
-from scheduler_core.planning.question import Input, Manifests, QuestionRequest, refusal, unwatched
+from scheduler_core.planning.question import Input, Manifests, QuestionRequest, refusal
 from scheduler_core.planning.registry import Question
-from scheduler_core.planning.scenarios.model import Scenario
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
@@ -54,14 +51,8 @@ class WhatIfRequest(QuestionRequest):
 
 def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
     """Places the pods that the scenario displaces, and then the manifests' pods."""
-
-    def replay(bundle: Bundle | None, scenario: Scenario | None) -> list[PlacementReport]:
-        with collector_paused():
-            simulation = Simulation(context.fork(progress=unwatched))
-            return simulate(simulation, bundle, scenario, request.each).placements
-
     bundle, scenario = request.bundle, request.scenario
-    fixer = FixFinder(context, bundle, scenario, each=request.each, replay=replay) if request.fixes else None
+    fixer = FixFinder(WhatIfReplay(context, bundle, scenario, request.each)) if request.fixes else None
     with collector_paused():
         own = (_with_verdict_limit(context) if request.explain else context).fork()
         simulation = Simulation(own, request.explain, on_misfit=fixer.note if fixer else None)
