@@ -133,10 +133,9 @@ def _log_stages(cycle: Cycle, decision: Decision) -> None:
             "%s Filter: %s rejects %d: %s", key, each["plugin"] or "-", each["nodes"], each["message"]
         )
     logger.debug("%s Filter: %d of %d nodes are feasible", key, summary["feasible"], summary["evaluated"])
-    for plugin, weight, scores in decision.scores:
-        logger.debug(
-            "%s Score: %s gives %d to %d", key, plugin, weight * np.min(scores), weight * np.max(scores)
-        )
+    for result in decision.scores:
+        weighted = np.multiply(result.scores, result.weight, dtype=np.int64)
+        logger.debug("%s Score: %s gives %d to %d", key, result.plugin, weighted.min(), weighted.max())
     if decision.victims:
         logger.debug("%s PostFilter: evicts %s", key, ", ".join(pod.key for pod in decision.victims))
     logger.debug("%s %s: %s", key, decision.outcome, decision.node or decision.message)

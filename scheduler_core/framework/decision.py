@@ -98,10 +98,7 @@ class Decision(Struct, dict=True):
         )
         top = []
         for _ in range(min(_TOP_NODES, len(feasible))):
-            scores = {
-                plugin: weight * (each if isinstance(each, int) else int(each[position]))
-                for plugin, weight, each in self.scores
-            }
+            scores = {each.plugin: each.weighted(position) for each in self.scores}
             top.append(
                 {"node": table.names[feasible[position]], "total": sum(scores.values()), "scores": scores}
             )

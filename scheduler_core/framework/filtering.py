@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import SKIP, Plugin, PluginError, Reads, Rejection
@@ -97,7 +98,7 @@ def run_filters(cycle: Cycle, nodes: NodeView, nominated: PodOverlay | None, ver
         if contested.size:
             view = nodes.only(contested).with_overlay(nominated)
             for stage in _run(cycle, view, Verdicts(contested.size)).stages:
-                verdicts.add(stage._replace(codes=_scattered(stage.codes, contested, verdicts.size)))
+                verdicts.add(replace(stage, codes=_scattered(stage.codes, contested, verdicts.size)))
     return _run(cycle, nodes, verdicts)
 
 

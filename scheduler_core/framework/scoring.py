@@ -1,10 +1,10 @@
 """PreScore, Score, NormalizeScore, and picking the winner."""
 
 from functools import partial
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler_core.framework.cycle import Cycle, collapsed
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Plugin, PluginError, Reads
@@ -15,13 +15,17 @@ from scheduler_core.state.view import NodeView
 _SCRAMBLE = np.uint32(0x9E3779B1)
 
 
-class PluginScores(NamedTuple):
+class PluginScores(Struct):
     """One plugin's scores for the feasible nodes."""
 
     plugin: str
     weight: int
     scores: Ints | int
     """Normalised but not weighted: per feasible node, or one for all."""
+
+    def weighted(self, position: int) -> int:
+        """The score that counts for the feasible node at this position."""
+        return self.weight * (self.scores if isinstance(self.scores, int) else int(self.scores[position]))
 
 
 class _BareNodes(NodeView):
@@ -96,9 +100,9 @@ def _out_of_range(score: int) -> PluginError:
 def total(results: list[PluginScores], size: int) -> Ints:
     """Each node's weighted sum, less what all nodes get alike. It may be a plugin's own array."""
     totals = None
-    for _, weight, scores in results:
-        if not isinstance(scores, int):
-            weighted = scores if weight == 1 else scores * weight
+    for each in results:
+        if not isinstance(each.scores, int):
+            weighted = each.scores if each.weight == 1 else each.scores * each.weight
             totals = weighted if totals is None else totals + weighted
     return np.zeros(size, np.int64) if totals is None else totals
 

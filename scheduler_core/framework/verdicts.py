@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler_core.framework.plugin import Reason, Rejection
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -15,7 +16,7 @@ FEASIBLE = -1
 NOT_EXAMINED = Rejection.of("NotExamined", "node(s) were not examined", unresolvable=True)
 
 
-class FilterResult(NamedTuple):
+class FilterResult(Struct):
     """What one filter said of every node."""
 
     plugin: str

@@ -73,8 +73,7 @@ class DecisionChecker:
             )
         opinion = _against(decision, f"{node} scores {score}, and {decision.node} scores {best}")
         opinion.ours["scores_of_their_node"] = {
-            plugin: weight * int(each if isinstance(each, int) else each[position])
-            for plugin, weight, each in decision.scores
+            each.plugin: each.weighted(position) for each in decision.scores
         }
         return opinion
 
