@@ -1,5 +1,6 @@
 """The options that say which cluster a question is about: files, a real cluster, or a running server."""
 
+import gc
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -128,6 +129,8 @@ class ClusterSource:
                 with self._make_scheduler(config) as scheduler:
                     context = QuestionContext(state, scheduler, now, activity.advance)
                     place_pending(Simulation(context, diagnose=False))
+            # The cluster stays until the command ends, so the collector need never walk it.
+            gc.freeze()
         return state, config, (*warnings, *skipped_note(bundle))
 
     def _make_scheduler(self, config: Any) -> Scheduler:

@@ -73,7 +73,8 @@ class SchedulingCycle:
                 self._record(entry, Placement(pod, "error", message=obstacle), len(self.changes))
             elif entry.group and context.settings.groups:
                 self._schedule_group(entry)
-            elif victims := self._attempt(entry, pod, context.settings.preempt).victims:
+            else:
+                victims = self._attempt(entry, pod, context.settings.preempt).victims
                 if are_gone(self._state, victims):
                     # If the room is not there now, evicting again would not help either.
                     self._attempt(entry, self._state.get(Pod, pod.key) or pod, False).backs_off = True
