@@ -100,7 +100,7 @@ def submit(
 
 
 def cancel(user: object, job: Analysis) -> None:
-    """Anyone may cancel their own."""
+    """Any user may cancel their own job. Another user's needs the right to change."""
     require(user, Action.READ if job.asked_by == allowance.name_of(user) else Action.CHANGE)
     jobs.cancel(job)
 

@@ -53,7 +53,7 @@ class ReplayedDecision(MainCause):
 
 
 def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDiagnosis:
-    """A pod that has a node is taken off it first."""
+    """Schedules the pod on a fork, and says why it ends as it does. A placed pod leaves its node first."""
     scheduler, state = context.scheduler, context.state.fork()
     lifted = pod.on_node("") if pod.spec.node_name else pod
     state.delete(pod.ref)

@@ -49,7 +49,7 @@ def submit(
     asked_by: str,
     revision: int | None,
 ) -> Analysis:
-    """Raises InputError or BacklogError."""
+    """Stores a job, and wakes a worker for it. Raises InputError or BacklogError."""
     stored, config = questions.storable(request)
     if revision is not None:
         past.check(cluster, revision)
@@ -125,7 +125,7 @@ def result_json(job: Analysis) -> Json | None:
 
 
 def note_on(job: Analysis) -> str:
-    """Why it makes no progress, if it cannot."""
+    """Says so if the job is unfinished and no worker runs that could answer it."""
     if job.finished or any(ANALYSIS in worker.roles for worker in live_workers()):
         return ""
     return "No analysis worker is running" + (
@@ -134,7 +134,7 @@ def note_on(job: Analysis) -> str:
 
 
 def cancel(job: Analysis) -> None:
-    """Its worker stops at its next step. One that has finished stays as it is."""
+    """Cancels the job, unless it has finished. Its worker stops at its next step."""
     unfinished = Analysis.objects.filter(pk=job.pk, state__in=Analysis.UNFINISHED)
     unfinished.update(state=Analysis.State.CANCELLED, claim="", finished_at=timezone.now())
 

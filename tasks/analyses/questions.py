@@ -41,7 +41,7 @@ def read(cluster: Cluster, question: Question[RequestT, Any], document: object) 
 def context_for(
     cluster: Cluster, snapshot: Snapshot, request: QuestionRequest | None = None, **fields: Any
 ) -> AbstractContextManager[QuestionContext]:
-    """Its answers say when a real cluster's data is stale or has gaps."""
+    """The context for a question about a snapshot. It warns if a real cluster's data is stale or partial."""
     return open_context(
         snapshot.state,
         snapshot.config,

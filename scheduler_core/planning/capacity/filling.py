@@ -50,7 +50,7 @@ def _stands_aside(plugin: Plugin, cycle: Cycle) -> bool:
 
 
 def _search(cycle: Cycle) -> tuple[Ints, Verdicts] | None:
-    """A node has room for one more beside `low - 1` copies, and has none beside `high`."""
+    """Doubles each node's copies until no more fit, and then bisects between `low` and `high`."""
     low = np.zeros(cycle.table.size, np.int64)
     high = low.copy()
     while (roomy := _with_copies(cycle, high).passed()).any():

@@ -58,7 +58,7 @@ class ReplicaSource:
             yield from self._made([replace(scalable, spec=replace(scalable.spec, **sizes))], size == 1)
 
     def _scalable(self, workload: Workload) -> Replicated | Job:
-        """Under another name where the cluster's own object cannot simply be scaled up."""
+        """The workload to scale up. It gets another name if the cluster's own object cannot be scaled."""
         known = self._state.get(type(workload), workload.key)
         metadata = ObjectMeta(
             workload.name or f"{workload.metadata.generate_name}new",

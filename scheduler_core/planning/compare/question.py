@@ -159,7 +159,7 @@ def _share(part: float, whole: float) -> float:
 
 
 def _skews(state: ClusterState, asked: list[Pod], node_pods: list[list[Pod]]) -> tuple[int, int]:
-    """Over the workloads asked about, their earlier pods included."""
+    """The largest zone skew, and the most replicas on one node, of the workloads asked about."""
     workload_of = WorkloadIndex(state.catalog).name_of
     samples = {workload: pod for pod in asked if (workload := workload_of(pod))}
     placed: defaultdict[str, list[Pod]] = defaultdict(list)

@@ -138,7 +138,7 @@ class FixProver:
         )
 
     def _with_largest_requests(self, edits: Edits) -> ProvenFix | None:
-        """Every replica shrinks, which leaves more than the last one's turn suggested."""
+        """Finds the largest request with which all replicas fit, given that all of them shrink."""
         attempt = self._dial(edits, EditKind.REQUESTS)
         amounts = range(1, edits[0].amount)
         too_large = bisect_left(amounts, True, key=lambda each: not self._is_whole(attempt(each)))

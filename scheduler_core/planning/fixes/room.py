@@ -180,7 +180,7 @@ def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
 
 
 def more_nodes(likes: Sequence[Node], number: int = 1) -> Edit:
-    """Copies of each of the nodes in turn."""
+    """An edit that adds `number` nodes, copying each of `likes` in turn."""
     counts = [len(range(first, number, len(likes))) for first in range(min(number, len(likes)))]
     shares = list(zip(likes, counts, strict=False))
     parts = (

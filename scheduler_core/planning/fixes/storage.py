@@ -36,7 +36,7 @@ _ANY_CLAIM = ClaimSpec(("ReadWriteOnce",), ClaimResources({"storage": _ASSUMED_S
 
 
 def missing_storage(catalog: Catalog, pod: Pod) -> Edits:
-    """What must exist before any node is considered."""
+    """Edits that create the claims and volumes without which no node is considered."""
     edits = []
     for volume, name, claim in claims_of(catalog, pod):
         if claim is None and volume.persistent_volume_claim:
@@ -105,7 +105,7 @@ def _rename_claim(old: str, new: str, manifest: Manifest) -> None:
 
 
 def _new_claim(catalog: Catalog, namespace: str, name: str, spec: ClaimSpec) -> tuple[str, tuple[Step, ...]]:
-    """Of a class that provisions wherever the pod goes, the default one if it does; or else with a volume."""
+    """A new claim, in words and as steps. It gets a volume too, unless some class can provision one."""
     claim = PersistentVolumeClaim(ObjectMeta(name=name, namespace=namespace), spec)
     classes = [each for each in catalog.all(StorageClass) if each.provisions and each.waits_for_consumer]
     if not classes:

@@ -261,7 +261,7 @@ def _search(
 def _enough(
     trials: NodeTrials, types: list[CandidateNodeType], options: list[NodeOption], each: int
 ) -> tuple[Counts, int]:
-    """So many nodes of every type that more would not help, and how many pods are left even then."""
+    """Doubles the nodes until more would not help. Returns their counts, and how many pods are left."""
     limits = [min(option.most, MAX_NEW_NODES // len(types)) for option in options]
     while True:
         counts = tuple(min(each, limit) for limit in limits)

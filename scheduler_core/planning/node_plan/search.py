@@ -72,7 +72,7 @@ class NodeCountSearch:
         return True
 
     def _by_value(self) -> list[int]:
-        """The most node for the money comes first."""
+        """The types' indexes, by their size for their price, best first."""
         options = self._options
         return sorted(range(len(options)), key=lambda index: -options[index].size / options[index].price)
 

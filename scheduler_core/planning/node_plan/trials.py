@@ -29,7 +29,7 @@ class NodeTrial(NamedTuple):
 
     @property
     def unplaced(self) -> list[PlacementReport]:
-        """A daemon pod is left out: no other node can take it."""
+        """The pods that need a node. Daemon pods are left out, as no other node can take them."""
         failures = (each for each in self.answer.placements if each.outcome not in ("scheduled", "gated"))
         return [each for each in failures if each.subject and not follows_node(each.subject)]
 

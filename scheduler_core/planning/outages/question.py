@@ -228,7 +228,7 @@ class OutageAssessor:
         return sorted(name for name, count in self._workloads(gone).items() if count >= self._replicas[name])
 
     def _short_budgets(self, fork: ClusterState, pods: list[Pod]) -> dict[str, BudgetShortfall]:
-        """Those over these pods that have fewer healthy pods than they require, and fewer than before."""
+        """These pods' budgets that have fewer healthy pods than they require, and fewer than before."""
         budgets = {each.key: each for pod in pods for each in covering(self._state.catalog, pod)}
         short = {}
         for key, before in sorted(budgets.items()):

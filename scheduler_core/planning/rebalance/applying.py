@@ -22,7 +22,7 @@ class StalePlanError(InputError):
 
 
 def fingerprint(catalog: Catalog) -> str:
-    """Of the nodes and placed pods. Heartbeats and pending pods leave it as it is."""
+    """A hash of the nodes and placed pods. Heartbeats and pending pods do not change it."""
     nodes = [
         (each.name, each.metadata.labels, each.spec, each.status.allocatable) for each in catalog.all(Node)
     ]

@@ -80,7 +80,7 @@ class Mover:
         raise ImmovableError("no controller would replace it with a pod for the scheduler to place")
 
     def land(self, pod: Pod, node: str = "") -> Pod:
-        """Where the scheduler chooses, or on a node that it chose before. It never preempts."""
+        """Places the pod, on `node` if one is given. It never preempts. Raises ImmovableError."""
         position = len(self.cluster.changes)
         report = self._simulation.place(pod.nominated_to(node) if node else pod)
         if report.outcome == "scheduled" and node in ("", report.node):

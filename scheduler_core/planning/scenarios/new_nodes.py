@@ -32,12 +32,12 @@ _DEFAULT_POD_LIMIT = Quantity("110")
 
 
 def lasting_taints(node: Node) -> tuple[Taint, ...]:
-    """Those that belong to its kind of node, not to its present trouble."""
+    """The node's taints, without those that report a passing condition."""
     return tuple(each for each in node.spec.taints if not each.key.startswith(_PASSING_TAINTS))
 
 
 class NodeFactory:
-    """Stamps out healthy, empty nodes of one shape."""
+    """Makes healthy, empty nodes of one shape."""
 
     def __init__(self, state: ClusterState, shape: NodeShape) -> None:
         self._state = state

@@ -37,11 +37,11 @@ class ScenarioResult:
     warnings: list[str] = field(default_factory=list)
 
     def waiting(self, state: ClusterState) -> list[Pod]:
-        """Those of the pods made that still need a node."""
+        """The pods in `made` that still need a node."""
         return [pod for key in self.made if (pod := state.get(Pod, key)) and pod.pending]
 
     def record(self, changes: Iterable[Change], fate: str | None = None) -> None:
-        """With a `fate`, the pods that left were forced out, and it says how."""
+        """Notes the pods that came and went. `fate` says how they were forced out, if they were."""
         gone, come = [], []
         for old, new in changes:
             if isinstance(old, Pod) and new is None:

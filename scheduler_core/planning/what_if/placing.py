@@ -68,7 +68,7 @@ def place_pending(simulation: Simulation) -> None:
 
 
 def pending_pods(catalog: Catalog) -> list[Pod]:
-    """Oldest first, which is how they entered the queue."""
+    """The pending pods, oldest first, which is how they entered the queue."""
     pods = [pod for pod in catalog.all(Pod) if pod.pending]
     return sorted(
         pods, key=lambda pod: created.timestamp() if (created := pod.metadata.creation_timestamp) else 0

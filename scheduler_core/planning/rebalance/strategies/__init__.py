@@ -7,34 +7,22 @@ import numpy as np
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import PodFilterArgs, SpreadArgs
+from scheduler_core.planning.rebalance.strategies import load, rules
 from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
-from scheduler_core.planning.rebalance.strategies.load import (
-    DuplicatesStrategy,
-    HighUtilizationStrategy,
-    LowUtilizationStrategy,
-)
-from scheduler_core.planning.rebalance.strategies.rules import (
-    NetworkAffinityStrategy,
-    NodeAffinityStrategy,
-    NodeTaintsStrategy,
-    PodAffinityStrategy,
-    PodAntiAffinityStrategy,
-    TopologySpreadStrategy,
-)
 from scheduler_core.state.pod_info import PodInfo
 
 STRATEGIES: dict[str, type[RebalanceStrategy]] = {
     each.name: each
     for each in (
-        NodeTaintsStrategy,
-        NodeAffinityStrategy,
-        PodAntiAffinityStrategy,
-        PodAffinityStrategy,
-        NetworkAffinityStrategy,
-        TopologySpreadStrategy,
-        DuplicatesStrategy,
-        LowUtilizationStrategy,
-        HighUtilizationStrategy,
+        rules.NodeTaintsStrategy,
+        rules.NodeAffinityStrategy,
+        rules.PodAntiAffinityStrategy,
+        rules.PodAffinityStrategy,
+        rules.NetworkAffinityStrategy,
+        rules.TopologySpreadStrategy,
+        load.DuplicatesStrategy,
+        load.LowUtilizationStrategy,
+        load.HighUtilizationStrategy,
     )
 }
 
@@ -45,13 +33,13 @@ class SideEffects:
     def __init__(self, mover: Mover) -> None:
         everywhere = np.ones(mover.state.nodes.size, np.bool_)
         self.judges: list[RebalanceStrategy] = [
-            TopologySpreadStrategy(mover, SpreadArgs(), everywhere),
-            PodAffinityStrategy(mover, PodFilterArgs(), everywhere),
-            NetworkAffinityStrategy(mover, PodFilterArgs(), everywhere),
+            rules.TopologySpreadStrategy(mover, SpreadArgs(), everywhere),
+            rules.PodAffinityStrategy(mover, PodFilterArgs(), everywhere),
+            rules.NetworkAffinityStrategy(mover, PodFilterArgs(), everywhere),
         ]
 
     def watch(self, pods: list[Pod]) -> Callable[[], Pod | None]:
-        """Call it before the pods move. Its result, called after, gives one whose move broke a rule."""
+        """Call it before the pods move. Call its result afterwards, to get a pod whose move broke a rule."""
         before = list(map(self._strain, pods))
         return lambda: next(
             (pod for pod, old in zip(pods, before, strict=True) if rises(old, self._strain(pod))), None
