@@ -12,7 +12,7 @@ from rest_framework.exceptions import ParseError
 from api.changes import SOURCE
 from api.rest.errors import TooLarge
 from scheduler_core.manifests import Bundle, read_bytes, read_document
-from scheduler_core.manifests.text import GZIP_MAGIC, unpacked
+from scheduler_core.manifests.files import GZIP_MAGIC, unpacked
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store.models import Cluster
 from tasks.clusters import hash_key

@@ -8,7 +8,6 @@ from scheduler_core.controllers import (
     budgets,
     defaults,
     deleting,
-    given_pods,
     input_checks,
     naming,
     pods,
@@ -22,20 +21,24 @@ from scheduler_core.controllers import (
 from scheduler_core.controllers.admission import AdmissionController, RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects import gpus
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.links import TopologyLink
-from scheduler_core.objects.membership import KUEUE_QUEUE
+from scheduler_core.objects.membership import KUEUE_QUEUE, keeping_admission
 from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.network_annotations import keeping_paths
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Container, Pod, PodSpec, PodStatus, Resources
 from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.objects.quantity import from_milli, milli
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, Volume
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
+_NO_STATUS = PodStatus()
 
 
 def apply(txn: CatalogTransaction, bundle: Bundle, prune: bool) -> dict[str, int]:
@@ -153,9 +156,9 @@ class _BundleApplier:
             old = txn.get(Pod, key) if any_known else None
             try:
                 if pod.metadata.uid:
-                    txn.given_pods[key] = given_pods.put_stored(txn, admission, pod, old)
+                    txn.given_pods[key] = _put_stored_pod(txn, admission, pod, old)
                     continue
-                txn.given_pods[key], is_new = given_pods.put_manifest(txn, admission, pod, old)
+                txn.given_pods[key], is_new = _put_pod_manifest(txn, admission, pod, old)
             except RejectedError as error:
                 self._refuse(position, "spec", error)
             else:
@@ -225,3 +228,93 @@ def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:
     if isinstance(obj, PodDisruptionBudget) and obj.metadata.uid:
         return replace(obj, metadata=metadata, status=None)
     return replace(obj, metadata=metadata)
+
+
+def _put_stored_pod(
+    txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None
+) -> Pod:
+    """Records a pod from a dump. If it is pending there, it keeps its node here. Raises RejectedError."""
+    if pod.spec.priority is None and pod.pending:
+        # Admission sets every pod's priority, so this one was typed with its uid and never stored.
+        pod = replace(pod, spec=admission.admit(pod.spec, pod.namespace, pod.metadata.labels))
+    if old is not None and pod.pending and old.metadata.uid == pod.metadata.uid:
+        pod, node = keeping_admission(pod, old), old.spec.node_name
+        if node and replace(pod.spec, node_name=node) == old.spec and txn.get(Node, node):
+            metadata = replace(pod.metadata, deletion_timestamp=old.metadata.deletion_timestamp)
+            pod = Pod(metadata, old.spec, old.status)
+    return txn.put(keeping_paths(gpus.keeping_devices(pod, old), old) if old else pod)
+
+
+def _put_pod_manifest(
+    txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None
+) -> tuple[Pod, bool]:
+    """The pod as stored, and whether it is new. Raises RejectedError."""
+    metadata, status = pod.metadata, pod.status
+    spec = admission.admit(pod.spec, metadata.namespace, metadata.labels)
+    if old is not None and (
+        updated := _updated_pod(txn, keeping_admission(replace(pod, spec=spec), old), old)
+    ):
+        return txn.put(keeping_paths(gpus.keeping_devices(updated, old), old)), False
+    if old is not None:
+        pods.discard(txn, old)
+        message = "is deleted and created anew, as a placed pod's spec cannot change in this way"
+        txn.findings.warn(f"{pod.ref}: {message}", message)
+    if not status.phase:
+        first = pods.first_status(txn, spec)
+        status = (
+            first
+            if status == _NO_STATUS
+            else replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
+        )
+    pod = txn.put(Pod(txn.new_metadata(Pod, metadata, old.metadata.uid if old else ""), spec, status))
+    if spec.volumes:
+        volumes.create_ephemeral_claims(txn, pod)
+    return pod, True
+
+
+def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
+    spec, status = pod.spec, pod.status
+    if old.spec.node_name:
+        spec = replace(spec, node_name=spec.node_name or old.spec.node_name)
+        same_share = gpus.share_of(pod.metadata.annotations) == gpus.share_of(old.metadata.annotations)
+        if not same_share or _immutable_part(spec) != _immutable_part(old.spec):
+            return None
+        spec = replace(spec, scheduling_gates=())
+    if status == _NO_STATUS or (status.phase == "Pending" and not pod.spec.node_name):
+        restarts = spec.node_name != old.spec.node_name or spec.scheduling_gates != old.spec.scheduling_gates
+        status = pods.first_status(txn, spec) if restarts else old.status
+    else:
+        status = replace(
+            status,
+            phase=status.phase or old.status.phase,
+            start_time=status.start_time or old.status.start_time,
+        )
+    deleted_at = old.metadata.deletion_timestamp or pod.metadata.deletion_timestamp
+    metadata = replace(pod.metadata.updating(old.metadata), deletion_timestamp=deleted_at)
+    updated = Pod(metadata, spec, status)
+    volumes.create_ephemeral_claims(txn, updated)
+    return updated
+
+
+def _immutable_part(spec: PodSpec) -> PodSpec:
+    """The spec without what may change on a placed pod, and without the service account's volume."""
+    return replace(
+        spec,
+        containers=tuple(map(_immutable_container, spec.containers)),
+        init_containers=tuple(map(_immutable_container, spec.init_containers)),
+        volumes=tuple(each for each in spec.volumes if each != Volume(name=each.name)),
+        resources=_by_value(spec.resources),
+        tolerations=(),
+        scheduling_gates=(),
+        active_deadline_seconds=None,
+    )
+
+
+def _immutable_container(container: Container) -> Container:
+    return replace(container, image="", resources=_by_value(container.resources))
+
+
+def _by_value(resources: Resources) -> Resources:
+    """The resources in one notation, so that 0.5 equals 500m."""
+    sides = (resources.requests, resources.limits)
+    return Resources(*({name: from_milli(milli(each)) for name, each in side.items()} for side in sides))

@@ -11,9 +11,8 @@ from scheduler_core.objects.kueue import ClusterQueue
 from scheduler_core.objects.membership import admission_of, local_queue_of
 from scheduler_core.objects.volcano import VolcanoQueue
 from scheduler_core.plugins.batch.fair_share import FairShare, volcano_jobs
-from scheduler_core.plugins.batch.flavors import FlavorFit
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
-from scheduler_core.plugins.batch.ledger import QuotaLedger
+from scheduler_core.plugins.batch.ledger import FlavorFit, QuotaLedger
 from scheduler_core.plugins.batch.quota import QuotaLines
 from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
 from scheduler_core.state import ClusterState

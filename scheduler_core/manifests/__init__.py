@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from scheduler_core.manifests.documents import documents, plain, to_json
-from scheduler_core.manifests.files import files_of
+from scheduler_core.manifests.files import as_utf8, files_of
 from scheduler_core.manifests.reader import Bundle, ManifestReader
 from scheduler_core.manifests.source import RawDocument, SourceText
-from scheduler_core.manifests.text import as_utf8
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import Findings, InputError, Problem
 

@@ -1,22 +1,38 @@
-"""Splits a text into documents, each as JSON."""
+"""Splits a JSON or YAML text into documents, each as JSON.
+
+YAML is read without guessing types: a scalar becomes a number or a boolean only if that loses nothing. So the
+label `1.10` keeps its zero and `on` stays a word. The schema decides later what a field means.
+"""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
+import yaml
 
-from scheduler_core.manifests.source import Json, RawDocument, SourceText, printable
-from scheduler_core.manifests.yaml_documents import yaml_documents
+from scheduler_core.manifests.source import Json, RawDocument, SourceText, YamlParser, printable
 from scheduler_core.objects.errors import Findings, InputError, Problem
-from scheduler_core.objects.limits import MAX_DEPTH, MAX_OBJECTS
+from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO, MAX_DEPTH, MAX_OBJECTS
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s|^---|^Cluster info dumped to .*)*", re.M)
 _HAND_WRITTEN_BYTES = 2**16
 _MAX_YAML_RETRY_BYTES = 2**22
 _split = msgspec.json.Decoder(msgspec.Raw).decode_lines
+_WORDS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_DECIMAL = re.compile(r"-?\d{1,15}\.\d{1,15}", re.ASCII)
+_NUMBER_STARTS = frozenset("-0123456789")
+_HINTS = (
+    (re.compile(rb"^ *\t"), "indent with spaces, not tabs"),
+    (re.compile(rb"\{\{"), "this looks like a template; render it first, as with `helm template`"),
+)
+_FILE_HINTS = (
+    (re.compile(rb"\xc2\xa0"), "the file holds non-breaking spaces, which may be the cause"),
+    (re.compile(rb"^ */[/*]", re.M), "neither JSON nor YAML has // or /* comments"),
+)
 
 
 def too_deep(source: str) -> InputError:
@@ -29,7 +45,7 @@ def too_many_objects(source: str, limit: int = MAX_OBJECTS) -> InputError:
 
 def documents(source: SourceText, findings: Findings, split_items: bool = True) -> Iterator[RawDocument]:
     if not _LOOKS_LIKE_JSON.match(source.text):
-        return yaml_documents(source, findings, split_items)
+        return _yaml_documents(source, findings, split_items)
     try:
         return map(RawDocument, _json_documents(source, findings))
     except RecursionError:
@@ -39,7 +55,7 @@ def documents(source: SourceText, findings: Findings, split_items: bool = True) 
     # JSON with comments or trailing commas, or followed by YAML documents, is still YAML.
     if len(source.text) <= _MAX_YAML_RETRY_BYTES:
         try:
-            return iter(list(yaml_documents(source, findings, split_items)))
+            return iter(list(_yaml_documents(source, findings, split_items)))
         except InputError:
             pass
     raise InputError(problem)
@@ -130,3 +146,152 @@ def to_json(data: Any, source: str) -> bytes:
         raise too_deep(source) from None
     except (TypeError, ValueError, OverflowError):
         raise InputError(Problem("holds values that JSON cannot express", source)) from None
+
+
+def _yaml_documents(source: SourceText, findings: Findings, split_items: bool) -> Iterator[RawDocument]:
+    try:
+        yield from _YamlReader(source, findings, split_items).documents()
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own text would quote the line, which may hold a secret.
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise InputError(_syntax_problem(source, line, f"{error.problem} {error.context or ''}")) from None
+    except yaml.reader.ReaderError as error:
+        message = "not JSON or YAML: it holds control characters or binary data"
+        raise InputError(Problem(message, source.name, line=source.line_at(error.position))) from None
+
+
+def _syntax_problem(source: SourceText, line: int, cause: str) -> Problem:
+    written = source.text.split(b"\n", line + 1)[line : line + 1]
+    hints = [hint for pattern, hint in _HINTS if written and pattern.search(written[0])]
+    hints += [hint for pattern, hint in _FILE_HINTS if pattern.search(source.text)]
+    return Problem("; ".join([f"not valid YAML: {cause.strip()}", *hints]), source.name, line=line + 1)
+
+
+def _unquoted(text: str) -> Any:
+    if text[:1] not in _NUMBER_STARTS:
+        return _WORDS.get(text, text)
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return (
+        float(text)
+        if _DECIMAL.fullmatch(text) and msgspec.json.encode(float(text)) == text.encode()
+        else text
+    )
+
+
+class _YamlReader:
+    """Builds one JSON document after another from the YAML parser's events."""
+
+    def __init__(self, source: SourceText, findings: Findings, split_items: bool) -> None:
+        self._source = source
+        self._findings = findings
+        self._split_items = split_items
+        self._next = YamlParser(source.text).get_event
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._items: list[RawDocument] = []
+        self._aliased_bytes = 0
+
+    def documents(self) -> Iterator[RawDocument]:
+        while (event := self._next()) is not None:
+            if isinstance(event, yaml.NodeEvent):
+                self._items = []
+                entry = self._entry(event, 0)
+                if entry.json != b"null":
+                    yield entry._replace(items=self._items)
+
+    def _entry(self, event: Any, depth: int) -> RawDocument:
+        json = self._encode(self._node(event, depth), event)
+        return RawDocument(json, (event.start_mark.line, event.start_mark.column))
+
+    def _encode(self, value: Any, event: Any) -> bytes:
+        try:
+            return msgspec.json.encode(value)
+        except RecursionError:
+            self._refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            value = _unquoted(event.value) if event.implicit[0] else self._quoted_or_tagged(event)
+        elif kind is yaml.AliasEvent:
+            return self._alias(event)
+        elif depth >= MAX_DEPTH:
+            self._refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = [self._node(each, depth + 1) for each in self._members()]
+        if event.anchor:
+            self._anchors[event.anchor] = (value, len(self._encode(value, event)))
+        return value
+
+    @staticmethod
+    def _quoted_or_tagged(event: Any) -> Any:
+        typed = event.tag and event.tag.endswith((":int", ":bool", ":null", ":float"))
+        return _unquoted(event.value) if typed else event.value
+
+    def _members(self) -> Iterator[Any]:
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            yield event
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: list[Any] = []
+        while type(key := self._next()) is not yaml.MappingEndEvent:
+            name = key.value if type(key) is yaml.ScalarEvent and not key.anchor else self._odd_key(key)
+            event = self._next()
+            if (
+                depth == 1
+                and name == "items"
+                and self._split_items
+                and type(event) is yaml.SequenceStartEvent
+            ):
+                self._take_items(mapping, key)
+                continue
+            value = self._node(event, depth)
+            if name == "<<" and key.implicit[0]:
+                merged += (sources := value if isinstance(value, list) else [value])
+                if not all(isinstance(each, dict) for each in sources):
+                    self._refuse(key, "`<<` can merge only mappings")
+                continue
+            if name in mapping:
+                self._repeated(key, name, mapping[name] != value)
+            mapping[name] = value
+        inherited = {key: each for defaults in reversed(merged) for key, each in defaults.items()}
+        return inherited | mapping if merged else mapping
+
+    def _take_items(self, mapping: dict[str, Any], key: Any) -> None:
+        """A dump's items are kept as compact JSON; as dicts they would take ten times the memory."""
+        if "items" in mapping:
+            self._repeated(key, "items", differs=True)
+        mapping["items"] = []
+        self._items = [self._entry(each, 2) for each in self._members()]
+
+    def _odd_key(self, event: Any) -> str:
+        if isinstance(event, yaml.CollectionStartEvent):
+            raise InputError(_syntax_problem(self._source, event.start_mark.line, "a key must be text"))  # type: ignore[union-attr]
+        value = self._node(event, 0)
+        if isinstance(value, dict | list):
+            self._refuse(event, "not valid YAML: a key must be text")
+        return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+    def _repeated(self, key: Any, name: str, differs: bool) -> None:
+        line = key.start_mark.line + 1
+        if name in ("apiVersion", "kind", "items") and key.start_mark.column == 0:
+            self._refuse(key, f"`{name}` appears twice in one document; put a `---` line between objects")
+        if differs:
+            message = f"the key `{printable(name)}` appears twice; the last value is used"
+            self._findings.warn(str(Problem(message, self._source.name, line=line)), message)
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            self._refuse(event, "not valid YAML: an alias (*name) has no complete anchor (&name) before it")
+        value, size = self._anchors[event.anchor]
+        self._aliased_bytes += size
+        if self._aliased_bytes > ALIAS_ALLOWANCE_BYTES + MAX_ALIAS_RATIO * len(self._source.text):
+            limit = f"{ALIAS_ALLOWANCE_BYTES >> 20} MiB plus {MAX_ALIAS_RATIO} times the file's size"
+            self._refuse(event, f"aliases expand to more than the limit of {limit}")
+        return value
+
+    def _refuse(self, event: Any, message: str) -> NoReturn:
+        raise InputError(Problem(message, self._source.name, line=event.start_mark.line + 1))

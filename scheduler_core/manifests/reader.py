@@ -11,10 +11,10 @@ from msgspec import Raw
 from scheduler_core.manifests import dispatch
 from scheduler_core.manifests.building import ObjectBuilder
 from scheduler_core.manifests.documents import documents, plain, too_deep, too_many_objects
+from scheduler_core.manifests.files import as_utf8, too_large
 from scheduler_core.manifests.link_tables import link_entries
 from scheduler_core.manifests.schema import decoder
 from scheduler_core.manifests.source import RawDocument, Report, SourceText, printable
-from scheduler_core.manifests.text import as_utf8, too_large
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_INPUT_BYTES, MAX_OBJECTS
 from scheduler_core.objects.meta import KubeObject, ObjectMeta, kind_id_of

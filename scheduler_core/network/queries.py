@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.network import hierarchy
+from scheduler_core.network import wiring
 from scheduler_core.network.demand import BrokenRule, broken_rules
 from scheduler_core.network.elements import (
     DEFAULT_ASSUMPTIONS,
@@ -168,8 +168,8 @@ class Network:
 
         def find() -> list[Tier]:
             if levels:
-                return hierarchy.label_tiers(table, levels)
-            return hierarchy.address_tiers([hierarchy.address(info.node) for info in table.infos])
+                return wiring.label_tiers(table, levels)
+            return wiring.address_tiers([wiring.address(info.node) for info in table.infos])
 
         return table.stable_memo.get(("label tiers", *levels), find)
 
@@ -181,9 +181,7 @@ class Network:
 
     def hyper_node_tiers(self) -> list[Tier]:
         table, catalog = self._state.nodes, self._state.catalog
-        return self._graph.memo.get(
-            "hyper", lambda: hierarchy.HyperNodes(table, catalog.all(HyperNode)).tiers()
-        )
+        return self._graph.memo.get("hyper", lambda: wiring.HyperNodes(table, catalog.all(HyperNode)).tiers())
 
     @cached_property
     def _ledger(self) -> BandwidthLedger:

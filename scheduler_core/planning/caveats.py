@@ -16,7 +16,7 @@ from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.workloads import Deployment, Job
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.question import some
-from scheduler_core.plugins.batch.tiers import knows_level
+from scheduler_core.plugins.batch.domains import knows_level
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.gpus.devices import GPUDevices
 from scheduler_core.plugins.network_topology.caveats import network_caveats

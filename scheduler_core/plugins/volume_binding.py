@@ -1,5 +1,9 @@
+from collections.abc import Iterator
+from enum import IntFlag
+from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -17,15 +21,22 @@ from scheduler_core.framework.plugin import (
     Skip,
     Wait,
 )
-from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.csi_migration import migrated_affinity, migrated_volume
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import whole
+from scheduler_core.objects.selectors import LabelSelector, NodeSelector, Requirement, Selector
 from scheduler_core.objects.storage import (
     BOUND_BY_CONTROLLER,
     SELECTED_NODE,
     ClaimReference,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
     PersistentVolume,
     PersistentVolumeClaim,
+    StorageClass,
     Volume,
 )
 from scheduler_core.plugins.claims import (
@@ -34,10 +45,22 @@ from scheduler_core.plugins.claims import (
     is_another_pods_claim,
     waits_for_consumer,
 )
-from scheduler_core.plugins.volume_matching import VolumeConflict, VolumePlan
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column
+from scheduler_core.state.arrays import Column, Ints, Mask
+from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.view import NodeView
+
+_UNMATCHED = -1
+
+
+class VolumeConflict(IntFlag):
+    """The reasons why a node cannot serve a pod's claims, as the bits of a filter code."""
+
+    VOLUME_ELSEWHERE = 1
+    NO_VOLUME = 2
+    NO_SPACE = 4
+    VOLUME_MISSING = 8
+
 
 _REASONS = {
     VolumeConflict.VOLUME_ELSEWHERE: Reason(
@@ -181,3 +204,184 @@ def _unusable(pod: Pod, volume: Volume, claim: PersistentVolumeClaim) -> Rejecti
     else:
         return None
     return Rejection.of(code, message, unresolvable=True)
+
+
+class VolumePlan:
+    """For one pod and every node: whether its claims can be served there, and by which volumes."""
+
+    def __init__(
+        self, state: ClusterState, bound: list[PersistentVolumeClaim], delayed: list[PersistentVolumeClaim]
+    ) -> None:
+        self._catalog, self._table = state.catalog, state.nodes
+        self.obstacles = np.zeros(self._table.size, np.uint8)
+        self._causes: list[tuple[Mask, str]] = []
+        self._volumes: dict[str, int] = {}
+        self._matches: dict[str, Ints] = {}
+        """By claim, per node: the number in `_volumes` of the volume that would serve it."""
+        self.delayed = delayed
+        self._check_bound(bound)
+        self._check_delayed(delayed)
+
+    def volume_for(self, claim: PersistentVolumeClaim, row: int) -> str | None:
+        """The existing volume that a delayed claim gets on a node. None means a new one."""
+        matches = self._matches.get(claim.key)
+        return None if matches is None or matches[row] == _UNMATCHED else list(self._volumes)[matches[row]]
+
+    def causes(self, row: int) -> list[str]:
+        return [cause for nodes, cause in self._causes if nodes[row]]
+
+    def _block(self, nodes: Mask, obstacle: VolumeConflict, cause: str) -> None:
+        self.obstacles[nodes] |= np.uint8(obstacle)
+        self._causes.append((nodes, cause))
+
+    def _everywhere(self) -> Mask:
+        return np.ones(self._table.size, np.bool_)
+
+    def _check_bound(self, claims: list[PersistentVolumeClaim]) -> None:
+        open_ = self._everywhere()
+        for claim in claims:
+            volume = self._catalog.get(PersistentVolume, claim.spec.volume_name)
+            if volume is None:
+                cause = (
+                    f"claim {claim.name} is bound to volume {claim.spec.volume_name}, which does not exist"
+                )
+                self._block(open_, VolumeConflict.VOLUME_MISSING, cause)
+                return
+            elsewhere = open_ & ~self._reaching_bound(volume)
+            cause = f"claim {claim.name} is bound to volume {volume.name}, which this node cannot reach"
+            self._block(elsewhere, VolumeConflict.VOLUME_ELSEWHERE, cause)
+            open_ = open_ & ~elsewhere
+
+    def _reaching_bound(self, volume: PersistentVolume) -> Mask:
+        """The nodes that reach a bound volume. On migrated nodes, the CSI driver's zone label counts."""
+        table, reaching = self._table, np.zeros(self._table.size, np.bool_)
+        reaching[_rows_reaching(table, volume.spec.node_affinity.required)] = True
+        if (found := migrated_volume(volume)) and (migration := found[0]).zone_key:
+            done = table.memo.get(
+                ("migrated", migration.plugin, *self._catalog.version(CSINode)),
+                lambda: table.named(
+                    [each.name for each in self._catalog.all(CSINode) if migration.is_done_on(each)]
+                ),
+            )
+            rows = _rows_reaching(table, migrated_affinity(volume, migration.zone_key))
+            reaching &= ~done
+            reaching[rows[done[rows]]] = True
+        return reaching
+
+    def _check_delayed(self, claims: list[PersistentVolumeClaim]) -> None:
+        open_ = self._everywhere()
+        promised = [claim for claim in claims if SELECTED_NODE in claim.metadata.annotations]
+        for claim in promised:
+            node = claim.metadata.annotations[SELECTED_NODE]
+            others = open_ & ~self._table.named([node])
+            self._block(
+                others, VolumeConflict.NO_VOLUME, f"claim {claim.name} is being provisioned for node {node}"
+            )
+            open_ &= ~others
+        free = sorted(
+            (each for each in claims if each not in promised), key=lambda each: each.requested_millibytes
+        )
+        for claim in free:
+            self._matches[claim.key] = self._match(claim)
+        for claim in (*promised, *free):
+            needing = open_ & (self._matches[claim.key] == _UNMATCHED) if claim in free else open_.copy()
+            open_ &= ~self._check_provisioning(claim, needing)
+
+    def _match(self, claim: PersistentVolumeClaim) -> Ints:
+        matches = np.full(self._table.size, _UNMATCHED)
+        undecided = self._everywhere()
+        for volume in _candidates(self._catalog, claim):
+            number = self._volumes.setdefault(volume.name, len(self._volumes))
+            rows = _rows_reaching(self._table, volume.spec.node_affinity.required)
+            rows = rows[undecided[rows]]
+            for earlier in self._matches.values():
+                rows = rows[earlier[rows] != number]
+            matches[rows] = number
+            undecided[rows] = False
+            # A volume set aside for this claim ends the search, even on nodes that cannot reach it.
+            if volume.spec.claim_ref or not undecided.any():
+                break
+        return matches
+
+    def _check_provisioning(self, claim: PersistentVolumeClaim, needing: Mask) -> Mask:
+        """Returns the nodes that it has blocked."""
+        storage_class = self._catalog.get(StorageClass, claim.storage_class)
+        wish = (
+            f"claim {claim.name} finds no free {claim.spec.resources.requests.get('storage', '')} volume here"
+        )
+        if storage_class is None or not storage_class.provisions:
+            self._block(
+                needing, VolumeConflict.NO_VOLUME, f"{wish}, and class {claim.storage_class} provisions none"
+            )
+            return needing
+        outside = needing & ~_allowed_topologies(self._table, storage_class)
+        self._block(
+            outside,
+            VolumeConflict.NO_VOLUME,
+            f"{wish}, and class {storage_class.name} does not serve this node",
+        )
+        full = needing & ~outside & ~self._with_space(claim, storage_class)
+        self._block(
+            full, VolumeConflict.NO_SPACE, f"{wish}, and class {storage_class.name} has no space for one"
+        )
+        return outside | full
+
+    def _with_space(self, claim: PersistentVolumeClaim, storage_class: StorageClass) -> Mask:
+        driver = self._catalog.get(CSIDriver, storage_class.provisioner)
+        request = claim.spec.resources.requests.get("storage")
+        if request is None or driver is None or not driver.spec.storage_capacity:
+            return self._everywhere()
+        key = ("largest volume", storage_class.name, *self._catalog.version(CSIStorageCapacity))
+        return self._table.memo.get(key, partial(self._largest_volumes, storage_class.name)) >= whole(request)
+
+    def _largest_volumes(self, storage_class: str) -> Ints:
+        largest = np.full(self._table.size, -1)
+        for each in self._catalog.all(CSIStorageCapacity):
+            size = each.maximum_volume_size or each.capacity
+            if each.storage_class_name == storage_class and size is not None:
+                served = self._table.selected(Selector.of(each.node_topology))
+                np.maximum(largest, whole(size), out=largest, where=served)
+        return largest
+
+
+def _candidates(catalog: Catalog, claim: PersistentVolumeClaim) -> Iterator[PersistentVolume]:
+    """The volume set aside for the claim, if there is one; then the free ones that suit, smallest first."""
+
+    def build_index() -> tuple[dict[tuple[str, str], list[PersistentVolume]], list[PersistentVolume]]:
+        claimed: dict[tuple[str, str], list[PersistentVolume]] = {}
+        free = []
+        for volume in sorted(catalog.all(PersistentVolume), key=lambda each: each.millibytes):
+            if reference := volume.spec.claim_ref:
+                claimed.setdefault((reference.namespace, reference.name), []).append(volume)
+            elif volume.status.phase == "Available":
+                free.append(volume)
+        return claimed, free
+
+    claimed, free = catalog.derived("volumes by claim", (PersistentVolume,), build_index)
+    for volume in claimed.get((claim.namespace, claim.name), ()):
+        if volume.spec.claim_ref and volume.spec.claim_ref.names(claim) and volume.suits(claim):
+            yield volume
+    selector, modes = Selector.of(claim.spec.selector or LabelSelector()), set(claim.spec.access_modes)
+    for volume in free:
+        selected = selector.matches(volume.metadata.labels)
+        if selected and volume.suits(claim) and modes.issubset(volume.spec.access_modes):
+            yield volume
+
+
+def _rows_reaching(table: NodeTable, required: NodeSelector | None) -> Ints:
+    if required is None:
+        return table.all_rows
+    # Upstream checks a node stripped down to its labels, on which matchFields always passes.
+    return table.memo.get(
+        ("reaching", required), lambda: np.flatnonzero(table.matching(required, with_fields=False))
+    )
+
+
+def _allowed_topologies(table: NodeTable, storage_class: StorageClass) -> Mask:
+    allowed = np.full(table.size, not storage_class.allowed_topologies)
+    for term in storage_class.allowed_topologies:
+        if requirements := tuple(
+            Requirement(each.key, "In", each.values) for each in term.match_label_expressions
+        ):
+            allowed |= table.selected(Selector(requirements))
+    return allowed

@@ -10,14 +10,15 @@ from typing import NamedTuple, Self
 from rpds import HashTrieMap
 
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.gangs import JobTerms, terms_of
 from scheduler_core.objects.membership import (
     VOLCANO_TASK,
     JobId,
+    JobTerms,
     admission_of,
     is_protected,
     job_of,
     local_queue_of,
+    terms_of,
     uses_volcano,
 )
 from scheduler_core.objects.pod import Pod, is_active

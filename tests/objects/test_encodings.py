@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core.manifests import read_bytes
-from scheduler_core.manifests.text import as_utf8
+from scheduler_core.manifests.files import as_utf8
 from scheduler_core.objects.errors import InputError
 
 TABLE = "name,source,target,latency,bandwidth\nKöln,switch:Zürich,switch:Zärich,5µs,2\xa0500 Mbps\n"

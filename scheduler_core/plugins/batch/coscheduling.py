@@ -18,9 +18,14 @@ from scheduler_core.objects.membership import JobId, job_of
 from scheduler_core.objects.pod import RUN_FOR, Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import counted, thousandths
-from scheduler_core.plugins.batch.domains import DomainSearch, GangCapacity, NodeDomain
+from scheduler_core.plugins.batch.domains import (
+    DomainSearch,
+    GangCapacity,
+    NodeDomain,
+    UnknownLevelError,
+    levels_for,
+)
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
-from scheduler_core.plugins.batch.tiers import UnknownLevelError, levels_for
 from scheduler_core.plugins.batch.trial import GangRequest, GangTrial, QueueAllowance, equivalence_key
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import demand_of

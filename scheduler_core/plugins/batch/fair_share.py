@@ -13,9 +13,9 @@ from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.membership import JobId, is_protected, uses_volcano
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.batch.coscheduling import Coscheduling, GangScheduler, QueuePlugin
+from scheduler_core.plugins.batch.domains import UnknownLevelError
 from scheduler_core.plugins.batch.job import BatchJob, JobReader, task_of
 from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
-from scheduler_core.plugins.batch.tiers import UnknownLevelError
 from scheduler_core.plugins.batch.trial import GangTrial, QueueAllowance, equivalence_key
 from scheduler_core.plugins.batch.victims import (
     EvictionUnit,

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.objects.gangs import JobTerms
-from scheduler_core.objects.membership import VOLCANO_TASK, JobId
+from scheduler_core.objects.membership import VOLCANO_TASK, JobId, JobTerms
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import JobPods

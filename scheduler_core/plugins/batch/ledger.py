@@ -1,15 +1,20 @@
-"""Kueue's quota: what each ClusterQueue uses of each flavor, and how much more its cohort can give it."""
+"""Kueue's quota: what each ClusterQueue uses and can borrow, and which flavors have room for a job."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, ResourceGroup
-from scheduler_core.objects.quantity import Quantity, milli, scheduler_units
-from scheduler_core.state.jobs import QuotaCharge
+from scheduler_core.objects.membership import admitted
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import Quantity, milli, readable, scheduler_units
+from scheduler_core.objects.selectors import Requirement
+from scheduler_core.state.jobs import Demand, QuotaCharge, demand_of
+from scheduler_core.state.pod_info import PODS, PodInfo
 
 
 class FlavorResource(NamedTuple):
@@ -153,3 +158,154 @@ class QuotaLedger:
 
     def fits(self, queue: QuotaNode, wanted: Mapping[FlavorResource, int]) -> bool:
         return all(amount <= self.available(queue, line) for line, amount in wanted.items())
+
+
+class FlavorFit(IntEnum):
+    """How a job fits in a flavor's quota. Lower is better."""
+
+    WITHIN_QUOTA = 0
+    BY_BORROWING = 1
+    BY_PREEMPTING = 2
+    NOT_AT_ALL = 3
+
+
+@dataclass
+class FlavorAssignment:
+    """The flavors chosen for a job, and the quota that it would use."""
+
+    fit: FlavorFit = FlavorFit.WITHIN_QUOTA
+    usage: Usage = field(default_factory=Counter)
+    pods: list[Pod] = field(default_factory=list)
+    """As admitted."""
+    reasons: list[str] = field(default_factory=list)
+    """Why each flavor that was tried has no room now."""
+    choices: list[str] = field(default_factory=list)
+    """The flavors taken from groups that offer others too."""
+
+
+class FlavorAssigner:
+    """Chooses flavors in one ClusterQueue."""
+
+    def __init__(self, catalog: Catalog, ledger: QuotaLedger, queue: ClusterQueue) -> None:
+        self._catalog = catalog
+        self._ledger = ledger
+        self._spec = queue.spec
+        self._holder = ledger.queues[queue.name]
+
+    def assign(self, pods: Sequence[Pod], passed_over: Collection[str] = ()) -> FlavorAssignment:
+        """Like pods form a set, as Kueue's pod sets do, and share their flavors."""
+        sets: dict[object, list[Pod]] = {}
+        for pod in pods:
+            sets.setdefault(PodInfo(pod).shape, []).append(pod)
+        result, by_key = FlavorAssignment(), dict[str, Pod]()
+        for alike in sets.values():
+            flavors = self._assign_set(alike, passed_over, result)
+            if result.fit is FlavorFit.NOT_AT_ALL:
+                return result
+            objects = [self._flavor(name) for name in dict.fromkeys(flavors.values())]
+            by_key |= {pod.key: admitted(pod, flavors, objects) for pod in alike}
+        result.pods = [by_key[pod.key] for pod in pods]
+        return result
+
+    def _assign_set(
+        self, pods: list[Pod], passed_over: Collection[str], result: FlavorAssignment
+    ) -> dict[str, str]:
+        demand, flavors = demand_of(pods), dict[str, str]()
+        covered = {name for group in self._spec.resource_groups for name in group.covered_resources}
+        if uncovered := sorted(set(demand) - covered - {PODS}):
+            result.fit = FlavorFit.NOT_AT_ALL
+            result.reasons.append(f"it has no quota for {', '.join(uncovered)}")
+            return {}
+        for group in self._spec.resource_groups:
+            wanted = Counter({name: demand[name] for name in group.covered_resources if demand[name]})
+            if wanted:
+                fit, flavor = self._choose(group, pods[0], wanted, passed_over, result)
+                result.fit = max(result.fit, fit)
+                result.usage.update({FlavorResource(flavor, name): amount for name, amount in wanted.items()})
+                result.choices += [flavor] if len(group.flavors) > 1 else []
+                flavors |= dict.fromkeys(wanted, flavor)
+        return flavors
+
+    def _choose(
+        self,
+        group: ResourceGroup,
+        pod: Pod,
+        wanted: Demand,
+        passed_over: Collection[str],
+        result: FlavorAssignment,
+    ) -> tuple[FlavorFit, str]:
+        fungibility = self._spec.flavor_fungibility
+        stops_at = {
+            FlavorFit.WITHIN_QUOTA: True,
+            FlavorFit.BY_BORROWING: fungibility.when_can_borrow != "TryNextFlavor",
+            FlavorFit.BY_PREEMPTING: fungibility.when_can_preempt != "TryNextFlavor",
+        }
+        keys = {key for each in group.flavors for key in self._flavor(each.name).spec.node_labels}
+        best = FlavorFit.NOT_AT_ALL, ""
+        for name in (each.name for each in group.flavors if each.name not in passed_over):
+            if mismatch := _mismatch(pod, self._flavor(name), keys):
+                result.reasons.append(f"flavor {name} {mismatch}")
+                continue
+            lines = {
+                FlavorResource(name, each): amount + result.usage[FlavorResource(name, each)]
+                for each, amount in wanted.items()
+            }
+            fit = self._fit(lines)
+            result.reasons += self._shortfalls(lines)
+            best = (fit, name) if fit < best[0] else best
+            if stops_at.get(fit):
+                break
+        return best
+
+    def _fit(self, lines: dict[FlavorResource, int]) -> FlavorFit:
+        ledger, holder, preemption = self._ledger, self._holder, self._spec.preemption
+        if ledger.fits(holder, lines):
+            return FlavorFit.BY_BORROWING if ledger.borrows(holder, lines) else FlavorFit.WITHIN_QUOTA
+        may_preempt = (preemption.within_cluster_queue, preemption.reclaim_within_cohort) != (
+            "Never",
+            "Never",
+        )
+        within_nominal = all(
+            amount <= max(holder.nominal(line), ledger.available(holder, line))
+            for line, amount in lines.items()
+        )
+        may_borrow = preemption.borrow_within_cohort.policy != "Never"
+        return (
+            FlavorFit.BY_PREEMPTING
+            if may_preempt and (within_nominal or may_borrow)
+            else FlavorFit.NOT_AT_ALL
+        )
+
+    def _shortfalls(self, lines: dict[FlavorResource, int]) -> Iterator[str]:
+        for line, amount in lines.items():
+            if amount > (available := max(self._ledger.available(self._holder, line), 0)):
+                amounts = amount, available, self._ledger.used(self._holder, line), self._holder.nominal(line)
+                needed, free, used, nominal = (readable(line.resource, each) for each in amounts)
+                yield (
+                    f"it needs {needed} {line.resource} of flavor {line.flavor}, "
+                    f"{free} available ({used} in use of a nominal {nominal})"
+                )
+
+    def _flavor(self, name: str) -> ResourceFlavor:
+        return self._catalog.get(ResourceFlavor, name) or ResourceFlavor()
+
+
+def _mismatch(pod: Pod, flavor: ResourceFlavor, keys: set[str]) -> str:
+    """Only the label keys that the group's flavors use are compared."""
+    labels, tolerations = flavor.spec.node_labels, (*pod.spec.tolerations, *flavor.spec.tolerations)
+    for taint in flavor.spec.node_taints:
+        if taint.effect != "PreferNoSchedule" and not any(each.covers(taint) for each in tolerations):
+            return f"has the untolerated taint {taint}"
+    required = pod.spec.affinity.node_affinity.required
+    by_selector = all(
+        labels.get(key) == value for key, value in pod.spec.node_selector.items() if key in keys
+    )
+    by_affinity = required is None or any(
+        all(
+            Requirement(each.key, each.operator, each.values).accepts(labels.get(each.key))
+            for each in term.match_expressions
+            if each.key in keys
+        )
+        for term in required.node_selector_terms
+    )
+    return "" if by_selector and by_affinity else "does not match its node affinity"

@@ -11,9 +11,9 @@ from scheduler_core.framework.extender import extender_preemptions, vets_preempt
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
 from scheduler_core.framework.verdicts import Verdicts, failure_message
 from scheduler_core.objects.pod import is_preempted
-from scheduler_core.plugins.default_preemption.budgets import BudgetLookup
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
 from scheduler_core.plugins.default_preemption.trials import (
+    BudgetLookup,
     PreemptionTrials,
     TrialResult,
     best,

@@ -20,10 +20,11 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING
-from scheduler_core.plugins.default_preemption.budgets import BudgetLookup, allowance
 from scheduler_core.plugins.default_preemption.trials import (
+    BudgetLookup,
     PreemptionTrials,
     TrialResult,
+    allowance,
     lost_by,
     ranked,
 )

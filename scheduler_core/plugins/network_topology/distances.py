@@ -1,18 +1,28 @@
-"""Columns of latency and hops to sets of nodes. They depend on the graph alone, so replicas share them.
+"""Each node's latency and hops to sets of peers, and the score that follows from them.
 
-Each is worked out per site and only then spread over the nodes, so many peers cost little more than one.
+The distances depend only on the graph, so replicas share them. Each is worked out per site and then spread
+over the nodes, so many peers cost little more than one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.network.graph import Graph
+from scheduler_core.network.rules import TermMatch
 from scheduler_core.network.trees import NO_LINK, Floats
+from scheduler_core.plugins.network_topology.args import ScoreWeights
 from scheduler_core.state.arrays import Ints
 
 NOBODY = -1
+SCALE = 1_000_000
+"""The cost of a node that is the worst by every measure."""
+
+_SITES_WATCHED = 4
+
+Pull = tuple[int, bool, tuple[int, ...]]
+"""A weight, whether only the nearest counts, and the rows of the pods."""
 
 
 def too_far_from(graph: Graph, limits: Mapping[int, float]) -> Ints:
@@ -101,3 +111,65 @@ def nearest_distance(graph: Graph, rows: tuple[int, ...]) -> tuple[Floats, Float
     )
     latency[list(rows)] = hops[list(rows)] = 0
     return latency, hops
+
+
+def pulls_of(term_matches: Sequence[TermMatch], pod: str) -> tuple[Pull, ...]:
+    pulls = (
+        (term.weight, term.any_peer and own, tuple(each.row for each in others if each.key != pod))
+        for term, others, own in term_matches
+        if term.weight
+    )
+    return tuple(each for each in pulls if each[2])
+
+
+def remoteness(graph: Graph, pulls: tuple[Pull, ...], weights: ScoreWeights, used: Floats | None) -> Floats:
+    total = max(weights.latency + weights.distance + weights.utilisation, 1)
+
+    def find() -> tuple[Floats, list[int]]:
+        latency, hops = _distances(graph, pulls)
+        column = latency * (weights.latency * SCALE / total / max(latency.max(), 1))
+        column += hops * (weights.distance * SCALE / total / max(hops.max(), 1))
+        return column, _watched(graph, pulls)
+
+    column, watched = graph.memo.get(("remoteness", pulls, weights), find)
+    if used is None or not weights.utilisation:
+        return column
+    return column + _utilisation(graph, watched, used) * (weights.utilisation * SCALE / total)
+
+
+def _distances(graph: Graph, pulls: tuple[Pull, ...]) -> tuple[Floats, Floats]:
+    """A term's weight is shared among its pods, so one with many peers does not drown out the others."""
+    shares: dict[int, float] = {}
+    parts = []
+    for weight, only_nearest, rows in pulls:
+        if only_nearest:
+            latency, hops = nearest_distance(graph, rows)
+            parts.append((weight * latency, weight * hops))
+        for row in () if only_nearest else rows:
+            shares[row] = shares.get(row, 0) + weight / len(rows)
+    if shares:
+        parts.append(weighted_distance(graph, shares))
+    latency, hops = parts[0]
+    for more_latency, more_hops in parts[1:]:
+        latency, hops = latency + more_latency, hops + more_hops
+    return latency, hops
+
+
+def _watched(graph: Graph, pulls: tuple[Pull, ...]) -> list[int]:
+    """One row for each of the few sites that have the most weight."""
+    sites: dict[int, list[float]] = {}
+    for weight, _, rows in pulls:
+        for row in rows:
+            sites.setdefault(graph.site_of.item(row), [0, row])[0] -= weight / len(rows)
+    return [int(row) for _, row in sorted(sites.values())[:_SITES_WATCHED]]
+
+
+def _utilisation(graph: Graph, watched: list[int], used: Floats) -> Floats:
+    """Per node, the share held of the fullest link on its way to the watched sites."""
+    inner = graph.tree(watched[0]).highest(used)
+    for row in watched[1:]:
+        np.maximum(inner, graph.tree(row).highest(used), out=inner)
+    column: Floats = np.maximum(inner.take(graph.site_of), used.take(graph.uplink))
+    if len(watched) == 1:
+        column[watched[0]] = 0
+    return column
