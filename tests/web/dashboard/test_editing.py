@@ -106,3 +106,30 @@ def test_clusters_are_made_copied_and_deleted():
     browser.post("/clusters/", {"name": "copy", "source": "prod"})
     assert "Cluster prod is deleted." in Visitor().submit("setup/", name="prod")
     assert list(Node.objects.values_list("cluster__name", flat=True)) == ["copy"]
+
+
+TOKEN = {"name": "ci", "user": "admin", "days": "30"}
+
+
+@pytest.mark.parametrize(
+    ("route", "form", "message"),
+    [
+        ("setup/tokens/", TOKEN | {"name": " "}, "name: give it a name of up to 100 characters"),
+        ("setup/tokens/", TOKEN | {"name": "x" * 101}, "name: give it a name of up to 100 characters"),
+        ("setup/tokens/", TOKEN | {"days": "7"}, "days: expected one of 30, 90, 365, never"),
+        ("setup/tokens/", TOKEN | {"user": "nobody"}, "user: there is no such active user"),
+        ("setup/tokens/", {"revoke": "9" * 30}, "revoke: expected a token's number"),
+        ("setup/priority-classes/", {"name": "high"}, "value: expected a whole number"),
+        ("setup/links/", LINK | {"target": ""}, "target: write an end as node/NAME"),
+        ("nodes/n1/", {}, "action: expected cordon, uncordon"),
+    ],
+)
+def test_a_refusal_names_the_field(route, form, message):
+    new_cluster("prod", node("n1"))
+    assert message in Visitor("admin").submit(route, **form)
+
+
+def test_a_cluster_that_is_gone_cannot_be_copied():
+    page = Visitor().client.post("/clusters/", {"name": "copy", "source": "gone"})
+    assert "the cluster to copy no longer exists" in words(page)
+    assert not Cluster.objects.exists()

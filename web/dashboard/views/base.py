@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
@@ -17,9 +18,11 @@ from api.permissions import Action, allows, require
 from api.problems import ConflictError
 from scheduler_core.engine import Scheduler
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.planning.question import Json
 from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
 from tasks import clusters
+from web.dashboard.forms.fields import cleaned
 from web.dashboard.navigation import LIVE_ONLY, SECTIONS
 from web.errors import error as error_page
 
@@ -58,8 +61,9 @@ class ClusterView(View):
         """A value from the address."""
         return self.request.GET.get(name, "").strip() or default
 
-    def posted(self, name: str, default: str = "") -> str:
-        return self.request.POST.get(name, "").strip() or default
+    def posted(self, form: type[forms.Form]) -> Json:
+        """The posted values, as the form cleans them. Raises InputError."""
+        return cleaned(form(self.request.POST))
 
     def url(self, route: str, *args: object, **query: str) -> str:
         return reverse(f"page:{route}", args=[self.cluster.name, *args], query=query)

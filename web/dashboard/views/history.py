@@ -1,6 +1,5 @@
 """The past: the revisions that are kept, and the cluster at one of them."""
 
-from datetime import UTC, datetime
 from functools import cached_property
 
 from django.db.models import QuerySet
@@ -13,6 +12,7 @@ from scheduler_core.planning import registry
 from scheduler_core.store import log, past, warm
 from scheduler_core.store.models import Attempt, LogEntry
 from tasks import clusters
+from web.dashboard.forms.actions import ForkForm, TimeForm
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
 from web.dashboard.views.base import ClusterPage, Context
@@ -58,8 +58,8 @@ class HistoryPage(ClusterPage):
         }
 
     def act(self) -> HttpResponse:
-        source, revision = self.cluster.name, cleaned(RevisionForm(self.request.POST))["revision"]
-        self.cluster = clusters.fork(self.cluster, self.posted("name"), revision)
+        source, values = self.cluster.name, self.posted(ForkForm)
+        self.cluster = clusters.fork(self.cluster, values["name"], values["revision"])
         return self.done(f"This is a copy of {source} as it was.", to=self.url("overview"))
 
     def _decisions(self, entry: LogEntry | None) -> QuerySet[Attempt]:
@@ -70,14 +70,9 @@ class HistoryPage(ClusterPage):
         return attempts.filter(revision=entry.base_revision)
 
     def _chosen(self) -> int:
-        if not (written := self.asked("time")):
+        if (time := cleaned(TimeForm(self.request.GET))["time"]) is None:
             revision: int | None = cleaned(RevisionForm(self.request.GET))["revision"]
             return self.cluster.revision if revision is None else revision
-        try:
-            time = datetime.fromisoformat(written)
-            time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        except (ValueError, OverflowError):
-            raise invalid("time", "write it like 2025-03-01T14:30") from None
         earlier = self.cluster.log.filter(created_at__lte=time).order_by("-revision")
         if found := earlier.values_list("revision", flat=True).first():
             return found

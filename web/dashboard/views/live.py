@@ -3,8 +3,8 @@
 from django.http import HttpResponse
 
 from api import live
-from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store.models import Check
+from web.dashboard.forms.actions import PauseForm
 from web.dashboard.views.base import ClusterPage, Context
 
 _ROWS = 20
@@ -30,7 +30,6 @@ class LivePage(ClusterPage):
         }
 
     def act(self) -> HttpResponse:
-        if (action := self.posted("action")) not in ("pause", "resume"):
-            raise InputError(Problem("must be pause or resume", field="action"))
+        action = self.posted(PauseForm)["action"]
         live.set_paused(self.cluster, action == "pause", str(self.request.user.username))
         return self.done("Writes are paused." if action == "pause" else "Writes are resumed.")

@@ -7,13 +7,13 @@ import msgspec
 from django.http import Http404, HttpRequest, HttpResponse
 
 from api import changes
-from api.problems import invalid
 from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from web.dashboard.charts import node_map
+from web.dashboard.forms.actions import NodeForm
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -94,8 +94,8 @@ class NodePage(ClusterPage):
         }
 
     def act(self) -> HttpResponse:
-        name, action = self.kwargs["name"], self.posted("action")
-        key, value, effect = self.posted("key"), self.posted("value"), self.posted("effect")
+        name, values = self.kwargs["name"], self.posted(NodeForm)
+        action, key, value, effect = values["action"], values["key"], values["value"], values["effect"]
         ref = Ref(Node.kind_id, name)
         if action in ("cordon", "uncordon"):
             applied = changes.patch(self.cluster, ref, {"spec": {"unschedulable": action == "cordon"}})
@@ -104,11 +104,9 @@ class NodePage(ClusterPage):
             labels = {key: value if action == "label" else None}
             applied = changes.patch(self.cluster, ref, {"metadata": {"labels": labels}})
             return self.done(f"Label {key} is {'set' if action == 'label' else 'removed'}.", applied.warnings)
-        if action in ("taint", "untaint"):
-            added = [{"key": key, "value": value, "effect": effect}] * (action == "taint")
-            applied = changes.rewrite(self.cluster, ref, _retainted(key, effect, added))
-            return self.done(f"Taint {key}:{effect} is {'set' if added else 'removed'}.", applied.warnings)
-        raise invalid("action", "expected cordon, uncordon, label, unlabel, taint or untaint")
+        added = [{"key": key, "value": value, "effect": effect}] if action == "taint" else []
+        applied = changes.rewrite(self.cluster, ref, _retainted(key, effect, added))
+        return self.done(f"Taint {key}:{effect} is {'set' if added else 'removed'}.", applied.warnings)
 
 
 def _retainted(key: str, effect: str, added: list[dict[str, str]]) -> Callable[[KubeObject], dict[str, Any]]:

@@ -17,7 +17,8 @@ from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import headroom, jobs
 from web.dashboard.charts.results import figures
-from web.dashboard.forms.fields import as_yaml
+from web.dashboard.forms.actions import ApplyToCopyForm, ResultForm
+from web.dashboard.forms.fields import as_yaml, cleaned
 from web.dashboard.views.base import ClusterPage, Context
 
 
@@ -79,20 +80,18 @@ class ResultPage(ClusterPage):
 
     def act(self) -> HttpResponse:
         # The forms that submit a what-if's manifests name no action.
-        submits = "into" in self.request.POST or "code" in self.kwargs
-        action = self.posted("action", "submit" if submits else "")
-        if action in ("apply", "save", "submit"):
-            require(self.request.user, Action.CHANGE)
-        actions = {
-            "cancel": self._cancel,
-            "again": self._again,
-            "apply": self._apply,
-            "save": self._save,
-            "submit": self._submit,
-        }
-        if action not in actions:
-            raise invalid("action", f"must be one of {', '.join(actions)}")
-        return actions[action]()
+        implied = {"action": "submit"} if "into" in self.request.POST or "code" in self.kwargs else {}
+        values = cleaned(ResultForm(implied | self.request.POST.dict()))
+        if values["action"] == "cancel":
+            return self._cancel()
+        if values["action"] == "again":
+            return self._again()
+        require(self.request.user, Action.CHANGE)
+        if values["action"] == "apply":
+            return self._apply()
+        if values["action"] == "save":
+            return self._save(values["name"])
+        return self._submit(values["into"] == "copy", values["name"])
 
     def _cancel(self) -> HttpResponse:
         questions.cancel(self.request.user, self.job)
@@ -105,25 +104,23 @@ class ResultPage(ClusterPage):
         return HttpResponseRedirect(result_url(self.cluster, job))
 
     def _apply(self) -> HttpResponse:
-        if "fork" in self.request.POST and not self.posted("fork"):
-            raise invalid("fork", "give the new sandbox a name")
-        self.cluster, applied = jobs.apply_plan(self.job, self.posted("fork"))
+        fork = self.posted(ApplyToCopyForm)["fork"] if "fork" in self.request.POST else ""
+        self.cluster, applied = jobs.apply_plan(self.job, fork)
         message = f"The plan was carried out: {self.cluster.name} is at revision {applied.revision}."
         return self.done(message, to=self.url("overview"))
 
-    def _save(self) -> HttpResponse:
+    def _save(self, name: str) -> HttpResponse:
         if self.job.question != "capacity" or self.job.config is not None:
             raise invalid("", "only a capacity question under the cluster's own config can be saved")
-        saved, new = headroom.save(self.cluster, self.posted("name"), jobs.request_of(self.job))
+        saved, new = headroom.save(self.cluster, name, jobs.request_of(self.job))
         message = f"{saved.name} is {'saved' if new else 'replaced'}, and will be shown at /metrics."
         return self.done(message, to=self.url("capacity"))
 
-    def _submit(self) -> HttpResponse:
+    def _submit(self, is_copy: bool, name: str) -> HttpResponse:
         if self.job.question != "what-if" or (bundle := jobs.request_of(self.job).bundle) is None:
             raise invalid("", "only the manifests of a what-if can be submitted")
         with transaction.atomic():
-            is_copy = self.posted("into") == "copy"
-            target = clusters.fork(self.cluster, self.posted("name")) if is_copy else self.cluster
+            target = clusters.fork(self.cluster, name) if is_copy else self.cluster
             applied = clusters.apply(target, bundle)
         message = f"Submitted to {target.name}: {some(object_names(bundle))}."
         return self.done(message, applied.warnings, reverse("page:overview", args=[target.name]))

@@ -1,6 +1,5 @@
 """Set-up: importing a dump, and editing the scheduler config, priority classes, links and tokens."""
 
-from datetime import timedelta
 from typing import Any
 
 import yaml
@@ -23,10 +22,8 @@ from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.store.models import rows_of
 from tasks import clusters, schedulers
 from web.dashboard.dump import dump_command
+from web.dashboard.forms import actions
 from web.dashboard.views.base import ClusterPage, Context
-
-_LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedelta(days=365), "never": None}
-_MAX_TOKEN_NAME = 100
 
 
 class SetupPage(ClusterPage):
@@ -51,7 +48,7 @@ class ImportPage(SetupPage):
         return import_form()
 
     def act(self) -> HttpResponse:
-        if self.posted("name") != self.cluster.name:
+        if self.posted(actions.NameForm)["name"] != self.cluster.name:
             raise invalid("", f"to delete the cluster, type its name: {self.cluster.name}")
         clusters.delete(self.cluster)
         return self.done(f"Cluster {self.cluster.name} is deleted.", to=reverse("home"))
@@ -77,10 +74,11 @@ class ConfigPage(SetupPage):
         }
 
     def act(self) -> HttpResponse:
-        if self.posted("action") == "reset":
+        values = self.posted(actions.ConfigForm)
+        if values["action"] == "reset":
             clusters.set_config(self.cluster, None)
             return self.done("The scheduler config is kube-scheduler's default again.")
-        config = read_document(self.request.POST.get("config", "").encode(), "the config")
+        config = read_document(values["config"].encode(), "the config")
         if not isinstance(config, dict):
             raise invalid("", "expected a KubeSchedulerConfiguration object")
         clusters.set_config(self.cluster, config)
@@ -113,7 +111,8 @@ class ObjectsPage(SetupPage):
         }
 
     def act(self) -> HttpResponse:
-        action, ref = self.posted("action"), Ref(self.kind.kind_id, self.posted("name"))
+        values = self.posted(actions.ObjectForm)
+        action, ref = values["action"], Ref(self.kind.kind_id, values["name"])
         if action == "delete":
             applied = changes.delete(self.cluster, ref)
         elif action == "change":
@@ -131,14 +130,11 @@ class PriorityClassesPage(ObjectsPage):
     order = ("-value", "key")
 
     def fields(self) -> dict[str, Any]:
-        try:
-            value = int(self.posted("value"))
-        except ValueError:
-            raise invalid("value", "expected a whole number") from None
+        values = self.posted(actions.PriorityClassForm)
         return {
-            "value": value,
-            "preemptionPolicy": self.posted("policy", "PreemptLowerPriority"),
-            "globalDefault": bool(self.posted("default")),
+            "value": values["value"],
+            "preemptionPolicy": values["policy"],
+            "globalDefault": values["default"],
         }
 
 
@@ -150,20 +146,9 @@ class LinksPage(ObjectsPage):
         return Q(key__icontains=text) | Q(source__icontains=text) | Q(target__icontains=text)
 
     def fields(self) -> dict[str, Any]:
-        ends = [_end(field, self.posted(field)) for field in ("source", "target")]
-        return {
-            "spec": {"ends": ends, "latency": self.posted("latency"), "bandwidth": self.posted("bandwidth")}
-        }
-
-
-def _end(field: str, text: str) -> dict[str, str]:
-    kind, _, name = text.partition("/")
-    label, equals, value = name.partition("=")
-    if kind in ("node", "switch") and name:
-        return {kind: name}
-    if kind == "label" and equals:
-        return {"label": label, "value": value}
-    raise invalid(field, "write an end as node/NAME, switch/NAME or label/KEY=VALUE")
+        values = self.posted(actions.LinkForm)
+        ends = [values["source"], values["target"]]
+        return {"spec": {"ends": ends, "latency": values["latency"], "bandwidth": values["bandwidth"]}}
 
 
 class TokensPage(SetupPage):
@@ -179,23 +164,16 @@ class TokensPage(SetupPage):
             "is_admin": True,
             "tokens": self.paged(credentials.usable_tokens().select_related("user").order_by("-id")),
             "users": User.objects.filter(is_active=True).order_by("username"),
-            "lifetimes": _LIFETIMES,
+            "lifetimes": actions.LIFETIMES,
         }
 
     def act(self) -> HttpResponse:
-        if number := self.posted("revoke"):
-            if not (number.isascii() and number.isdigit() and len(number) < 19):
-                raise invalid("revoke", "expected a token's number")
-            credentials.revoke(Token.objects.filter(pk=number))
+        if "revoke" in self.request.POST:
+            credentials.revoke(Token.objects.filter(pk=self.posted(actions.RevokeForm)["revoke"]))
             return self.done("The token is revoked, and the sessions that it started have ended.")
-        name, days = self.posted("name"), self.posted("days")
-        if not 0 < len(name) <= _MAX_TOKEN_NAME:
-            raise invalid("name", f"give it a name of up to {_MAX_TOKEN_NAME} characters")
-        if days not in _LIFETIMES:
-            raise invalid("days", f"expected one of {', '.join(_LIFETIMES)}")
-        if (user := User.objects.filter(username=self.posted("user"), is_active=True).first()) is None:
-            raise invalid("user", "there is no such active user")
-        lifetime = _LIFETIMES[days]
-        _, secret = credentials.issue_token(user, name, timezone.now() + lifetime if lifetime else None)
+        values = self.posted(actions.TokenForm)
+        lifetime = actions.LIFETIMES[values["days"]]
+        expires_at = timezone.now() + lifetime if lifetime else None
+        _, secret = credentials.issue_token(values["user"], values["name"], expires_at)
         # Shown in this reply and not after a redirect, which would put the secret in the session's row.
         return self.show(secret=secret, form={})

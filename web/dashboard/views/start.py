@@ -8,6 +8,8 @@ from api.permissions import Action, allows, require
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.store.models import Cluster
 from tasks import clusters
+from web.dashboard.forms.actions import NewClusterForm
+from web.dashboard.forms.fields import cleaned
 
 
 @require_safe
@@ -23,7 +25,10 @@ def new_cluster(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         require(request.user, Action.CHANGE)
         try:
-            return redirect("page:overview", _made(request).name)
+            values = cleaned(NewClusterForm(request.POST))
+            name, source = values["name"], values["source"]
+            cluster = clusters.fork(source, name) if source else clusters.create(name)
+            return redirect("page:overview", cluster.name)
         except InputError as error:
             problems = error.problems
     context = {
@@ -33,13 +38,3 @@ def new_cluster(request: HttpRequest) -> HttpResponse:
         "problems": problems,
     }
     return render(request, "web/new_cluster.html", context)
-
-
-def _made(request: HttpRequest) -> Cluster:
-    name, source = request.POST.get("name", "").strip(), request.POST.get("source")
-    if not source:
-        return clusters.create(name)
-    for cluster in Cluster.objects.all():
-        if cluster.name == source:
-            return clusters.fork(cluster, name)
-    raise InputError(Problem("the cluster to copy no longer exists"))
