@@ -11,9 +11,11 @@ from scheduler_core.planning import registry
 from scheduler_core.planning.question import some
 from scheduler_core.store.models import Analysis
 from tasks.analyses import jobs
+from web.dashboard.charts.bars import bar
 from web.dashboard.forms.fields import as_yaml
 from web.dashboard.forms.scenario import step_in_words
 from web.dashboard.forms.suggestions import SUGGESTIONS
+from web.dashboard.views.base import PAGE_SIZE
 from web.dashboard.views.results import result_url
 
 register = template.Library()
@@ -58,19 +60,16 @@ def in_words(job: Analysis) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def paginate(context: Any, rows: Sequence[object], parameter: str = "page") -> object:
+def paginate(context: Any, rows: Sequence[object], parameter: str = "page", size: int = PAGE_SIZE) -> object:
     """The page of the rows that the address asks for. `pager` draws the links to the others."""
-    return context["view"].paged(rows, parameter)
+    return context["view"].paged(rows, parameter, size)
 
 
 @register.simple_tag
 def stacked(whole: float, *parts: Any, ticks: Iterable[float] = ()) -> str:
     """A bar that repeats the figures beside it. `parts` alternate amount and class; ticks are per cent."""
-    pieces, start = [], 0.0
-    for amount, kind in zip(parts[::2], parts[1::2], strict=True):
-        width = 100 * amount / whole if whole else 0
-        pieces.append((kind, f"{start:.2f}", f"{width:.2f}"))
-        start += width
+    slices = bar(whole, zip(parts[1::2], parts[::2], strict=True)).slices
+    pieces = ((each.kind, each.start, each.size) for each in slices)
     return format_html(
         '<svg class="stacked" aria-hidden="true">{}{}</svg>',
         format_html_join("", '<rect class="{}" x="{}%" width="{}%" height="100%"/>', pieces),

@@ -31,7 +31,7 @@ def test_a_placed_pod_shows_the_scores_it_was_placed_by_and_the_present_table(dr
     prod.apply(node("later", "64", "256Gi"))
     page = Visitor().get("pods/default/p/").context
     assert [row.node for row in page["scores"]] == ["large", "small"]
-    assert all(sum(part.score for part in row.segments) == row.total for row in page["scores"])
+    assert all(sum(part.amount for part in bar.slices) == row.total for row, bar in page["score_bars"])
     assert [name for name, _, _ in page["rows"]] == ["large", "later", "small"]
     assert [name for name, _, _ in Visitor().get("pods/default/p/", node="SM").context["rows"]] == ["small"]
 

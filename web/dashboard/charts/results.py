@@ -1,11 +1,8 @@
 """What a result's template needs besides the result. A question need not have a function here."""
 
 from collections import Counter
-from collections.abc import Callable
 from functools import singledispatch
-from typing import Any
 
-from django.core.paginator import Page
 from django.template.defaultfilters import pluralize
 
 from scheduler_core.planning.capacity.question import CapacityResult
@@ -14,8 +11,6 @@ from scheduler_core.planning.outages.question import Outage, OutagesResult
 from scheduler_core.planning.question import Json, QuestionResult
 from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult, UtilizationBand
 from scheduler_core.planning.what_if.result import WhatIfDetails, WhatIfResult
-
-Paged = Callable[..., Page[Any]]
 
 _PODS_DRAWN = 5000
 _COLUMNS = 120
@@ -32,7 +27,7 @@ _COUNTS = {
 
 
 @singledispatch
-def figures(result: QuestionResult, paged: Paged) -> Json:
+def figures(result: QuestionResult) -> Json:
     return {}
 
 
@@ -42,7 +37,7 @@ def _mark(tone: str, text: str) -> Json:
 
 
 @figures.register
-def _what_if(result: WhatIfResult, paged: Paged) -> Json:
+def _what_if(result: WhatIfResult) -> Json:
     details, placements = result.details(), result.placements
     # Only the first of several pods that fail alike is diagnosed.
     causes = {each.message: each.diagnosis for each in reversed(placements) if each.diagnosis}
@@ -56,7 +51,7 @@ def _what_if(result: WhatIfResult, paged: Paged) -> Json:
     return {
         "total": sum(result.summary.values()),
         "victim_count": sum(details.evictions.values()),
-        "pods": paged([*troubles, *placed], size=20),
+        "pods": [*troubles, *placed],
         "overlay": _moves_on_map(result, details),
     }
 
@@ -90,18 +85,18 @@ def _moves_on_map(result: WhatIfResult, details: WhatIfDetails) -> Json:
 
 
 @figures.register
-def _capacity(result: CapacityResult, paged: Paged) -> Json:
+def _capacity(result: CapacityResult) -> Json:
     marks = {node: _mark("good", f"+{count:,}") for node, count in result.nodes.items()}
     return {"overlay": {"marks": marks, "dim": True}}
 
 
 @figures.register
-def _outages(result: OutagesResult, paged: Paged) -> Json:
+def _outages(result: OutagesResult) -> Json:
     outages = [(each, _worst_harm(each)) for each in result.outages]
     # The worst comes first, and so last here, for a node that is in several.
     marks = {node: mark for each, mark in reversed(outages) if mark for node in each.nodes}
     return {
-        "outages": paged(outages, size=20),
+        "outages": outages,
         "most_displaced": max((each.displaced for each in result.outages), default=0),
         "most_stranded": max((each.stranded for each in result.outages), default=0),
         "overlay": {"marks": marks, "dim": True},
@@ -121,7 +116,7 @@ def _worst_harm(outage: Outage) -> Json | None:
 
 
 @figures.register
-def _rebalance(result: RebalanceResult, paged: Paged) -> Json:
+def _rebalance(result: RebalanceResult) -> Json:
     leaving = Counter(each.source for each in result.moves)
     arriving = Counter(each.target for each in result.moves)
     band = result.bands[0] if result.bands else UtilizationBand("", {}, {})
@@ -130,7 +125,7 @@ def _rebalance(result: RebalanceResult, paged: Paged) -> Json:
         (each.node, leaving[each.node], arriving[each.node], [_shift(each, name, band) for name in resources])
         for each in sorted(result.nodes, key=lambda each: not (leaving[each.node] or arriving[each.node]))
     ]
-    return {"resources": resources, "loads": paged(loads, "nodes", 25)}
+    return {"resources": resources, "loads": loads}
 
 
 def _shift(load: NodeLoadChange, resource: str, band: UtilizationBand) -> Json:
@@ -148,7 +143,7 @@ def _shift(load: NodeLoadChange, resource: str, band: UtilizationBand) -> Json:
 
 
 @figures.register
-def _compare(result: CompareResult, paged: Paged) -> Json:
+def _compare(result: CompareResult) -> Json:
     rows = [
         (title, [getattr(each, field) for each in result.configs], False) for field, title in _COUNTS.items()
     ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scheduler_core.store import samples
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.samples import SampleValues
+from web.dashboard.charts.bars import BarSlice, bar
 
 SPANS = {
     "15m": timedelta(minutes=15),
@@ -22,15 +23,9 @@ _ATTEMPTS = {"scheduled": "c0", "failed": "c1"}
 _QUEUES = {"unschedulable": "c4", "backoff": "c1", "active": "c0", "gated": "c8"}
 
 
-class ChartBlock(NamedTuple):
-    colour: str
-    y: str
-    height: str
-
-
 class ChartColumn(NamedTuple):
     title: str
-    blocks: list[ChartBlock]
+    blocks: list[BarSlice]
 
 
 class Chart(NamedTuple):
@@ -70,10 +65,7 @@ def _chart(
     top = _round_up(max(map(sum, values)))
     columns = []
     for time, counts in zip(edges, values, strict=False):
-        blocks, level = [], 100.0
-        for colour, count in zip(series.values(), counts, strict=True):
-            level -= 100 * count / top
-            blocks += [ChartBlock(colour, f"{level:.2f}", f"{100 * count / top:.2f}")] * (count > 0)
+        blocks = bar(top, zip(series.values(), counts, strict=True)).slices
         figures = ", ".join(f"{count:,} {name}" for name, count in zip(series, counts, strict=True))
         columns.append(ChartColumn(f"{time:%H:%M:%S} UTC: {figures}", blocks))
     named = [(name, colour, figure) for (name, colour), figure in zip(series.items(), legend, strict=True)]

@@ -1,9 +1,6 @@
 """Gangs, queues and GPUs, each drawn to scale."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import NamedTuple
 
 from api.filters import GpuNodeFilterSet
 from api.inspection import StoredCluster
@@ -16,36 +13,12 @@ from scheduler_core.inspection.batch import (
     ResourceShare,
 )
 from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
+from web.dashboard.charts.bars import Bar, bar
 from web.dashboard.views.base import ClusterPage, Context
 
 _GANGS_SHOWN = 20
 _QUEUES_SHOWN = 10
 _GPU_NODES_SHOWN = 48
-
-
-class BarSlice(NamedTuple):
-    """Positions are percentages of the bar's width."""
-
-    kind: str
-    x: float
-    width: float
-    title: str = ""
-
-
-class Bar(NamedTuple):
-    slices: list[BarSlice]
-    mark: float | None = None
-
-
-def bar(
-    scale: float, parts: Iterable[tuple[str, float]], mark: float | None = None, titles: Sequence[str] = ()
-) -> Bar:
-    unit, x, slices = 100 / (scale or 1), 0.0, []
-    for (kind, amount), title in zip(parts, titles or repeat(""), strict=False):
-        if amount > 0:
-            slices.append(BarSlice(kind, round(x, 2), round(amount * unit, 2), title))
-            x += amount * unit
-    return Bar(slices, None if mark is None else round(mark * unit, 2))
 
 
 class GpuModelRow:

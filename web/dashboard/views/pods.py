@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from api import allowance, queries, questions
-from scheduler_core.inspection.causes import DecisionSummary, filter_stages
+from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
@@ -18,12 +18,13 @@ from scheduler_core.planning.diagnosis import PodDiagnosis, ReplayedDecision, di
 from scheduler_core.planning.question import from_json
 from scheduler_core.store.models import Attempt
 from tasks.replays import replay
-from web.dashboard.charts.scores import score_bars
+from web.dashboard.charts.bars import bar
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
 
 _ATTEMPTS_SHOWN = 20
 _NODES_SHOWN = 20
 _PREEMPTIONS_SHOWN = 5
+_COLOURS = 8
 
 
 class PodPage(ClusterPage):
@@ -89,14 +90,26 @@ def _explained(
     rejected = (
         None if stored else Counter(each.plugin or "" for each in verdicts.values() if not each.feasible)
     )
-    scores = score_bars(summary.top)
     return {
         "summary": summary,
         "stages": filter_stages(summary, view.scheduler.profile_named(profile), rejected),
-        "scores": scores,
-        "by_plugin": list(zip(*(each.segments for each in scores), strict=True)),
+        **_scores(summary.top),
         **_verdict_table(view, verdicts, own_node, {each.node for each in decision.nearest}),
     }
+
+
+def _scores(top: list[TopNode]) -> Context:
+    """Plugins that score the nodes alike come first, so that what decided is at the bars' ends."""
+    plugins = sorted({plugin for each in top for plugin, score in each.scores.items() if score})
+    plugins.sort(key=lambda plugin: len({each.scores.get(plugin, 0) for each in top}) > 1)
+    colours = {plugin: f"c{min(index, _COLOURS)}" for index, plugin in enumerate(plugins)}
+    widest = max((each.total for each in top), default=0)
+    bars = [
+        bar(widest, [(colours[name], each.scores.get(name, 0)) for name in plugins], titles=plugins)
+        for each in top
+    ]
+    by_plugin = [(name, colours[name], [each.scores.get(name, 0) for each in top]) for name in plugins]
+    return {"scores": top, "score_bars": list(zip(top, bars, strict=True)), "by_plugin": by_plugin}
 
 
 def _verdict_table(

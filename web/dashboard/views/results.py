@@ -70,7 +70,7 @@ class ResultPage(ClusterPage):
             "warnings": result.warnings,
             "result_template": f"web/questions/results/{job.question}.html",
             "is_kept": result.revision >= past.oldest_revision(self.cluster),
-            **figures(result, self.paged),
+            **figures(result),
         }
 
     def show(self, **extra: object) -> HttpResponse:
