@@ -89,7 +89,7 @@ class LimitsExtension(SchemaExtension):
 
 
 def check(schema: GraphQLSchema, document: DocumentNode, variables: Mapping[str, Any]) -> None:
-    """It runs before validation, to spare that, and leaves what is merely invalid to it."""
+    """Refuses a query that is too large. It runs before validation, which is costly and finds the rest."""
     visit(document, _SizeCheck())
     estimate = _CostEstimate(schema, document, variables)
     for operation in document.definitions:

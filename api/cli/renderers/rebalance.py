@@ -68,23 +68,18 @@ def _rest(count: int, noun: str) -> Iterator[str]:
 
 def _conclusion(plan: RebalanceResult) -> str:
     moves = counted(len(plan.moves), "move")
+    if plan.goal == "empty" and not plan.emptied:
+        return "No node can be emptied."
     if plan.goal == "empty":
-        emptied = f"{counted(len(plan.emptied), 'node')} can be emptied with {moves}"
-        return (
-            f"{emptied}. Cordon first: {', '.join(plan.emptied)}"
-            if plan.emptied
-            else "No node can be emptied."
-        )
+        nodes = counted(len(plan.emptied), "node")
+        return f"{nodes} can be emptied with {moves}. Cordon first: {', '.join(plan.emptied)}"
     if plan.fitted:
-        return (
-            f"{plan.fitted.pod} fits on {plan.fitted.node} {f'after {moves}' if plan.moves else 'as it is'}."
-        )
+        when = f"after {moves}" if plan.moves else "as it is"
+        return f"{plan.fitted.pod} fits on {plan.fitted.node} {when}."
+    if plan.ok and plan.moves:
+        return f"{moves}, after which the policy is met."
     if plan.ok:
-        return (
-            f"{moves}, after which the policy is met."
-            if plan.moves
-            else "Nothing to move: the policy is met."
-        )
+        return "Nothing to move: the policy is met."
     return f"{moves}; no further move helps." if plan.moves else "No move helps."
 
 

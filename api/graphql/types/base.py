@@ -33,7 +33,7 @@ class SubjectType(Generic[Subject]):
 
     @classmethod
     def find(cls, cluster: StoredCluster, reference: Any, /) -> Self | None:
-        """From what other subjects hold of it. A type whose subjects are held by name overrides this."""
+        """Follows a reference, which is the subject itself. A type that is found by name overrides this."""
         return None if reference is None else cls.of(cluster, reference)
 
     @classmethod

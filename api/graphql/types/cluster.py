@@ -1,4 +1,4 @@
-"""A cluster: where every walk begins. Its own lists come from the request's one snapshot of it."""
+"""A cluster, where every query starts. One request reads all of its lists from one snapshot."""
 
 from __future__ import annotations
 

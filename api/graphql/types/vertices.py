@@ -209,7 +209,7 @@ class DomainType(VertexType):
 
 
 def nodes(cluster: StoredCluster, names: Sequence[str], filter: NodeFilter | None) -> Page[NodeType]:
-    """Of names in order."""
+    """A page of the nodes with these names, which are sorted already."""
     table = cluster.state.nodes
     subjects = [table.node(table.row_of[name]) for name in names]
     keep = filter.test(cluster) if filter else None

@@ -69,7 +69,7 @@ class NetworkPicture:
         return {"round": is_round, "vertices": vertices, "edges": edges}
 
     def _all_joins(self) -> list[tuple[tuple[Vertex, Vertex], Link | None]]:
-        """The links, and for a given link to a label's domain, that domain's hold on its nodes."""
+        """The links. A domain at the end of a TopologyLink is also joined to each of its nodes."""
         network = self._network
         joins: list[tuple[tuple[Vertex, Vertex], Link | None]] = [(link.ends, link) for link in network.links]
         for vertex in network.vertices if network.source == "links" else ():

@@ -23,7 +23,7 @@ _COLOURS = 8
 _MATCHES_NAMED = 6
 _UNLABELLED, _REST = "(no label)", "(other values)"
 
-# A node's residents are replaced whenever its pods change, so a tally of them stays right while they live.
+# A node gets a new NodePods whenever its pods change, so a tally that is cached here is never stale.
 _tallies: WeakKeyDictionary[NodePods, dict[tuple[str, str], dict[str, int]]] = WeakKeyDictionary()
 
 

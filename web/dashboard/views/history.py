@@ -63,7 +63,7 @@ class HistoryPage(ClusterPage):
         return self.done(f"This is a copy of {source} as it was.", to=self.url("overview"))
 
     def _decisions(self, entry: LogEntry | None) -> QuerySet[Attempt]:
-        """Those made on the state that a scheduler's revision began with."""
+        """The attempts that led to this revision, if the scheduler wrote it."""
         attempts = self.cluster.attempts.defer("summary").order_by("id")
         if entry is None or entry.author != LogEntry.Author.SCHEDULER:
             return attempts.none()

@@ -115,7 +115,7 @@ def _scores(top: list[TopNode]) -> Context:
 def _verdict_table(
     view: ClusterPage, verdicts: dict[str, NodeVerdict], own_node: str | None, nearest: set[str]
 ) -> Context:
-    """Its own node first, then the best, then those nearest to fitting."""
+    """The pod's own node comes first, then the best nodes, then those that most nearly fit."""
 
     def rank(node: str) -> tuple[bool, bool, int, bool]:
         verdict = verdicts[node]

@@ -49,7 +49,7 @@ class PreemptionsPage(ClusterPage):
         }
 
     def _fates(self, shown: Preemption, victims: list[Json]) -> Iterator[VictimFate]:
-        """A pod records no predecessor. Its name tells, or else the order in which its workload made pods."""
+        """Finds each victim's replacement: a pod with its name, or else its workload's next new pod."""
         catalog, since = self.snapshot.state.catalog, shown.created_at.replace(microsecond=0)
         workloads = WorkloadIndex(catalog)
         earlier = self.cluster.preemptions.filter(pk__lt=shown.pk, revision=shown.revision)

@@ -1,4 +1,4 @@
-"""The way in: the first cluster, or the form that makes one."""
+"""The home page, which goes to the first cluster, and the form that makes a cluster."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render

@@ -64,7 +64,7 @@ class TopologyPage(ClusterPage):
 
 
 def _drawn(distribution: Distribution) -> tuple[Distribution, list[tuple[str, int]], int]:
-    """With its domains, or the fullest and the emptiest of many, and the count that fills a bar."""
+    """Adds the domains to draw and the largest count. Of many domains, the fullest and emptiest are drawn."""
     domains = sorted(distribution.counts().items())
     if len(domains) > _DOMAINS_SHOWN:
         domains.sort(key=lambda each: -each[1])
