@@ -123,7 +123,7 @@ def _refuse_another_share(edited: Pod, current: Pod) -> None:
 
 
 def _as_written(edited: Pod, current: Pod) -> Pod:
-    """Without what the cluster added. With a uid it would skip admission, and with a node, scheduling."""
+    """The edited pod without what the cluster added: a uid would skip admission, and a node scheduling."""
     return Pod(
         structs.replace(edited.metadata, uid=""),
         structs.replace(edited.spec, node_name="")

@@ -1,4 +1,4 @@
-"""A stored decision, made again on the state that it saw, to give the table that was not stored."""
+"""Makes a stored decision again on the state that it saw, to get its per-node table, which is not stored."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def replay(attempt: Attempt) -> dict[str, Any]:
 
 
 def _advance(state: ClusterState, attempt: Attempt) -> None:
-    """Adds what its batch had changed before the pod's turn."""
+    """Applies the changes that the attempt's cycle had made before this pod was tried."""
     if not attempt.position:
         return
     later = attempt.cluster.log.filter(revision__gt=attempt.revision).order_by("revision")

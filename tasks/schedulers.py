@@ -22,9 +22,9 @@ def mode_of(cluster: Cluster) -> Mode:
 
 
 def from_stored(config: Mapping[str, Any] | None, seed: int, managed: bool = False) -> tuple[Scheduler, str]:
-    """Also says what is wrong with a config that was good once: a plugin or an extender may have gone since.
+    """A scheduler for a stored config, and an error message if a plugin or an extender has gone since.
 
-    The scheduler is then the default one, fit to keep the queue in order but not to place pods.
+    With an error, the scheduler is the default one. It may keep the queue in order, but not place pods.
     """
     try:
         return build(config, seed, managed), ""

@@ -24,7 +24,7 @@ def queue_of(worker: str) -> str:
 def wake(cluster_id: int, *, anyone: bool = False) -> None:
     """Asks for a scheduling cycle, from the lease's holder or else from the worker with fewest clusters.
 
-    That one may just have died, so the sweep asks `anyone`.
+    That worker may have just died, so the sweep passes `anyone` to use the shared queue instead.
     """
     if _can_send():
         try:

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from api.accounts import attempts, credentials
+from api.accounts import credentials
 from api.accounts.identity import start_session
 from api.accounts.models import User
 
@@ -30,10 +30,10 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     form = SignInForm(request.POST)
     if not form.is_valid():
         return _page(request, _REFUSED, 400)
-    attempt = attempts.begin(request.META.get("REMOTE_ADDR", ""), form.cleaned_data["username"])
+    attempt = credentials.begin_attempt(request.META.get("REMOTE_ADDR", ""), form.cleaned_data["username"])
     if attempt is None:
         response = _page(request, "Too many failed sign-ins. Try again in five minutes.", 429)
-        response["Retry-After"] = attempts.WINDOW.seconds
+        response["Retry-After"] = credentials.ATTEMPT_WINDOW.seconds
         return response
     if not _start_session(request, **form.cleaned_data):
         return _page(request, _REFUSED, 400)

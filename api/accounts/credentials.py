@@ -1,4 +1,4 @@
-"""Making and checking tokens and one-time sign-in links."""
+"""Making and checking tokens and one-time sign-in links, and the limit on failed sign-ins."""
 
 import hashlib
 import secrets
@@ -7,9 +7,12 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from api.accounts.models import SignInLink, Token, User
+from api.accounts.models import SignInAttempt, SignInLink, Token, User
 
 LINK_LIFETIME = timedelta(hours=12)
+ATTEMPT_WINDOW = timedelta(minutes=5)
+ATTEMPTS_PER_USERNAME = 10
+ATTEMPTS_PER_ADDRESS = 30
 
 
 def digest(secret: str) -> str:
@@ -49,3 +52,19 @@ def redeem_link(code: str) -> User | None:
     link = links.filter(user__is_active=True).select_related("user").first()
     # Of two requests with one code, only the one that deletes the row gets in.
     return link.user if link and links.delete()[0] else None
+
+
+def begin_attempt(address: str, username: str) -> SignInAttempt | None:
+    """Counts a sign-in before its secret is checked, so that parallel guesses count too.
+
+    Returns None past the limit. The caller deletes the attempt if it succeeds.
+    """
+    recent = SignInAttempt.objects
+    recent.filter(time__lt=timezone.now() - ATTEMPT_WINDOW).delete()
+    attempt = recent.create(address=address[:64], username=username)
+    if recent.filter(address=attempt.address).count() > ATTEMPTS_PER_ADDRESS or (
+        username and recent.filter(username=username).count() > ATTEMPTS_PER_USERNAME
+    ):
+        attempt.delete()
+        return None
+    return attempt

@@ -1,4 +1,4 @@
-"""Request bodies. What a body is comes from its bytes: `curl --data-binary` calls everything a form."""
+"""Request bodies. The format is told from the bytes, as `curl --data-binary` calls every body a form."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +7,9 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
-from rest_framework.exceptions import ParseError
+from rest_framework.exceptions import APIException, ParseError
 
 from api.changes import SOURCE
-from api.rest.errors import TooLarge
 from scheduler_core.manifests import Bundle, read_bytes, read_document
 from scheduler_core.manifests.files import GZIP_MAGIC, unpacked
 from scheduler_core.objects.errors import InputError, Problem
@@ -21,6 +20,10 @@ MAX_DOCUMENT_BYTES = 32 * 2**20
 """For every body but an import's, as sent and unpacked."""
 
 _CHUNK = 2**20
+
+
+class TooLarge(APIException):
+    status_code = 413
 
 
 def read_body(request: HttpRequest) -> bytes:

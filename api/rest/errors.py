@@ -19,10 +19,6 @@ from tasks.analyses.jobs import NotApplicableError
 from tasks.clusters import NameTakenError, ReadOnlyError
 
 
-class TooLarge(APIException):
-    status_code = 413
-
-
 def problems_of(detail: Any, field: str = "") -> Iterator[Problem]:
     """Flattens the errors of a serializer or a filter set."""
     if isinstance(detail, dict):

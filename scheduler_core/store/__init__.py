@@ -1,1 +1,1 @@
-"""The Django app that keeps clusters: their rows, their change log, and the way back to a state."""
+"""The Django app that stores clusters: their rows, their change log, and their states in memory."""

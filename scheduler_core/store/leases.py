@@ -119,7 +119,7 @@ def renewal_seconds() -> float:
 
 
 def locked(cluster_id: int) -> AbstractContextManager[Cluster]:
-    """The cluster's write lock for a background process, which loses it by freezing for a lease's length."""
+    """The cluster's write lock, for a background process. It is lost if that freezes for a whole lease."""
     return writing.locked(cluster_id, stall_seconds=settings.LEASE_SECONDS)
 
 

@@ -51,7 +51,7 @@ class DecodedLogEntry(NamedTuple):
             yield Ref(kind, key), None if document == _DELETED else from_stored(kind, bytes(document))
 
     def apply_to(self, state: ClusterState) -> list[Change]:
-        """Returns one change for each logged one, so that places in the entry stay meaningful."""
+        """Returns one change for each logged one, in order, because queue positions come from that order."""
         changes = [state.delete(ref) if obj is None else state.put(obj) for ref, obj in self.objects()]
         return [change for change in changes if change is not None]
 
@@ -91,7 +91,7 @@ def _flatten(cluster_id: int, revision: int) -> Payload:
 
 
 def checkpoint(cluster: Cluster, min_changes: int) -> None:
-    """Saves one when replaying the log since the last would cost more than reading a new one."""
+    """Saves a checkpoint if replaying the log since the last one costs more than reading a new one."""
     last = Checkpoint.objects.filter(cluster=cluster).order_by("-revision").values_list("revision", "size")
     revision, size = last.first() or (0, 0)
     since = LogEntry.objects.filter(cluster=cluster, revision__gt=revision, revision__lte=cluster.revision)
@@ -104,7 +104,7 @@ def checkpoint(cluster: Cluster, min_changes: int) -> None:
 
 
 def compact(cluster: Cluster, before: datetime) -> None:
-    """Drops what the last checkpoint made `before` replaces, but nothing that the queue has yet to see."""
+    """Deletes the log up to the last checkpoint made `before`. Keeps what the queue has not seen yet."""
     checkpoints = Checkpoint.objects.filter(cluster=cluster)
     usable = checkpoints.filter(created_at__lte=before, revision__lte=cluster.lease.seen_revision)
     if floor := usable.order_by("-revision").values_list("revision", flat=True).first():

@@ -1,4 +1,4 @@
-"""The writes that a managed cluster's API server is due. They are stored in the commit that decides them."""
+"""Writes to send to a managed cluster's API server. Each is stored in the commit that decides it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -47,10 +47,9 @@ def event(notice: PodEvent) -> PlannedWrite:
 
 
 def failure(pod: Pod, message: str, *, fault: bool, nomination: str) -> PlannedWrite:
-    detail = {"reason": "SchedulerError" if fault else "Unschedulable", "message": message}
-    return PlannedWrite(
-        Write.Action.STATUS.value, pod.key, pod.metadata.uid, detail | {"nomination": nomination}
-    )
+    reason = "SchedulerError" if fault else "Unschedulable"
+    detail = {"reason": reason, "message": message, "nomination": nomination}
+    return PlannedWrite(Write.Action.STATUS.value, pod.key, pod.metadata.uid, detail)
 
 
 def lost_nomination(pod: Pod) -> PlannedWrite:
@@ -68,14 +67,9 @@ def eviction(victim: Pod, preemptor: Pod, node: str) -> PlannedWrite:
 
 
 def preempted(eviction: Write) -> PlannedWrite:
-    detail = eviction.detail
-    note = f"Preempted by pod {detail['preemptor_uid']} on node {detail['node']}"
-    return PlannedWrite(
-        Write.Action.EVENT.value,
-        eviction.subject,
-        eviction.uid,
-        detail | {"reason": "Preempted", "note": note},
-    )
+    note = "Preempted by pod {preemptor_uid} on node {node}".format_map(eviction.detail)
+    detail = eviction.detail | {"reason": "Preempted", "note": note}
+    return PlannedWrite(Write.Action.EVENT.value, eviction.subject, eviction.uid, detail)
 
 
 def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[PlannedWrite]:

@@ -170,7 +170,7 @@ _MAX_PULSES = 80
 def _ended_if_frozen(seconds: float | None) -> Iterator[None]:
     """Has PostgreSQL end the transaction if this process is silent for so many seconds.
 
-    A thread sends queries meanwhile. Otherwise slow work would be rolled back and tried again for ever.
+    A thread sends queries meanwhile, so that work which is only slow is not rolled back again and again.
     """
     if not seconds or connection.vendor != "postgresql":
         yield

@@ -35,7 +35,7 @@ class WriteGate:
         """When it was last found closed."""
 
     def open(self) -> bool:
-        """Looks at the pause switch and the epoch too, so it needs the database."""
+        """Whether writing is allowed now. It reads the pause switch and the epoch from the database."""
         self._paused = self.lease.read("paused")
         if obstacle := self._obstacle():
             self.closed_at = timezone.now()
@@ -53,9 +53,9 @@ class WriteGate:
     def _obstacle(self) -> str:
         if self._ended.is_set() or (self._election and not self._election.leading):
             return "this replica no longer leads"
-        return (
-            "the cluster is paused" if self._paused else "" if self._informer.fresh else "the watch is stale"
-        )
+        if self._paused:
+            return "the cluster is paused"
+        return "" if self._informer.fresh else "the watch is stale"
 
 
 def path_of(collection: str, key: str) -> str:

@@ -224,12 +224,9 @@ class OutboxRequests:
         if detail["nomination"] != pod.status.nominated_node_name:
             status["nominatedNodeName"] = detail["nomination"] or None
         old = pod.status.condition("PodScheduled")
-        if "reason" in detail and (old and old.reason, served.verdict) != (
-            detail["reason"],
-            detail["message"],
-        ):
-            condition = _condition(pod, "PodScheduled", "False", detail["reason"], detail["message"])
-            status["conditions"] = [condition]
+        reason, message = detail.get("reason"), detail.get("message", "")
+        if reason and (old and old.reason, served.verdict) != (reason, message):
+            status["conditions"] = [_condition(pod, "PodScheduled", "False", reason, message)]
         if not (status and pod.pending):
             raise NothingToWriteError
         # The version keeps a late patch off a pod that has been bound since.

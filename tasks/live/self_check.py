@@ -128,7 +128,7 @@ class SelfCheck:
         )
 
     def _overlapped(self, pod: Pod) -> bool:
-        """Whether its scheduler may have seen other pods than we have, in or out."""
+        """Whether the cluster's scheduler may have seen a different set of placed pods than we did."""
         others_in_flight = len(self._untried) > (pod.key in self._untried)
         moved_meanwhile = self._untried.get(pod.key) != self._moves
         return others_in_flight or (moved_meanwhile and time.monotonic() - self._moved_at < OVERLAP_SECONDS)

@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from api.accounts import attempts, credentials
+from api.accounts import credentials
 from api.accounts.models import SignInAttempt, SignInLink, Token
 from tests.support.callers import PASSWORD, user
 from web.startup import sign_in_link
@@ -72,16 +72,16 @@ def test_a_link_that_is_old_or_replaced_does_not_work(client, viewer):
 
 
 def test_guesses_at_one_user_are_stopped_from_any_address_until_the_window_passes(client):
-    for i in range(attempts.PER_USERNAME):
+    for i in range(credentials.ATTEMPTS_PER_USERNAME):
         assert client.post("/sign-in/", WRONG, REMOTE_ADDR=f"127.0.1.{i}").status_code == 400
     refused = client.post("/sign-in/", RIGHT)
     assert (refused.status_code, refused["Retry-After"]) == (429, "300")
-    SignInAttempt.objects.update(time=timezone.now() - attempts.WINDOW)
+    SignInAttempt.objects.update(time=timezone.now() - credentials.ATTEMPT_WINDOW)
     assert client.post("/sign-in/", RIGHT).status_code == 302
 
 
 def test_guesses_from_one_address_are_stopped_and_successes_do_not_count(client, monkeypatch):
-    monkeypatch.setattr(attempts, "PER_ADDRESS", 2)
+    monkeypatch.setattr(credentials, "ATTEMPTS_PER_ADDRESS", 2)
     forms = [RIGHT, RIGHT, RIGHT, {"token": "a"}, {"token": "b"}, {"token": "c"}]
     assert [client.post("/sign-in/", form).status_code for form in forms] == [302, 302, 302, 400, 400, 429]
     assert client.post("/sign-in/", RIGHT, REMOTE_ADDR="127.0.0.2").status_code == 302

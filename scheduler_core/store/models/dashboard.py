@@ -1,4 +1,4 @@
-"""What is kept only to be looked at later."""
+"""The samples that the dashboard's charts are drawn from."""
 
 import secrets
 
