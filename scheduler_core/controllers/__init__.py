@@ -8,11 +8,12 @@ from datetime import datetime
 
 from scheduler_core.controllers import applying, deleting, lifecycle, reactions
 from scheduler_core.controllers.lifecycle import due_at as due_at
+from scheduler_core.controllers.reactions import settle as settle
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.controllers.transaction import Plan as Plan
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
@@ -22,7 +23,7 @@ def load(bundle: Bundle, *, now: datetime) -> tuple[Catalog, list[str]]:
     """Builds a whole cluster from a bundle, as `plan_apply` would on an empty catalog."""
     with collector_paused():
         txn = CatalogTransaction(Catalog(), now)
-        applying.apply(txn, bundle, prune=False)
+        applying.BundleApplier(txn, bundle).run()
         return Catalog(txn.written()), [*bundle.warnings, *txn.findings.warnings]
 
 
@@ -30,7 +31,9 @@ def plan_apply(catalog: Catalog, bundle: Bundle, *, now: datetime, prune: bool =
     """Creates or updates the bundle's objects. The plan's warnings begin with the bundle's own."""
     with collector_paused():
         txn = CatalogTransaction(catalog, now)
-        order = applying.apply(txn, bundle, prune)
+        if prune:
+            deleting.prune(txn, bundle.objects)
+        order = applying.BundleApplier(txn, bundle).run()
         return Plan(txn.changes(order), [*bundle.warnings, *txn.findings.warnings])
 
 
@@ -73,8 +76,3 @@ def plan_due(catalog: Catalog, pod_keys: Iterable[str], *, now: datetime) -> Pla
             else:
                 lifecycle.finish(txn, pod, succeeded=True)
     return reactions.commit(txn)
-
-
-def settle(catalog: Catalog, changes: Iterable[Change], *, now: datetime) -> Plan:
-    """The further reactions to changes that the catalog holds already: a pod placed, a volume claimed."""
-    return reactions.settle(catalog, list(changes), now)

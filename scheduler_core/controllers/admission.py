@@ -277,10 +277,8 @@ def _enforce_limits(spec: PodSpec, items: list[LimitItem]) -> PodSpec:
     )
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
-            requests, limits = (
-                thousandths(container.resources.requests),
-                thousandths(container.resources.limits),
-            )
+            requests = thousandths(container.resources.requests)
+            limits = thousandths(container.resources.limits)
             at = f"{field}[{index}].resources"
             for name, limit in limits.items():
                 if requests.get(name, 0) > limit:
@@ -293,9 +291,8 @@ def _enforce_limits(spec: PodSpec, items: list[LimitItem]) -> PodSpec:
     for item in items:
         if item.type == "Pod":
             requests = container_requests(spec) | thousandths(spec.resources.requests)
-            _check_limit(
-                item, requests, container_limits(spec) | thousandths(spec.resources.limits), "containers"
-            )
+            limits = container_limits(spec) | thousandths(spec.resources.limits)
+            _check_limit(item, requests, limits, "containers")
     return spec
 
 
@@ -315,11 +312,8 @@ def _check_limit(item: LimitItem, requests: Amounts, limits: Amounts, field: str
         if name not in limits or max(limits[name], requests.get(name, 0)) > milli(most):
             raise RejectedError(field, f"{rule} the {name} limit must be set, and be at most {most}")
     for name, ratio in item.max_limit_request_ratio.items():
-        if (
-            not requests.get(name)
-            or not limits.get(name)
-            or limits[name] * 1000 > requests[name] * milli(ratio)
-        ):
+        request, limit = requests.get(name), limits.get(name)
+        if not request or not limit or limit * 1000 > request * milli(ratio):
             raise RejectedError(
                 field, f"{rule} the {name} limit must be set, and at most {ratio} times the request"
             )

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from scheduler_core.controllers import (
     budgets,
     defaults,
-    deleting,
     input_checks,
     naming,
     pods,
@@ -38,17 +37,11 @@ from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
+_TEMPLATE_PARENTS: dict[type, str] = {CronJob: "spec.jobTemplate.spec", VolcanoJob: "spec.tasks"}
 _NO_STATUS = PodStatus()
 
 
-def apply(txn: CatalogTransaction, bundle: Bundle, prune: bool) -> dict[str, int]:
-    """Returns each new pod's position in the bundle, if any workload made pods."""
-    if prune:
-        deleting.prune(txn, bundle.objects)
-    return _BundleApplier(txn, bundle).run()
-
-
-class _BundleApplier:
+class BundleApplier:
     """Writes one bundle's objects to a transaction, and then runs the controllers on them."""
 
     def __init__(self, txn: CatalogTransaction, bundle: Bundle) -> None:
@@ -59,18 +52,23 @@ class _BundleApplier:
         for position, obj in enumerate(self._objects):
             self._positions[type(obj)].append(position)
         self._is_dump = any(self._objects[each].metadata.uid for each in self._positions[Pod])
-        self._to_reconcile: list[tuple[int, Workload, Workload | None]] = []
-        self._volcano_jobs: list[tuple[int, VolcanoJob, VolcanoJob | None]] = []
+        self._to_reconcile: list[tuple[int, Workload, Any]] = []
+        """Each with its position in the bundle, and the object that it updates."""
+        self._volcano_jobs: list[tuple[int, VolcanoJob, Any]] = []
         self._recorded: list[Workload] = []
         self._new_pods: list[Pod] = []
 
     def run(self) -> dict[str, int]:
+        """Returns each new pod's position in the bundle, if any workload made pods."""
         txn = self._txn
         self._generate_names()
         for kind, positions in self._positions.items():
             for position in positions if kind is not Pod else ():
                 self._put(position, self._objects[position])
-        input_checks.check_link_ends(txn, self._given_links())
+        links: list[Any] = [
+            (self._objects[each], self._source(each)) for each in self._positions[TopologyLink]
+        ]
+        input_checks.check_link_ends(txn, links)
         input_checks.check_queue_depth(txn)
         self._put_pods()
         self._label_queued_pods()
@@ -115,12 +113,9 @@ class _BundleApplier:
         elif isinstance(obj, Workload):
             self._recorded.append(obj)
             if queued.awaits_admission(old):
-                # Kueue has let the real Job run, so its own pods take over from the ones that stood in.
+                # Kueue has let the real Job run, so its own pods take over from the simulated ones.
                 for pod in filter(naming.made_here, txn.controlled_by(Pod, obj)):
                     pods.discard(txn, pod)
-
-    def _given_links(self) -> list[tuple[Any, str]]:
-        return [(self._objects[each], self._source(each)) for each in self._positions[TopologyLink]]
 
     def _source(self, position: int) -> str:
         sources = self._bundle.sources
@@ -169,12 +164,9 @@ class _BundleApplier:
         """Copies a real Job's queue to its pods, which use its quota but do not name the queue."""
         txn = self._txn
         for job in self._recorded:
-            for pod in (
-                txn.controlled_by(Pod, job)
-                if isinstance(job, Job) and KUEUE_QUEUE in job.metadata.labels
-                else ()
-            ):
-                txn.put(replace(pod, metadata=queued.with_queue_of(txn, job, pod.metadata)))
+            if isinstance(job, Job) and KUEUE_QUEUE in job.metadata.labels:
+                for pod in txn.controlled_by(Pod, job):
+                    txn.put(replace(pod, metadata=queued.with_queue_of(txn, job, pod.metadata)))
 
     def _reconcile(self) -> dict[str, int]:
         txn = self._txn
@@ -187,20 +179,15 @@ class _BundleApplier:
         if tasks + sum(workloads.size(each[1], nodes) for each in due) > MAX_NEW_PODS + txn.base.count(Pod):
             raise too_many_pods()
         order = {}
-        for position, workload, old in due:
+        for position, owner, old in due + self._volcano_jobs:
             made = len(txn.made_pods)
             try:
-                workloads.reconcile(txn, workload, old)
+                if isinstance(owner, VolcanoJob):
+                    volcano_jobs.reconcile(txn, owner, old)
+                else:
+                    workloads.reconcile(txn, owner, old)
             except RejectedError as error:
-                at = "spec.jobTemplate.spec" if isinstance(workload, CronJob) else "spec"
-                self._refuse(position, f"{at}.template.spec", error)
-            order.update(dict.fromkeys((pod.key for pod in txn.made_pods[made:]), position))
-        for position, job, before in self._volcano_jobs:
-            made = len(txn.made_pods)
-            try:
-                volcano_jobs.reconcile(txn, job, before)
-            except RejectedError as error:
-                self._refuse(position, "spec.tasks.template.spec", error)
+                self._refuse(position, f"{_TEMPLATE_PARENTS.get(type(owner), 'spec')}.template.spec", error)
             order.update(dict.fromkeys((pod.key for pod in txn.made_pods[made:]), position))
         if order:
             order.update({self._objects[each].key: each for each in self._positions[Pod]})
@@ -259,13 +246,11 @@ def _put_pod_manifest(
         pods.discard(txn, old)
         message = "is deleted and created anew, as a placed pod's spec cannot change in this way"
         txn.findings.warn(f"{pod.ref}: {message}", message)
-    if not status.phase:
+    if status == _NO_STATUS:
+        status = pods.first_status(txn, spec)
+    elif not status.phase:
         first = pods.first_status(txn, spec)
-        status = (
-            first
-            if status == _NO_STATUS
-            else replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
-        )
+        status = replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
     pod = txn.put(Pod(txn.new_metadata(Pod, metadata, old.metadata.uid if old else ""), spec, status))
     if spec.volumes:
         volumes.create_ephemeral_claims(txn, pod)

@@ -49,7 +49,10 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
         return
     stale = {each.key for each in edited if each.status is None}
     exempt = set(as_given)
-    index = _index_of(txn, exempt) if edited or exempt else _cached_index(txn.base)
+    if edited or exempt:
+        index = _BudgetIndex(each for each in txn.all(PodDisruptionBudget) if each.key not in exempt)
+    else:
+        index = _cached_index(txn.base)
     gained: Counter[str] = Counter()
     joined: Counter[tuple[str, object]] = Counter()
     for old, new in txn.edited(Pod) if index.entries else ():
@@ -83,10 +86,6 @@ def _coming_or_going(txn: CatalogTransaction, old: Pod | None, new: Pod | None) 
     return new if old is None and new.pending and new.key not in txn.given_pods else None
 
 
-def _index_of(txn: CatalogTransaction, exempt: set[str]) -> _BudgetIndex:
-    return _BudgetIndex(each for each in txn.all(PodDisruptionBudget) if each.key not in exempt)
-
-
 def _cached_index(catalog: Catalog) -> _BudgetIndex:
     return catalog.derived(
         _BudgetIndex,
@@ -98,9 +97,8 @@ def _cached_index(catalog: Catalog) -> _BudgetIndex:
 
 def _is_same_member(old: Pod, new: Pod) -> bool:
     before, after = old.metadata, new.metadata
-    return before is after or (before.labels, before.owner_references) == (
-        after.labels,
-        after.owner_references,
+    return before is after or (
+        before.labels == after.labels and before.owner_references == after.owner_references
     )
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, pods
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, Toleration
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
@@ -62,10 +63,7 @@ def sync_nodes(
 ) -> None:
     """Creates and deletes the DaemonSet's pods on these nodes, so that each eligible one has one."""
     spec = daemon_spec(workload)
-    by_node: dict[str, list[Pod]] = {}
-    for pod in existing:
-        if not pod.finished:
-            by_node.setdefault(node_of(pod), []).append(pod)
+    by_node = grouped((node_of(pod), pod) for pod in existing if not pod.finished)
     bare = []
     for name in node_names:
         may_start, may_stay = should_run(spec, txn.get(Node, name))

@@ -22,11 +22,8 @@ def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObj
             status = obj.status
             if old and not (status.capacity or status.allocatable):
                 return replace(obj, status=old.status)
-            return (
-                obj
-                if status.allocatable
-                else replace(obj, status=replace(status, allocatable=status.capacity))
-            )
+            if not status.allocatable:
+                return replace(obj, status=replace(status, allocatable=status.capacity))
         case Namespace():
             return replace(
                 obj, metadata=replace(obj.metadata, labels=obj.metadata.labels | {NAMESPACE_NAME: obj.name})

@@ -12,7 +12,6 @@ from scheduler_core.controllers import (
     volumes,
     workloads,
 )
-from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
@@ -40,10 +39,8 @@ def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
     clear_nodes(txn, {each.name for each in objects if isinstance(each, Node)})
     for owner in owners:
         if isinstance(owner, Deployment) and txn.get(Deployment, owner.key):
-            try:
+            with workloads.rejection_as_warning(txn, owner):
                 workloads.reconcile(txn, owner, owner)
-            except RejectedError as error:
-                workloads.warn_of_rejection(txn, owner, error)
 
 
 def _delete_with_dependants(txn: CatalogTransaction, obj: KubeObject) -> None:

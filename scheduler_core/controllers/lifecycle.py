@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core.controllers import daemons, jobs, naming, pods, queued, stateful, workloads
-from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.membership import keeping_admission, unadmitted
@@ -73,7 +72,8 @@ def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> No
     if isinstance(owner, Job) and finished:
         owner, made = jobs.record(txn, owner, succeeded), len(txn.made_pods)
         if succeeded or (owner.status.succeeded and owner.spec.completions is None):
-            _start_next(txn, owner)
+            with workloads.rejection_as_warning(txn, owner):
+                jobs.run(txn, owner, txn.controlled_by(Pod, owner), at_most=1)
         elif _is_still_wanted(txn, old, owner):
             _recreate(txn, old, owner, keeps_name=False)
         # A Job holds its quota until it ends or is evicted.
@@ -86,13 +86,6 @@ def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> No
         _recreate(txn, old, owner, keeps_name=link.kind == "StatefulSet")
     if finished and owner is not None:
         _forget_old_runs(txn, owner)
-
-
-def _start_next(txn: CatalogTransaction, job: Job) -> None:
-    try:
-        jobs.run(txn, job, txn.controlled_by(Pod, job), at_most=1)
-    except RejectedError as error:
-        workloads.warn_of_rejection(txn, job, error)
 
 
 def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:

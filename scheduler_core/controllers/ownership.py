@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector
@@ -39,10 +40,8 @@ def _absent_owners(txn: CatalogTransaction) -> dict[tuple[str, str, str], list[s
     """The names of pods' controllers, such as web-7d4b9c, by the workload that they are named after."""
 
     def find() -> dict[tuple[str, str, str], list[str]]:
-        found: dict[tuple[str, str, str], list[str]] = {}
-        for namespace, kind, name in sorted(txn.controllers(Pod)):
-            found.setdefault((namespace, kind, name.rpartition("-")[0]), []).append(name)
-        return found
+        owners = sorted(txn.controllers(Pod))
+        return grouped(((namespace, kind, name.rpartition("-")[0]), name) for namespace, kind, name in owners)
 
     return txn.cached(_absent_owners, find)
 
@@ -51,12 +50,10 @@ def unowned_pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
     """The pods that came in the same input, match the workload's selector and name no controller."""
 
     def build_index() -> dict[tuple[str, str, str], list[str]]:
-        by_label: dict[tuple[str, str, str], list[str]] = {}
-        for key, given in txn.given_pods.items():
-            if given.metadata.controller is None:
-                for label in given.metadata.labels.items():
-                    by_label.setdefault((given.metadata.namespace, *label), []).append(key)
-        return by_label
+        unowned = (pod for pod in txn.given_pods.values() if pod.metadata.controller is None)
+        return grouped(
+            ((pod.namespace, *label), pod.key) for pod in unowned for label in pod.metadata.labels.items()
+        )
 
     index, selector = txn.cached(unowned_pods_of, build_index), workload.pod_selector
     if isinstance(workload, Job):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from scheduler_core.controllers import budgets, daemons, deleting, lifecycle, pods, volumes, workloads
-from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction, Plan
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.node import Node
@@ -16,12 +15,13 @@ from scheduler_core.objects.workloads import DaemonSet
 NodeChange = tuple[Node | None, Node | None]
 
 
-def commit(txn: CatalogTransaction) -> Plan:
-    budgets.update(txn)
+def commit(txn: CatalogTransaction, earlier: Iterable[budgets.PodChange] = ()) -> Plan:
+    budgets.update(txn, earlier)
     return Plan(txn.changes(), txn.findings.warnings)
 
 
-def settle(catalog: Catalog, changes: list[Change], now: datetime) -> Plan:
+def settle(catalog: Catalog, changes: Iterable[Change], *, now: datetime) -> Plan:
+    """The further reactions to changes that the catalog holds already: a pod placed, a volume claimed."""
     started: dict[str, Change] = {}
     others = []
     running = PodStatus("Running", now)
@@ -39,8 +39,7 @@ def settle(catalog: Catalog, changes: list[Change], now: datetime) -> Plan:
         txn.put(change.subject)
     _react(txn, others)
     earlier = [change for change in others if isinstance(change.subject, Pod)]
-    budgets.update(txn, earlier)  # type: ignore[arg-type]
-    return Plan(txn.changes(), txn.findings.warnings)
+    return commit(txn, earlier)  # type: ignore[arg-type]
 
 
 def _was_waiting(old: object, new: Pod) -> bool:
@@ -94,8 +93,6 @@ def follow_nodes(
             for old, new in changed
             if concerns(workload, new) and daemons.should_run(spec, old) != daemons.should_run(spec, new)
         ]
-        try:
-            if names:
+        if names:
+            with workloads.rejection_as_warning(txn, workload):
                 daemons.sync_nodes(txn, workload, txn.controlled_by(Pod, workload), names)
-        except RejectedError as error:
-            workloads.warn_of_rejection(txn, workload, error)

@@ -1,5 +1,7 @@
 """Creates and deletes a workload's pods to match its spec. The replica controllers are here too."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, count
 
 import msgspec
@@ -44,10 +46,8 @@ def reconcile(txn: CatalogTransaction, workload: Workload, old: Workload | None)
     existing = _without_outdated(txn, workload, old, ownership.pods_of(txn, workload))
     existing += [ownership.adopt(txn, pod, workload) for pod in ownership.unowned_pods_of(txn, workload)]
     match workload:
-        case Deployment():
-            _scale_deployment(txn, workload, existing)
-        case ReplicaSet() | ReplicationController():
-            _scale_replica_set(txn, workload, existing)
+        case Deployment() | ReplicaSet() | ReplicationController():
+            _scale(txn, workload, existing)
         case StatefulSet():
             stateful.scale(txn, workload, existing)
         case DaemonSet():
@@ -58,8 +58,13 @@ def reconcile(txn: CatalogTransaction, workload: Workload, old: Workload | None)
             jobs.run_once(txn, workload, existing)
 
 
-def warn_of_rejection(txn: CatalogTransaction, workload: Workload, error: RejectedError) -> None:
-    txn.findings.warn(f"{workload.ref}: cannot create a pod: {error}")
+@contextmanager
+def rejection_as_warning(txn: CatalogTransaction, workload: Workload) -> Iterator[None]:
+    """For pods that a controller makes by itself, when there is no manifest to refuse."""
+    try:
+        yield
+    except RejectedError as error:
+        txn.findings.warn(f"{workload.ref}: cannot create a pod: {error}")
 
 
 def _without_outdated(
@@ -80,27 +85,18 @@ def _without_outdated(
     return current
 
 
-def _scale_replica_set(
-    txn: CatalogTransaction, workload: ReplicaSet | ReplicationController, existing: list[Pod]
-) -> None:
+def _scale(txn: CatalogTransaction, workload: Replicated, existing: list[Pod]) -> None:
     active = [pod for pod in existing if is_active(pod)]
     missing = (workload.spec.replicas or 0) - len(active)
     if missing > 0:
-        pods.PodFactory(txn, workload).make(missing, len(existing))
+        owner = _current_set(txn, workload, active) if isinstance(workload, Deployment) else workload
+        pods.PodFactory(txn, owner).make(missing, len(existing))
     elif missing < 0:
         pods.discard_surplus(txn, active, -missing)
-
-
-def _scale_deployment(txn: CatalogTransaction, deployment: Deployment, existing: list[Pod]) -> None:
-    active = [pod for pod in existing if is_active(pod)]
-    missing = (deployment.spec.replicas or 0) - len(active)
-    if missing > 0:
-        pods.PodFactory(txn, _current_set(txn, deployment, active)).make(missing, len(existing))
-    elif missing < 0:
-        pods.discard_surplus(txn, active, -missing)
-    for each in txn.controlled_by(ReplicaSet, deployment) if missing else ():
-        size = sum(map(is_active, txn.controlled_by(Pod, each)))
-        txn.put(replace(each, spec=replace(each.spec, replicas=size)))
+    if missing and isinstance(workload, Deployment):
+        for each in txn.controlled_by(ReplicaSet, workload):
+            size = sum(map(is_active, txn.controlled_by(Pod, each)))
+            txn.put(replace(each, spec=replace(each.spec, replicas=size)))
 
 
 def _current_set(txn: CatalogTransaction, deployment: Deployment, active: list[Pod]) -> ReplicaSet:
@@ -128,13 +124,11 @@ def _set_name(deployment: Deployment, revision: str) -> str:
 
 def _revision(txn: CatalogTransaction, deployment: Deployment, active: list[Pod]) -> str:
     """The pod-template-hash: its pods' own, if the dump lacks their ReplicaSet, or else a repeatable one."""
-    inherited = [
-        revision for pod in active[:1] if (revision := pod.metadata.labels.get(POD_TEMPLATE_HASH, ""))
-    ]
+    inherited = [pod.metadata.labels.get(POD_TEMPLATE_HASH, "").lower() for pod in active[:1]]
     seed = msgspec.json.encode(deployment.template, order="sorted")
     fresh = (naming.suffix(seed + str(attempt).encode(), 10) for attempt in count())
     return next(
         revision
-        for revision in chain(filter(str.isalnum, map(str.lower, inherited)), fresh)
+        for revision in chain(filter(str.isalnum, inherited), fresh)
         if not txn.used(ReplicaSet, f"{deployment.namespace}/{_set_name(deployment, revision)}")
     )

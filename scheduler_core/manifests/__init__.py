@@ -17,8 +17,8 @@ def read_paths(paths: Sequence[str], *, hash_key: bytes = b"", namespace: str = 
     """Files, folders, and "-" for standard input. `namespace` is for the objects that name none."""
     reader = ManifestReader(hash_key, namespace or "default")
     with collector_paused():
-        for file in files_of(paths, reader.findings):
-            reader.read_file(file.data, file.name, in_folder=file.in_folder)
+        for data, name, in_folder in files_of(paths, reader.findings):
+            reader.read_file(data, name, in_folder)
         return reader.finish(", ".join(paths))
 
 

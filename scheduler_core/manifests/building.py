@@ -17,8 +17,7 @@ from scheduler_core.manifests.secrets import (
 from scheduler_core.manifests.source import RawDocument, Report, SourceText
 from scheduler_core.manifests.validation import check_object
 from scheduler_core.manifests.validation.basics import check_metadata
-from scheduler_core.manifests.validation.network import check_network_rules
-from scheduler_core.manifests.validation.pods import check_gpu_share, check_pod_spec, check_pod_status
+from scheduler_core.manifests.validation.pods import check_pod_annotations, check_pod_spec, check_pod_status
 from scheduler_core.objects.bulk import with_shared_parts
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_OBJECT_BYTES
@@ -81,8 +80,7 @@ class ObjectBuilder:
             if not (spec.node_name or report.remarks or report.stored):
                 self._specs[written] = spec
         check_pod_status(partial.status, report)
-        check_gpu_share(metadata.annotations, spec, (), report)
-        check_network_rules(metadata.annotations, (), report)
+        check_pod_annotations(metadata.annotations, spec, (), report)
         return with_shared_parts(Pod(metadata, spec, partial.status))
 
     def build(self, model: type[KubeObject], entry: RawDocument, report: Report) -> KubeObject | None:

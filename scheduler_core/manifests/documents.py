@@ -18,6 +18,7 @@ from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s|^---|^Cluster info dumped to .*)*", re.M)
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _HAND_WRITTEN_BYTES = 2**16
 _MAX_YAML_RETRY_BYTES = 2**22
 _split = msgspec.json.Decoder(msgspec.Raw).decode_lines
@@ -36,7 +37,7 @@ _FILE_HINTS = (
 
 
 def too_deep(source: str) -> InputError:
-    return InputError(Problem(f"nested deeper than the limit of {MAX_DEPTH} levels", source))
+    return InputError(Problem(_TOO_DEEP, source))
 
 
 def too_many_objects(source: str, limit: int = MAX_OBJECTS) -> InputError:
@@ -172,11 +173,9 @@ def _unquoted(text: str) -> Any:
         return _WORDS.get(text, text)
     if _INTEGER.fullmatch(text):
         return int(text)
-    return (
-        float(text)
-        if _DECIMAL.fullmatch(text) and msgspec.json.encode(float(text)) == text.encode()
-        else text
-    )
+    if _DECIMAL.fullmatch(text) and msgspec.json.encode(float(text)) == text.encode():
+        return float(text)
+    return text
 
 
 class _YamlReader:
@@ -207,7 +206,7 @@ class _YamlReader:
         try:
             return msgspec.json.encode(value)
         except RecursionError:
-            self._refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            self._refuse(event, _TOO_DEEP)
 
     def _node(self, event: Any, depth: int) -> Any:
         kind = type(event)
@@ -216,7 +215,7 @@ class _YamlReader:
         elif kind is yaml.AliasEvent:
             return self._alias(event)
         elif depth >= MAX_DEPTH:
-            self._refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            self._refuse(event, _TOO_DEEP)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:

@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from scheduler_core.manifests.source import printable
 from scheduler_core.objects.errors import Findings, InputError, Problem
@@ -40,23 +40,16 @@ _HELM_NOTES = re.compile(rb"^# Source: [^\n]*/NOTES\.txt\r?$.*?(?=^---\r?\n# Sou
 _CODE_FENCE = re.compile(rb"\s*```\w*\r?(\n.*\n)```\s*", re.S)
 
 
-class InputFile(NamedTuple):
-    """One file's name and content."""
-
-    name: str
-    data: bytes
-    in_folder: bool = False
-
-
-def files_of(paths: Sequence[str], findings: Findings) -> Iterator[InputFile]:
+def files_of(paths: Sequence[str], findings: Findings) -> Iterator[tuple[bytes, str, bool]]:
+    """Each file's content, its name, and whether it was found in a folder."""
     for path in dict.fromkeys(paths):
         try:
             if path == "-":
-                yield InputFile("standard input", _drain(sys.stdin.buffer, "standard input"))
-            elif path and Path(path).is_dir():
-                yield from (_load(each, in_folder=True) for each in _manifests_in(Path(path)))
+                yield _drain(sys.stdin.buffer, "standard input"), "standard input", False
             else:
-                yield _load(Path(path))
+                in_folder = bool(path) and Path(path).is_dir()
+                for file in _manifests_in(Path(path)) if in_folder else [Path(path)]:
+                    yield _load(file), _name(file), in_folder
         except OSError as error:
             findings.refuse(Problem(f"cannot be read: {error.strerror}", _name(error.filename or path)))
 
@@ -78,12 +71,12 @@ def _manifests_in(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def _load(path: Path, in_folder: bool = False) -> InputFile:
+def _load(path: Path) -> bytes:
     name = _name(path)
     if path.stat().st_size > MAX_INPUT_BYTES:
         raise too_large(name)
     with path.open("rb") as stream:
-        return InputFile(name, stream.read() if path.is_file() else _drain(stream, name), in_folder)
+        return stream.read() if path.is_file() else _drain(stream, name)
 
 
 def _drain(stream: BinaryIO, name: str) -> bytes:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect
@@ -50,13 +50,11 @@ def strict_decoder(model: type) -> Callable[[Json], object]:
 
 
 _shape: Callable[[type], inspect.Type] = cache(inspect.type_info)
-_fields_by_model: dict[type, dict[str, inspect.Field]] = {}
 
 
-def _fields(shape: inspect.StructType) -> dict[str, inspect.Field]:
-    if shape.cls not in _fields_by_model:
-        _fields_by_model[shape.cls] = {each.encode_name: each for each in shape.fields}
-    return _fields_by_model[shape.cls]
+@cache
+def _fields(model: type) -> dict[str, inspect.Field]:
+    return {each.encode_name: each for each in cast(inspect.StructType, _shape(model)).fields}
 
 
 def _without_null(shape: inspect.Type) -> inspect.Type:
@@ -69,7 +67,7 @@ def _strict_type(shape: inspect.Type) -> Any:
         return list[item]  # type: ignore[valid-type]
     if isinstance(shape, inspect.StructType) and shape.cls in IGNORED:
         members = dict.fromkeys(IGNORED[shape.cls], msgspec.Raw)
-        members |= {name: _strict_type(each.type) for name, each in _fields(shape).items()}
+        members |= {name: _strict_type(each.type) for name, each in _fields(shape.cls).items()}
         fields = [(name, member, None) for name, member in members.items()]
         return msgspec.defstruct(shape.cls.__name__, fields, forbid_unknown_fields=True, gc=False)
     return msgspec.Raw
@@ -93,8 +91,8 @@ def _valid_paths(root: type, name: str) -> list[Path]:
         if isinstance(shape, inspect.VarTupleType):
             queue.append(((*path[:-1], f"{path[-1]}[]"), shape.item_type))
         elif isinstance(shape, inspect.StructType) and shape.cls in IGNORED:
-            homes += [(*path, name)] if name in _fields(shape) else []
-            queue.extend(((*path, key), each.type) for key, each in _fields(shape).items())
+            homes += [(*path, name)] if name in _fields(shape.cls) else []
+            queue.extend(((*path, key), each.type) for key, each in _fields(shape.cls).items())
     return homes
 
 
@@ -112,7 +110,7 @@ def _nearest_valid_path(root: type, path: Path) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _nearest_field(model: type, name: str) -> str | None:
-    return nearest(name, [*_fields_by_model[model], *IGNORED[model]])
+    return nearest(name, [*_fields(model), *IGNORED[model]])
 
 
 class _Coercer:
@@ -141,18 +139,12 @@ class _Coercer:
             case inspect.VarTupleType() if isinstance(data, list):
                 members = ((index, each) for index, each in enumerate(data) if each is not None)
                 return [self.value(each, shape.item_type, (*path, index)) for index, each in members]
+            case inspect.DictType() if data == []:
+                return {}
             case inspect.StructType() | inspect.DictType():
-                return (
-                    {}
-                    if data == [] and isinstance(shape, inspect.DictType)
-                    else self._wrong("a mapping", data, path)
-                )
+                return self._wrong("a mapping", data, path)
             case inspect.VarTupleType():
                 return [] if data == {} else self._wrong("a list", data, path)
-        return self._scalar(data, shape, path)
-
-    def _scalar(self, data: Any, shape: inspect.Type, path: Path) -> Any:
-        match shape:
             case inspect.IntType():
                 return self._integer(data, path)
             case inspect.BoolType():
@@ -165,7 +157,7 @@ class _Coercer:
         return data if type(data) is int else self._text(data, path)
 
     def _struct(self, data: dict[str, Any], shape: inspect.StructType, path: Path) -> dict[str, Any]:
-        fields = _fields(shape)
+        fields = _fields(shape.cls)
         clean = {}
         for name, each in data.items():
             if each is None:

@@ -1,6 +1,6 @@
 """What a pod's hard network terms require of its node, and whether a node meets them."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -85,7 +85,7 @@ def too_far(graph: Graph, row: int, need: PeerNeed) -> UnmetNeed | None:
         return None
     if latency == inf:
         return UnmetNeed("NoPath", need)
-    route = graph.route(row, need.peer.row, graph.capacity) or ()
+    route = graph.route(row, need.peer.row, graph.capacity.item) or ()
     return UnmetNeed("Latency", need, max(reversed(route), key=graph.latency.item), latency)
 
 
@@ -224,7 +224,7 @@ class _PathSearch:
     def _greedily(self, needs: Sequence[PeerNeed]) -> Paths | UnmetNeed:
         room, paths = self._room.fork(), []
         for need in needs:
-            route = self._graph.route(self._row, need.peer.row, room) or ()
+            route = self._graph.route(self._row, need.peer.row, room.__getitem__) or ()
             for link in route:
                 if room[link] < need.bandwidth:
                     narrowest = min(route, key=room.__getitem__)
@@ -242,7 +242,7 @@ class _PathSearch:
                 open_.append(need)
                 room.add(graph.with_uplinks(row, (), need.peer.row), -need.bandwidth)
             else:
-                paths.append((need, graph.route(row, need.peer.row, room) or ()))
+                paths.append((need, graph.route(row, need.peer.row, room.__getitem__) or ()))
                 room.add(paths[-1][1], -need.bandwidth)
         if any(room[link] < 0 for need, route in paths for link in route) or any(
             room[link] < 0 for need in open_ for link in graph.with_uplinks(row, (), need.peer.row)
@@ -299,7 +299,9 @@ class BrokenRule(NamedTuple):
     message: str
 
 
-def broken_rules(rules: TermFinder, ledger: BandwidthLedger, pods: list[PlacedPod]) -> Iterator[BrokenRule]:
+def broken_rules(
+    rules: TermFinder, ledger: BandwidthLedger, pods: Iterable[PlacedPod]
+) -> Iterator[BrokenRule]:
     graph = ledger.graph
     for pod in pods:
         for term in rules.terms_of(pod.info):

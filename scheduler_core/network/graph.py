@@ -6,9 +6,8 @@ shortest-path tree, so a fabric of 5,000 nodes in 250 racks is searched as 250 s
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -20,12 +19,6 @@ from scheduler_core.state.arrays import Ints, Memo, cache_capacity
 
 _GRAPHS_KEPT = 4
 _TREE_CELLS = 1_000_000
-
-
-class LinkWidths(Protocol):
-    """Anything that gives a bandwidth for a link's number."""
-
-    def __getitem__(self, link: int, /) -> float: ...
 
 
 def graph_of(state: ClusterState, assumptions: NetworkAssumptions) -> "Graph":
@@ -85,11 +78,11 @@ class Graph:
         inner = self.tree(peer).latency.item(self.site_of.item(row))
         return inner + self.uplink_latency.item(row) + self.uplink_latency.item(peer)
 
-    def route(self, row: int, peer: int, widths: LinkWidths) -> Route | None:
+    def route(self, row: int, peer: int, width_of: Callable[[int], float]) -> Route | None:
         """Of the paths of least latency, the one whose narrowest link is widest."""
         if row == peer:
             return ()
-        inner = self.tree(peer).widest_route(self.site_of.item(row), widths.__getitem__)
+        inner = self.tree(peer).widest_route(self.site_of.item(row), width_of)
         return None if inner is None else self.with_uplinks(row, inner, peer)
 
     def with_uplinks(self, row: int, inner: Route, peer: int) -> Route:
@@ -173,12 +166,8 @@ def switch_tiers(graph: Graph) -> list[Tier]:
 def _joins(graph: Graph) -> Iterator[tuple[int, int]]:
     """The ends of each link in order, then each node with the domains that it enters by."""
     yield from graph.ends.tolist()
-    yield from (
-        (row, gateway)
-        for row, gateways in enumerate(graph.gateways)
-        for gateway in gateways
-        if gateway != row
-    )
+    for row, gateways in enumerate(graph.gateways):
+        yield from ((row, gateway) for gateway in gateways if gateway != row)
 
 
 def cut_off_rows(graph: Graph, links: list[int], vertices: list[int]) -> Ints:

@@ -7,6 +7,7 @@ The rules say which pairs hold how much. The record on the later pod says along 
 
 from collections.abc import Iterable
 from copy import copy
+from functools import partial
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -19,7 +20,6 @@ from scheduler_core.network.graph import Graph, graph_of
 from scheduler_core.network.rules import PlacedPod, TermFinder
 from scheduler_core.network.trees import Floats, Route
 from scheduler_core.objects.network_annotations import HeldPath, path_record
-from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.index_entries import NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
@@ -53,7 +53,7 @@ class BandwidthLedger:
 
     graph: Graph
     free: Floats
-    """Per link. Less than nothing where a link has been narrowed or must carry another's paths."""
+    """Per link. Negative where a link has been narrowed or must carry another's paths."""
     used: Floats
     """Per link, the share that is held, up to 1."""
 
@@ -97,11 +97,8 @@ class BandwidthLedger:
         rules, graph = TermFinder(state), graph_of(state, self.setting)
         if self._basis != (graph, rules.groups):
             self._basis, self.graph = (graph, rules.groups), graph
-            self._flows, self.free, self.used = (
-                HashTrieMap(),
-                graph.capacity.copy(),
-                np.zeros_like(graph.capacity),
-            )
+            self._flows = HashTrieMap()
+            self.free, self.used = graph.capacity.copy(), np.zeros_like(graph.capacity)
             self._unsettled = {each.key for each in rules.with_terms()}
         keys, self._unsettled = self._unsettled, set()
         if without and (keys or without in self._flows):
@@ -151,8 +148,7 @@ class _FlowCalculator:
         self._choices: dict[str, dict[str, int]] = {}
 
     def find(self, key: str) -> PlacedPod | None:
-        pod = self.rules.state.get(Pod, key) if key != self._without else None
-        return self.rules.placed(key, pod.spec.node_name) if pod else None
+        return self.rules.placed(key) if key != self._without else None
 
     def flows(self, pod: PlacedPod, known: "HashTrieMap[str, Flow]") -> list[Flow]:
         pairs: dict[str, tuple[PlacedPod, list[NetworkTerm]]] = {}
@@ -166,11 +162,11 @@ class _FlowCalculator:
     def who_might_choose(self, pod: PlacedPod) -> list[PlacedPod]:
         if path_record(pod.info.pod):
             return []
-        term_matches = (
-            each for each in self.rules.term_matches(pod.info) if not each.own and each.term.any_peer
-        )
         return [
-            other for matched in term_matches if matched.term.min_bandwidth_bps for other in matched.others
+            other
+            for term, others, own in self.rules.term_matches(pod.info)
+            if not own and term.any_peer and term.min_bandwidth_bps
+            for other in others
         ]
 
     def choices(self, pod: PlacedPod) -> dict[str, int]:
@@ -205,7 +201,8 @@ class _FlowCalculator:
             route = tuple(graph.link_numbers[name] for name in held.links)
             if graph.is_route(one.row, other.row, route):
                 return Flow(one.key, other.key, amount, route, True)
-        hashed = graph.route(one.row, other.row, _HashedCapacity(graph, f"{one.key} {other.key}"))
+        salt = crc32(f"{one.key} {other.key}".encode())
+        hashed = graph.route(one.row, other.row, partial(_hashed_width, graph, salt))
         return Flow(one.key, other.key, amount, hashed or (), False)
 
 
@@ -215,15 +212,9 @@ def _held(pod: PlacedPod, peer: PlacedPod) -> HeldPath | None:
     return held if held and held.uid == other.metadata.uid and held.node == other.spec.node_name else None
 
 
-class _HashedCapacity:
-    """Link widths with a small hashed offset, which spreads pairs over equal paths as switches do."""
-
-    def __init__(self, graph: Graph, pair: str) -> None:
-        self._links = graph.links
-        self._salt = crc32(pair.encode())
-
-    def __getitem__(self, number: int) -> float:
-        link = self._links[number]
-        # A CRC is linear, so without the multiplication every pair would rank the links in few orders.
-        lot = crc32(link.name.encode(), self._salt) * 0x9E3779B1 % 2**32
-        return link.bandwidth_bps + lot / 2**33
+def _hashed_width(graph: Graph, salt: int, number: int) -> float:
+    """A link's width with a small hashed offset, which spreads pairs over equal paths as switches do."""
+    link = graph.links[number]
+    # A CRC is linear, so without the multiplication every pair would rank the links in few orders.
+    lot = crc32(link.name.encode(), salt) * 0x9E3779B1 % 2**32
+    return link.bandwidth_bps + lot / 2**33

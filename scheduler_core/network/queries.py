@@ -21,7 +21,7 @@ from scheduler_core.network.ledger import BandwidthLedger, ledger_of
 from scheduler_core.network.rules import TermFinder
 from scheduler_core.network.trees import Floats, Route
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
 from scheduler_core.state import ClusterState
 
@@ -101,7 +101,7 @@ class Network:
         """The path of least latency between two nodes, or None. Ties go to the most free bandwidth."""
         graph, free = self._graph, self._ledger.free
         row, peer = self._row(source), self._row(target)
-        route = graph.route(row, peer, free)
+        route = graph.route(row, peer, free.item)
         if route is None:
             return None
         links = [self.links[each] for each in route]
@@ -149,11 +149,8 @@ class Network:
     def broken_rules(self, pod: str | None = None) -> list[BrokenRule]:
         """The broken rules of all placed pods, or of the pod with this key."""
         rules = TermFinder(self._state)
-        if pod is None:
-            return list(broken_rules(rules, self._ledger, rules.with_terms()))
-        found = self._state.get(Pod, pod)
-        placed = rules.placed(pod, found.spec.node_name) if found else None
-        return list(broken_rules(rules, self._ledger, [placed] if placed else []))
+        pods = rules.with_terms() if pod is None else filter(None, [rules.placed(pod)])
+        return list(broken_rules(rules, self._ledger, pods))
 
     def tiers(self) -> list[Tier]:
         """The graph's tiers, narrowest first: from its switches, or from what it was derived from."""
@@ -190,31 +187,17 @@ class Network:
     @cached_property
     def _holds(self) -> list[HeldBandwidth]:
         return [
-            HeldBandwidth(
-                flow.source,
-                flow.target,
-                flow.bandwidth_bps,
-                [self.links[n] for n in flow.route],
-                flow.recorded,
-            )
-            for flow in self._ledger.flows()
+            HeldBandwidth(source, target, bandwidth, [self.links[each] for each in route], recorded)
+            for source, target, bandwidth, route, recorded in self._ledger.flows()
         ]
 
     @cached_property
     def _holds_by_link(self) -> dict[str, list[HeldBandwidth]]:
-        found: dict[str, list[HeldBandwidth]] = {}
-        for hold in self._holds:
-            for link in hold.links:
-                found.setdefault(link.name, []).append(hold)
-        return found
+        return grouped((link.name, hold) for hold in self._holds for link in hold.links)
 
     @cached_property
     def _links_by_end(self) -> dict[Vertex, list[Link]]:
-        found: dict[Vertex, list[Link]] = {}
-        for link in self.links:
-            for end in link.ends:
-                found.setdefault(end, []).append(link)
-        return found
+        return grouped((end, link) for link in self.links for end in link.ends)
 
     def _vertices_along(self, row: int, route: Route, peer: int) -> list[int]:
         graph = self._graph

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler_core.network.app_groups import AppGroupRole, AppGroups
+from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.index_entries import ALL_NETWORK_TERMS, IndexEntry, IndexQuery, NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
@@ -78,7 +79,9 @@ class TermFinder:
         found += [each for role in self.groups.roles() if role.terms for each in self.matching(role.pods)]
         return sorted({each.key: each for each in found}.values())
 
-    def placed(self, key: str, node: str) -> PlacedPod | None:
+    def placed(self, key: str) -> PlacedPod | None:
+        pod = self.state.get(Pod, key)
+        node = pod.spec.node_name if pod else ""
         row = self.state.nodes.row_of.get(node)
         info = next((each for each in self.state.node_pods(node).pods if each.key == key), None)
         return None if row is None or info is None else PlacedPod(key, row, info)

@@ -13,6 +13,7 @@ from scheduler_core.network.app_groups import cost_entries
 from scheduler_core.network.elements import Link, LinkSpeed, NetworkAssumptions, NetworkDomain, Tier, Vertex
 from scheduler_core.objects.app_groups import CostTopology
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import LinkEnd, TopologyLink, bits_per_second
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE, Node
 from scheduler_core.objects.quantity import nanoseconds
@@ -102,14 +103,8 @@ def address_tiers(addresses: Sequence[Address]) -> list[Tier]:
             rows[each[:end]].append(row)
             depth[key] = max(depth.get(key, 0), end)
     keys = sorted(depth, key=lambda key: (key == REGION, -depth[key], key == ZONE, key))
-    return [
-        Tier(
-            key,
-            level,
-            [NetworkDomain(names[each], np.array(rows[each])) for each in names if each[-1][0] == key],
-        )
-        for level, key in enumerate(keys, 1)
-    ]
+    domains = grouped((each[-1][0], NetworkDomain(names[each], np.array(rows[each]))) for each in names)
+    return [Tier(key, level, domains[key]) for level, key in enumerate(keys, 1)]
 
 
 def label_tiers(table: NodeTable, levels: Sequence[str]) -> list[Tier]:
@@ -245,19 +240,17 @@ class _LinkDeriver:
 
     def _node_links(self, hyper: HyperNodes) -> Iterator[Link]:
         figures = self._assumptions.uplink("node")
-        parents: dict[int, list[Vertex]] = {}
-        for name, rows in hyper.own_rows.items():
-            for row in rows:
-                parents.setdefault(row, []).append(Vertex("switch", name))
+        parents = grouped(
+            (row, Vertex("switch", name)) for name, own in hyper.own_rows.items() for row in own
+        )
         for row, name in enumerate(self._table.names):
             for parent in parents.get(row) or [self._at(self._addresses[row])]:
                 yield _uplink(Vertex("node", name), parent, figures)
 
     def _hyper_links(self, hyper: HyperNodes) -> Iterator[Link]:
-        parents: dict[str, list[Vertex]] = {}
-        for name, children in hyper.children.items():
-            for child in children:
-                parents.setdefault(child, []).append(Vertex("switch", name))
+        parents = grouped(
+            (child, Vertex("switch", name)) for name, own in hyper.children.items() for child in own
+        )
         for name, each in hyper.objects.items():
             if rows := hyper.rows[name]:
                 size = "block" if hyper.children[name] else "rack"

@@ -148,11 +148,9 @@ class Catalog:
         reads_status: bool = True,
     ) -> V:
         """A value computed from objects of these kinds, kept until one of them changes."""
-        version = (
-            self.version(*kinds)
-            if reads_status
-            else [self._tokens.get((each.kind_id, _SPEC)) for each in kinds]
-        )
+        version = [
+            self._tokens.get(each.kind_id if reads_status else (each.kind_id, _SPEC)) for each in kinds
+        ]
         known = self._derived.get(key)
         if known is None or known[0] != version:
             if len(self._derived) >= _MAX_DERIVED:

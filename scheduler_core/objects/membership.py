@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scheduler_core.objects import pod_groups
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ResourceFlavor, WorkloadPriorityClass
-from scheduler_core.objects.meta import Model, with_annotation
+from scheduler_core.objects.meta import KubeObject, Model, with_annotation
 from scheduler_core.objects.pod import Pod, Toleration
-from scheduler_core.objects.pod_groups import CoschedulingGroup, GroupPolicy, UpstreamGroup, UpstreamWorkload
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import ResourceList
 from scheduler_core.objects.selectors import as_int64
@@ -41,6 +41,11 @@ ADMISSION = "stowage.dev/admission"
 
 Dialect = Literal["coscheduling", "volcano", "kueue", "workload", "upstream", "controller", "pod"]
 
+_GROUP_KINDS: dict[str, type[KubeObject]] = {
+    "coscheduling": pod_groups.CoschedulingGroup,
+    "volcano": VolcanoGroup,
+    "upstream": pod_groups.UpstreamGroup,
+}
 _CRITICAL_PRIORITY = 2_000_000_000
 _TOPOLOGY = frozenset([*REQUIRED_TOPOLOGY, *PREFERRED_TOPOLOGY])
 _MARKERS = _TOPOLOGY | {
@@ -92,6 +97,10 @@ def job_of(pod: Pod) -> JobId | None:
 def local_queue_of(pod: Pod) -> str:
     labels = pod.metadata.labels
     return labels.get(KUEUE_QUEUE) or labels.get(KUEUE_ADMITTED_TO, "")
+
+
+def task_of(pod: Pod) -> str:
+    return pod.metadata.annotations.get(VOLCANO_TASK, "")
 
 
 def uses_volcano(pod: Pod) -> bool:
@@ -211,7 +220,10 @@ def terms_of(catalog: Catalog, job: JobId, pod: Pod, size: int) -> JobTerms:
         volcano_queue=annotations.get(VOLCANO_QUEUE, DEFAULT_QUEUE) if uses_volcano(pod) else "",
         created=pod.metadata.creation_timestamp,
     )
-    terms = _DIALECTS.get(job.dialect, _implied)(catalog, job, pod, size, terms)
+    if job.dialect in ("kueue", "controller", "pod"):
+        terms = _implied(catalog, job, pod, size, terms)
+    else:
+        terms = _declared(catalog, _group_of(catalog, job), terms)
     if priority := catalog.get(WorkloadPriorityClass, pod.metadata.labels.get(KUEUE_PRIORITY, "")):
         terms = replace(terms, priority=priority.value)
     return terms
@@ -242,10 +254,6 @@ def _class_priority(catalog: Catalog, name: str, otherwise: int) -> int:
     return priority_class.value if priority_class else otherwise
 
 
-def _absent(terms: JobTerms) -> JobTerms:
-    return replace(terms, missing=f"{terms.name} does not exist")
-
-
 def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
     """The terms of a job with no PodGroup. It is a gang if it names a size or asks for a topology."""
     annotations = pod.metadata.annotations
@@ -253,44 +261,58 @@ def _implied(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms)
     if job.dialect == "kueue" and stated is None:
         return replace(terms, missing=f"{terms.name} needs the annotation {KUEUE_GROUP_SIZE}")
     # A Job keeps its place in line whenever its pods were made.
-    owner = (
-        catalog.get(Job, f"{job.namespace}/{job.name.removeprefix('Job/')}")
-        if job.name.startswith("Job/")
-        else None
-    )
+    kind, _, name = job.name.partition("/")
+    owner = catalog.get(Job, f"{job.namespace}/{name}") if kind == "Job" else None
     created = (owner and owner.metadata.creation_timestamp) or terms.created
     return replace(terms, minimum=stated or (size if terms.topology else 1), created=created)
 
 
-def _coscheduling(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
-    group = catalog.get(CoschedulingGroup, f"{job.namespace}/{job.name}")
-    if group is None:
-        return _absent(terms)
-    spec = group.spec
-    return replace(
-        terms,
-        minimum=spec.min_member,
-        min_resources=spec.min_resources,
-        timeout_seconds=spec.schedule_timeout_seconds,
+def _group_of(catalog: Catalog, job: JobId) -> Model | None:
+    """The PodGroup, or the entry of a Workload, that declares a job."""
+    if job.dialect in _GROUP_KINDS:
+        return catalog.get(_GROUP_KINDS[job.dialect], f"{job.namespace}/{job.name}")
+    name, group_name = [*job.name.split("/"), ""][:2]
+    workload = (
+        catalog.get(pod_groups.UpstreamWorkload, f"{job.namespace}/{name}") or pod_groups.UpstreamWorkload()
     )
+    return next((each for each in workload.spec.pod_groups if each.name == group_name), None)
 
 
-def _volcano(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
-    group = catalog.get(VolcanoGroup, f"{job.namespace}/{job.name}")
-    if group is None:
-        return _absent(terms)
-    spec = group.spec
-    return replace(
-        terms,
-        minimum=spec.min_member,
-        # Volcano ignores the tasks' minimums when together they exceed the group's.
-        task_minimums=spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {},
-        min_resources=spec.min_resources,
-        topology=_tier_bound(spec.network_topology) if spec.network_topology else terms.topology,
-        priority=_class_priority(catalog, spec.priority_class_name, terms.priority),
-        volcano_queue=terms.volcano_queue and (spec.queue or DEFAULT_QUEUE),
-        created=group.metadata.creation_timestamp,
-    )
+def _declared(catalog: Catalog, group: Model | None, terms: JobTerms) -> JobTerms:
+    """Adds what the job's group declares to the terms that its pods give."""
+    match group:
+        case pod_groups.WorkloadGroup():
+            return replace(terms, minimum=_minimum(group.policy))
+        case pod_groups.CoschedulingGroup():
+            return replace(
+                terms,
+                minimum=group.spec.min_member,
+                min_resources=group.spec.min_resources,
+                timeout_seconds=group.spec.schedule_timeout_seconds,
+            )
+        case pod_groups.UpstreamGroup():
+            keys = group.spec.scheduling_constraints.topology
+            priority = terms.priority if group.spec.priority is None else group.spec.priority
+            return replace(
+                terms,
+                minimum=_minimum(group.spec.scheduling_policy),
+                topology=TopologyRequest(True, keys[0].key) if keys else terms.topology,
+                priority=_class_priority(catalog, group.spec.priority_class_name, priority),
+            )
+        case VolcanoGroup(spec=spec):
+            tasks = spec.min_task_member
+            return replace(
+                terms,
+                minimum=spec.min_member,
+                # Volcano ignores the tasks' minimums when together they exceed the group's.
+                task_minimums=tasks if sum(tasks.values()) <= spec.min_member else {},
+                min_resources=spec.min_resources,
+                topology=_tier_bound(spec.network_topology) if spec.network_topology else terms.topology,
+                priority=_class_priority(catalog, spec.priority_class_name, terms.priority),
+                volcano_queue=terms.volcano_queue and (spec.queue or DEFAULT_QUEUE),
+                created=group.metadata.creation_timestamp,
+            )
+    return replace(terms, missing=f"{terms.name} does not exist")
 
 
 def _tier_bound(bound: VolcanoNetworkTopology) -> TopologyRequest:
@@ -298,34 +320,5 @@ def _tier_bound(bound: VolcanoNetworkTopology) -> TopologyRequest:
     return TopologyRequest(True, level) if bound.mode == "hard" else TopologyRequest(False)
 
 
-def _minimum(policy: GroupPolicy) -> int:
+def _minimum(policy: pod_groups.GroupPolicy) -> int:
     return policy.gang.min_count if policy.gang else 1
-
-
-def _workload(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
-    name, group_name = [*job.name.split("/"), ""][:2]
-    workload = catalog.get(UpstreamWorkload, f"{job.namespace}/{name}")
-    group = (
-        next((each for each in workload.spec.pod_groups if each.name == group_name), None)
-        if workload
-        else None
-    )
-    return replace(terms, minimum=_minimum(group.policy)) if group else _absent(terms)
-
-
-def _upstream(catalog: Catalog, job: JobId, pod: Pod, size: int, terms: JobTerms) -> JobTerms:
-    group = catalog.get(UpstreamGroup, f"{job.namespace}/{job.name}")
-    if group is None:
-        return _absent(terms)
-    spec = group.spec
-    keys = spec.scheduling_constraints.topology
-    priority = terms.priority if spec.priority is None else spec.priority
-    return replace(
-        terms,
-        minimum=_minimum(spec.scheduling_policy),
-        topology=TopologyRequest(True, keys[0].key) if keys else terms.topology,
-        priority=_class_priority(catalog, spec.priority_class_name, priority),
-    )
-
-
-_DIALECTS = {"coscheduling": _coscheduling, "volcano": _volcano, "workload": _workload, "upstream": _upstream}

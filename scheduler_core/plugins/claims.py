@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from scheduler_core.framework.plugin import Rejection
+from scheduler_core.framework.events import pods_in
+from scheduler_core.framework.plugin import Plugin, Rejection
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass, Volume
+from scheduler_core.state import ClusterState
 
 
 def claims_of(catalog: Catalog, pod: Pod) -> Iterator[tuple[Volume, str, PersistentVolumeClaim | None]]:
@@ -24,9 +26,13 @@ def waits_for_consumer(catalog: Catalog, claim: PersistentVolumeClaim) -> bool:
     return storage_class is not None and storage_class.waits_for_consumer
 
 
-def is_another_pods_claim(pod: Pod, change: Change) -> bool:
-    claim = change.subject
-    return isinstance(claim, PersistentVolumeClaim) and (
-        claim.namespace != pod.namespace
-        or all(each.claim_name(pod.name) != claim.name for each in pod.spec.volumes)
-    )
+class VolumePlugin(Plugin):
+    """The base of the volume plugins, which agree on the changes that could help a pod."""
+
+    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
+        subject = change.subject
+        if isinstance(subject, PersistentVolumeClaim):
+            names = (each.claim_name(pod.name) for each in pod.spec.volumes)
+            return subject.namespace == pod.namespace and subject.name in names
+        others = pods_in(change)
+        return not others or bool(others[0].spec.volumes)

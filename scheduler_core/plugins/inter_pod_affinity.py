@@ -12,7 +12,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import Namespace
-from scheduler_core.objects.selectors import NOTHING, Selector
+from scheduler_core.objects.selectors import NOTHING
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.index_entries import (
@@ -47,6 +47,7 @@ class _AffinityTerms(NamedTuple):
 
 
 _NO_RULES = _AffinityTerms([], [], [])
+_query = lru_cache(maxsize=4096)(PodsMatching)
 
 
 class InterPodAffinity(Plugin):
@@ -200,11 +201,6 @@ def targets_of(state: ClusterState, terms: Iterable[AffinityTerm]) -> PodsMatchi
     return _query(tuple((_namespaces(state, term), term.selector) for term in terms))
 
 
-@lru_cache(maxsize=4096)
-def _query(scopes: tuple[tuple[NamespaceSet, Selector], ...]) -> PodsMatching:
-    return PodsMatching(scopes)
-
-
 def _namespaces(state: ClusterState, term: AffinityTerm) -> NamespaceSet:
     selector = term.namespace_selector
     if selector == NOTHING:
@@ -250,11 +246,9 @@ def _attracted(cycle: Cycle, terms: list[AffinityTerm], nodes: NodeView) -> Mask
 
 def _domain(node: NodeView, term: AffinityTerm) -> str:
     value = node.label(term.topology_key)[0]
-    return (
-        f"the same {term.topology_key}, a label the node lacks"
-        if value is None
-        else f"{term.topology_key}={value}"
-    )
+    if value is None:
+        return f"the same {term.topology_key}, a label the node lacks"
+    return f"{term.topology_key}={value}"
 
 
 def _pods_in_words(node: NodeView, query: IndexQuery, key: str) -> str:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, pods_in
-from scheduler_core.framework.plugin import SKIP, Plugin, Rejection, Skip
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.framework.events import Event
+from scheduler_core.framework.plugin import SKIP, Rejection, Skip
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.csi_migration import (
     BY_PROVISIONER,
     PORTWORX,
@@ -14,6 +14,7 @@ from scheduler_core.objects.csi_migration import (
     migrated,
     migrated_volume,
 )
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
     CSINode,
@@ -22,7 +23,7 @@ from scheduler_core.objects.storage import (
     StorageClass,
     VolumeAttachment,
 )
-from scheduler_core.plugins.claims import is_another_pods_claim
+from scheduler_core.plugins.claims import VolumePlugin
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.index_entries import ATTACHABLE, Exactly
@@ -38,7 +39,7 @@ class AttachedVolume(NamedTuple):
     handle: str
 
 
-class NodeVolumeLimits(Plugin):
+class NodeVolumeLimits(VolumePlugin):
     """Keeps a node within each CSI driver's limit on attached volumes."""
 
     name = "NodeVolumeLimits"
@@ -67,10 +68,6 @@ class NodeVolumeLimits(Plugin):
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
         return list(_excesses(cycle.pod, NodeView(cycle.state), row))
 
-    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        others = pods_in(change)
-        return bool(others[0].spec.volumes) if others else not is_another_pods_claim(pod, change)
-
 
 def _excesses(pod: Pod, nodes: NodeView, row: int) -> Iterator[str]:
     catalog, name = nodes.state.catalog, nodes.table.names[row]
@@ -93,13 +90,10 @@ def _headroom(state: ClusterState, driver: str) -> Ints:
     def build() -> Ints:
         headroom = np.full(table.size, _NO_LIMIT)
         for csi_node in catalog.all(CSINode):
+            row = table.row_of.get(csi_node.name)
             for each in csi_node.spec.drivers:
-                if (
-                    each.name == driver
-                    and each.allocatable.count is not None
-                    and csi_node.name in table.row_of
-                ):
-                    headroom[table.row_of[csi_node.name]] = each.allocatable.count
+                if row is not None and each.name == driver and each.allocatable.count is not None:
+                    headroom[row] = each.allocatable.count
         for name, volumes in _attachments_by_node(catalog).items():
             if name in table.row_of:
                 headroom[table.row_of[name]] -= len(volumes)
@@ -109,13 +103,11 @@ def _headroom(state: ClusterState, driver: str) -> Ints:
 
 
 def _attachments_by_node(catalog: Catalog) -> dict[str, list[VolumeAttachment]]:
-    def build() -> dict[str, list[VolumeAttachment]]:
-        by_node: dict[str, list[VolumeAttachment]] = {}
-        for attachment in catalog.all(VolumeAttachment):
-            by_node.setdefault(attachment.spec.node_name, []).append(attachment)
-        return by_node
-
-    return catalog.derived("attachments by node", (VolumeAttachment,), build)
+    return catalog.derived(
+        "attachments by node",
+        (VolumeAttachment,),
+        lambda: grouped((each.spec.node_name, each) for each in catalog.all(VolumeAttachment)),
+    )
 
 
 def _attachments(catalog: Catalog, node: str) -> Iterator[AttachedVolume]:

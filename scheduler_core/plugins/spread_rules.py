@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod, SpreadConstraint
 from scheduler_core.objects.policy import Service
 from scheduler_core.objects.selectors import EVERYTHING, Requirement, Selector
@@ -73,16 +74,11 @@ def _default_selector(catalog: Catalog, pod: Pod) -> Selector:
 
 def _service_labels(catalog: Catalog, pod: Pod) -> dict[str, str]:
     def index() -> dict[tuple[str, str], list[dict[str, str]]]:
-        by_label: dict[tuple[str, str], list[dict[str, str]]] = {}
-        for service in catalog.all(Service, pod.namespace):
-            if selector := service.spec.selector:
-                by_label.setdefault(next(iter(selector.items())), []).append(selector)
-        return by_label
+        selectors = filter(None, (each.spec.selector for each in catalog.all(Service, pod.namespace)))
+        return grouped((next(iter(selector.items())), selector) for selector in selectors)
 
-    selectors, labels = (
-        catalog.derived(("services", pod.namespace), (Service,), index),
-        pod.metadata.labels.items(),
-    )
+    selectors = catalog.derived(("services", pod.namespace), (Service,), index)
+    labels = pod.metadata.labels.items()
     matching = [each for label in labels for each in selectors.get(label, ()) if each.items() <= labels]
     return {key: value for selector in matching for key, value in selector.items()}
 

@@ -13,7 +13,6 @@ from scheduler_core.framework.plugin import (
     SKIP,
     Args,
     Cluster,
-    Plugin,
     Reason,
     Refused,
     Rejection,
@@ -21,7 +20,7 @@ from scheduler_core.framework.plugin import (
     Skip,
     Wait,
 )
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.csi_migration import migrated_affinity, migrated_volume
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
@@ -39,12 +38,7 @@ from scheduler_core.objects.storage import (
     StorageClass,
     Volume,
 )
-from scheduler_core.plugins.claims import (
-    claim_not_found,
-    claims_of,
-    is_another_pods_claim,
-    waits_for_consumer,
-)
+from scheduler_core.plugins.claims import VolumePlugin, claim_not_found, claims_of, waits_for_consumer
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.nodes import NodeTable
@@ -86,7 +80,7 @@ class VolumeBindingArgs(Args):
             raise ValueError("shape: needs the StorageCapacityScoring feature gate, which is off in 1.34")
 
 
-class VolumeBinding(Plugin):
+class VolumeBinding(VolumePlugin):
     """Sends a pod to where its volumes are, or can be found or made."""
 
     name = "VolumeBinding"
@@ -158,11 +152,8 @@ class VolumeBinding(Plugin):
                 continue
             if claim and claim.metadata.annotations.get(SELECTED_NODE) == reservation.node:
                 cluster.put(with_annotation(claim, SELECTED_NODE, None))
-            reference = (
-                volume.spec.claim_ref
-                if volume and BOUND_BY_CONTROLLER in volume.metadata.annotations
-                else None
-            )
+            chosen_here = volume and BOUND_BY_CONTROLLER in volume.metadata.annotations
+            reference = volume.spec.claim_ref if volume and chosen_here else None
             if volume and reference and f"{reference.namespace}/{reference.name}" == key:
                 released = replace(volume, spec=replace(volume.spec, claim_ref=None))
                 cluster.put(with_annotation(released, BOUND_BY_CONTROLLER, None))
@@ -176,9 +167,6 @@ class VolumeBinding(Plugin):
                 return Wait(self.args.bind_timeout_seconds)
         return None
 
-    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        return not is_another_pods_claim(pod, change)
-
 
 def _not_found(volume: Volume, name: str) -> Rejection:
     if volume.persistent_volume_claim:
@@ -190,17 +178,13 @@ def _not_found(volume: Volume, name: str) -> Rejection:
 def _unusable(pod: Pod, volume: Volume, claim: PersistentVolumeClaim) -> Rejection | None:
     owner, subject = claim.metadata.controller, f'persistentvolumeclaim "{claim.name}"'
     if claim.status.phase == "Lost":
-        code, message = (
-            "ClaimLost",
-            f'{subject} bound to non-existent persistentvolume "{claim.spec.volume_name}"',
-        )
+        code = "ClaimLost"
+        message = f'{subject} bound to non-existent persistentvolume "{claim.spec.volume_name}"'
     elif claim.metadata.deletion_timestamp:
         code, message = "ClaimTerminating", f"{subject} is being deleted"
     elif volume.ephemeral and (owner is None or owner.uid != pod.metadata.uid):
-        code, message = (
-            "ClaimNotOwned",
-            f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)",
-        )
+        code = "ClaimNotOwned"
+        message = f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
     else:
         return None
     return Rejection.of(code, message, unresolvable=True)

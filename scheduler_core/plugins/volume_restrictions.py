@@ -1,14 +1,9 @@
-from typing import NamedTuple
-
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, pods_in
-from scheduler_core.framework.plugin import SKIP, Plugin, Rejection, Skip
-from scheduler_core.objects.catalog import Change
-from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.claims import claim_not_found, claims_of, is_another_pods_claim
-from scheduler_core.state import ClusterState
+from scheduler_core.framework.events import Event
+from scheduler_core.framework.plugin import SKIP, Rejection, Skip
+from scheduler_core.plugins.claims import VolumePlugin, claim_not_found, claims_of
 from scheduler_core.state.arrays import Column
 from scheduler_core.state.index_entries import ClaimsNamed, ClaimUse, ConflictsWith, Exactly, InlineDisk
 from scheduler_core.state.view import NodeView
@@ -16,16 +11,7 @@ from scheduler_core.state.view import NodeView
 _DISK, _EXCLUSIVE_CLAIM = 1, 2
 
 
-class _RestrictedVolumes(NamedTuple):
-    """The volumes of a pod that it may be unable to share."""
-
-    disks: tuple[InlineDisk, ...]
-    exclusive: frozenset[str]
-    """The names of its ReadWriteOncePod claims."""
-    in_use: list[ClaimUse]
-
-
-class VolumeRestrictions(Plugin):
+class VolumeRestrictions(VolumePlugin):
     """Enforces the disks that pods on a node cannot share, and the claims that only one pod may use."""
 
     name = "VolumeRestrictions"
@@ -46,7 +32,7 @@ class VolumeRestrictions(Plugin):
         state, pod = cycle.state, cycle.pod
         if not pod.spec.volumes:
             return SKIP
-        exclusive = set()
+        exclusive = set()  # The names of its ReadWriteOncePod claims.
         for volume, name, claim in claims_of(state.catalog, pod):
             if volume.persistent_volume_claim and claim is None:
                 return claim_not_found(name)
@@ -55,7 +41,7 @@ class VolumeRestrictions(Plugin):
         uses = [ClaimUse(pod.namespace, name) for name in sorted(exclusive)]
         in_use = [use for use in uses if use in state.pod_index and state.columns.count(Exactly(use)).any()]
         disks = tuple(entry for entry in cycle.info.index_entries if isinstance(entry, InlineDisk))
-        cycle.notes[self.name] = _RestrictedVolumes(disks, frozenset(exclusive), in_use)
+        cycle.notes[self.name] = disks, frozenset(exclusive), in_use
         return None if disks or in_use else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
@@ -81,7 +67,3 @@ class VolumeRestrictions(Plugin):
             users = [info.key for each in rows for info in cluster.pods_on(each) if use in info.index_entries]
             details.append(f"claim {use.name} is ReadWriteOncePod and in use by {', '.join(sorted(users))}")
         return details
-
-    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        others = pods_in(change)
-        return bool(others[0].spec.volumes) if others else not is_another_pods_claim(pod, change)

@@ -2,19 +2,13 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event
-from scheduler_core.framework.plugin import SKIP, Plugin, Rejection, Skip
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.framework.plugin import SKIP, Rejection, Skip
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from scheduler_core.plugins.claims import (
-    claim_not_found,
-    claims_of,
-    is_another_pods_claim,
-    waits_for_consumer,
-)
-from scheduler_core.state import ClusterState
+from scheduler_core.plugins.claims import VolumePlugin, claim_not_found, claims_of, waits_for_consumer
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.view import NodeView
@@ -24,7 +18,7 @@ _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 _WRONG_ZONE = Rejection.of("VolumeZone", "node(s) had no available volume zone", unresolvable=True)
 
 
-class VolumeZone(Plugin):
+class VolumeZone(VolumePlugin):
     """Keeps a pod in the zones or regions that its volumes are labelled with."""
 
     name = "VolumeZone"
@@ -54,9 +48,6 @@ class VolumeZone(Plugin):
         if isinstance(needs, Rejection):
             return needs.messages
         return [f"volume {name} needs {each}" for name, each in needs if not _meeting(cycle.table, each)[row]]
-
-    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        return not is_another_pods_claim(pod, change)
 
 
 def _meeting(table: NodeTable, requirement: Requirement) -> Mask:

@@ -1,11 +1,12 @@
 """The in-memory state of one cluster, and the indexes that higher layers keep over its pods on demand."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from typing import Any, Protocol, Self, TypeVar, cast
 
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -77,9 +78,7 @@ class PodCounts:
 
     def counts(self, catalog: Catalog, classify: Classify[K]) -> Mapping[K, int]:
         if classify not in self._counts:
-            self._counts[classify] = catalog.derived(
-                classify, (Pod,), lambda: _count(catalog.all(Pod), classify)
-            )
+            self._counts[classify] = catalog.derived(classify, (Pod,), lambda: _count(catalog, classify))
         return self._counts[classify]
 
     def follow(self, change: Change) -> None:
@@ -97,8 +96,8 @@ class PodCounts:
                     del counts[before]
 
 
-def _count(pods: Iterable[Pod], classify: Classify[K]) -> Counter[K]:
-    return Counter(each for each in map(classify, pods) if each is not None)
+def _count(catalog: Catalog, classify: Classify[K]) -> Counter[K]:
+    return Counter(each for each in map(classify, catalog.all(Pod)) if each is not None)
 
 
 class ClusterState:
@@ -112,9 +111,7 @@ class ClusterState:
         """Change it only through this state."""
         pods = self.catalog.all(Pod)
         placed = [PodInfo(pod) for pod in pods if _takes_room(pod)]
-        by_node: defaultdict[str, list[PodInfo]] = defaultdict(list)
-        for info in placed:
-            by_node[info.pod.spec.node_name].append(info)
+        by_node = grouped((info.pod.spec.node_name, info) for info in placed)
         self._node_pods = {name: NodePods(tuple(infos)) for name, infos in by_node.items()}
         self.pod_index = PodIndex(placed)
         self.nominees: Mapping[str, PodInfo] = {pod.key: PodInfo(pod) for pod in pods if _is_nominated(pod)}

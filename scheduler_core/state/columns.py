@@ -127,13 +127,11 @@ class LiveColumns:
         # A row that repeats costs less to compute twice than to weed out.
         if touched := self._journal[result.seen :]:
             self._catch_up(result, compute, touched)
-        if row is not None and result.predicted is None:
+        if row is None:
+            return result.values
+        if result.predicted is None:
             result.predicted = predict(ALL_ROWS).astype(result.values.dtype)
-        elif (
-            row is not None
-            and result.predicted is not None
-            and len(result.stale_predictions) >= _PREDICTION_BATCH
-        ):
+        elif len(result.stale_predictions) >= _PREDICTION_BATCH:
             rows = np.fromiter(result.stale_predictions, np.int64)
             result.predicted[rows] = predict(rows)
             result.stale_predictions.clear()

@@ -10,6 +10,7 @@ from typing import Literal, dataclass_transform
 
 from msgspec import Struct
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.objects.network_annotations import network_rules
 from scheduler_core.objects.policy import NAMESPACE_NAME
@@ -200,10 +201,7 @@ class ConflictsWith(IndexQuery):
 
     @cached_property
     def _by_key(self) -> dict[Hashable, list[HostPort | InlineDisk]]:
-        found: dict[Hashable, list[HostPort | InlineDisk]] = {}
-        for each in self.wanted:
-            found.setdefault(each.index_keys[0], []).append(each)
-        return found
+        return grouped((each.index_keys[0], each) for each in self.wanted)
 
     @property
     def index_keys(self) -> IndexKeys:

@@ -11,13 +11,13 @@ from rpds import HashTrieMap
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.membership import (
-    VOLCANO_TASK,
     JobId,
     JobTerms,
     admission_of,
     is_protected,
     job_of,
     local_queue_of,
+    task_of,
     terms_of,
     uses_volcano,
 )
@@ -89,7 +89,7 @@ class JobPods:
             else:
                 wanted = wanted + demand if sign > 0 else wanted - demand
         started = self.started.copy()
-        started[pod.metadata.annotations.get(VOLCANO_TASK, "")] += sign * counts_as_started(pod)
+        started[task_of(pod)] += sign * counts_as_started(pod)
         return JobPods(self.job, pods, held, wanted, started)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Which pods are on which node. Held by node name, so it is untouched when nodes come and go."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Self
 
 from rpds import HashTrieMap, HashTrieSet
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.index_entries import IndexEntry, IndexQuery
 from scheduler_core.state.pod_info import PodInfo
@@ -56,14 +57,8 @@ class PodIndex:
     """An index from each entry to its count on each node. It uses persistent maps, so a fork is free."""
 
     def __init__(self, pods: Iterable[PodInfo] = ()) -> None:
-        nodes: defaultdict[IndexEntry, list[str]] = defaultdict(list)
-        for info in pods:
-            for entry in info.index_entries:
-                nodes[entry].append(info.pod.spec.node_name)
-        by_key: defaultdict[Hashable, list[IndexEntry]] = defaultdict(list)
-        for entry in nodes:
-            for key in entry.index_keys:
-                by_key[key].append(entry)
+        nodes = grouped((entry, info.pod.spec.node_name) for info in pods for entry in info.index_entries)
+        by_key = grouped((key, entry) for entry in nodes for key in entry.index_keys)
         self._nodes = HashTrieMap(
             {entry: HashTrieMap(dict(Counter(names))) for entry, names in nodes.items()}
         )

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, Taint
 from scheduler_core.objects.pod import Toleration
 from scheduler_core.objects.quantity import whole
@@ -137,11 +138,7 @@ class NodeTable:
 
     @cached_property
     def _rows_by_taint(self) -> dict[Taint, list[int]]:
-        rows: dict[Taint, list[int]] = {}
-        for row, info in enumerate(self.infos):
-            for taint in info.node.spec.taints:
-                rows.setdefault(taint, []).append(row)
-        return rows
+        return grouped((taint, row) for row, info in enumerate(self.infos) for taint in info.node.spec.taints)
 
     def untolerated(self, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]) -> Ints:
         """Per node, how many of its taints with these effects no toleration covers."""
@@ -164,9 +161,8 @@ class NodeTable:
         domains = self.domains(requirement.key)
         if requirement.operator in ("In", "NotIn"):
             accepted = np.zeros(len(domains.values), np.bool_)
-            accepted[
-                [domains.number_of[each] for each in requirement.values if each in domains.number_of]
-            ] = True
+            listed = [domains.number_of[each] for each in requirement.values if each in domains.number_of]
+            accepted[listed] = True
             accepted ^= requirement.operator == "NotIn"
         else:
             accepted = np.array([requirement.accepts(value) for value in domains.values])

@@ -199,13 +199,6 @@ def _volume_entries(namespace: str, volumes: tuple[Volume, ...]) -> Iterator[Ind
             yield InlineDisk("iSCSI", iscsi.iqn, iscsi.read_only)
         if rbd := volume.rbd:
             yield InlineDisk("RBD", f"{rbd.pool}/{rbd.image}", rbd.read_only, frozenset(rbd.monitors))
-        if (
-            claim
-            or ebs
-            or gce
-            or volume.ephemeral
-            or volume.azure_disk
-            or volume.cinder
-            or volume.portworx_volume
-        ):
+        migrated_to_csi = ebs or gce or volume.azure_disk or volume.cinder or volume.portworx_volume
+        if claim or volume.ephemeral or migrated_to_csi:
             yield ATTACHABLE

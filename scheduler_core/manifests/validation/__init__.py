@@ -24,14 +24,11 @@ def check_object(obj: KubeObject, report: Report) -> None:
         case Pod():
             pods.check_pod_spec(obj.spec, ("spec",), report)
             pods.check_pod_status(obj.status, report)
-            pods.check_gpu_share(obj.metadata.annotations, obj.spec, (), report)
-            network.check_network_rules(obj.metadata.annotations, (), report)
+            pods.check_pod_annotations(obj.metadata.annotations, obj.spec, (), report)
         case Node():
             _check_node(obj, report)
         case workloads.Workload():
             _check_workload(obj, report)
-        case _ if isinstance(obj, network.NetworkObject):
-            network.check_network_object(obj, report)
         case policy.PriorityClass():
             _check_priority_class(obj, report)
         case policy.PodDisruptionBudget():
@@ -46,13 +43,6 @@ def check_object(obj: KubeObject, report: Report) -> None:
             pods.check_resource_list(obj.overhead.pod_fixed, ("overhead", "podFixed"), report)
             basics.check_labels(obj.scheduling.node_selector, ("scheduling", "nodeSelector"), report)
             pods.check_tolerations(obj.scheduling.tolerations, ("scheduling", "tolerations"), report)
-        case _:
-            _check_storage(obj, report)
-            check_batch_object(obj, report)
-
-
-def _check_storage(obj: KubeObject, report: Report) -> None:
-    match obj:
         case storage.PersistentVolumeClaim():
             pods.check_claim_spec(obj.spec, ("spec",), report)
         case storage.PersistentVolume():
@@ -67,9 +57,11 @@ def _check_storage(obj: KubeObject, report: Report) -> None:
                 )
         case storage.CSIStorageCapacity():
             basics.check_selector(obj.node_topology, ("nodeTopology",), report)
-            for field, size in (("capacity", obj.capacity), ("maximumVolumeSize", obj.maximum_volume_size)):
-                if size is not None:
-                    basics.check_figure(milli, size, (field,), report)
+            basics.check_figure(milli, obj.capacity, ("capacity",), report)
+            basics.check_figure(milli, obj.maximum_volume_size, ("maximumVolumeSize",), report)
+        case _:
+            network.check_network_object(obj, report)
+            check_batch_object(obj, report)
 
 
 def _check_node(node: Node, report: Report) -> None:
@@ -107,14 +99,17 @@ def _check_budget(budget: policy.PodDisruptionBudget, report: Report) -> None:
     if spec.min_available is not None and spec.max_unavailable is not None:
         report.refuse(("spec",), "minAvailable and maxUnavailable cannot both be set")
     for field, value in (("minAvailable", spec.min_available), ("maxUnavailable", spec.max_unavailable)):
-        if not isinstance(value, str):
-            basics.check_range(value, ("spec", field), report)
-        elif not _PERCENTAGE.fullmatch(value):
-            report.refuse(
-                ("spec", field), "must be a whole number without quotes, or a percentage up to 100%"
-            )
+        _check_number_or_percentage(value, ("spec", field), report, up_to_100=True)
     if budget.status is not None:
         basics.check_range(budget.status.disruptions_allowed, ("status", "disruptionsAllowed"), report)
+
+
+def _check_number_or_percentage(value: int | str | None, path: Path, report: Report, up_to_100: bool) -> None:
+    if not isinstance(value, str):
+        basics.check_range(value, path, report)
+    elif not (_PERCENTAGE if up_to_100 else _ANY_PERCENTAGE).fullmatch(value):
+        limit = " up to 100%" if up_to_100 else ""
+        report.refuse(path, f"must be a whole number without quotes, or a percentage{limit}")
 
 
 def _check_limit_range(obj: policy.LimitRange, report: Report) -> None:
@@ -165,16 +160,13 @@ def _check_workload(workload: workloads.Workload, report: Report) -> None:
     if isinstance(workload, workloads.StatefulSet):
         _check_stateful_set(workload, report)
     if isinstance(workload, workloads.Deployment | workloads.StatefulSet | workloads.DaemonSet):
-        check_strategy(workload, report)
+        _check_strategy(workload, report)
     if isinstance(workload, workloads.StatefulSet | workloads.Job):
         # Its name becomes a label on its pods.
         basics.check_length(workload.name, ("metadata", "name"), report, 63)
-    metadata = workload.template.metadata
-    basics.check_labels(metadata.labels, (*at, "template", "metadata", "labels"), report)
-    basics.check_annotations(metadata.annotations, (*at, "template", "metadata", "annotations"), report)
-    pods.check_pod_spec(workload.template.spec, (*at, "template", "spec"), report)
-    pods.check_gpu_share(metadata.annotations, workload.template.spec, (*at, "template"), report)
-    network.check_network_rules(metadata.annotations, (*at, "template"), report)
+    template = workload.template
+    pods.check_template(template, (*at, "template"), report)
+    pods.check_pod_annotations(template.metadata.annotations, template.spec, (*at, "template"), report)
 
 
 def _check_pod_selector(workload: workloads.Replicated | workloads.DaemonSet, report: Report) -> None:
@@ -199,16 +191,13 @@ def _check_stateful_set(workload: workloads.StatefulSet, report: Report) -> None
         pods.check_claim_spec(template.spec, (*at, "spec"), report)
 
 
-def check_strategy(workload: Deployment | StatefulSet | DaemonSet, report: Report) -> None:
+def _check_strategy(workload: Deployment | StatefulSet | DaemonSet, report: Report) -> None:
     if isinstance(workload, Deployment):
         at, limits = ("spec", "strategy", "rollingUpdate"), workload.spec.strategy.rolling_update
     else:
         at, limits = ("spec", "updateStrategy", "rollingUpdate"), workload.spec.update_strategy.rolling_update
     basics.check_range(limits.partition, (*at, "partition"), report)
     for field, value in (("maxSurge", limits.max_surge), ("maxUnavailable", limits.max_unavailable)):
-        if not isinstance(value, str):
-            basics.check_range(value, (*at, field), report)
-        elif not _ANY_PERCENTAGE.fullmatch(value):
-            report.refuse((*at, field), "must be a whole number without quotes, or a percentage")
+        _check_number_or_percentage(value, (*at, field), report, up_to_100=False)
     if limits.max_surge in (0, "0%") and limits.max_unavailable in (0, "0%"):
         report.refuse_manifest((*at, "maxUnavailable"), "may not be 0 when maxSurge is 0")

@@ -94,9 +94,9 @@ def check_time(time: datetime | None, path: Path, report: Report) -> None:
         report.refuse(path, "expected a time with its zone, such as 2026-01-31T12:00:00Z")
 
 
-def check_figure(parse: Callable[[str], int], text: str, path: Path, report: Report) -> int | None:
+def check_figure(parse: Callable[[str], int], text: str | None, path: Path, report: Report) -> int | None:
     try:
-        value = parse(text)
+        value = 0 if text is None else parse(text)
     except ValueError as error:
         report.refuse(path, str(error))
         return None

@@ -7,8 +7,6 @@ from scheduler_core.objects.limits import MAX_REPLICAS, MAX_RULES
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.quantity import milli
 
-_MAX_WEIGHT = 2**31 - 1
-
 
 def check_batch_object(obj: KubeObject, report: Report) -> None:
     match obj:
@@ -63,7 +61,7 @@ def _check_volcano_group(spec: volcano.VolcanoGroupSpec, report: Report) -> None
 
 
 def _check_volcano_queue(spec: volcano.VolcanoQueueSpec, report: Report) -> None:
-    basics.check_range(spec.weight, ("spec", "weight"), report, 1, _MAX_WEIGHT)
+    basics.check_range(spec.weight, ("spec", "weight"), report, 1)
     basics.check_quantities(spec.capability, ("spec", "capability"), report)
     basics.check_quantities(spec.deserved, ("spec", "deserved"), report)
     basics.check_quantities(spec.guarantee.resource, ("spec", "guarantee", "resource"), report)
@@ -86,11 +84,7 @@ def _check_volcano_job(job: volcano.VolcanoJob, report: Report) -> None:
             report.refuse((*at, "name"), "is the name of an earlier task")
         basics.check_range(task.replicas, (*at, "replicas"), report, 0, MAX_REPLICAS)
         basics.check_range(task.min_available, (*at, "minAvailable"), report, 0, max(task.replicas, 0))
-        basics.check_labels(task.template.metadata.labels, (*at, "template", "metadata", "labels"), report)
-        basics.check_annotations(
-            task.template.metadata.annotations, (*at, "template", "metadata", "annotations"), report
-        )
-        pods.check_pod_spec(task.template.spec, (*at, "template", "spec"), report)
+        pods.check_template(task.template, (*at, "template"), report)
     replicas = max(sum(task.replicas for task in spec.tasks), 0)
     basics.check_range(spec.min_available, ("spec", "minAvailable"), report, 0, replicas)
     _check_tier_bound(spec.network_topology, report)
@@ -118,11 +112,6 @@ def _check_quota(obj: kueue.ClusterQueue | kueue.Cohort, report: Report) -> None
 
 
 def _check_allotment(allotment: kueue.FlavorResourceQuota, path: Path, report: Report) -> None:
-    figures = {
-        "nominalQuota": allotment.nominal_quota,
-        "borrowingLimit": allotment.borrowing_limit,
-        "lendingLimit": allotment.lending_limit,
-    }
-    for name, quantity in figures.items():
-        if quantity is not None:
-            basics.check_figure(milli, quantity, (*path, name), report)
+    basics.check_figure(milli, allotment.nominal_quota, (*path, "nominalQuota"), report)
+    basics.check_figure(milli, allotment.borrowing_limit, (*path, "borrowingLimit"), report)
+    basics.check_figure(milli, allotment.lending_limit, (*path, "lendingLimit"), report)

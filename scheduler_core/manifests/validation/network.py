@@ -6,18 +6,17 @@ from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics
 from scheduler_core.objects.app_groups import SORTING_ALGORITHMS, AppGroup, CostTopology
 from scheduler_core.objects.links import LinkSpec, TopologyLink, bits_per_second
+from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY, network_rules
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.topologies import HyperNode, HyperNodeMember, KueueTopology, name_matcher
 
-NetworkObject = TopologyLink | KueueTopology | HyperNode | AppGroup | CostTopology
-
 _MAX_LEVELS = 16
 _MAX_LATENCY_NS = 60 * 10**9
 
 
-def check_network_object(obj: NetworkObject, report: Report) -> None:
+def check_network_object(obj: KubeObject, report: Report) -> None:
     match obj:
         case TopologyLink():
             _check_ends(obj.spec, report)
@@ -99,10 +98,8 @@ def _check_levels(labels: list[str], report: Report) -> None:
 
 def _check_member(member: HyperNodeMember, path: Path, report: Report) -> None:
     selector = member.selector
-    if (
-        sum(each is not None for each in (selector.exact_match, selector.regex_match, selector.label_match))
-        != 1
-    ):
+    choices = (selector.exact_match, selector.regex_match, selector.label_match)
+    if sum(each is not None for each in choices) != 1:
         report.refuse(path, "must have exactly one of exactMatch, regexMatch and labelMatch")
     elif selector.regex_match:
         try:
@@ -125,10 +122,9 @@ def _check_app_group(group: AppGroup, report: Report) -> None:
             place = (*at, "dependencies", number)
             named.append((place, dependency.workload))
             basics.check_range(dependency.max_network_cost, (*place, "maxNetworkCost"), report)
-            if dependency.min_bandwidth:
-                basics.check_figure(
-                    bits_per_second, dependency.min_bandwidth, (*place, "minBandwidth"), report
-                )
+            basics.check_figure(
+                bits_per_second, dependency.min_bandwidth or None, (*place, "minBandwidth"), report
+            )
         for place, workload in named:
             if not workload.label:
                 report.refuse((*place, "workload", "selector"), "is required")

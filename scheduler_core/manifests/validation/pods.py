@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.manifests.source import Path, Report
-from scheduler_core.manifests.validation import basics
+from scheduler_core.manifests.validation import basics, network
 from scheduler_core.objects import gpus
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.pod import (
@@ -15,6 +15,7 @@ from scheduler_core.objects.pod import (
     PodAffinityTerm,
     PodSpec,
     PodStatus,
+    PodTemplate,
     Resources,
     SpreadConstraint,
     Toleration,
@@ -298,10 +299,17 @@ def check_pod_status(status: PodStatus, report: Report) -> None:
                 basics.check_quantities(each.resources.requests, (*at, "resources", "requests"), report)
 
 
-def check_gpu_share(annotations: dict[str, str], spec: PodSpec, path: Path, report: Report) -> None:
-    """Checks the GPU annotations. `path` leads to the pod, or to its template."""
+def check_pod_annotations(annotations: dict[str, str], spec: PodSpec, path: Path, report: Report) -> None:
+    """Checks the GPU and network annotations. `path` leads to the pod, or to its template."""
     if annotations and not report.refusals:
         # In a real cluster the annotation may be meant for another scheduler.
         tell = report.warn if report.stored else report.refuse
         for key, message in gpus.problems(annotations, spec):
             tell((*path, "metadata", "annotations", key), message)
+    network.check_network_rules(annotations, path, report)
+
+
+def check_template(template: PodTemplate, path: Path, report: Report) -> None:
+    basics.check_labels(template.metadata.labels, (*path, "metadata", "labels"), report)
+    basics.check_annotations(template.metadata.annotations, (*path, "metadata", "annotations"), report)
+    check_pod_spec(template.spec, (*path, "spec"), report)

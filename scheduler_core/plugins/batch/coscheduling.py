@@ -107,7 +107,7 @@ class GangScheduler(JobReader):
             job, waiting = self.after(job, waiting, decision)
 
     def after(self, job: BatchJob, waiting: list[Pod], decision: GroupDecision) -> tuple[BatchJob, list[Pod]]:
-        """The job as a decision has left it, and those of its pods that still await one."""
+        """The job after a decision, and its pods that are still undecided."""
         decided = {placement.pod.key for placement in decision.placements}
         members = self.state.jobs.get(job.id)
         if members is None:
@@ -128,7 +128,7 @@ class GangScheduler(JobReader):
     def step(
         self, job: BatchJob, waiting: list[Pod], allowance: QueueAllowance | None = None, preempt: bool = True
     ) -> GroupDecision:
-        """For the pods that make the gang whole, or for the next pod of one that is."""
+        """Decides for the pods that bring a gang up to its minimum, or else for its next pod."""
         keys = {pod.key for pod in waiting} if job.short > 1 else None
         if keys and any(
             pod.status.nominated_node_name and pod.key not in keys for pod in job.members.pending
@@ -137,12 +137,9 @@ class GangScheduler(JobReader):
         if obstacle := job.obstacle():
             return GroupDecision.refusal(waiting, Coscheduling.name, obstacle)
         if lack := _lack_of_resources(self.state, job):
-            awaits = self.awaits_victims(waiting)
-            return (
-                self._still_waiting(job, waiting)
-                if awaits
-                else GroupDecision.refusal(waiting, Coscheduling.name, lack)
-            )
+            if self.awaits_victims(waiting):
+                return self._still_waiting(job, waiting)
+            return GroupDecision.refusal(waiting, Coscheduling.name, lack)
         request = self.request(job, waiting, allowance)
         try:
             trial = self.attempt(job, request)
@@ -168,7 +165,7 @@ class GangScheduler(JobReader):
         """The first trial that succeeds without victims of its own, or the one that came nearest."""
         base = self._base(request.pods, without)
         if _lack_of_resources(base, job):
-            return self._trial(base)
+            return GangTrial(self._group, base)
         if not job.terms.topology:
             return self._run(base, request)
         search, best = self._search(base, job, request, emptied=False), None
@@ -179,7 +176,7 @@ class GangScheduler(JobReader):
             best = trial if best is None or len(trial.placements) > len(best.placements) else best
         if best is None:
             roomiest = search.roomiest()
-            best = self._run(base, request, roomiest) if roomiest else self._trial(base)
+            best = self._run(base, request, roomiest) if roomiest else GangTrial(self._group, base)
         return best
 
     def awaits_victims(self, pods: Iterable[Pod]) -> bool:
@@ -187,7 +184,7 @@ class GangScheduler(JobReader):
         return any(info.pod.terminating for node in nodes if node for info in self.state.node_pods(node).pods)
 
     def decision(self, job: BatchJob, trial: GangTrial) -> GroupDecision:
-        """For a trial that succeeded."""
+        """Turns a successful trial into the decision to carry out."""
         if job.terms.minimum > 1 or job.short > 1:
             self._bind_together(job, trial.placements)
         for placement in trial.placements:
@@ -207,7 +204,7 @@ class GangScheduler(JobReader):
         return plugin.args if isinstance(plugin, Coscheduling) else CoschedulingArgs()
 
     def _base(self, pods: Iterable[Pod], without: Iterable[Pod] = ()) -> ClusterState:
-        """Without the pods' own nominations, which would otherwise count against their fellows."""
+        """The state to try the pods on. Their nominations are removed, or they would block each other."""
         nominated, gone = [pod for pod in pods if pod.key in self.state.nominees], list(without)
         base = self.state.fork() if nominated or gone else self.state
         for pod in nominated:
@@ -216,16 +213,13 @@ class GangScheduler(JobReader):
             base.delete(pod.ref)
         return base
 
-    def _trial(self, base: ClusterState) -> GangTrial:
-        return GangTrial(self._group, base)
-
     def _run(
         self, base: ClusterState, request: GangRequest, place: NodeDomain | None = None, preempt: bool = False
     ) -> GangTrial:
         nodes = place.nodes if place else None
-        trial = self._trial(base).run(request, nodes, preempt)
+        trial = GangTrial(self._group, base).run(request, nodes, preempt)
         if not trial.succeeded and (reordered := request.largest_first()).pods != list(request.pods):
-            second = self._trial(base).run(reordered, nodes, preempt)
+            second = GangTrial(self._group, base).run(reordered, nodes, preempt)
             trial = second if second.succeeded else trial
         trial.domain = place.name if place else ""
         return trial
@@ -312,7 +306,7 @@ class GangScheduler(JobReader):
         )
 
     def _room_to_hold(self, job: BatchJob, request: GangRequest) -> dict[str, str]:
-        """Where a gang that has waited long would fit once the pods that end by themselves have."""
+        """The nodes to nominate for a gang that has waited long: where it fits once running jobs end."""
         created, patience = job.terms.created, self._args(request.pods[0]).hold_after_seconds
         if not (job.short > 1 and created and (self._group.now - created).total_seconds() >= patience):
             return {}
@@ -324,11 +318,9 @@ class GangScheduler(JobReader):
             if _ends(info.pod) and info.key not in job.members.by_key
         ]
         trial = self.attempt(job, request, without=finite) if finite else None
-        return (
-            {placement.pod.key: placement.node for placement in trial.placements}
-            if trial and trial.succeeded
-            else {}
-        )
+        if trial is None or not trial.succeeded:
+            return {}
+        return {placement.pod.key: placement.node for placement in trial.placements}
 
 
 def _lack_of_resources(state: ClusterState, job: BatchJob) -> str:

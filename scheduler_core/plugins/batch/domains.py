@@ -10,7 +10,7 @@ from scheduler_core.framework.filtering import evaluate_filter, run_pre_filters
 from scheduler_core.framework.plugin import PluginError, Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.network import Network, Tier
-from scheduler_core.network.wiring import HyperNodes
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import TopologyRequest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
@@ -23,13 +23,8 @@ from scheduler_core.state.view import NodeView
 
 _PLENTY = 2**31
 
-
-class TopologyLevel(NamedTuple):
-    """One level of the network, such as racks, with its domains."""
-
-    name: str
-    domains: dict[str, Ints]
-    """Each domain's rows."""
+TopologyLevel = dict[str, Ints]
+"""One level of the network, such as racks: the rows of each of its domains, by name."""
 
 
 class UnknownLevelError(Exception):
@@ -37,7 +32,7 @@ class UnknownLevelError(Exception):
 
 
 def levels_for(state: ClusterState, wish: TopologyRequest) -> list[TopologyLevel]:
-    """Tightest first. For a required wish they end at the widest that it allows."""
+    """The levels to search, tightest first. For a required topology they end at the widest one allowed."""
     tiers = _tiers_naming(state, wish.level) if isinstance(wish.level, str) else _numbered_tiers(state)
     if wish.required and isinstance(wish.level, str):
         names = [tier.name for tier in tiers]
@@ -47,7 +42,7 @@ def levels_for(state: ClusterState, wish: TopologyRequest) -> list[TopologyLevel
     if wish.required and not tiers:
         level = f" at level {wish.level}" if wish.level is not None else ""
         raise UnknownLevelError(f"must be in one topology domain, and the cluster has none{level}")
-    return [TopologyLevel(tier.name, dict(tier.domains)) for tier in tiers]
+    return [dict(tier.domains) for tier in tiers]
 
 
 def knows_level(state: ClusterState, name: str) -> bool:
@@ -55,11 +50,8 @@ def knows_level(state: ClusterState, name: str) -> bool:
 
 
 def _numbered_tiers(state: ClusterState) -> list[Tier]:
-    catalog, table = state.catalog, state.nodes
-    if not catalog.count(HyperNode):
-        return Network(state).tiers()
-    key = ("hypernode tiers", *catalog.version(HyperNode))
-    return table.memo.get(key, lambda: HyperNodes(table, catalog.all(HyperNode)).tiers())
+    network = Network(state)
+    return network.hyper_node_tiers() if state.catalog.count(HyperNode) else network.tiers()
 
 
 def _tiers_naming(state: ClusterState, name: str) -> list[Tier]:
@@ -84,18 +76,16 @@ class NodeDomain(NamedTuple):
 class GangCapacity:
     """An upper bound, per node, on how many pods of each of a gang's shapes it could take.
 
-    It is exact for like pods that request only for resources and kinds of node.
+    It is exact for identical pods that ask only for resources and kinds of node.
     """
 
     def __init__(self, state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod], emptied: bool) -> None:
-        alike: dict[object, list[Pod]] = {}
-        for pod in pods:
-            alike.setdefault(equivalence_key(pod.nominated_to("")), []).append(pod)
+        alike = grouped((equivalence_key(pod.nominated_to("")), pod) for pod in pods)
         self._copies = np.array([_copies(state, scheduler, each[0], emptied) for each in alike.values()])
         self._counts = np.array([len(each) for each in alike.values()])
 
     def in_nodes(self, rows: Ints) -> float:
-        """In pods of the gang's own mix."""
+        """How many pods these nodes could take, with shapes in the same proportions as in the gang."""
         return float((self._copies[:, rows].sum(axis=1) * (self._counts.sum() / self._counts)).min())
 
     def could_hold(self, rows: Ints, count: int) -> bool:
@@ -103,7 +93,7 @@ class GangCapacity:
 
 
 def _copies(state: ClusterState, scheduler: Scheduler, pod: Pod, emptied: bool) -> Column:
-    """With `emptied`, as if every pod could be evicted."""
+    """How many copies of the pod each node could take. With `emptied`, its pods are taken to be evicted."""
     cycle = Cycle(state, pod, scheduler.profile_named(pod.spec.scheduler_name), scheduler.seed)
     nodes = NodeView(state)
     copies = np.full(len(nodes), _PLENTY)
@@ -153,20 +143,20 @@ class DomainSearch:
         for depth, level in enumerate(self._levels):
             able = [
                 (self._room.in_nodes(rows), name)
-                for name, rows in level.domains.items()
+                for name, rows in level.items()
                 if self._room.could_hold(rows, count) and self._holds_the_placed(rows)
             ]
             for _, name in sorted(able):
-                yield from ((depth, each) for each in self._within(name, level.domains[name], depth, count))
+                yield from ((depth, each) for each in self._within(name, level[name], depth, count))
 
     def fewest_domains(self, count: int) -> Iterator[NodeDomain]:
         """For a gang that no single domain holds. The last is the whole cluster."""
         everything = np.arange(self._node_count)
         if self._levels:
-            widest = self._levels[-1].domains
+            widest = self._levels[-1]
             roomiest = sorted(widest.values(), key=lambda rows: -self._room.in_nodes(rows))
             yield NodeDomain("", self._mask(self._packed(everything, len(self._levels), count)))
-            # The bound can flatter a domain, so more are added until a trial succeeds.
+            # The bound can overestimate a domain, so more are added until a trial succeeds.
             for number in range(2, len(roomiest) + 1):
                 if self._room.could_hold(rows := np.concatenate(roomiest[:number]), count):
                     yield NodeDomain("", self._mask(rows))
@@ -174,9 +164,9 @@ class DomainSearch:
 
     def roomiest(self) -> NodeDomain | None:
         level = self._levels[-1]
-        open_ = [name for name, rows in level.domains.items() if self._holds_the_placed(rows)]
-        name = max(open_, key=lambda each: self._room.in_nodes(level.domains[each]), default=None)
-        return None if name is None else NodeDomain(name, self._mask(level.domains[name]))
+        open_ = [name for name, rows in level.items() if self._holds_the_placed(rows)]
+        name = max(open_, key=lambda each: self._room.in_nodes(level[each]), default=None)
+        return None if name is None else NodeDomain(name, self._mask(level[name]))
 
     def _within(self, name: str, rows: Ints, depth: int, count: int) -> Iterator[NodeDomain]:
         packed = self._packed(rows, depth, count)
@@ -185,23 +175,18 @@ class DomainSearch:
         yield NodeDomain(name, self._mask(rows))
 
     def _packed(self, rows: Ints, depth: int, count: float) -> Ints:
-        """The fewest domains below `depth` that hold the pods: the roomiest, the last the tightest."""
+        """The fewest domains below `depth` that hold the pods: the roomiest first, then the best fit."""
         if not depth:
             return rows
         inside = self._mask(rows)
-        parts = [
-            each[inside[each]] for each in self._levels[depth - 1].domains.values() if inside[each].any()
-        ]
+        parts = [each[inside[each]] for each in self._levels[depth - 1].values() if inside[each].any()]
         parts.sort(key=lambda each: (self._taken.isdisjoint(each.tolist()), -self._room.in_nodes(each)))
         rooms, chosen = [self._room.in_nodes(each) for each in parts], list[Ints]()
         for index, part in enumerate(parts):
             if rooms[index] >= count:
                 in_use = not self._taken.isdisjoint(part.tolist())
-                last = (
-                    index
-                    if in_use
-                    else max(each for each in range(index, len(parts)) if rooms[each] >= count)
-                )
+                tightest = max(each for each in range(index, len(parts)) if rooms[each] >= count)
+                last = index if in_use else tightest
                 return np.concatenate([*chosen, self._packed(parts[last], depth - 1, count)])
             chosen.append(part)
             count -= rooms[index]

@@ -1,20 +1,20 @@
 """FairShare: Volcano's queues. The queue furthest below its share goes next, and in it the smallest job."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
-from scheduler_core.objects.membership import JobId, is_protected, uses_volcano
+from scheduler_core.objects.membership import JobId, is_protected, task_of, uses_volcano
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.batch.coscheduling import Coscheduling, GangScheduler, QueuePlugin
 from scheduler_core.plugins.batch.domains import UnknownLevelError
-from scheduler_core.plugins.batch.job import BatchJob, JobReader, task_of
+from scheduler_core.plugins.batch.job import BatchJob, JobReader
 from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
 from scheduler_core.plugins.batch.trial import GangTrial, QueueAllowance, equivalence_key
 from scheduler_core.plugins.batch.victims import (
@@ -64,14 +64,6 @@ def volcano_jobs(reader: JobReader) -> list[BatchJob]:
     return [reader.job(each) for each in reader.state.jobs if each.active and uses_volcano(each.active[0])]
 
 
-class _RankedJob(NamedTuple):
-    """A job in its queue's heap."""
-
-    rank: tuple[object, ...]
-    id: JobId
-    job: BatchJob
-
-
 class FairShareRound:
     """One pass over Volcano's queues, in which each ready job gets a turn."""
 
@@ -79,13 +71,11 @@ class FairShareRound:
         self._gangs = gangs
         self._mode = mode
         self._ready = gangs.ready
-        jobs = volcano_jobs(gangs)
-        self._shares = QueueShares(gangs.state, jobs, mode)
-        self._running = {job.id: job for job in jobs if job.members.placed}
-        self._leaving = _terminating(gangs)
+        jobs = self._read_jobs()
         self._in_vain: set[object] = set()
         """The kinds of job that have found no victims since anything last changed."""
-        self._lines: dict[str, list[_RankedJob]] = {}
+        self._lines: dict[str, list[tuple[object, JobId, BatchJob]]] = {}
+        """Each queue's waiting jobs, in a heap by rank."""
         for job in jobs:
             if job.pending:
                 self._line_up(job)
@@ -96,23 +86,27 @@ class FairShareRound:
                 yield from self._dismiss(queue, objection)
         while self._lines:
             queue = min(self._lines, key=lambda name: (self._shares.rank(name), name))
-            job = heappop(self._lines[queue]).job
+            _, _, job = heappop(self._lines[queue])
             yield from self._take_turn(queue, job) if job.id in self._ready else self._hold_up(queue, job)
             if not self._lines.get(queue):
                 self._lines.pop(queue, None)
 
+    def _read_jobs(self) -> list[BatchJob]:
+        """Reads Volcano's jobs from the state as it is now, and works out the queues' shares."""
+        state, jobs = self._gangs.state, volcano_jobs(self._gangs)
+        self._shares = QueueShares(state, jobs, self._mode)
+        self._running = {job.id: job for job in jobs if job.members.placed}
+        self._leaving = [pod for members in state.jobs for pod in members.pods if pod.terminating]
+        """Earlier victims. Their room is about to be free, so nothing more is evicted for it."""
+        return jobs
+
     def _line_up(self, job: BatchJob) -> None:
-        heappush(
-            self._lines.setdefault(job.terms.volcano_queue, []), _RankedJob(self._rank(job), job.id, job)
-        )
+        heappush(self._lines.setdefault(job.terms.volcano_queue, []), (self._rank(job), job.id, job))
 
     def _rank(self, job: BatchJob) -> tuple[object, ...]:
         """Priority, then gangs that are not yet whole, then dominant resource fairness, then age."""
-        share = (
-            0.0
-            if self._is_fifo(job.terms.volcano_queue)
-            else dominant_share(job.members.held, self._shares.total)
-        )
+        fifo = self._is_fifo(job.terms.volcano_queue)
+        share = 0.0 if fifo else dominant_share(job.members.held, self._shares.total)
         return -job.terms.priority, not job.short, share, job.seniority
 
     def _is_fifo(self, queue: str) -> bool:
@@ -127,10 +121,7 @@ class FairShareRound:
         yield (decision := self._decide(queue, job))
         after, waiting = self._gangs.after(job, job.pending, decision)
         if decision.victims:
-            jobs = volcano_jobs(self._gangs)
-            self._shares = QueueShares(self._gangs.state, jobs, self._mode)
-            self._running = {each.id: each for each in jobs if each.members.placed}
-            self._leaving = _terminating(self._gangs)
+            self._read_jobs()
         else:
             self._shares.book(queue, job.members.held, -1)
             self._shares.book(queue, after.members.held, 1)
@@ -243,7 +234,7 @@ class FairShareRound:
         """What other queues hold beyond their share, the nearest relatives' first."""
         shares = self._shares
         family = list(shares.by_name[queue].lineage())
-        given_up: dict[str, Demand] = {}
+        given_up: defaultdict[str, Demand] = defaultdict(Counter)
         branches = {
             name: [each for each in share.lineage() if each not in family]
             for name, share in shares.by_name.items()
@@ -254,25 +245,13 @@ class FairShareRound:
             for unit in _units(job) if branch else ():
                 holds = demand_of(pod for pod in unit.pods if pod.key not in gone)
                 useful = [name for name in wanted if holds[name]]
-                if not all(
-                    shares.owes(
-                        replace(each, held=each.held - given_up.get(each.name, Counter())),
-                        useful,
-                        queue,
-                        more,
-                    )
-                    for each in branch
-                ):
+                reduced = (replace(each, held=each.held - given_up[each.name]) for each in branch)
+                if not all(shares.owes(each, useful, queue, more) for each in reduced):
                     break
                 gone.update(pod.key for pod in unit.pods)
                 for each in branch:
-                    given_up[each.name] = given_up.get(each.name, Counter()) + holds
+                    given_up[each.name] += holds
                 yield unit
-
-
-def _terminating(gangs: GangScheduler) -> list[Pod]:
-    """Earlier victims. Their room is as good as free, and must not be won a second time."""
-    return [pod for members in gangs.state.jobs for pod in members.pods if pod.terminating]
 
 
 def _kind_of(job: BatchJob) -> object:
@@ -288,13 +267,10 @@ def _units(job: BatchJob) -> Iterator[EvictionUnit]:
     placed = job.members.placed
     if any(is_protected(pod) for pod in placed):
         return
-    spare = (
-        len(placed)
-        if job.terms.minimum <= 1
-        else 0
-        if job.terms.task_minimums
-        else job.members.done - job.terms.minimum
-    )
+    if job.terms.minimum <= 1:
+        spare = len(placed)
+    else:
+        spare = 0 if job.terms.task_minimums else job.members.done - job.terms.minimum
     yield from (EvictionUnit(job, [pod]) for pod in placed[::-1][: max(spare, 0)])
     if spare < len(placed):
         yield EvictionUnit(job, placed)

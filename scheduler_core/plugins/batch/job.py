@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.objects.membership import VOLCANO_TASK, JobId, JobTerms
+from scheduler_core.objects.membership import JobId, JobTerms, task_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import JobPods
-
-
-def task_of(pod: Pod) -> str:
-    return pod.metadata.annotations.get(VOLCANO_TASK, "")
 
 
 @dataclass

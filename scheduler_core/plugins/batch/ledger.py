@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, ResourceGroup
 from scheduler_core.objects.membership import admitted
 from scheduler_core.objects.pod import Pod
@@ -193,10 +194,8 @@ class FlavorAssigner:
         self._holder = ledger.queues[queue.name]
 
     def assign(self, pods: Sequence[Pod], passed_over: Collection[str] = ()) -> FlavorAssignment:
-        """Like pods form a set, as Kueue's pod sets do, and share their flavors."""
-        sets: dict[object, list[Pod]] = {}
-        for pod in pods:
-            sets.setdefault(PodInfo(pod).shape, []).append(pod)
+        """Identical pods form a set, as Kueue's pod sets do, and share their flavors."""
+        sets = grouped((PodInfo(pod).shape, pod) for pod in pods)
         result, by_key = FlavorAssignment(), dict[str, Pod]()
         for alike in sets.values():
             flavors = self._assign_set(alike, passed_over, result)
@@ -261,20 +260,17 @@ class FlavorAssigner:
         ledger, holder, preemption = self._ledger, self._holder, self._spec.preemption
         if ledger.fits(holder, lines):
             return FlavorFit.BY_BORROWING if ledger.borrows(holder, lines) else FlavorFit.WITHIN_QUOTA
-        may_preempt = (preemption.within_cluster_queue, preemption.reclaim_within_cohort) != (
-            "Never",
-            "Never",
+        may_preempt = (
+            preemption.within_cluster_queue != "Never" or preemption.reclaim_within_cohort != "Never"
         )
         within_nominal = all(
             amount <= max(holder.nominal(line), ledger.available(holder, line))
             for line, amount in lines.items()
         )
         may_borrow = preemption.borrow_within_cohort.policy != "Never"
-        return (
-            FlavorFit.BY_PREEMPTING
-            if may_preempt and (within_nominal or may_borrow)
-            else FlavorFit.NOT_AT_ALL
-        )
+        if may_preempt and (within_nominal or may_borrow):
+            return FlavorFit.BY_PREEMPTING
+        return FlavorFit.NOT_AT_ALL
 
     def _shortfalls(self, lines: dict[FlavorResource, int]) -> Iterator[str]:
         for line, amount in lines.items():

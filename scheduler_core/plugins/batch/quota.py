@@ -165,11 +165,9 @@ class AdmissionRound:
                 yield GroupDecision.refusal(job.pending, Quota.name, objection)
         while heads := [name for name, line in self._lines.items() if line]:
             ledger = admissions.ledger()
-            name = (
-                heads[0]
-                if len(heads) == 1
-                else min(heads, key=lambda each: self._rank(self._lines[each][0], ledger))
-            )
+            name = heads[0]
+            if len(heads) > 1:
+                name = min(heads, key=lambda each: self._rank(self._lines[each][0], ledger))
             yield from self._take_turn(name, self._lines[name].popleft(), ledger)
 
     def _rank(self, job: BatchJob, ledger: QuotaLedger) -> tuple[object, ...]:
@@ -204,18 +202,15 @@ class AdmissionRound:
         no_nodes = ""
         while True:
             assignment = self._admissions.assign(job, ledger, passed_over)
-            result = (
-                self._try(job, queue, ledger, assignment)
-                if assignment.fit is not FlavorFit.NOT_AT_ALL
-                else None
-            )
-            if isinstance(result, GroupDecision) and (result.placed or not result.placements):
+            has_quota = assignment.fit is not FlavorFit.NOT_AT_ALL
+            result = self._try(job, queue, ledger, assignment) if has_quota else None
+            if result is not None and (result.placed or not result.placements):
                 result.updates = assignment.pods
                 return result
             no_nodes = no_nodes or (
                 f"its quota suffices, but {result.placements[0].message}" if result else ""
             )
-            if assignment.fit is FlavorFit.NOT_AT_ALL or not assignment.choices:
+            if not has_quota or not assignment.choices:
                 return no_nodes or "; ".join(dict.fromkeys(self._admissions.assign(job, ledger).reasons))
             passed_over.add(assignment.choices[-1])
 
@@ -305,26 +300,15 @@ class QuotaPreemption:
     def _unit(self, job: BatchJob) -> EvictionUnit | None:
         """The job's admitted pods, if they use any of the quota that is short."""
         charged = [(pod, charges) for pod in job.members.active if (charges := charges_of(pod))]
-        unit, total = (
-            EvictionUnit(job, [pod for pod, _ in charged]),
-            sum((each for _, each in charged), Counter[QuotaCharge]()),
-        )
-        self._charges[job.id] = total
+        total = self._charges[job.id] = sum((each for _, each in charged), Counter[QuotaCharge]())
         lines = {found[1] for charge in total if (found := self._ledger.line_of(charge))}
-        return None if lines.isdisjoint(self._scarce) else unit
+        return None if lines.isdisjoint(self._scarce) else EvictionUnit(job, [pod for pod, _ in charged])
 
     def _outranks_within_queue(self, other: BatchJob) -> bool:
-        mine, theirs, policy = (
-            self._job.terms.priority,
-            other.terms.priority,
-            self._policy.within_cluster_queue,
-        )
-        newer = (
-            policy == "LowerOrNewerEqualPriority"
-            and theirs == mine
-            and other.seniority[0] > self._job.seniority[0]
-        )
-        return newer or (policy != "Never" and theirs < mine)
+        job, policy = self._job, self._policy.within_cluster_queue
+        if other.terms.priority == job.terms.priority:
+            return policy == "LowerOrNewerEqualPriority" and other.seniority[0] > job.seniority[0]
+        return policy != "Never" and other.terms.priority < job.terms.priority
 
     def _may_reclaim(self, other: BatchJob) -> bool:
         policy = self._policy.reclaim_within_cohort
@@ -337,7 +321,7 @@ class QuotaPreemption:
         return priority < self._job.terms.priority and (threshold is None or priority <= threshold)
 
     def _while_borrowing(self, candidates: Sequence[tuple[QuotaNode, EvictionUnit]]) -> list[EvictionUnit]:
-        """Those that go before their queue, or a cohort between it and ours, is back within its quota."""
+        """The candidates that may be evicted: each only while its queue and cohorts still borrow."""
         ours, taken, nothing_more = set(self._queue.lineage()), [], dict.fromkeys(self._scarce, 0)
         for holder, unit in candidates:
             if all(self._ledger.borrows(each, nothing_more) for each in holder.lineage() if each not in ours):

@@ -7,10 +7,10 @@ from typing import ClassVar
 
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle
+from scheduler_core.objects.membership import task_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import is_extended
-from scheduler_core.plugins.batch.job import task_of
 from scheduler_core.plugins.gpus.layout import request_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask

@@ -9,6 +9,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Declined, Nomination
 from scheduler_core.framework.extender import extender_preemptions, vets_preemption
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
+from scheduler_core.framework.scoring import break_tie
 from scheduler_core.framework.verdicts import Verdicts, failure_message
 from scheduler_core.objects.pod import is_preempted
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
@@ -16,17 +17,22 @@ from scheduler_core.plugins.default_preemption.trials import (
     BudgetLookup,
     PreemptionTrials,
     TrialResult,
-    best,
     ranked,
     run_trials,
 )
 from scheduler_core.state.pod_info import PodInfo
 
-_NOT_HELPFUL = Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling")
-_NO_VICTIMS = Reason("NoVictims", "No preemption victims found for incoming pod")
-_WOULD_SPLIT_GANG = Reason("VictimGang", "node(s) had victims in a gang that cannot be evicted whole")
-_SHIELDED = Reason("VictimQueue", "node(s) had victims that their queue protects")
-_WOULD_BREAK_SPREAD = Reason("VictimSpread", "node(s) had victims whose topology spread would break")
+_REASONS = {
+    TrialResult.UNTRIED: Reason("PreemptionNotHelpful", "Preemption is not helpful for scheduling"),
+    TrialResult.NO_VICTIMS: Reason("NoVictims", "No preemption victims found for incoming pod"),
+    TrialResult.SPLITS_GANG: Reason(
+        "VictimGang", "node(s) had victims in a gang that cannot be evicted whole"
+    ),
+    TrialResult.SHIELDED: Reason("VictimQueue", "node(s) had victims that their queue protects"),
+    TrialResult.BREAKS_SPREAD: Reason(
+        "VictimSpread", "node(s) had victims whose topology spread would break"
+    ),
+}
 
 
 class DefaultPreemptionArgs(Args):
@@ -73,7 +79,7 @@ class DefaultPreemption(Plugin):
             trials = _without_broken_spreads(cycle, trials)
             if not trials.candidates().size:
                 return _no_candidate(cycle, trials)
-        row = best(cycle, trials)
+        row = break_tie(cycle, trials.finalists[0])
         victims = [info.pod for info in trials.victims(row)]
         return Nomination(cycle.table.names[row], victims, partial(diagnose, cycle, verdicts, trials, row))
 
@@ -100,18 +106,9 @@ def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
         for row in trials.rows(TrialResult.FITS)
     ]:
         raise PluginError(faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")
-    reasons = [
-        (_NOT_HELPFUL, len(trials.rows(TrialResult.UNTRIED))),
-        (_NO_VICTIMS, len(trials.rows(TrialResult.NO_VICTIMS))),
-        (_WOULD_SPLIT_GANG, len(trials.rows(TrialResult.SPLITS_GANG))),
-        (_SHIELDED, len(trials.rows(TrialResult.SHIELDED))),
-        (_WOULD_BREAK_SPREAD, len(trials.rows(TrialResult.BREAKS_SPREAD))),
-        *(
-            (reason, len(rows))
-            for verdict, rows in trials.still_unfit()
-            for reason in verdict.rejection.reasons
-        ),
-    ]
+    reasons = [(reason, len(trials.rows(result))) for result, reason in _REASONS.items()]
+    for verdict, rows in trials.still_unfit():
+        reasons += [(reason, len(rows)) for reason in verdict.rejection.reasons]
     return Declined(f"preemption: {failure_message(table.size, reasons)}", clears_nomination=True)
 
 

@@ -15,9 +15,10 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.filtering import nominated_overlay, run_filters
 from scheduler_core.framework.plugin import Reads
 from scheduler_core.framework.report import TieBreakRule
-from scheduler_core.framework.scoring import break_tie, tie_breakers
+from scheduler_core.framework.scoring import tie_breakers
 from scheduler_core.framework.verdicts import FEASIBLE, Verdict, Verdicts
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.selectors import EVERYTHING, Selector
@@ -30,6 +31,7 @@ from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView, PodOverlay
 
 _UNSEEN = BudgetStatus()
+
 # The rules for choosing among candidates. Each in turn keeps only the best ones.
 RULES = {
     "violations": TieBreakRule("FewestBudgetViolations", "it violates the fewest disruption budgets"),
@@ -156,10 +158,7 @@ class PreemptionTrials:
 
     def still_unfit(self) -> list[tuple[Verdict, list[int]]]:
         rows = self.rows(TrialResult.STILL_UNFIT)
-        groups: dict[Verdict, list[int]] = {}
-        for row, verdict in zip(rows.tolist(), self.records["detail"][rows], strict=True):
-            groups.setdefault(verdict, []).append(row)
-        return list(groups.items())
+        return list(grouped(zip(self.records["detail"][rows], rows.tolist(), strict=True)).items())
 
     def with_result(self, rows: Ints, result: TrialResult) -> "PreemptionTrials":
         records = self.records.copy()
@@ -205,21 +204,9 @@ def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, row
     trials.records["result"][resolvable[rows]] = TrialResult.NO_VICTIMS
     lowest = cycle.state.columns.per_row("lowest priority", partial(_lowest_priorities, cycle.state))
     tried = np.sort(row_numbers[resolvable[rows] & (lowest[rows] < cycle.info.priority)])
-    trial = _VictimSearch(cycle, nominated, tried)
-    position_of = (
-        dict(zip(row_numbers.tolist(), range(len(row_numbers)), strict=True)) if trial.rows.size else {}
-    )
-    for row, outcome in trial.run():
-        position = position_of[row]
-        if isinstance(outcome, Verdict):
-            trials.records["result"][position], trials.records["detail"][position] = (
-                TrialResult.STILL_UNFIT,
-                outcome,
-            )
-        elif outcome[0]:
-            trials.set_victims(position, *outcome)
-        else:
-            trials.records["result"][position] = TrialResult.FITS
+    search = _VictimSearch(cycle, nominated, tried)
+    if search.rows.size:
+        search.run(trials, {row: position for position, row in enumerate(row_numbers.tolist())})
     return trials.records
 
 
@@ -240,18 +227,13 @@ class _VictimSearch:
         self._violating: list[bool] = []
         counts = []
         for row in rows.tolist():
-            lower = [
-                each
-                for each in state.node_pods(state.nodes.names[row]).by_importance
-                if each.priority < priority
-            ]
+            pods = state.node_pods(state.nodes.names[row]).by_importance
+            lower = [each for each in pods if each.priority < priority]
             violating = budgets.violating(lower) if budgets else [False] * len(lower)
             if any(violating):
                 # Pods whose eviction would violate a budget get the first chance to stay.
-                lower = [
-                    info
-                    for _, info in sorted(zip(violating, lower, strict=True), key=lambda pair: not pair[0])
-                ]
+                violators_first = sorted(zip(violating, lower, strict=True), key=lambda pair: not pair[0])
+                lower = [info for _, info in violators_first]
                 violating.sort(reverse=True)
             self._pods += lower
             self._violating += violating
@@ -261,10 +243,8 @@ class _VictimSearch:
         self._firsts = np.cumsum(self._counts) - self._counts
         self._removal = PodOverlay(state.nodes.size, self._pods, np.repeat(self.rows, self._counts), -1)
 
-    def run(self) -> list[tuple[int, Verdict | tuple[list[PodInfo], int]]]:
-        """For each node with pods to evict: why that is not enough, or its victims and budget violations."""
-        if not self.rows.size:
-            return []
+    def run(self, trials: PreemptionTrials, position_of: dict[int, int]) -> None:
+        """Records each node's victims in `trials`, or why evicting is not enough there."""
         verdicts, index = self._filter(self.rows).grouped
         for turn in range(int(self._counts.max())):
             taking_part = (index == FEASIBLE) & (self._counts > turn)
@@ -274,21 +254,21 @@ class _VictimSearch:
             self._removal.revise(returning, 1)
             self._removal.revise(returning[~self._filter(self.rows[taking_part]).passed()], -1)
         evicted = self._removal.signs.tolist()
-        outcomes: list[tuple[int, Verdict | tuple[list[PodInfo], int]]] = []
         columns = (self.rows, index, self._firsts, self._counts)
         for row, verdict, first, count in zip(*(each.tolist() for each in columns), strict=True):
-            victims = [each for each in range(first, first + count) if evicted[each]]
-            found = [self._pods[each] for each in victims], sum(self._violating[each] for each in victims)
-            outcomes.append((row, found if verdict == FEASIBLE else verdicts[verdict]))
-        return outcomes
+            position = position_of[row]
+            if verdict != FEASIBLE:
+                trials.records["result"][position] = TrialResult.STILL_UNFIT
+                trials.records["detail"][position] = verdicts[verdict]
+            elif victims := [each for each in range(first, first + count) if evicted[each]]:
+                violations = sum(self._violating[each] for each in victims)
+                trials.set_victims(position, [self._pods[each] for each in victims], violations)
+            else:
+                trials.records["result"][position] = TrialResult.FITS
 
     def _filter(self, rows: Ints) -> Verdicts:
         nodes = NodeView(self._cycle.state, rows, (self._removal,))
         return run_filters(self._cycle, nodes, self._nominated, Verdicts(len(rows)))
-
-
-def best(cycle: Cycle, trials: PreemptionTrials) -> int:
-    return break_tie(cycle, trials.finalists[0])
 
 
 def ranked(cycle: Cycle, trials: PreemptionTrials) -> Iterator[int]:

@@ -116,11 +116,9 @@ class NetworkTopology(Plugin):
         if prepared.costs and prepared.code_table[code].kind == "Cost":
             return prepared.costs.details(row)
         found = prepared.demand.solve(row)
-        return (
-            [found.explain(prepared.graph)]
-            if isinstance(found, UnmetNeed)
-            else super().details(cycle, row, code)
-        )
+        if isinstance(found, UnmetNeed):
+            return [found.explain(prepared.graph)]
+        return super().details(cycle, row, code)
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
         if self._prepared(cycle) is None:
@@ -195,11 +193,9 @@ class NetworkTopology(Plugin):
         if not (pod.network_terms or rules.in_use):
             return None
         term_matches = rules.term_matches(pod)
-        return (
-            PreFilterState(rules, pod, term_matches, self.assumptions)
-            if term_matches or rules.role(pod)
-            else None
-        )
+        if not (term_matches or rules.role(pod)):
+            return None
+        return PreFilterState(rules, pod, term_matches, self.assumptions)
 
     def _remoteness(self, cycle: Cycle) -> Column | None:
         if (prepared := self._prepared(cycle)) is None:

@@ -105,10 +105,8 @@ def nearest_distance(graph: Graph, rows: tuple[int, ...]) -> tuple[Floats, Float
     for peer in np.unique(peers).tolist():
         own = np.array([[graph.uplink_latency[peer]], [graph.uplink_hops[peer]]])
         np.copyto(inner, graph.tree(peer).costs + own, where=peers == peer)
-    latency, hops = (
-        inner[0][graph.site_of] + graph.uplink_latency,
-        inner[1][graph.site_of] + graph.uplink_hops,
-    )
+    latency = inner[0][graph.site_of] + graph.uplink_latency
+    hops = inner[1][graph.site_of] + graph.uplink_hops
     latency[list(rows)] = hops[list(rows)] = 0
     return latency, hops
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.plugin import Rejection
-from scheduler_core.network.demand import NetworkDemand, PeerNeed, UnmetNeed
+from scheduler_core.network.demand import NetworkDemand, Paths, PeerNeed, UnmetNeed
 from scheduler_core.network.graph import Graph
 from scheduler_core.network.trees import NO_LINK, Floats
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.plugins.network_topology.distances import NOBODY, nearest, slowest_links, too_far_from
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -99,8 +100,9 @@ class FailureCodes:
         figure = {"Latency": need.limit, "Bandwidth": need.bandwidth}.get(kind, 0)
         return self.code(NetworkFailure(kind, need.peer.key, figure, link))
 
-    def code_of(self, obstacle: UnmetNeed) -> int:
-        return self.code_for(obstacle.kind, obstacle.need, obstacle.link)
+    def code_of(self, solved: Paths | UnmetNeed) -> int:
+        """The code for a result of `NetworkDemand.solve`, which is 0 if it found paths."""
+        return self.code_for(solved.kind, solved.need, solved.link) if isinstance(solved, UnmetNeed) else 0
 
     def column(self, blame: FailureCauses, kind: str, needs: dict[int, PeerNeed]) -> Column:
         codes = [
@@ -179,7 +181,7 @@ class _BandwidthFilter:
         if doubtful is None and not cramped.any():
             return
         open_ = codes == 0
-        # A node with a peer on it needs less than the others, so it stands for nobody else.
+        # A node with a peer on it needs less than the others, so it is solved on its own.
         alone = [
             row for row in hosts if open_[row] and (cramped[row] or (doubtful is not None and doubtful[row]))
         ]
@@ -226,9 +228,7 @@ class _BandwidthFilter:
     def _blame_bottlenecks(self, nodes: Mask, wanted: list[PeerNeed]) -> None:
         """Rejects, with no search, the nodes that cannot meet even the needs at one peer's node."""
         graph, free = self._graph, self._free
-        by_host: dict[int, list[PeerNeed]] = {}
-        for need in wanted:
-            by_host.setdefault(need.peer.row, []).append(need)
+        by_host = grouped((need.peer.row, need) for need in wanted)
         for row, needs in by_host.items():
             need, uplink = max(needs, key=lambda each: each.bandwidth), graph.uplink.item(row)
             if free[uplink] < sum(each.bandwidth for each in needs):
@@ -274,5 +274,4 @@ class _BandwidthFilter:
         self._codes[rows] = codes[kinds]
 
     def _code(self, row: int) -> int:
-        found = self._demand.solve(row)
-        return self._code_table.code_of(found) if isinstance(found, UnmetNeed) else 0
+        return self._code_table.code_of(self._demand.solve(row))

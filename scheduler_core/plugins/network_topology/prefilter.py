@@ -90,9 +90,7 @@ class PreFilterState:
             key = row, frozenset(gone.get(row, ())), tuple(each.key for each in added.get(row, ()))
             if key not in self._overlay_codes:
                 found = self._solve_with_overlay(row, key[1], added.get(row, ()))
-                self._overlay_codes[key] = (
-                    self.code_table.code_of(found) if isinstance(found, UnmetNeed) else 0
-                )
+                self._overlay_codes[key] = self.code_table.code_of(found)
             codes[position] = self._overlay_codes[key]
         return codes
 
@@ -109,14 +107,11 @@ class PreFilterState:
 
     def _solve_with_overlay(self, row: int, gone: Set[str], added: Sequence[PodInfo]) -> Paths | UnmetNeed:
         rules, absent = self._rules, {self._pod.key, *gone}
+        arrivals = [PlacedPod(each.key, row, each) for each in added]
         term_matches = [
             TermMatch(
-                term,
-                [*others, *(PlacedPod(each.key, row, each) for each in added if term.matches(each.identity))],
-                own,
+                term, others + [each for each in arrivals if own and term.matches(each.info.identity)], own
             )
-            if own
-            else TermMatch(term, others, own)
             for term, others, own in self.term_matches
         ]
         demand = NetworkDemand(rules, self.graph, self.ledger, term_matches, absent)
