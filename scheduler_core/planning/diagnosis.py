@@ -5,7 +5,6 @@ from msgspec.structs import asdict
 
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.inspection.causes import DecisionSummary, ReasonCount, TopNode
-from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import Fix, MainCause, NearestNode, NodeVerdicts, Outcome, PlacementReport
 from scheduler_core.planning.causes import main_cause
@@ -88,8 +87,6 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
 
 def _placed_with_its_group(context: QuestionContext, pod: Pod) -> PlacementReport:
     """Its job is tried as a whole. The other jobs of its queue only keep their places in line."""
-    scheduler, group, job = context.scheduler, context.scheduler.group_of(pod), job_of(pod)
-    pending = [each for each in context.state.catalog.all(Pod) if each.pending] if group else []
-    mates = [each for each in pending if job_of(each) == job and scheduler.group_of(each) == group]
-    pods = {each.key: each for each in (*mates, pod)}
-    return Simulation(context.fork()).run(list(pods.values()), serves=lambda each: each.key in pods)[pod.key]
+    simulation = Simulation(context.fork())
+    pods = {each.key: each for each in simulation.with_their_jobs([pod])}
+    return simulation.run(list(pods.values()), serves=lambda each: each.key in pods)[pod.key]

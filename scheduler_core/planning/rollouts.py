@@ -250,7 +250,8 @@ def roll_out(simulation: Simulation, rollouts: list[Rollout], others: list[Pod])
         return not is_old or pod.key in controller.created or pod.key in asked
 
     reports = simulation.run([*others, *controller.create()], [controller], serves=serves)
-    return [report for key, report in reports.items() if key in asked or key in controller.created]
+    asked |= controller.created
+    return [report for key, report in reports.items() if key in asked or report.victims]
 
 
 def unchanged(catalog: Catalog, obj: KubeObject, now: datetime) -> bool:

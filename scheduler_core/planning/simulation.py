@@ -41,7 +41,7 @@ class Simulation(LoopHooks):
         diagnose: bool = True,
         preempt: bool = True,
         groups: bool = True,
-        on_misfit: Callable[[ClusterState, Pod], None] | None = None,
+        on_unschedulable: Callable[[ClusterState, Pod], None] | None = None,
     ) -> None:
         """Without `preempt`, a pod that needs victims is unschedulable."""
         self.context = context
@@ -53,10 +53,18 @@ class Simulation(LoopHooks):
         self._settings = LoopSettings(Mode.QUESTION, preempt=preempt, groups=groups)
         self._explain = explain
         self._diagnose = diagnose
-        self._on_misfit = on_misfit
+        self._on_unschedulable = on_unschedulable
         self._diagnosed: set[Hashable] = set()
         self._diagnoses: dict[str, MainCause] = {}
         self._done = self._total = 0
+
+    def with_their_jobs(self, pods: Sequence[Pod]) -> list[Pod]:
+        """The pods, after the other pending pods of their jobs: a job's turn decides for all of them."""
+        jobs, scheduler = self.state.jobs, self.scheduler
+        own = dict.fromkeys(job_of(pod) for pod in pods if scheduler.group_of(pod)) if jobs else {}
+        pending = [pod for job in filter(None, map(jobs.get, own)) for pod in job.pending]
+        given = {pod.key for pod in pods} if pending else ()
+        return [*(pod for pod in pending if pod.key not in given and scheduler.gate(pod) is None), *pods]
 
     def place(self, pod: Pod) -> PlacementReport:
         """Places one pod. No other gets a turn, not even the replacement of a victim."""
@@ -75,7 +83,8 @@ class Simulation(LoopHooks):
             turns.setdefault((group, job_of(pod)) if group else pod.key, {})[pod.key] = pod
         reports, position, start = list[PlacementReport](), len(self.cluster.changes), self.now
         for turn in turns.values():
-            self.context.progress(len(reports), len(pods))
+            self._done, self._total = len(reports), len(pods)
+            self.should_stop(0)
             found = self.run(list(turn.values()), serves=lambda pod: pod.key in turn, alone=True)  # noqa: B023
             reports += (found[key] for key in turn)
             self.cluster.undo(position)
@@ -112,8 +121,9 @@ class Simulation(LoopHooks):
         while (due := loop.due_at(self.now)) and preempting < _MAX_PREEMPTING_CYCLES:
             self.now = max(self.now, due)
             self._diagnosed.clear()
-            self._total = 0 if alone else max(len(reports), len(loop.queue))
-            self._done = self._total - len(loop.queue)
+            if not alone:
+                self._total = max(len(reports), len(loop.queue))
+                self._done = self._total - len(loop.queue)
             self.should_stop(0)
             cycle = loop.step((), self.now)
             self.cluster.changes += cycle.changes
@@ -137,8 +147,8 @@ class Simulation(LoopHooks):
             placement.preemption = decision.report(self._explain)
 
     def on_failure(self, state: ClusterState, placement: Placement, decision: Decision | None) -> None:
-        if self._on_misfit:
-            self._on_misfit(state, placement.pod)
+        if self._on_unschedulable:
+            self._on_unschedulable(state, placement.pod)
         if self._diagnose and decision and decision.cycle and decision.outcome == "unschedulable":
             kind = decision.cycle.info.shape, decision.message
             if self._explain or (kind not in self._diagnosed and len(self._diagnosed) < _DIAGNOSES_PER_CYCLE):
@@ -147,7 +157,7 @@ class Simulation(LoopHooks):
 
     def should_stop(self, attempts: int) -> bool:
         """A question's cycle is never cut short, but its progress callback may raise to cancel it."""
-        if self._total and not attempts % _PROGRESS_EVERY:
+        if not attempts % _PROGRESS_EVERY:
             self.context.progress(min(self._done + attempts, self._total), self._total)
         return False
 

@@ -1,7 +1,7 @@
 """One scheduling cycle: attempts for the queue's pods and groups, made in memory."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from msgspec import Struct
 
@@ -45,7 +45,9 @@ class AttemptRecord(Struct):
 class SchedulingCycle:
     """What one step of the loop did. The state holds its changes already, and they can be undone."""
 
-    def __init__(self, context: PlacementContext, queue: SchedulingQueue) -> None:
+    def __init__(
+        self, context: PlacementContext, queue: SchedulingQueue, given_up: Mapping[str, Placement]
+    ) -> None:
         self.context = context
         self.now = context.now
         self.changes = context.cluster.changes
@@ -58,6 +60,9 @@ class SchedulingCycle:
         """In a question, the pods that waited at Permit and then lost their nodes."""
         self.reconciled = False
         """Whether a controller was due."""
+        self.settled = 0
+        """How many outside changes the controllers reacted to."""
+        self._given_up = given_up
         self._state = context.cluster.state
         self._queue = queue
 
@@ -119,8 +124,10 @@ class SchedulingCycle:
         message = f"plugin {plugin.name} decided nothing for it in its group's turn"
         try:
             key = plugin.group_key(first.pod)
-            if preemptors := self._run_group(plugin, key, untried, ready):
-                self._run_group(plugin, key, members, preemptors)
+            preemptors = self._run_group(plugin, key, untried, ready)
+            for _ in range(len(members)):
+                if preemptors:
+                    preemptors = self._run_group(plugin, key, members, preemptors)
         except Exception as error:
             message = str(fault(f'running group plugin "{plugin.name}"', error))
             self.context.cluster.undo(position)
@@ -155,8 +162,10 @@ class SchedulingCycle:
         pods = [each.pod for each in decision.placements]
         if not self.context.settings.preempt:
             return GroupDecision.refusal(pods, plugin.name, "it would have to evict pods")
-        earlier = (self.last_attempts.get(pod.key) for pod in pods)
-        if any(each and each.placement.outcome == "preempts" for each in earlier):
+        # A pod may evict again only if another has been placed since, which can change where it fits.
+        placed_at = next((each.position for each in reversed(self.attempts) if each.placement.reservation), 0)
+        earlier = filter(None, (self.last_attempts.get(pod.key) for pod in pods))
+        if any(each.placement.outcome == "preempts" and each.position >= placed_at for each in earlier):
             decision = GroupDecision.refusal(
                 pods, plugin.name, "the room that it evicted pods for was taken at once"
             )
@@ -166,6 +175,8 @@ class SchedulingCycle:
 
     def _try(self, fork: ClusterState, pod: Pod, within: Mask | None, preempt: bool) -> Placement:
         """Places a pod in a group plugin's trial, where victims leave at once."""
+        if (last := self._given_up.get(pod.key)) and last.pod.metadata.uid == pod.metadata.uid:
+            return Placement(pod, message=last.message)
         cluster = RecordingCluster(fork)
         context = PlacementContext(
             cluster, self.context.scheduler, self.now, _TRIAL, self.context.hooks, True

@@ -53,6 +53,8 @@ class SchedulerLoop:
         self._unsettled: list[Change] = []
         self._bindings: list[Binding] = []
         """The reservations that wait in a question. In the service, binding workers take them."""
+        self._given_up: dict[str, Placement] = {}
+        """The last results of the pods that a question tries no more, not even with their gangs."""
         for controller in controllers:
             controller.observe((), now)
 
@@ -85,6 +87,8 @@ class SchedulerLoop:
         self._revision = revision
         self.queue.observe(self.state, changes, now, revision)
         self._notify(changes, now)
+        for binding in self._bindings if changes else ():
+            binding.due_at = now
         if not settled:
             self._unsettled += changes
 
@@ -93,8 +97,9 @@ class SchedulerLoop:
         context = PlacementContext(
             RecordingCluster(self.state), self.scheduler, now, self._settings, self._hooks
         )
-        cycle = SchedulingCycle(context, self.queue)
+        cycle = SchedulingCycle(context, self.queue, self._given_up)
         settle(context, self._unsettled)
+        cycle.settled = len(self._unsettled)
         if any(each.due_at <= now for each in self._bindings):
             self._advance_bindings(cycle)
         for controller in self._controllers:
@@ -110,7 +115,8 @@ class SchedulerLoop:
 
     def accept(self, cycle: SchedulingCycle, revision: int) -> None:
         """Replays the cycle to the queue in order, so that a pod hears only of what followed its attempt."""
-        self._revision, self._unsettled, step = revision, [], 0
+        self._revision, step = revision, 0
+        del self._unsettled[: cycle.settled]
         for record in cycle.attempts:
             placement = record.placement
             if not placement.reservation and cycle.last_attempts[record.entry.key] is record:
@@ -134,27 +140,28 @@ class SchedulerLoop:
             self.queue.put_back(entry)
 
     def _notify(self, changes: Sequence[Change], now: datetime) -> None:
-        if changes:
-            for controller in self._controllers:
-                controller.observe(changes, now)
-            for binding in self._bindings:
-                binding.due_at = now
+        for controller in self._controllers if changes else ():
+            controller.observe(changes, now)
 
     def _keep_bindings(self, cycle: SchedulingCycle) -> None:
+        waiting = [each for each in self._bindings if each.result in ("untouched", "waiting")]
+        # A Permit plugin may write whenever it is asked, so its own writes are no reason to ask it again.
+        if cycle.changes and (cycle.attempts or cycle.reconciled or len(waiting) < len(self._bindings)):
+            for binding in waiting:
+                binding.due_at = cycle.now
         placements = (record.placement for record in cycle.attempts)
         new = [
             Binding.of(each.reservation, each.waits, cycle.now)
             for each in placements
             if each.reservation and (each.waits or each.reservation.gang)
         ]
-        join_unbound_gangs(
-            [each.reservation for each in new], (each.reservation.gang for each in self._bindings)
-        )
-        self._bindings += new
+        join_unbound_gangs([each.reservation for each in new], (each.reservation.gang for each in waiting))
+        self._bindings = waiting + new
         # The service tries these pods again without end, but a question has to come to rest.
         faulty = (each.placement for each in cycle.last_attempts.values() if each.entry.errors)
         for placement in (*cycle.released, *faulty):
             self.queue.remove(placement.pod.key)
+            self._given_up[placement.pod.key] = placement
 
     def _advance_bindings(self, cycle: SchedulingCycle) -> None:
         context, position = cycle.context, len(cycle.changes)
@@ -165,4 +172,3 @@ class SchedulerLoop:
         for each in self._bindings:
             if each.result == "released" and (pod := self.state.get(Pod, each.reservation.pod)):
                 cycle.released.append(Placement(pod, message=each.message))
-        self._bindings = [each for each in self._bindings if each.result == "waiting"]

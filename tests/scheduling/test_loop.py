@@ -3,16 +3,19 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.catalog import Change
-from scheduler_core.objects.pod import RUN_FOR, Pod
+from scheduler_core.objects.pod import RUN_FOR, Pod, PodStatus
+from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.scheduling.controllers import Controller, PodTimers
 from scheduler_core.scheduling.loop import SchedulerLoop
 from scheduler_core.scheduling.placement import LoopHooks, LoopSettings, Mode
 from scheduler_core.state import ClusterState
+from tests.planning.clusters import budget
 from tests.support.asking import NOW
 from tests.support.builders import deployment, node, pod, priority_class
 from tests.support.jobs import gang
@@ -173,6 +176,18 @@ def test_a_discarded_cycle_leaves_no_trace_and_can_be_planned_again():
     driver.loop.discard(discarded)
     assert (list(driver.state.catalog), len(planned)) == (before, 3)
     assert driver.step() == planned
+
+
+def test_a_pod_that_starts_while_a_cycle_is_planned_still_counts_for_its_budget():
+    driver = Driver(Mode.SANDBOX)
+    driver.step(node("n1"), budget("web", minAvailable=1), pod("a", labels={"app": "web", "permit": "wait"}))
+    cycle = driver.loop.plan(NOW)
+    started = driver.state.put(replace(driver.pod("a"), status=PodStatus("Running", NOW)))
+    driver.loop.observe([started], NOW, 5, settled=False)
+    driver.loop.accept(cycle, 6)
+    assert driver.state.get(PodDisruptionBudget, "default/web").status.current_healthy == 0
+    assert (driver.due(), driver.step()) == (0, [])
+    assert driver.state.get(PodDisruptionBudget, "default/web").status.current_healthy == 1
 
 
 def test_a_driver_can_cut_a_cycle_short():

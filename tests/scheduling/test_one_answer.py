@@ -1,8 +1,11 @@
 """Every question places pods through the loop, so a Permit plugin has the same effect on all of them."""
 
+from dataclasses import replace
+
 import pytest
 
 from scheduler_core.engine import make_scheduler
+from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning import registry
 from scheduler_core.planning.context import QuestionContext
@@ -11,7 +14,7 @@ from scheduler_core.planning.question import read_request
 from scheduler_core.sdk import Plugin, Refused, Wait
 from tests.planning.clusters import budget, running
 from tests.support.asking import NOW, admitted, enabled, profile, state_of
-from tests.support.builders import deployment, node, pod, pod_affinity, priority_class
+from tests.support.builders import ZONE, deployment, node, pod, pod_affinity, priority_class, spread
 from tests.support.jobs import (
     cluster_queue,
     flavor,
@@ -41,7 +44,17 @@ class Staller(Plugin):
         return Wait(20)
 
 
-@pytest.fixture(params=[Refuser, Staller])
+class Scribbler(Plugin):
+    name = "Scribbler"
+    says = Staller.says.replace("Staller", name)
+
+    def permit(self, reservation, cluster):
+        pod = cluster.get(Pod, reservation.pod)
+        cluster.put(with_annotation(pod, "asked", pod.metadata.annotations.get("asked", "") + "."))
+        return Wait(20)
+
+
+@pytest.fixture(params=[Refuser, Staller, Scribbler])
 def plugin(request):
     return request.param
 
@@ -132,3 +145,53 @@ def test_evicting_pods_that_come_straight_back_to_their_node_places_nothing(queu
     )
     [placement] = ask("what-if", state, manifests=[urgent]).placements
     assert (placement.outcome, placement.node, len(placement.victims)) == ("unschedulable", None, 1)
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_a_gang_that_timed_out_is_not_placed_again_for_the_sake_of_its_spare_member(each):
+    result = ask("what-if", state_of([node("n1", cpu="2")]), Staller, manifests=gang("g", 3, 2), each=each)
+    assert [one.outcome for one in result.placements] == ["unschedulable"] * 3
+    assert result.placements[0].message == Staller.says
+
+
+def test_a_question_can_be_stopped_between_the_cycles_of_one_pod():
+    calls = []
+    context = replace(context_with(Staller, state_of(NODES)), progress=lambda *figures: calls.append(figures))
+    question = registry.get("what-if")
+    question.ask(context, read_request(question.request, {"manifests": [pod("a")], "each": True}))
+    assert calls.count((0, 1)) >= 3
+
+
+@pytest.mark.parametrize("minimum", [1, 2])
+@pytest.mark.parametrize("how", ["together", "each", "beside a rollout", "displaced"])
+def test_an_eviction_by_a_member_that_was_pending_already_is_part_of_the_answer(minimum, how):
+    group, pending, new = gang("g", 2, minimum, priorityClassName="high")
+    cluster = [node("n1"), priority_class("high", 9), deployment("web", 1, cpu="0")]
+    cluster += [pod("database", cpu="4", nodeName="n1"), gang("g", 1)[0]]
+    request = {"manifests": [new], "each": how == "each"}
+    if how == "beside a rollout":
+        request["manifests"].append(deployment("web", 1, cpu="0", memory="2Gi"))
+    elif how == "displaced":
+        workers = deployment("workers", 1, priorityClassName="high")
+        workers["spec"]["template"]["metadata"]["labels"] |= new["metadata"]["labels"]
+        cluster += [node("n2", cpu="1"), workers]
+        request = {"scenario": [{"drain": {"node": "n2"}}]}
+    state = running(*cluster)
+    for each in (group, pending) if minimum > 1 else (pending,):
+        state.put(admitted(state, each))
+    result = ask("what-if", state, **request)
+    assert [(each.pod, each.victims) for each in result.placements if each.victims] == [
+        ("default/g-0", ("default/database",))
+    ]
+    assert not result.ok
+
+
+def test_a_member_evicts_again_when_the_one_before_it_has_changed_where_it_fits():
+    nodes = [node("a1", zone="a"), node("a2", zone="a"), node("b1", zone="b")]
+    hogs = [pod(f"on-{name}", cpu="4", nodeName=name) for name in ("a1", "a2")]
+    hogs.append(pod("on-b1", cpu="4", nodeName="b1", priorityClassName="middle"))
+    state = state_of([*nodes, priority_class("middle", 5), priority_class("high", 9), *hogs])
+    apart = [spread(ZONE, {"scheduling.x-k8s.io/pod-group": "g"})]
+    members = gang("g", 2, 1, cpu="4", priorityClassName="high", topologySpreadConstraints=apart)
+    placements = ask("what-if", state, manifests=members).placements
+    assert [(each.outcome, each.node[0]) for each in placements] == [("preempts", "a"), ("preempts", "b")]

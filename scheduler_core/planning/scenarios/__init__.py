@@ -49,9 +49,10 @@ def recover(simulation: Simulation, played: ScenarioResult) -> ScenarioResult:
         # A new node's daemon pods start before it is ready for any other.
         reports = simulation.run(daemons, on_preemption=preempted)
     drains = [Drain(played)] if played.blocked else []
-    reports |= simulation.run(played.waiting(state), drains, on_preemption=preempted)
+    waiting = simulation.with_their_jobs(played.waiting(state))
+    reports |= simulation.run(waiting, drains, on_preemption=preempted)
     for key, report in reports.items():
-        if key in played.made:
+        if key in played.made or report.victims:
             played.placements.append(_named_as_original(state, played, report))
     still_blocked = {each.pod for each in played.blocked}
     if budgets := sorted({budget for pod, budget in waited.items() if pod not in still_blocked}):

@@ -37,7 +37,7 @@ def simulate(
     )
     if bundle is None and not (scenario and any(s.drain or s.fail or s.scale for s in scenario.changes)):
         pods = pending_pods(state.catalog)
-    pods = [pod for pod in pods if pod.key not in played.made]
+    pods = [pod for pod in simulation.with_their_jobs(pods) if pod.key not in played.made]
     queue = [pod for pod in pods if pod.pending]
     if rollouts:
         tried = roll_out(simulation, rollouts, queue)

@@ -55,7 +55,7 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
     fixer = FixFinder(WhatIfReplay(context, bundle, scenario, request.each)) if request.fixes else None
     with collector_paused():
         own = (_with_verdict_limit(context) if request.explain else context).fork()
-        simulation = Simulation(own, request.explain, on_misfit=fixer.note if fixer else None)
+        simulation = Simulation(own, request.explain, on_unschedulable=fixer.note if fixer else None)
         result = simulate(simulation, bundle, scenario, request.each)
     result.warnings += fixer.attach(result.placements) if fixer else ()
     return result
