@@ -50,7 +50,7 @@ class StoredCluster(ClusterReadModel):
     def __init__(self, row: Cluster) -> None:
         self.row, self.snapshot = row, snapshot_at(row)
         make_scheduler = partial(schedulers.build, self.snapshot.config, row.seed)
-        super().__init__(self.snapshot.state, self.snapshot.now, make_scheduler)
+        super().__init__(self.snapshot.state, make_scheduler)
 
     @cached_property
     def gangs(self) -> list[GangStatus]:

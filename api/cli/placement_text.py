@@ -7,7 +7,9 @@ import click
 
 from api.cli.text import columns, counted
 from scheduler_core.framework.report import PreemptionReport, Victim
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.answer import Fix, NearestNode, NodeVerdicts
+from scheduler_core.planning.question import some
 
 ALL_NODES_OPTION = click.Option(
     ["--all-nodes"], is_flag=True, help="List every node in tables, not just the best."
@@ -35,16 +37,11 @@ def preemption_lines(report: PreemptionReport) -> Iterator[str]:
     for broken in report.breaks:
         yield f"It breaks a rule of {broken.workload}: {broken.message}."
     for group in report.unhelpful:
-        yield f"No help on {_some(group.nodes, group.count)}: {group.message}."
+        yield f"No help on {some(group.nodes, _NAMES_SHOWN, group.count)}: {group.message}."
 
 
 def _victim(victim: Victim) -> str:
     return f"{victim.pod} (priority {victim.priority}{', over budget' if victim.violates_budget else ''})"
-
-
-def _some(names: Sequence[str], count: int) -> str:
-    shown = names[:_NAMES_SHOWN]
-    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
 def fix_lines(fixes: Sequence[Fix]) -> Iterator[str]:
@@ -71,14 +68,13 @@ def node_lines(verdicts: NodeVerdicts | None, chosen: str | None, all_nodes: boo
         if len(shown) < len(feasible):
             yield f"and {counted(len(feasible) - len(shown), 'more feasible node')} (--all-nodes lists them)"
     elif feasible:
-        yield f"{_some([row[0] for row in feasible], len(feasible))}: feasible, and chosen without scoring"
-    rejected: dict[tuple[str, str], list[str]] = {}
-    for name, node in nodes.items():
-        if not node.feasible:
-            rejected.setdefault((node.plugin or "-", ", ".join(node.reasons or ())), []).append(name)
+        yield f"{some([row[0] for row in feasible], _NAMES_SHOWN)}: feasible, and chosen without scoring"
+    rejected = grouped(
+        ((node.plugin or "-", ", ".join(node.reasons or ())), name)
+        for name, node in nodes.items()
+        if not node.feasible
+    )
     if rejected:
-        groups = [
-            (*why, ", ".join(names) if all_nodes else _some(names, len(names)))
-            for why, names in rejected.items()
-        ]
+        most = len(nodes) if all_nodes else _NAMES_SHOWN
+        groups = [(*why, some(names, most)) for why, names in rejected.items()]
         yield from columns(("REJECTED BY", "REASON", "NODES"), groups)

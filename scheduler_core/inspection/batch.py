@@ -1,12 +1,12 @@
 """The gangs and queues of a cluster as they stand, for people. Amounts are millicores and whole units."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kueue import ClusterQueue
 from scheduler_core.objects.membership import admission_of, local_queue_of
 from scheduler_core.objects.volcano import VolcanoQueue
@@ -125,15 +125,16 @@ class BatchStatus(Struct):
     """Jobs whose LocalQueue or ClusterQueue does not exist."""
 
 
-def batch_status(state: ClusterState, scheduler: Scheduler, now: datetime) -> BatchStatus:
+def batch_status(state: ClusterState, scheduler: Scheduler) -> BatchStatus:
     reader = JobReader(state, scheduler)
     admissions = QuotaLines(reader)
     gangs = [_gang(job) for job in map(reader.job, state.jobs) if _is_gang(job)]
     gangs.sort(key=lambda gang: (gang.name, gang.dialect))
-    unqueued = [
-        _waiting(job, None, why) for job, why in admissions.excluded if not admissions.queue_of(job).name
-    ]
-    return BatchStatus(gangs, list(_fair_queues(reader)), list(_quota_queues(admissions)), unqueued)
+    excluded = grouped(
+        (admissions.queue_of(job).name, _waiting(job, None, why)) for job, why in admissions.excluded
+    )
+    fair_queues, quota_queues = list(_fair_queues(reader)), list(_quota_queues(admissions, excluded))
+    return BatchStatus(gangs, fair_queues, quota_queues, excluded.get("", []))
 
 
 def _is_gang(job: BatchJob) -> bool:
@@ -144,6 +145,7 @@ def _gang(job: BatchJob) -> GangStatus:
     members, terms, wish = job.members, job.terms, job.terms.topology
     waits = bool(members.pending) and job.short > 0
     obstacle = job.obstacle() if waits else ""
+    topology = f"{'required' if wish.required else 'preferred'}: {wish.level or 'any tier'}" if wish else ""
     return GangStatus(
         name=terms.name,
         namespace=job.id.namespace,
@@ -154,9 +156,7 @@ def _gang(job: BatchJob) -> GangStatus:
         pending=len(members.pending),
         priority=terms.priority,
         queue=terms.volcano_queue or local_queue_of(members.pods[0]),
-        topology=f"{'required' if wish.required else 'preferred'}: {wish.level or 'any tier'}"
-        if wish
-        else "",
+        topology=topology,
         pods=[pod.key for pod in members.pods],
         nodes=sorted({pod.spec.node_name for pod in members.placed}),
         obstacle=obstacle,
@@ -186,21 +186,18 @@ def _fair_queues(reader: JobReader) -> Iterator[FairQueue]:
             for each in sorted(shares.total)
             if each != PODS and (share.demand[each] or share.deserved[each] or each in spec.capability)
         ]
-        listed = [
-            QueuedJob(
-                job.terms.name,
-                job.terms.priority,
-                len(job.pending),
-                dominant_share(job.members.held, shares.total),
-            )
-            for job in own
-        ]
+        listed = [_queued(job, shares) for job in own]
         obstacle = "" if share.children else shares.objection(name)
         mode: Literal["proportion", "capacity"] = "capacity" if shares.lends else "proportion"
         yield FairQueue(name, spec.parent, spec.weight, spec.reclaimable, mode, obstacle, resources, listed)
 
 
-def _quota_queues(admissions: QuotaLines) -> Iterator[QuotaQueue]:
+def _queued(job: BatchJob, shares: QueueShares) -> QueuedJob:
+    share = dominant_share(job.members.held, shares.total)
+    return QueuedJob(job.terms.name, job.terms.priority, len(job.pending), share)
+
+
+def _quota_queues(admissions: QuotaLines, excluded: dict[str, list[WaitingJob]]) -> Iterator[QuotaQueue]:
     ledger = admissions.ledger()
     holders = [
         admissions.queue_of(job).name
@@ -221,10 +218,7 @@ def _quota_queues(admissions: QuotaLines) -> Iterator[QuotaQueue]:
             )
             for line, limits in holder.limits.items()
         ]
-        waiting = list(_line(admissions, ledger, queue))
-        waiting += [
-            _waiting(job, None, why) for job, why in admissions.excluded if admissions.queue_of(job) is queue
-        ]
+        waiting = [*_line(admissions, ledger, queue), *excluded.get(queue.name, ())]
         yield QuotaQueue(
             queue.name, queue.parent, queue.spec.queueing_strategy, holders.count(queue.name), lines, waiting
         )

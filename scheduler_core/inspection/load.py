@@ -1,6 +1,6 @@
 """Requested against allocatable. Amounts are millicores of cpu and whole units of the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_info import PODS
+from scheduler_core.state.pod_info import PODS, PodInfo
 
 _FIRST = ("cpu", "memory", PODS)
 
@@ -59,6 +59,11 @@ def offered_resources(state: ClusterState) -> list[str]:
     """All that some node offers."""
     offered = (name for info in state.nodes.infos for name, amount in info.allocatable.items() if amount)
     return state.nodes.stable_memo.get("offered resources", lambda: _in_order(offered))
+
+
+def placed_pods(state: ClusterState) -> Iterator[PodInfo]:
+    """The pods that take room, node by node."""
+    return (info for name in state.nodes.names for info in state.node_pods(name).pods)
 
 
 def uncordoned(table: NodeTable) -> Mask:

@@ -1,17 +1,17 @@
 """The one place where front doors ask about a cluster as it stands."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import cached_property
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.batch import BatchStatus, batch_status
 from scheduler_core.inspection.gpus import GpuUsage, NodeGpus, gpu_usage
+from scheduler_core.inspection.load import placed_pods
 from scheduler_core.inspection.places import Places
 from scheduler_core.inspection.spread import StatedConstraint, distinct_constraints
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.network import BrokenRule, HeldBandwidth, Network
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.network_topology import network_of
@@ -25,8 +25,8 @@ class ClusterReadModel:
     The state must not change meanwhile. Lists of pods are in key order.
     """
 
-    def __init__(self, state: ClusterState, now: datetime, make_scheduler: Callable[[], Scheduler]) -> None:
-        self.state, self._now, self._make_scheduler = state, now, make_scheduler
+    def __init__(self, state: ClusterState, make_scheduler: Callable[[], Scheduler]) -> None:
+        self.state, self._make_scheduler = state, make_scheduler
         self.workloads = WorkloadIndex(state.catalog)
 
     @cached_property
@@ -44,10 +44,7 @@ class ClusterReadModel:
 
     @cached_property
     def pods_by_class(self) -> dict[str, list[Pod]]:
-        found = defaultdict(list)
-        for pod in self.pods:
-            found[pod.spec.priority_class_name].append(pod)
-        return found
+        return grouped((pod.spec.priority_class_name, pod) for pod in self.pods)
 
     @cached_property
     def constraints(self) -> list[StatedConstraint]:
@@ -55,9 +52,8 @@ class ClusterReadModel:
         return self.state.catalog.derived("stated constraints", (Pod, Node), self._constraints)
 
     def _constraints(self) -> list[StatedConstraint]:
-        placed = (info for node in self.state.nodes.names for info in self.state.node_pods(node).pods)
         pending = (PodInfo(pod) for pod in self.pods if pod.spec.topology_spread_constraints and pod.pending)
-        return distinct_constraints([*placed, *pending])
+        return distinct_constraints([*placed_pods(self.state), *pending])
 
     @cached_property
     def network(self) -> Network:
@@ -70,11 +66,7 @@ class ClusterReadModel:
 
     @cached_property
     def holds_by_pod(self) -> dict[str, list[HeldBandwidth]]:
-        found = defaultdict(list)
-        for hold in self.network.holds():
-            found[hold.source].append(hold)
-            found[hold.target].append(hold)
-        return found
+        return grouped((pod, hold) for hold in self.network.holds() for pod in (hold.source, hold.target))
 
     @cached_property
     def broken_rules(self) -> list[BrokenRule]:
@@ -83,7 +75,7 @@ class ClusterReadModel:
     @cached_property
     def batch(self) -> BatchStatus:
         with self._make_scheduler() as scheduler:
-            return batch_status(self.state.fork(), scheduler, self._now)
+            return batch_status(self.state.fork(), scheduler)
 
     @cached_property
     def gpus(self) -> GpuUsage:

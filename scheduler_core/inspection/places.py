@@ -1,13 +1,13 @@
 """The domains and switches of a cluster, and the nodes in each."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.network import Link, Network, Vertex
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 
@@ -67,11 +67,8 @@ class Places:
         found = {
             each.name: NodeSet(each.name, each.rows, tier.level) for tier in tiers for each in tier.domains
         }
-        for vertex in self.vertices:
-            if vertex.kind == "domain" and vertex.name not in found:
-                found[vertex.name] = self._plain(vertex.name) or NodeSet(
-                    vertex.name, self._table.all_rows[:0]
-                )
+        for name in {each.name for each in self.vertices if each.kind == "domain"} - found.keys():
+            found[name] = self._plain(name) or NodeSet(name, self._table.all_rows[:0])
         return dict(sorted(found.items()))
 
     def domain(self, name: str) -> NodeSet | None:
@@ -94,19 +91,14 @@ class Places:
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for place in self.domains.values():
-            if parent := self.parent(place):
-                found[parent.name].append(place.name)
-        return found
+        return grouped(
+            (parent.name, name) for name, each in self.domains.items() if (parent := self.parent(each))
+        )
 
     @cached_property
     def _by_row(self) -> dict[int, list[NodeSet]]:
-        found = defaultdict(list)
-        for place in sorted(self.domains.values(), key=_width):
-            for row in place.rows.tolist():
-                found[row].append(place)
-        return found
+        tightest_first = sorted(self.domains.values(), key=_width)
+        return grouped((row, place) for place in tightest_first for row in place.rows.tolist())
 
     def _plain(self, name: str) -> NodeSet | None:
         label, equals, value = name.partition("=")

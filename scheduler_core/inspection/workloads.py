@@ -1,11 +1,11 @@
 """A cluster's workloads, and the pods of each."""
 
-from collections import defaultdict
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Labels, OwnerReference, Ref
 from scheduler_core.objects.owners import PARENT_KINDS, controller_of, workload_above, workload_of
@@ -87,9 +87,8 @@ class WorkloadIndex:
         own = (namespace, workload.kind.partition(".")[0], name)
         controllers = {own, *self._named_after.get((namespace, name), ())}
         for kind in PARENT_KINDS:
-            controllers |= {
-                (namespace, kind, each.name) for each in catalog.naming_controller(KINDS[kind], own)
-            }
+            children = catalog.naming_controller(KINDS[kind], own)
+            controllers |= {(namespace, kind, each.name) for each in children}
         pods = (pod for each in controllers for pod in catalog.naming_controller(Pod, each))
         found = (pod for pod in pods if self.name_of(pod) == wanted or controller_of(pod) == workload)
         return sorted(found, key=lambda pod: pod.key)
@@ -99,10 +98,10 @@ class WorkloadIndex:
         """Pods' controllers, such as web-7d4b9c, under the name that their parent would have."""
 
         def index() -> dict[tuple[str, str], list[ControllerName]]:
-            found = defaultdict(list)
-            for namespace, kind, name in self._catalog.controllers(Pod):
-                found[namespace, name.rpartition("-")[0]].append((namespace, kind, name))
-            return found
+            return grouped(
+                ((namespace, name.rpartition("-")[0]), (namespace, kind, name))
+                for namespace, kind, name in self._catalog.controllers(Pod)
+            )
 
         return self._catalog.derived("controllers by prefix", (Pod,), index, reads_status=False)
 

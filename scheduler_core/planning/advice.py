@@ -44,10 +44,8 @@ def advice(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
 def _findings(table: NodeTable, info: PodInfo) -> Iterator[str]:
     affinity = info.shape.spec.affinity.node_affinity
     required = affinity.required.node_selector_terms if affinity.required else ()
-    terms = (*required, *(each.preference for each in affinity.preferred))
-    if (
-        rules := sum(len(each.match_expressions) + len(each.match_fields) for each in terms)
-    ) > MAX_NODE_RULES:
+    rules = sum(len(each.match_expressions) + len(each.match_fields) for each in affinity.terms)
+    if rules > MAX_NODE_RULES:
         yield (
             f"{rules} node affinity rules are more than {MAX_NODE_RULES}, which is hard to reason about; "
             "label the nodes that qualify, and select that label"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from scheduler_core.engine import UPSTREAM_VERSION
 from scheduler_core.framework.filtering import nodes_to_find
@@ -10,6 +11,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.gpus import share_of
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kueue import LocalQueue, WorkloadPriorityClass
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import as_int64
@@ -85,12 +87,9 @@ def _about_pods(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
 
 
 def about_unknown_profiles(scheduler: Scheduler, pods: Sequence[Pod]) -> Iterator[str]:
-    by_unknown_name: dict[str, list[str]] = {}
-    for pod in pods:
-        if pod.spec.scheduler_name not in scheduler.profiles:
-            by_unknown_name.setdefault(pod.spec.scheduler_name, []).append(pod.key)
-    for name, keys in by_unknown_name.items():
-        used = scheduler.first_profile.name
+    used = scheduler.first_profile.name
+    strangers = (pod for pod in pods if pod.spec.scheduler_name not in scheduler.profiles)
+    for name, keys in grouped((pod.spec.scheduler_name, pod.key) for pod in strangers).items():
         yield f'no profile has the schedulerName "{name}"; "{used}" was used for {some(keys)}'
 
 
@@ -148,12 +147,8 @@ def _autoscaler(state: ClusterState) -> str | None:
     )
     for program, words in _AUTOSCALERS.items():
         names = [prefix + program for prefix in _CLOUD_PREFIXES]
-        pods = (
-            entry
-            for key in _NAME_LABELS
-            for name in names
-            for entry in state.pod_index.entries_at(("label", key, name))
-        )
+        labels = product(_NAME_LABELS, names)
+        pods = (entry for label in labels for entry in state.pod_index.entries_at(("label", *label)))
         if (
             any(key.startswith(f"{program}.") for key in node_keys)
             or any(program in name for name in deployments)
@@ -182,12 +177,9 @@ def _about_jobs(catalog: Catalog, pods: Sequence[Pod]) -> list[str]:
 
 def _unknown_levels(state: ClusterState, pods: Sequence[Pod]) -> Iterator[str]:
     """A required level that is unknown refuses the job. A preferred one would be ignored silently."""
-    asking: dict[str, list[str]] = {}
-    for pod in pods:
-        for key in marks.PREFERRED_TOPOLOGY:
-            if (level := pod.metadata.annotations.get(key)) and not level.isdecimal():
-                asking.setdefault(level, []).append(pod.key)
-    for level, keys in asking.items():
+    asking = ((pod.metadata.annotations.get(key), pod) for pod in pods for key in marks.PREFERRED_TOPOLOGY)
+    by_level = grouped((level, pod.key) for level, pod in asking if level and not level.isdecimal())
+    for level, keys in by_level.items():
         if not knows_level(state, level):
             yield f"no node has the preferred topology level {level}, so it has no effect on {some(keys)}"
 

@@ -22,8 +22,6 @@ Progress = Callable[[int, int], None]
 
 T = TypeVar("T")
 
-_NAMED = 3
-
 
 @dataclass(frozen=True)
 class Input:
@@ -306,9 +304,10 @@ def skipped_note(bundle: Bundle) -> list[str]:
     return [f"skipped kinds that scheduling does not read: {kinds}"] if kinds else []
 
 
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+def some(names: Sequence[str], most: int = 3, total: int = 0) -> str:
+    """Such as "a, b, c and 2 more". Give the `total` if `names` is not the whole list."""
+    shown, total = names[:most], total or len(names)
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def distinct(*warnings: Iterable[str]) -> list[str]:

@@ -88,7 +88,7 @@ def asked(world):
     snapshot = Snapshot(state, 0, document(world["config"]) if world["config"] else None, NOW)
     with no_logged_fault(), questions.context_for(cluster, snapshot, request) as context:
         result = to_json(question.ask(context, request))
-    msgspec.json.encode([result, gpu_usage(state), batch_status(state, make_scheduler(), NOW)])
+    msgspec.json.encode([result, gpu_usage(state), batch_status(state, make_scheduler())])
     return result
 
 

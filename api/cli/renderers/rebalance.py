@@ -13,6 +13,7 @@ from api.cli.sources import ClusterSource
 from api.cli.text import columns, counted
 from scheduler_core.inspection.spread import plain_skew
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Json, some
 from scheduler_core.planning.rebalance.applying import plan_changes
@@ -53,9 +54,7 @@ def _load_lines(loads: list[NodeLoadChange]) -> Iterator[str]:
 
 
 def _unresolved_lines(plan: RebalanceResult) -> Iterator[str]:
-    groups: dict[tuple[str, str, str], list[str]] = {}
-    for each in plan.unresolved:
-        groups.setdefault((each.node or "-", each.strategy, each.obstacle), []).append(each.pod)
+    groups = grouped(((each.node or "-", each.strategy, each.obstacle), each.pod) for each in plan.unresolved)
     rows = [(some(pods), *why) for why, pods in groups.items()]
     yield from columns(("CANNOT FIX", "NODE", "STRATEGY", "OBSTACLE"), rows[:_ROWS_SHOWN])
     yield from _rest(len(rows), "row")

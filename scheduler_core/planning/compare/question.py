@@ -1,7 +1,7 @@
 """The same pods under several configurations, and the figures by which they are compared."""
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Any
@@ -16,6 +16,7 @@ from scheduler_core.inspection.spread import distribution, pods_per_node
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.planning.context import QuestionContext, SchedulerFactory
@@ -96,9 +97,7 @@ def measure(name: str, state: ClusterState, answer: WhatIfResult, baseline: What
     node_pods = [[each.pod for each in state.node_pods(node).pods] for node in table.names]
     used = np.array([not all(map(follows_node, pods)) for pods in node_pods], np.bool_)
     sizes = Counter(tuple(sorted(PodInfo(pod).shape.requests.items())) for pod in asked)
-    resources = list(
-        dict.fromkeys(["cpu", "memory", *(key for size in sizes for key, amount in size if amount)])
-    )
+    resources = distinct(["cpu", "memory"], (key for size in sizes for key, amount in size if amount))
     nodes = NodeView(state)
     shares = {each: requested_share(state, each) for each in resources}
     first_choice = {each.pod: each.node for each in baseline.placements}
@@ -162,10 +161,8 @@ def _skews(state: ClusterState, asked: list[Pod], node_pods: list[list[Pod]]) ->
     """The largest zone skew, and the most replicas on one node, of the workloads asked about."""
     workload_of = WorkloadIndex(state.catalog).name_of
     samples = {workload: pod for pod in asked if (workload := workload_of(pod))}
-    placed: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in chain.from_iterable(node_pods):
-        if (workload := workload_of(pod)) in samples:
-            placed[workload].append(pod)
+    everyone = chain.from_iterable(node_pods)
+    placed = grouped((workload, pod) for pod in everyone if (workload := workload_of(pod)) in samples)
     zone_skew, most_on_a_node = 0, 0
     for workload, pods in placed.items():
         per_node = pods_per_node(state, pods)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
+from scheduler_core.objects.grouping import grouped
+
 Counts = tuple[int, ...]
 
 _MAX_ENUMERATED = 20_000
@@ -39,9 +41,7 @@ class NodeCountSearch:
 
     def descend(self) -> None:
         """Tries each family alone, then cuts down the plan that has some of everything."""
-        families: dict[object, list[int]] = {}
-        for index in self._by_value():
-            families.setdefault(self._options[index].family, []).append(index)
+        families = grouped((self._options[index].family, index) for index in self._by_value())
         for members in families.values():
             self._try_evenly(members)
         self._trim(self.best)

@@ -1,9 +1,10 @@
 """The outages question: it plays each failure as a scenario, and counts what it costs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from operator import attrgetter
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
@@ -13,8 +14,9 @@ from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.network import Link, Network, Vertex
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import TopologyLink
-from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
+from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.answer import AffectedPod
@@ -43,6 +45,7 @@ from scheduler_core.state import ClusterState
 NETWORK_PARTS = ("switch", "link")
 _STANDARD_LABELS = {"zone": (ZONE, BETA_ZONE), "region": (REGION, BETA_REGION)}
 _PODS_NAMED = 20
+_rule_id = attrgetter("pod", "peer", "rule")
 
 
 class FailureDomain(NamedTuple):
@@ -58,11 +61,12 @@ def failure_domains(
     state: ClusterState, scheduler: Scheduler, by: str, only: Sequence[str]
 ) -> tuple[str | None, list[FailureDomain], list[str]]:
     """The label that `by` stands for, if any; the domains in name order; and warnings."""
-    if not state.nodes.size:
+    nodes = [info.node for info in state.nodes.infos]
+    if not nodes:
         raise refusal("", "the cluster has no nodes")
     label, warnings = None, []
     if by == "node":
-        domains = [FailureDomain(name, [name], _failure(Nodes(node=name))) for name in state.nodes.names]
+        domains = [FailureDomain(name, [name], _failure(node=name)) for name in state.nodes.names]
     elif by in NETWORK_PARTS:
         network = network_of(state, scheduler)
         domains = _by_network_part(network, by)
@@ -71,9 +75,11 @@ def failure_domains(
                 "the cluster has no TopologyLinks, so its network is assumed; an outage only cuts nodes off"
             )
     else:
-        label = _label_for(state, by)
-        domains, outside = _by_label(state, label)
-        if outside:
+        label = _label_for(nodes, by)
+        members = grouped((node.metadata.labels.get(label), node.name) for node in nodes)
+        values = sorted(value for value in members if value is not None)
+        domains = [FailureDomain(each, members[each], _failure(selector={label: each})) for each in values]
+        if outside := members.get(None):
             warnings.append(f"nodes without the label {label} never fail in this sweep: {some(outside)}")
     names = {each.name for each in domains}
     if unknown := [name for name in only if name not in names]:
@@ -81,8 +87,8 @@ def failure_domains(
     return label, [each for each in domains if not only or each.name in only], warnings
 
 
-def _failure(nodes: Nodes) -> Scenario:
-    return Scenario((Step(fail=nodes),))
+def _failure(**which: Any) -> Scenario:
+    return Scenario((Step(fail=Nodes(**which)),))
 
 
 def _by_network_part(network: Network, by: str) -> list[FailureDomain]:
@@ -100,25 +106,15 @@ def _by_network_part(network: Network, by: str) -> list[FailureDomain]:
     return domains
 
 
-def _label_for(state: ClusterState, by: str) -> str:
+def _label_for(nodes: list[Node], by: str) -> str:
     """Racks have no standard label, so `rack` stands for the commonest that ends in that word."""
-    keys = Counter(key for info in state.nodes.infos for key in info.node.metadata.labels)
+    keys = Counter(key for node in nodes for key in node.metadata.labels)
     alike = [key for key, _ in keys.most_common() if key.endswith((f"/{by}", f"-{by}", f".{by}"))]
     for key in (*_STANDARD_LABELS.get(by, ()), by, *alike):
         if key in keys:
             return key
     words = {"node", "rack", "zone", "region", *NETWORK_PARTS} - {by}
     raise refusal("by", f"no node has a label for {by[:320]}{did_you_mean(by, sorted(words | keys.keys()))}")
-
-
-def _by_label(state: ClusterState, label: str) -> tuple[list[FailureDomain], list[str]]:
-    members: defaultdict[str | None, list[str]] = defaultdict(list)
-    for info in state.nodes.infos:
-        members[info.node.metadata.labels.get(label)].append(info.node.name)
-    values = sorted(value for value in members if value is not None)
-    return [
-        FailureDomain(each, members[each], _failure(Nodes(selector={label: each}))) for each in values
-    ], members[None]
 
 
 class BudgetShortfall(Result):
@@ -207,18 +203,11 @@ class OutageAssessor:
 
     @cached_property
     def _broken_before(self) -> set[tuple[str, str, str]]:
-        return {
-            (each.pod, each.peer, each.rule)
-            for each in network_of(self._state, self._scheduler).broken_rules()
-        }
+        return set(map(_rule_id, network_of(self._state, self._scheduler).broken_rules()))
 
     def _newly_broken(self, fork: ClusterState) -> list[str]:
         broken = network_of(fork, self._scheduler).broken_rules()
-        return [
-            f"{each.pod}: {each.message}"
-            for each in broken
-            if (each.pod, each.peer, each.rule) not in self._broken_before
-        ]
+        return [f"{each.pod}: {each.message}" for each in broken if _rule_id(each) not in self._broken_before]
 
     def _workloads(self, pods: Iterable[Pod]) -> Counter[str]:
         running = (pod for pod in pods if pod.spec.node_name and not (pod.finished or pod.terminating))

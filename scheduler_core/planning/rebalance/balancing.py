@@ -8,6 +8,7 @@ twice, and planning again after the moves finds nothing to do.
 from collections.abc import Hashable
 
 from scheduler_core.controllers.budgets import is_healthy
+from scheduler_core.inspection.load import placed_pods
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
@@ -15,7 +16,7 @@ from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.strategies import STRATEGIES, SideEffects, rises
-from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, placed
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
@@ -36,6 +37,8 @@ class Balancer:
         }
         self.strategies = list(self._protections)
         self._judges = [*self.strategies, *SideEffects(mover).judges]
+        self._refusals: dict[Hashable, str] = {}
+        """Within one pass, equal pods on a node share one refusal."""
         self.moves: list[Move] = []
         self.unresolved: list[UnresolvedPod] = []
 
@@ -43,7 +46,7 @@ class Balancer:
         made = -1
         while made < len(self.moves):
             made, self.unresolved = len(self.moves), []
-            pods = sorted(placed(self._mover.state), key=eviction_order)
+            pods = sorted(placed_pods(self._mover.state), key=eviction_order)
             for strategy in self.strategies:
                 self._pass(strategy, pods)
 
@@ -51,47 +54,38 @@ class Balancer:
         strategy.begin_pass()
         state = self._mover.state
         row_of = state.nodes.row_of
-        refusals: dict[Hashable, str] = {}
+        self._refusals.clear()
         for done, info in enumerate(pods):
             if not done % _PROGRESS_EVERY:
                 self._progress(len(self.moves), 0)
-            pod = info.pod
-            row = row_of[pod.spec.node_name]
+            pod, node = info.pod, info.pod.spec.node_name
+            row = row_of[node]
             if not self._processed[row] or info.identity.terminating or state.get(Pod, info.key) is not pod:
                 continue
-            if (reason := strategy.complaint(info, row)) and strategy.covers(info):
-                obstacle = self._protections[strategy].objection(pod) or strategy.restraint(info)
+            if (reason := next(strategy.complaints(info, row), None)) and strategy.covers(info):
                 obstacle = (
-                    obstacle or self._limits.objection(pod) or self._try(strategy, info, reason, refusals)
+                    self._protections[strategy].objection(pod)
+                    or strategy.restraint(info)
+                    or self._limits.objection(pod)
+                    or self._try(strategy, info, reason)
                 )
                 if obstacle:
-                    self.unresolved.append(
-                        UnresolvedPod(info.key, pod.spec.node_name, strategy.name, reason, obstacle)
-                    )
+                    self.unresolved.append(UnresolvedPod(info.key, node, strategy.name, reason, obstacle))
 
-    def _try(
-        self, strategy: RebalanceStrategy, info: PodInfo, reason: str, refusals: dict[Hashable, str]
-    ) -> str | None:
-        """Keeps the move, or says what is wrong with it. Equal pods on a node share one refusal."""
-        pod, mover = info.pod, self._mover
-        likeness = (
-            pod.spec.node_name,
-            info.shape,
-            info.index_entries,
-            pod.metadata.controller,
-            is_healthy(pod),
-        )
-        if likeness not in refusals:
-            try:
-                relocation = self._helpful_move(strategy, info)
-            except ImmovableError as error:
-                refusals[likeness] = str(error)
-            else:
-                self.moves.append(mover.record(relocation, strategy.name, reason))
-                self._limits.spend(pod)
-                strategy.moved(info)
-                return None
-        return refusals[likeness]
+    def _try(self, strategy: RebalanceStrategy, info: PodInfo, reason: str) -> str | None:
+        """Keeps the move, or says what is wrong with it."""
+        pod, node = info.pod, info.pod.spec.node_name
+        likeness = (node, info.shape, info.index_entries, pod.metadata.controller, is_healthy(pod))
+        if likeness in self._refusals:
+            return self._refusals[likeness]
+        try:
+            relocation = self._helpful_move(strategy, info)
+        except ImmovableError as error:
+            return self._refusals.setdefault(likeness, str(error))
+        self.moves.append(self._mover.record(relocation, strategy.name, reason))
+        self._limits.spend(pod)
+        strategy.moved(info)
+        return None
 
     def _helpful_move(self, strategy: RebalanceStrategy, info: PodInfo) -> Relocation:
         mover, mark = self._mover, len(self._mover.cluster.changes)

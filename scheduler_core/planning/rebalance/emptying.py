@@ -6,57 +6,59 @@ from scheduler_core.inspection.load import requested_share
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
-from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
+from scheduler_core.planning.rebalance.plan import RebalanceResult, UnresolvedPod
 from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.strategies import SideEffects
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
 
 _STRATEGY = "EmptyNodes"
 _REASON = "its node is to be emptied"
 
 
-def emptiest_first(state: ClusterState, names: list[str]) -> list[str]:
+def emptiest_first(state: ClusterState, chosen: Mask) -> list[str]:
     fullness = np.maximum(requested_share(state, "cpu"), requested_share(state, "memory"))
-    return sorted(names, key=lambda name: fullness[state.nodes.row_of[name]])
+    return [state.nodes.names[row] for row in np.argsort(fullness, kind="stable") if chosen[row]]
 
 
 class NodeEmptier:
-    """Plans the moves for the goal "empty"."""
+    """Fills in the plan for the goal "empty"."""
 
-    def __init__(self, mover: Mover, reading: ParsedPolicy, progress: Progress) -> None:
+    def __init__(
+        self, mover: Mover, reading: ParsedPolicy, progress: Progress, plan: RebalanceResult
+    ) -> None:
         self._mover = mover
         self._protections = EvictionProtections(mover, reading.evictor)
         self._policy = reading.policy
         self._progress = progress
         self._side_effects = SideEffects(mover)
-        self.emptied: list[str] = []
-        self.moves: list[Move] = []
-        self.unresolved: list[UnresolvedPod] = []
+        self._plan = plan
 
     def run(self, names: list[str]) -> None:
         """Finds the nodes one at a time. Then plans again with all cordoned, so that no pod moves twice."""
         self._round(names, EvictionLimits(DeschedulerPolicy()))
         while True:
             self._mover.cluster.undo(0)
-            names = self.emptied
+            names = self._plan.emptied
             self._mover.cordon(names)
             self._round(names, EvictionLimits(self._policy))
-            if self.emptied == names:
+            if self._plan.emptied == names:
                 return
 
     def _round(self, names: list[str], limits: EvictionLimits) -> None:
-        self.emptied, self.moves = [], []
+        plan = self._plan
+        plan.emptied, plan.moves = [], []
         for done, name in enumerate(names):
             self._progress(done, len(names))
             mark = len(self._mover.cluster.changes)
             if failure := self._empty(name, limits):
                 self._mover.cluster.undo(mark)
-                self.unresolved.append(UnresolvedPod(failure[0].key, name, _STRATEGY, _REASON, failure[1]))
+                plan.unresolved.append(UnresolvedPod(failure[0].key, name, _STRATEGY, _REASON, failure[1]))
             else:
-                self.emptied.append(name)
+                plan.emptied.append(name)
 
     def _empty(self, name: str, limits: EvictionLimits) -> tuple[Pod, str] | None:
         """Returns the pod that keeps the node in use, and why."""
@@ -75,11 +77,11 @@ class NodeEmptier:
                 relocation = mover.relocate(pod)
             except ImmovableError as error:
                 return pod, str(error)
-            if relocation.node in (name, *self.emptied):
+            if relocation.node in (name, *self._plan.emptied):
                 return pod, f"it tolerates the cordon, and the scheduler would put it on {relocation.node}"
             moves.append(mover.record(relocation, _STRATEGY, _REASON))
         if spoiler := culprit():
             return spoiler, "its leaving would break a spread, affinity or network rule"
         limits.spend(*pods)
-        self.moves += moves
+        self._plan.moves += moves
         return None

@@ -50,10 +50,8 @@ class EvictionProtections:
     def _by_policy(self, pod: Pod) -> Iterator[str]:
         args, state, metadata = self._args, self._mover.state, pod.metadata
         lifted = args.pod_protections.default_disabled
-        if (
-            not (args.evict_system_critical_pods or "SystemCriticalPods" in lifted)
-            and pod.priority >= self._threshold
-        ):
+        heeds_priority = not (args.evict_system_critical_pods or "SystemCriticalPods" in lifted)
+        if heeds_priority and pod.priority >= self._threshold:
             critical = pod.priority >= _CRITICAL
             yield "it is system-critical" if critical else f"its priority is {self._threshold} or higher"
         local = any(each.empty_dir is not None or each.host_path is not None for each in pod.spec.volumes)
@@ -77,13 +75,11 @@ class EvictionProtections:
         args, catalog = self._args, self._mover.original
         extra = args.pod_protections.extra_enabled
         if args.ignore_pvc_pods or "PodsWithPVC" in extra:
-            classes = {
-                each.name for each in args.pod_protections.config.pods_with_pvc.protected_storage_classes
-            }
+            config = args.pod_protections.config.pods_with_pvc
+            classes = {each.name for each in config.protected_storage_classes}
             for volume, name, claim in claims_of(catalog, pod):
-                if volume.persistent_volume_claim and (
-                    not classes or not claim or claim.storage_class in classes
-                ):
+                protected = not classes or not claim or claim.storage_class in classes
+                if volume.persistent_volume_claim and protected:
                     yield f"it uses claim {name}"
         if (args.ignore_pods_without_pdb or "PodsWithoutPDB" in extra) and not covering(catalog, pod):
             yield "no disruption budget covers it"

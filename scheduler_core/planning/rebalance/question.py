@@ -3,7 +3,6 @@
 from itertools import islice
 from typing import Annotated, Self
 
-import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -106,11 +105,13 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
         processed = _processed(before, reading)
         if request.goal == "balance":
             _balance(result, before, Balancer(mover, reading, processed, progress), mover)
-            result.warnings += reading.warnings or (
-                [] if reading.strategies else ["the policy enables no strategy"]
-            )
+            idle = [] if reading.strategies else ["the policy enables no strategy"]
+            result.warnings += reading.warnings or idle
         elif request.goal == "empty":
-            _empty(result, before, NodeEmptier(mover, reading, progress), request.nodes, processed)
+            emptier = NodeEmptier(mover, reading, progress, result)
+            named = [existing(before, Node, name, "nodes").name for name in dict.fromkeys(request.nodes)]
+            emptier.run(named or emptiest_first(before, processed))
+            result.ok = not result.unresolved if named else bool(result.emptied)
         else:
             _fit(result, mover, _pod_to_fit(mover, request), reading)
         result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
@@ -140,19 +141,6 @@ def _balance(result: RebalanceResult, before: ClusterState, balancer: Balancer, 
         elif isinstance(strategy, TopologySpreadStrategy):
             skews = (_skew(rule, before, mover.state) for rule in strategy.rules)
             result.skews += islice(filter(None, skews), _MAX_SKEWS)
-
-
-def _empty(
-    result: RebalanceResult,
-    state: ClusterState,
-    emptier: NodeEmptier,
-    named: tuple[str, ...],
-    processed: Mask,
-) -> None:
-    names = [existing(state, Node, name, "nodes").name for name in dict.fromkeys(named)]
-    emptier.run(names or emptiest_first(state, [state.nodes.names[row] for row in np.flatnonzero(processed)]))
-    result.moves, result.emptied, result.unresolved = emptier.moves, emptier.emptied, emptier.unresolved
-    result.ok = not emptier.unresolved if named else bool(emptier.emptied)
 
 
 def _pod_to_fit(mover: Mover, request: RebalanceRequest) -> Pod:
@@ -192,21 +180,13 @@ def _skew(rule: StatedConstraint, before: ClusterState, after: ClusterState) -> 
 
 
 def _loads(before: ClusterState, after: ClusterState, more: list[str]) -> list[NodeLoadChange]:
-    resources = list(dict.fromkeys(("cpu", "memory", PODS, *more)))
-
-    def of(amounts: dict[str, int]) -> dict[str, int]:
-        return {name: amounts.get(name, 0) for name in resources}
-
-    return [
-        NodeLoadChange(
-            name,
-            info.node.zone,
-            of(info.allocatable),
-            of(before.node_pods(name).totals),
-            of(after.node_pods(name).totals),
-        )
-        for name, info in zip(before.nodes.names, before.nodes.infos, strict=True)
-    ]
+    resources = dict.fromkeys(("cpu", "memory", PODS, *more))
+    changes = []
+    for name, info in zip(before.nodes.names, before.nodes.infos, strict=True):
+        amounts = (info.allocatable, before.node_pods(name).totals, after.node_pods(name).totals)
+        shown = ({resource: each.get(resource, 0) for resource in resources} for each in amounts)
+        changes.append(NodeLoadChange(name, info.node.zone, *shown))
+    return changes
 
 
 QUESTION = Question(

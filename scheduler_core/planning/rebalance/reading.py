@@ -35,6 +35,7 @@ _OPERATIONAL = (
 )
 _CONFIG_MAP_KEY = "policy.yaml"
 
+_BY_DEFAULT = [each for each in STRATEGIES.values() if each.name != "HighNodeUtilization"]
 DEFAULT_POLICY = {
     "profiles": [
         {
@@ -58,16 +59,8 @@ DEFAULT_POLICY = {
                 },
             ],
             "plugins": {
-                "deschedule": {
-                    "enabled": [name for name, each in STRATEGIES.items() if each.point == "deschedule"]
-                },
-                "balance": {
-                    "enabled": [
-                        "RemovePodsViolatingTopologySpreadConstraint",
-                        "RemoveDuplicates",
-                        "LowNodeUtilization",
-                    ]
-                },
+                point: {"enabled": [each.name for each in _BY_DEFAULT if each.point == point]}
+                for point in ("deschedule", "balance")
             },
         }
     ]
@@ -111,9 +104,8 @@ def read_policy(document: Any) -> ParsedPolicy:
         raise refusal("kind", f"must be {KIND}")
     if document.get("apiVersion", API_VERSION) != API_VERSION or "strategies" in document:
         raise refusal("apiVersion", f"must be {API_VERSION}, which has profiles in place of strategies")
-    policy = convert(
-        {key: each for key, each in document.items() if key not in _OPERATIONAL}, DeschedulerPolicy
-    )
+    fields = {key: each for key, each in document.items() if key not in _OPERATIONAL}
+    policy = convert(fields, DeschedulerPolicy)
     strategies: list[EnabledStrategy] = []
     warnings: list[str] = []
     evictors = []

@@ -4,7 +4,6 @@ import pytest
 
 from scheduler_core.inspection.batch import batch_status
 from scheduler_core.plugins.batch.shares import fill
-from tests.support.asking import NOW
 from tests.support.builders import node, pod, priority_class
 from tests.support.jobs import Story, volcano_deployment, volcano_job, volcano_queue
 
@@ -94,7 +93,7 @@ def test_a_parents_capability_binds_its_children_and_siblings_reclaim_from_each_
     assert story.running() == {"dev": 6}
     assert "Queue team's capability of 6" in story.message("dev")
     assert story.submit(volcano_deployment("prod", 8, "prod")).running() == {"dev": 2, "prod": 4}
-    dev = batch_status(story.state, story.scheduler, NOW).fair_queues[0]
+    dev = batch_status(story.state, story.scheduler).fair_queues[0]
     assert (dev.name, dev.mode, dev.resources[0].allocated, dev.resources[0].demand) == (
         "dev",
         "capacity",

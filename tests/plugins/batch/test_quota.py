@@ -74,7 +74,7 @@ def test_a_job_is_admitted_whole_and_a_waiting_one_shows_its_position_and_quota(
     assert story.running() == {"first": 6}
     reason = "it needs 4 cpu of flavor plain, 3 available (6 in use of a nominal 9)"
     assert story.message("third") == f"Job default/third waits at position 2 in ClusterQueue q: {reason}"
-    [queue] = batch_status(story.state, story.scheduler, NOW).quota_queues
+    [queue] = batch_status(story.state, story.scheduler).quota_queues
     assert (queue.admitted_jobs, queue.lines[0].used, queue.lines[0].available) == (1, 6000, 3000)
     assert (queue.waiting[1].name, queue.waiting[1].position, queue.waiting[1].reason) == (
         "Job default/third",

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 from scheduler_core.inspection.load import uncordoned
 from scheduler_core.planning.rebalance.mover import Mover
 from scheduler_core.planning.rebalance.policy import DeschedulerPluginArgs, PodFilterArgs
-from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
 from scheduler_core.state.pod_info import PodInfo
@@ -24,22 +23,25 @@ class RebalanceStrategy:
     def __init__(self, mover: Mover, args: Any, processed: Mask) -> None:
         """`processed` are the nodes that the policy looks at."""
         self.state = mover.state
+        self.scheduler = mover.scheduler
         self.args = args
         self.processed = processed
         self.warnings: list[str] = []
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Called once, before any pod moves."""
 
     def begin_pass(self) -> None:
         """Called before each look at all the pods."""
 
     def covers(self, info: PodInfo) -> bool:
         """Whether the arguments let the strategy evict the pod."""
-        metadata = info.pod.metadata
-        return metadata.namespace in self.args.namespaces and self.args.label_selector.matches(
-            metadata.labels
-        )
+        pod = info.pod
+        return pod.namespace in self.args.namespaces and self.args.label_selector.matches(pod.metadata.labels)
 
-    def complaint(self, info: PodInfo, row: int) -> str | None:
-        """Why the pod should leave its node, if it should."""
+    def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
+        """Why the pod should leave its node. The plan gives the first reason."""
         raise NotImplementedError
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> Sequence[float]:
@@ -47,7 +49,7 @@ class RebalanceStrategy:
 
         Asked before the move and after it. The move helps if a number falls, and harms if one rises.
         """
-        raise NotImplementedError
+        return [len(list(self.complaints(info, row)))]
 
     def restraint(self, info: PodInfo) -> str | None:
         """Why the strategy may not evict the pod, although the pod should move."""
@@ -55,10 +57,6 @@ class RebalanceStrategy:
 
     def moved(self, info: PodInfo) -> None:
         """Told of each move that is kept for this strategy."""
-
-
-def placed(state: ClusterState) -> Iterator[PodInfo]:
-    return (info for name in state.nodes.names for info in state.node_pods(name).pods)
 
 
 def open_to(table: NodeTable, info: PodInfo) -> Mask:

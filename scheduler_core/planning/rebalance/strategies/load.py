@@ -1,12 +1,13 @@
 """The strategies that even out the nodes' load, or pack it onto fewer nodes."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from math import ceil
 
 import numpy as np
 
-from scheduler_core.inspection.load import loads, requested_share, uncordoned
-from scheduler_core.planning.rebalance.mover import Mover
+from scheduler_core.inspection.load import loads, placed_pods, requested_share, uncordoned
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.rebalance.plan import UtilizationBand
 from scheduler_core.planning.rebalance.policy import (
     DuplicatesArgs,
@@ -14,7 +15,7 @@ from scheduler_core.planning.rebalance.policy import (
     LowUtilizationArgs,
     UtilizationArgs,
 )
-from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to, placed
+from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to
 from scheduler_core.planning.scenarios.result import follows_node
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -30,25 +31,14 @@ class DuplicatesStrategy(RebalanceStrategy):
     args: DuplicatesArgs
     is_rule = False
 
-    def __init__(self, mover: Mover, args: DuplicatesArgs, processed: Mask) -> None:
-        super().__init__(mover, args, processed)
-        self._sizes: Counter[Hashable] = Counter()
-        examples = {}
-        for info in placed(self.state):
-            if family := self._family(info):
-                self._sizes[family] += 1
-                examples[family] = info
-        self._shares = {
-            family: self._share(examples[family], size) for family, size in self._sizes.items() if size > 1
-        }
+    def prepare(self) -> None:
+        families = grouped((key, info) for info in placed_pods(self.state) if (key := self._family(info)))
+        self._shares = {family: self._share(pods) for family, pods in families.items() if len(pods) > 1}
 
-    def complaint(self, info: PodInfo, row: int) -> str | None:
+    def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
         family = self._family(info)
         if family in self._shares and (count := self._count(family, row)) > self._shares[family]:
-            return (
-                f"{count} pods of its controller share the node, where {self._shares[family]} would be even"
-            )
-        return None
+            yield f"{count} pods of its controller share the node, where {self._shares[family]} would be even"
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
         if (family := self._family(info)) not in self._shares:
@@ -62,9 +52,9 @@ class DuplicatesStrategy(RebalanceStrategy):
             return None
         return pod.namespace, owner.kind, owner.name, frozenset(each.image for each in pod.spec.containers)
 
-    def _share(self, info: PodInfo, size: int) -> int:
-        nodes = int(np.count_nonzero(open_to(self.state.nodes, info) & self.processed))
-        return -(-size // nodes) if nodes > 1 else size
+    def _share(self, pods: list[PodInfo]) -> int:
+        nodes = int(np.count_nonzero(open_to(self.state.nodes, pods[-1]) & self.processed))
+        return ceil(len(pods) / max(nodes, 1))
 
     def _count(self, family: Hashable, row: int) -> int:
         neighbours = self.state.node_pods(self.state.nodes.names[row]).pods
@@ -78,13 +68,12 @@ class UtilizationStrategy(RebalanceStrategy):
     args: UtilizationArgs
     is_rule = False
 
-    def __init__(self, mover: Mover, args: UtilizationArgs, processed: Mask) -> None:
-        super().__init__(mover, args, processed)
-        self.band = UtilizationBand(self.name, dict(args.thresholds), {})
+    def prepare(self) -> None:
+        self.band = UtilizationBand(self.name, dict(self.args.thresholds), {})
         self._active = False
-        self._open = processed & uncordoned(self.state.nodes)
-        for name in args.thresholds:
-            if processed.any() and not self.state.nodes.allocatable(name).any():
+        self._open = self.processed & uncordoned(self.state.nodes)
+        for name in self.args.thresholds:
+            if self.processed.any() and not self.state.nodes.allocatable(name).any():
                 self.warnings.append(f"{self.name}: no node has any {name}")
 
     def covers(self, info: PodInfo) -> bool:
@@ -110,13 +99,14 @@ class LowUtilizationStrategy(UtilizationStrategy):
     args_type = LowUtilizationArgs
     args: LowUtilizationArgs
 
-    def __init__(self, mover: Mover, args: LowUtilizationArgs, processed: Mask) -> None:
-        super().__init__(mover, args, processed)
+    def prepare(self) -> None:
+        super().prepare()
+        args = self.args
         self._taken: Counter[str] = Counter()
         self.band.high = dict(args.target_thresholds)
         for name in args.thresholds if args.use_deviation_thresholds else ():
             # The mean by size, which no move changes, so the goal stays fixed while pods move.
-            (total,) = loads(self.state, [name], np.flatnonzero(processed))
+            (total,) = loads(self.state, [name], np.flatnonzero(self.processed))
             mean = 100 * total.requested / max(total.allocatable, 1)
             self.band.low[name] = max(mean - args.thresholds[name], 0)
             self.band.high[name] = min(mean + args.target_thresholds[name], 100)
@@ -125,27 +115,21 @@ class LowUtilizationStrategy(UtilizationStrategy):
         self._activate(True)
         self._over = np.any([self._per_cent(name) > bound for name, bound in self.band.high.items()], axis=0)
 
-    def complaint(self, info: PodInfo, row: int) -> str | None:
+    def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
         for name, bound in self.band.high.items() if self._over[row] else ():
             if info.shape.usage.get(name) and (share := self._per_cent(name, slice(row, row + 1))[0]) > bound:
-                return f"its node has {share:.3g}% of its {name} requested, above {bound:.3g}%"
-        return None
+                yield f"its node has {share:.3g}% of its {name} requested, above {bound:.3g}%"
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[float]:
         rows = np.array(ends)
-        excesses = (
-            np.maximum(self._per_cent(name, rows) - bound, 0) for name, bound in self.band.high.items()
-        )
-        return [each for excess in excesses for each in excess.tolist()]
+        excesses = [self._per_cent(name, rows) - bound for name, bound in self.band.high.items()]
+        return [max(each, 0) for excess in excesses for each in excess.tolist()]
 
     def restraint(self, info: PodInfo) -> str | None:
+        if not self._active and (wanted := self.args.number_of_nodes):
+            return f"no more than {wanted} nodes are under-used"
         if not self._active:
-            wanted = self.args.number_of_nodes
-            return (
-                f"no more than {wanted} nodes are under-used"
-                if wanted
-                else "no node is below all the thresholds"
-            )
+            return "no node is below all the thresholds"
         cap = self.args.eviction_limits.node
         capped = cap is not None and self._taken[info.pod.spec.node_name] >= cap
         return f"evictionLimits.node allows only {cap}" if capped else None
@@ -161,9 +145,9 @@ class HighUtilizationStrategy(UtilizationStrategy):
     args_type = HighUtilizationArgs
     args: HighUtilizationArgs
 
-    def __init__(self, mover: Mover, args: HighUtilizationArgs, processed: Mask) -> None:
-        super().__init__(mover, args, processed)
-        fits = [each.plugins.get("NodeResourcesFit") for each in mover.scheduler.profiles.values()]
+    def prepare(self) -> None:
+        super().prepare()
+        fits = [each.plugins.get("NodeResourcesFit") for each in self.scheduler.profiles.values()]
         if all(each and each.args.scoring_strategy.type == "LeastAllocated" for each in fits):
             self.warnings.append(
                 f"{self.name} needs MostAllocated scoring; this scheduler favours the emptiest nodes"
@@ -176,8 +160,9 @@ class HighUtilizationStrategy(UtilizationStrategy):
         counts = not self.args.eviction_modes or any(info.shape.requests.get(name) for name in self.band.low)
         return counts and super().covers(info) and not follows_node(info.pod)
 
-    def complaint(self, info: PodInfo, row: int) -> str | None:
-        return "its node is under-used" if self._active and self._under_used(slice(row, row + 1))[0] else None
+    def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
+        if self._active and self._under_used(slice(row, row + 1))[0]:
+            yield "its node is under-used"
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
         rows = np.array(ends)
