@@ -57,7 +57,7 @@ def move_saved_what_ifs(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("store", "0006_analysis_code")]
+    dependencies = [("store", "0006_analysis_code_and_form_inputs")]
 
     operations = [
         migrations.RunPython(move_saved_what_ifs, migrations.RunPython.noop),

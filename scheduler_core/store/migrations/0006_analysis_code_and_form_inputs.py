@@ -16,4 +16,11 @@ class Migration(migrations.Migration):
                 unique=True,
             ),
         ),
+        migrations.AddField(
+            model_name="analysis",
+            name="form_inputs",
+            field=models.JSONField(
+                default=dict, help_text="What was typed, if it was asked on the dashboard."
+            ),
+        ),
     ]
