@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from enum import IntFlag
 from functools import partial
 from typing import Annotated, Any
 
@@ -22,6 +21,7 @@ from scheduler_core.framework.plugin import (
 )
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.csi_migration import migrated_affinity, migrated_volume
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import whole
@@ -46,23 +46,13 @@ from scheduler_core.state.view import NodeView
 
 _UNMATCHED = -1
 
-
-class VolumeConflict(IntFlag):
-    """The reasons why a node cannot serve a pod's claims, as the bits of a filter code."""
-
-    VOLUME_ELSEWHERE = 1
-    NO_VOLUME = 2
-    NO_SPACE = 4
-    VOLUME_MISSING = 8
-
-
+# The bits of a filter code.
+_ELSEWHERE, _NO_VOLUME, _NO_SPACE, _MISSING = 1, 2, 4, 8
 _REASONS = {
-    VolumeConflict.VOLUME_ELSEWHERE: Reason(
-        "VolumeNodeAffinity", "node(s) didn't match PersistentVolume's node affinity"
-    ),
-    VolumeConflict.NO_VOLUME: Reason("NoVolume", "node(s) didn't find available persistent volumes to bind"),
-    VolumeConflict.NO_SPACE: Reason("NoStorageCapacity", "node(s) did not have enough free storage"),
-    VolumeConflict.VOLUME_MISSING: Reason(
+    _ELSEWHERE: Reason("VolumeNodeAffinity", "node(s) didn't match PersistentVolume's node affinity"),
+    _NO_VOLUME: Reason("NoVolume", "node(s) didn't find available persistent volumes to bind"),
+    _NO_SPACE: Reason("NoStorageCapacity", "node(s) did not have enough free storage"),
+    _MISSING: Reason(
         "VolumeNotFound", "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     ),
 }
@@ -203,7 +193,11 @@ class VolumePlan:
         self._matches: dict[str, Ints] = {}
         """By claim, per node: the number in `_volumes` of the volume that would serve it."""
         self.delayed = delayed
-        self._check_bound(bound)
+        # A node gets at most one obstacle from the bound claims, and one from the delayed: the first.
+        self._open = self._everywhere()
+        for claim in bound:
+            self._check_bound(claim)
+        self._open = self._everywhere()
         self._check_delayed(delayed)
 
     def volume_for(self, claim: PersistentVolumeClaim, row: int) -> str | None:
@@ -214,27 +208,21 @@ class VolumePlan:
     def causes(self, row: int) -> list[str]:
         return [cause for nodes, cause in self._causes if nodes[row]]
 
-    def _block(self, nodes: Mask, obstacle: VolumeConflict, cause: str) -> None:
-        self.obstacles[nodes] |= np.uint8(obstacle)
-        self._causes.append((nodes, cause))
+    def _block(self, nodes: Mask, obstacle: int, cause: str) -> None:
+        blocked = nodes & self._open
+        self._open &= ~blocked
+        self.obstacles[blocked] |= np.uint8(obstacle)
+        self._causes.append((blocked, cause))
 
     def _everywhere(self) -> Mask:
         return np.ones(self._table.size, np.bool_)
 
-    def _check_bound(self, claims: list[PersistentVolumeClaim]) -> None:
-        open_ = self._everywhere()
-        for claim in claims:
-            volume = self._catalog.get(PersistentVolume, claim.spec.volume_name)
-            if volume is None:
-                cause = (
-                    f"claim {claim.name} is bound to volume {claim.spec.volume_name}, which does not exist"
-                )
-                self._block(open_, VolumeConflict.VOLUME_MISSING, cause)
-                return
-            elsewhere = open_ & ~self._reaching_bound(volume)
-            cause = f"claim {claim.name} is bound to volume {volume.name}, which this node cannot reach"
-            self._block(elsewhere, VolumeConflict.VOLUME_ELSEWHERE, cause)
-            open_ = open_ & ~elsewhere
+    def _check_bound(self, claim: PersistentVolumeClaim) -> None:
+        binding = f"claim {claim.name} is bound to volume {claim.spec.volume_name}"
+        if volume := self._catalog.get(PersistentVolume, claim.spec.volume_name):
+            self._block(~self._reaching_bound(volume), _ELSEWHERE, f"{binding}, which this node cannot reach")
+        else:
+            self._block(self._everywhere(), _MISSING, f"{binding}, which does not exist")
 
     def _reaching_bound(self, volume: PersistentVolume) -> Mask:
         """The nodes that reach a bound volume. On migrated nodes, the CSI driver's zone label counts."""
@@ -253,23 +241,17 @@ class VolumePlan:
         return reaching
 
     def _check_delayed(self, claims: list[PersistentVolumeClaim]) -> None:
-        open_ = self._everywhere()
         promised = [claim for claim in claims if SELECTED_NODE in claim.metadata.annotations]
         for claim in promised:
             node = claim.metadata.annotations[SELECTED_NODE]
-            others = open_ & ~self._table.named([node])
-            self._block(
-                others, VolumeConflict.NO_VOLUME, f"claim {claim.name} is being provisioned for node {node}"
-            )
-            open_ &= ~others
-        free = sorted(
-            (each for each in claims if each not in promised), key=lambda each: each.requested_millibytes
-        )
-        for claim in free:
+            cause = f"claim {claim.name} is being provisioned for node {node}"
+            self._block(~self._table.named([node]), _NO_VOLUME, cause)
+        for claim in promised:
+            self._check_provisioning(claim, self._everywhere())
+        free = (each for each in claims if each not in promised)
+        for claim in sorted(free, key=lambda each: each.requested_millibytes):
             self._matches[claim.key] = self._match(claim)
-        for claim in (*promised, *free):
-            needing = open_ & (self._matches[claim.key] == _UNMATCHED) if claim in free else open_.copy()
-            open_ &= ~self._check_provisioning(claim, needing)
+            self._check_provisioning(claim, self._matches[claim.key] == _UNMATCHED)
 
     def _match(self, claim: PersistentVolumeClaim) -> Ints:
         matches = np.full(self._table.size, _UNMATCHED)
@@ -287,28 +269,17 @@ class VolumePlan:
                 break
         return matches
 
-    def _check_provisioning(self, claim: PersistentVolumeClaim, needing: Mask) -> Mask:
-        """Returns the nodes that it has blocked."""
+    def _check_provisioning(self, claim: PersistentVolumeClaim, needing: Mask) -> None:
         storage_class = self._catalog.get(StorageClass, claim.storage_class)
-        wish = (
-            f"claim {claim.name} finds no free {claim.spec.resources.requests.get('storage', '')} volume here"
-        )
+        size = claim.spec.resources.requests.get("storage", "")
+        cause = f"claim {claim.name} finds no free {size} volume here, and class {claim.storage_class}"
         if storage_class is None or not storage_class.provisions:
-            self._block(
-                needing, VolumeConflict.NO_VOLUME, f"{wish}, and class {claim.storage_class} provisions none"
-            )
-            return needing
-        outside = needing & ~_allowed_topologies(self._table, storage_class)
-        self._block(
-            outside,
-            VolumeConflict.NO_VOLUME,
-            f"{wish}, and class {storage_class.name} does not serve this node",
-        )
-        full = needing & ~outside & ~self._with_space(claim, storage_class)
-        self._block(
-            full, VolumeConflict.NO_SPACE, f"{wish}, and class {storage_class.name} has no space for one"
-        )
-        return outside | full
+            self._block(needing, _NO_VOLUME, f"{cause} provisions none")
+            return
+        outside = ~_allowed_topologies(self._table, storage_class)
+        self._block(needing & outside, _NO_VOLUME, f"{cause} does not serve this node")
+        full = ~self._with_space(claim, storage_class)
+        self._block(needing & full, _NO_SPACE, f"{cause} has no space for one")
 
     def _with_space(self, claim: PersistentVolumeClaim, storage_class: StorageClass) -> Mask:
         driver = self._catalog.get(CSIDriver, storage_class.provisioner)
@@ -332,14 +303,10 @@ def _candidates(catalog: Catalog, claim: PersistentVolumeClaim) -> Iterator[Pers
     """The volume set aside for the claim, if there is one; then the free ones that suit, smallest first."""
 
     def build_index() -> tuple[dict[tuple[str, str], list[PersistentVolume]], list[PersistentVolume]]:
-        claimed: dict[tuple[str, str], list[PersistentVolume]] = {}
-        free = []
-        for volume in sorted(catalog.all(PersistentVolume), key=lambda each: each.millibytes):
-            if reference := volume.spec.claim_ref:
-                claimed.setdefault((reference.namespace, reference.name), []).append(volume)
-            elif volume.status.phase == "Available":
-                free.append(volume)
-        return claimed, free
+        volumes = sorted(catalog.all(PersistentVolume), key=lambda each: each.millibytes)
+        claimed = (((ref.namespace, ref.name), each) for each in volumes if (ref := each.spec.claim_ref))
+        free = [each for each in volumes if not each.spec.claim_ref and each.status.phase == "Available"]
+        return grouped(claimed), free
 
     claimed, free = catalog.derived("volumes by claim", (PersistentVolume,), build_index)
     for volume in claimed.get((claim.namespace, claim.name), ()):
