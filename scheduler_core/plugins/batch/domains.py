@@ -1,6 +1,7 @@
 """The topology domains in which to try a gang whose pods want to be together, best first."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -107,9 +108,8 @@ def _copies(state: ClusterState, scheduler: Scheduler, pod: Pod, emptied: bool) 
     except PluginError:
         return copies
     fit = cycle.profile.plugins.get(NodeResourcesFit.name)
-    for resource, amount in (
-        fit.wanted(cycle.info.shape) if isinstance(fit, NodeResourcesFit) else [(PODS, 1)]
-    ):
+    wanted = fit.wanted(cycle.info.shape) if isinstance(fit, NodeResourcesFit) else [(PODS, 1)]
+    for resource, amount in wanted:
         free = nodes.allocatable(resource) - (0 if emptied else nodes.requested(resource))
         copies = np.minimum(copies, free.clip(0) // amount)
     return copies.clip(max=1) if _one_per_node(cycle) else copies
@@ -126,65 +126,61 @@ def _one_per_node(cycle: Cycle) -> bool:
     )
 
 
+@dataclass
 class DomainSearch:
     """Lists the domains to try for a gang."""
 
-    def __init__(
-        self, levels: Sequence[TopologyLevel], room: GangCapacity, taken: set[int], node_count: int
-    ) -> None:
-        """`levels` go from tightest to widest. `taken` are the rows of the gang's placed pods."""
-        self._levels = levels
-        self._room = room
-        self._taken = taken
-        self._node_count = node_count
+    levels: Sequence[TopologyLevel]
+    """From tightest to widest."""
+    room: GangCapacity
+    taken: set[int]
+    """The rows of the gang's placed pods."""
+    node_count: int
 
     def whole_domains(self, count: int) -> Iterator[tuple[int, NodeDomain]]:
         """Single domains that might hold `count` pods, with their level: lowest tier first, then tightest."""
-        for depth, level in enumerate(self._levels):
+        for depth, level in enumerate(self.levels):
             able = [
-                (self._room.in_nodes(rows), name)
+                (self.room.in_nodes(rows), name)
                 for name, rows in level.items()
-                if self._room.could_hold(rows, count) and self._holds_the_placed(rows)
+                if self.room.could_hold(rows, count) and self._holds_the_placed(rows)
             ]
             for _, name in sorted(able):
-                yield from ((depth, each) for each in self._within(name, level[name], depth, count))
+                rows = level[name]
+                if len(packed := self._packed(rows, depth, count)) < len(rows):
+                    yield depth, NodeDomain(name, self._mask(packed))
+                yield depth, NodeDomain(name, self._mask(rows))
 
     def fewest_domains(self, count: int) -> Iterator[NodeDomain]:
         """For a gang that no single domain holds. The last is the whole cluster."""
-        everything = np.arange(self._node_count)
-        if self._levels:
-            widest = self._levels[-1]
-            roomiest = sorted(widest.values(), key=lambda rows: -self._room.in_nodes(rows))
-            yield NodeDomain("", self._mask(self._packed(everything, len(self._levels), count)))
+        everything = np.arange(self.node_count)
+        if self.levels:
+            widest = self.levels[-1]
+            roomiest = sorted(widest.values(), key=lambda rows: -self.room.in_nodes(rows))
+            yield NodeDomain("", self._mask(self._packed(everything, len(self.levels), count)))
             # The bound can overestimate a domain, so more are added until a trial succeeds.
             for number in range(2, len(roomiest) + 1):
-                if self._room.could_hold(rows := np.concatenate(roomiest[:number]), count):
+                if self.room.could_hold(rows := np.concatenate(roomiest[:number]), count):
                     yield NodeDomain("", self._mask(rows))
         yield NodeDomain("", self._mask(everything))
 
     def roomiest(self) -> NodeDomain | None:
-        level = self._levels[-1]
+        level = self.levels[-1]
         open_ = [name for name, rows in level.items() if self._holds_the_placed(rows)]
-        name = max(open_, key=lambda each: self._room.in_nodes(level[each]), default=None)
+        name = max(open_, key=lambda each: self.room.in_nodes(level[each]), default=None)
         return None if name is None else NodeDomain(name, self._mask(level[name]))
-
-    def _within(self, name: str, rows: Ints, depth: int, count: int) -> Iterator[NodeDomain]:
-        packed = self._packed(rows, depth, count)
-        if len(packed) < len(rows):
-            yield NodeDomain(name, self._mask(packed))
-        yield NodeDomain(name, self._mask(rows))
 
     def _packed(self, rows: Ints, depth: int, count: float) -> Ints:
         """The fewest domains below `depth` that hold the pods: the roomiest first, then the best fit."""
         if not depth:
             return rows
         inside = self._mask(rows)
-        parts = [each[inside[each]] for each in self._levels[depth - 1].values() if inside[each].any()]
-        parts.sort(key=lambda each: (self._taken.isdisjoint(each.tolist()), -self._room.in_nodes(each)))
-        rooms, chosen = [self._room.in_nodes(each) for each in parts], list[Ints]()
+        parts = [each[inside[each]] for each in self.levels[depth - 1].values() if inside[each].any()]
+        parts.sort(key=lambda each: (self.taken.isdisjoint(each.tolist()), -self.room.in_nodes(each)))
+        rooms, chosen = [self.room.in_nodes(each) for each in parts], list[Ints]()
         for index, part in enumerate(parts):
             if rooms[index] >= count:
-                in_use = not self._taken.isdisjoint(part.tolist())
+                in_use = not self.taken.isdisjoint(part.tolist())
                 tightest = max(each for each in range(index, len(parts)) if rooms[each] >= count)
                 last = index if in_use else tightest
                 return np.concatenate([*chosen, self._packed(parts[last], depth - 1, count)])
@@ -193,9 +189,9 @@ class DomainSearch:
         return rows
 
     def _holds_the_placed(self, rows: Ints) -> bool:
-        return not self._taken or self._taken.issubset(rows.tolist())
+        return not self.taken or self.taken.issubset(rows.tolist())
 
     def _mask(self, rows: Ints) -> Mask:
-        mask = np.zeros(self._node_count, np.bool_)
+        mask = np.zeros(self.node_count, np.bool_)
         mask[rows] = True
         return mask

@@ -10,6 +10,7 @@ from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import JobId, is_protected, task_of, uses_volcano
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.batch.coscheduling import Coscheduling, GangScheduler, QueuePlugin
@@ -87,7 +88,7 @@ class FairShareRound:
         while self._lines:
             queue = min(self._lines, key=lambda name: (self._shares.rank(name), name))
             _, _, job = heappop(self._lines[queue])
-            yield from self._take_turn(queue, job) if job.id in self._ready else self._hold_up(queue, job)
+            yield from (self._take_turn(queue, job) if job.id in self._ready else self._hold_up(queue, job))
             if not self._lines.get(queue):
                 self._lines.pop(queue, None)
 
@@ -192,7 +193,7 @@ class FairShareRound:
                 TieBreakRule("QueuePriority", f"it outranks other jobs in Queue {queue}"),
             ),
         ]
-        if self._leaving and (trial := self._try_without(queue, job, own, ())).succeeded:
+        if self._leaving and (trial := self._try_without(job, own, ())).succeeded:
             message = f"{job.terms.name} waits for terminating pods to leave its nodes"
             return GroupDecision(
                 [
@@ -201,32 +202,24 @@ class FairShareRound:
                 ]
             )
         for units, rule in options:
-            if chosen := fewest(units, lambda some: self._try_without(queue, job, own, some).succeeded):
+            if chosen := fewest(units, lambda some: self._try_without(job, own, some).succeeded):
                 # The job would be reclaimed at once, and its victims would win their room back for it.
                 if self._shares.provokes(queue, wanted - own - demand_of(pods_in(chosen))) and not entitled:
                     continue
-                decision = self._gangs.decision(job, self._try_without(queue, job, own, chosen))
+                decision = self._gangs.decision(job, self._try_without(job, own, chosen))
                 return add_victims(self._gangs.state, decision, job, pods_in(chosen), rule)
         return None
 
-    def _try_without(
-        self, queue: str, job: BatchJob, own: Demand, units: Sequence[EvictionUnit]
-    ) -> GangTrial:
-        pods = [pod.nominated_to("") for pod in job.pending]
-        request = replace(
-            self._gangs.request(job, pods), allowance=self._allowance_without(queue, own, units)
-        )
-        return self._gangs.attempt(job, request, without=[*pods_in(units), *self._leaving])
-
-    def _allowance_without(self, queue: str, own: Demand, units: Sequence[EvictionUnit]) -> QueueAllowance:
-        freed: dict[str, Demand] = {}
-        for name in {unit.job.terms.volcano_queue for unit in units}:
-            freed[name] = demand_of(pods_in([unit for unit in units if unit.job.terms.volcano_queue == name]))
-            self._shares.book(name, freed[name], -1)
-        allowance = self._shares.allowance(queue, own)
+    def _try_without(self, job: BatchJob, own: Demand, units: Sequence[EvictionUnit]) -> GangTrial:
+        by_queue = grouped((unit.job.terms.volcano_queue, unit) for unit in units)
+        freed = {name: demand_of(pods_in(each)) for name, each in by_queue.items()}
+        for name, demand in freed.items():
+            self._shares.book(name, demand, -1)
+        allowance = self._shares.allowance(job.terms.volcano_queue, own)
         for name, demand in freed.items():
             self._shares.book(name, demand, 1)
-        return allowance
+        request = self._gangs.request(job, [pod.nominated_to("") for pod in job.pending], allowance)
+        return self._gangs.attempt(job, request, without=[*pods_in(units), *self._leaving])
 
     def _borrowed(
         self, queue: str, jobs: Sequence[BatchJob], wanted: Demand, more: Demand

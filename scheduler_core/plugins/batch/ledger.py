@@ -90,17 +90,14 @@ def _limits(groups: tuple[ResourceGroup, ...]) -> dict[FlavorResource, QuotaLimi
 
 def _tree(catalog: Catalog) -> dict[str, QuotaNode]:
     """The ClusterQueues by name. A cohort needs no object of its own."""
-    cohorts = {
-        each.name: QuotaNode(each.name, _limits(each.spec.resource_groups)) for each in catalog.all(Cohort)
-    }
-    queues = {
-        each.name: QuotaNode(each.name, _limits(each.spec.resource_groups))
-        for each in catalog.all(ClusterQueue)
-    }
-    links = [(cohorts[each.name], each.parent) for each in catalog.all(Cohort)]
-    for holder, name in [*links, *((queues[each.name], each.parent) for each in catalog.all(ClusterQueue))]:
-        if name:
-            parent = cohorts.setdefault(name, QuotaNode(name))
+    cohorts, queues = dict[str, QuotaNode](), dict[str, QuotaNode]()
+    objects: list[Cohort | ClusterQueue] = [*catalog.all(Cohort), *catalog.all(ClusterQueue)]
+    for each in objects:
+        nodes = cohorts if isinstance(each, Cohort) else queues
+        holder = nodes.setdefault(each.name, QuotaNode(each.name))
+        holder.limits = _limits(each.spec.resource_groups)
+        if each.parent:
+            parent = cohorts.setdefault(each.parent, QuotaNode(each.parent))
             if holder in parent.lineage():
                 holder.in_cycle = True
             else:
@@ -123,6 +120,9 @@ class QuotaLedger:
             if found := self.line_of(charge):
                 self.usage[found[0]][found[1]] += sign * amount
 
+    def flavor(self, name: str) -> ResourceFlavor:
+        return self._catalog.get(ResourceFlavor, name) or ResourceFlavor()
+
     def line_of(self, charge: QuotaCharge) -> tuple[str, FlavorResource] | None:
         """The ClusterQueue and the line that a charge falls on."""
         local = self._catalog.get(LocalQueue, charge.local_queue)
@@ -134,7 +134,7 @@ class QuotaLedger:
         # Kueue adds its flavor's labels to the nodeSelector, so the flavor with most of them is the one.
         selector, best, most = set(charge.flavor), None, -1
         for line in (each for each in queue.limits if each.resource == charge.resource):
-            labels = (self._catalog.get(ResourceFlavor, line.flavor) or ResourceFlavor()).spec.node_labels
+            labels = self.flavor(line.flavor).spec.node_labels
             if len(labels) > most and selector.issuperset(labels.items()):
                 best, most = line, len(labels)
         return (queue.name, best) if best else None
@@ -185,30 +185,28 @@ class FlavorAssignment:
 
 
 class FlavorAssigner:
-    """Chooses flavors in one ClusterQueue."""
+    """Chooses flavors for one job in its ClusterQueue, leaving out those `passed_over`."""
 
-    def __init__(self, catalog: Catalog, ledger: QuotaLedger, queue: ClusterQueue) -> None:
-        self._catalog = catalog
+    def __init__(self, ledger: QuotaLedger, queue: ClusterQueue, passed_over: Collection[str]) -> None:
         self._ledger = ledger
         self._spec = queue.spec
         self._holder = ledger.queues[queue.name]
+        self._passed_over = passed_over
 
-    def assign(self, pods: Sequence[Pod], passed_over: Collection[str] = ()) -> FlavorAssignment:
+    def assign(self, pods: Sequence[Pod]) -> FlavorAssignment:
         """Identical pods form a set, as Kueue's pod sets do, and share their flavors."""
         sets = grouped((PodInfo(pod).shape, pod) for pod in pods)
         result, by_key = FlavorAssignment(), dict[str, Pod]()
         for alike in sets.values():
-            flavors = self._assign_set(alike, passed_over, result)
+            flavors = self._assign_set(alike, result)
             if result.fit is FlavorFit.NOT_AT_ALL:
                 return result
-            objects = [self._flavor(name) for name in dict.fromkeys(flavors.values())]
+            objects = [self._ledger.flavor(name) for name in dict.fromkeys(flavors.values())]
             by_key |= {pod.key: admitted(pod, flavors, objects) for pod in alike}
         result.pods = [by_key[pod.key] for pod in pods]
         return result
 
-    def _assign_set(
-        self, pods: list[Pod], passed_over: Collection[str], result: FlavorAssignment
-    ) -> dict[str, str]:
+    def _assign_set(self, pods: list[Pod], result: FlavorAssignment) -> dict[str, str]:
         demand, flavors = demand_of(pods), dict[str, str]()
         covered = {name for group in self._spec.resource_groups for name in group.covered_resources}
         if uncovered := sorted(set(demand) - covered - {PODS}):
@@ -218,7 +216,7 @@ class FlavorAssigner:
         for group in self._spec.resource_groups:
             wanted = Counter({name: demand[name] for name in group.covered_resources if demand[name]})
             if wanted:
-                fit, flavor = self._choose(group, pods[0], wanted, passed_over, result)
+                fit, flavor = self._choose(group, pods[0], wanted, result)
                 result.fit = max(result.fit, fit)
                 result.usage.update({FlavorResource(flavor, name): amount for name, amount in wanted.items()})
                 result.choices += [flavor] if len(group.flavors) > 1 else []
@@ -226,12 +224,7 @@ class FlavorAssigner:
         return flavors
 
     def _choose(
-        self,
-        group: ResourceGroup,
-        pod: Pod,
-        wanted: Demand,
-        passed_over: Collection[str],
-        result: FlavorAssignment,
+        self, group: ResourceGroup, pod: Pod, wanted: Demand, result: FlavorAssignment
     ) -> tuple[FlavorFit, str]:
         fungibility = self._spec.flavor_fungibility
         stops_at = {
@@ -239,10 +232,10 @@ class FlavorAssigner:
             FlavorFit.BY_BORROWING: fungibility.when_can_borrow != "TryNextFlavor",
             FlavorFit.BY_PREEMPTING: fungibility.when_can_preempt != "TryNextFlavor",
         }
-        keys = {key for each in group.flavors for key in self._flavor(each.name).spec.node_labels}
+        keys = {key for each in group.flavors for key in self._ledger.flavor(each.name).spec.node_labels}
         best = FlavorFit.NOT_AT_ALL, ""
-        for name in (each.name for each in group.flavors if each.name not in passed_over):
-            if mismatch := _mismatch(pod, self._flavor(name), keys):
+        for name in (each.name for each in group.flavors if each.name not in self._passed_over):
+            if mismatch := _mismatch(pod, self._ledger.flavor(name), keys):
                 result.reasons.append(f"flavor {name} {mismatch}")
                 continue
             lines = {
@@ -281,9 +274,6 @@ class FlavorAssigner:
                     f"it needs {needed} {line.resource} of flavor {line.flavor}, "
                     f"{free} available ({used} in use of a nominal {nominal})"
                 )
-
-    def _flavor(self, name: str) -> ResourceFlavor:
-        return self._catalog.get(ResourceFlavor, name) or ResourceFlavor()
 
 
 def _mismatch(pod: Pod, flavor: ResourceFlavor, keys: set[str]) -> str:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.report import TieBreakRule
-from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, QueuePreemption, ResourceFlavor
+from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
 from scheduler_core.objects.membership import JobId, admission_of, job_of, local_queue_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector
@@ -102,11 +102,9 @@ class QuotaLines:
             self._holders = [(name, job) for job in jobs if (name := self.queue_of(job).name)]
         return self._holders
 
-    def assign(
-        self, job: BatchJob, ledger: QuotaLedger, passed_over: set[str] | None = None
-    ) -> FlavorAssignment:
+    def assign(self, job: BatchJob, ledger: QuotaLedger, passed_over: Iterable[str] = ()) -> FlavorAssignment:
         fresh = [pod for pod in job.pending if not admission_of(pod)]
-        queue, barred = self.queue_of(job), set(passed_over or ())
+        queue, barred = self.queue_of(job), set(passed_over)
         # All of a Job's pods run in the flavors that it was admitted to.
         if job.id.dialect == "controller" and (
             admission := next(filter(None, map(admission_of, job.members.placed)), None)
@@ -114,7 +112,7 @@ class QuotaLines:
             offered = {each.name for group in queue.spec.resource_groups for each in group.flavors}
             taken = set(admission.flavors.values())
             barred |= offered - taken if taken <= offered else set()
-        return FlavorAssigner(self.state.catalog, ledger, queue).assign(fresh, barred)
+        return FlavorAssigner(ledger, queue, barred).assign(fresh)
 
     def _objection(self, job: BatchJob) -> str:
         key, queue = _local_key(job), self.queue_of(job)
@@ -149,7 +147,6 @@ class AdmissionRound:
 
     def __init__(self, gangs: GangScheduler) -> None:
         self._gangs = gangs
-        self._ready = gangs.ready
         self._admissions = QuotaLines(gangs)
         self._lines = {name: deque(line) for name, line in self._admissions.lines.items()}
         self._left_waiting: dict[str, list[BatchJob]] = {name: [] for name in self._lines}
@@ -158,10 +155,10 @@ class AdmissionRound:
     def run(self) -> Iterator[GroupDecision]:
         admissions = self._admissions
         for job in sorted(admissions.admitted, key=lambda job: (-job.terms.priority, job.seniority)):
-            if job.id in self._ready:
+            if job.id in self._gangs.ready:
                 yield from self._gangs.place_job(job)
         for job, objection in admissions.excluded:
-            if job.id in self._ready:
+            if job.id in self._gangs.ready:
                 yield GroupDecision.refusal(job.pending, Quota.name, objection)
         while heads := [name for name, line in self._lines.items() if line]:
             ledger = admissions.ledger()
@@ -181,7 +178,7 @@ class AdmissionRound:
 
     def _take_turn(self, name: str, job: BatchJob, ledger: QuotaLedger) -> Iterator[GroupDecision]:
         queue, ahead = self._admissions.queue_of(job), self._left_waiting[name]
-        if job.id not in self._ready:
+        if job.id not in self._gangs.ready:
             ahead.append(job)
             return
         if ahead and queue.spec.queueing_strategy == "StrictFIFO":
@@ -235,10 +232,7 @@ class AdmissionRound:
     ) -> GroupDecision | None:
         admissions, gangs = self._admissions, self._gangs
         others = [(name, each) for name, each in admissions.holders() if each.id != job.id]
-        preemption = QuotaPreemption(
-            ledger, ledger.queues[queue.name], queue.spec.preemption, job, assignment.usage
-        )
-        units = preemption.victims(others)
+        units = QuotaPreemption(ledger, queue, job, assignment.usage).victims(others)
         if units is None:
             return None
         victims = pods_in(units)
@@ -266,15 +260,13 @@ class AdmissionRound:
 class QuotaPreemption:
     """Finds the admitted jobs to evict, so that one job fits its quota."""
 
-    def __init__(
-        self, ledger: QuotaLedger, queue: QuotaNode, policy: QueuePreemption, job: BatchJob, wanted: Usage
-    ) -> None:
+    def __init__(self, ledger: QuotaLedger, queue: ClusterQueue, job: BatchJob, wanted: Usage) -> None:
         self._ledger = ledger
-        self._queue = queue
-        self._policy = policy
+        self._queue = holder = ledger.queues[queue.name]
+        self._policy = queue.spec.preemption
         self._job = job
         self._wanted = wanted
-        self._scarce = {line for line, amount in wanted.items() if amount > ledger.available(queue, line)}
+        self._scarce = {line for line, amount in wanted.items() if amount > ledger.available(holder, line)}
         self._charges: dict[JobId, Counter[QuotaCharge]] = {}
 
     def victims(self, admitted: Iterable[tuple[str, BatchJob]]) -> list[EvictionUnit] | None:

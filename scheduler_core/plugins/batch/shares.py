@@ -84,7 +84,10 @@ class QueueShares:
         self.lends = mode == "capacity" or (mode == "auto" and bool(self._stated))
         """Whether a queue may go beyond what it deserves, as under Volcano's capacity plugin."""
         for share in self.by_name.values():
-            self._link(share)
+            parent = self.by_name.get(share.queue.spec.parent or ROOT)
+            if share is not self.root and parent and share not in parent.lineage():
+                share.parent = parent
+                parent.children.append(share)
         for job in jobs:
             for share in (
                 self.by_name[job.terms.volcano_queue].lineage() if job.terms.volcano_queue in queues else ()
@@ -174,12 +177,6 @@ class QueueShares:
         return (
             dominant_share(stated, share.deserved) if stated else 1.0 + dominant_share(share.held, self.total)
         )
-
-    def _link(self, share: QueueShare) -> None:
-        parent = self.by_name.get(share.queue.spec.parent or ROOT)
-        if share is not self.root and parent and share not in parent.lineage():
-            share.parent = parent
-            parent.children.append(share)
 
     def _divide(self, parent: QueueShare) -> None:
         children = parent.children
