@@ -13,7 +13,7 @@ from scheduler_core.framework.filtering import (
     nominated_overlay,
     run_filters,
     run_pre_filters,
-    with_rejected,
+    with_unexamined,
 )
 from scheduler_core.framework.plugin import PluginError, Rejection
 from scheduler_core.framework.profile import fault
@@ -75,7 +75,7 @@ def _find_feasible(cycle: Cycle, cursor: SamplingCursor, within: Mask | None) ->
     run_filters(cycle, NodeView(cycle.state), nominated_overlay(cycle), verdicts)
     nominated = table.row_of.get(cycle.pod.status.nominated_node_name)
     if nominated is not None and verdicts.passed()[nominated]:
-        alone = extender_filters(cycle, with_rejected(verdicts, table.all_rows != nominated))
+        alone = extender_filters(cycle, with_unexamined(verdicts, table.all_rows != nominated))
         if alone.passed()[nominated]:
             return alone
     if eligible is not None:

@@ -9,9 +9,11 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import SKIP, Plugin, PluginError, Reads, Rejection
 from scheduler_core.framework.profile import fault
 from scheduler_core.framework.verdicts import NOT_EXAMINED, FilterResult, Verdicts
+from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView, PodOverlay
 
 _MIN_NODES = 100
@@ -59,9 +61,8 @@ def _plugin_rejecting_nomination(cycle: Cycle) -> list[str]:
     row = cycle.table.row_of.get(cycle.pod.status.nominated_node_name)
     if row is None:
         return []
-    verdict = run_filters(
-        cycle, NodeView(cycle.state, np.array([row])), nominated_overlay(cycle), Verdicts(1)
-    ).of_node(0)
+    node = NodeView(cycle.state, np.array([row]))
+    verdict = run_filters(cycle, node, nominated_overlay(cycle), Verdicts(1)).of_node(0)
     return [verdict.plugin] if verdict else []
 
 
@@ -72,18 +73,19 @@ def _no_common_node(plugins: list[str]) -> Rejection:
     return Rejection.of("NodeNotNamed", f"node(s) didn't satisfy {subject}", unresolvable=True)
 
 
-def nominated_overlay(cycle: Cycle) -> PodOverlay | None:
+def nominees_ahead(state: ClusterState, pod: PodInfo) -> list[PodInfo]:
     """The nominated pods that this pod must leave room for: the others of at least its priority."""
-    state, pod = cycle.state, cycle.info
+    return [info for key, info in state.nominees.items() if info.priority >= pod.priority and key != pod.key]
+
+
+def nominated_overlay(cycle: Cycle) -> PodOverlay | None:
+    state = cycle.state
     if not state.nominees:
         return None
-    row_of = state.nodes.row_of
     found = sorted(
-        (row, key)
-        for key, info in state.nominees.items()
-        if info.priority >= pod.priority
-        and key != pod.key
-        and (row := row_of.get(info.pod.status.nominated_node_name)) is not None
+        (row, info.key)
+        for info in nominees_ahead(state, cycle.info)
+        if (row := cycle.table.row_of.get(info.pod.status.nominated_node_name)) is not None
     )
     if not found:
         return None
@@ -165,13 +167,13 @@ class SamplingCursor:
         self._start = (self._start + examined) % table.size
         unexamined = np.zeros(table.size, np.bool_)
         unexamined[order[examined:]] = True
-        return with_rejected(verdicts, unexamined)
+        return with_unexamined(verdicts, unexamined)
 
 
-def with_rejected(verdicts: Verdicts, nodes: Mask, rejection: Rejection = NOT_EXAMINED) -> Verdicts:
-    """A copy of the verdicts in which `nodes` are rejected before any filter."""
+def with_unexamined(verdicts: Verdicts, nodes: Mask) -> Verdicts:
+    """A copy of the verdicts in which `nodes` were not examined."""
     result = Verdicts(verdicts.size)
-    result.reject("", nodes, rejection)
+    result.reject("", nodes, NOT_EXAMINED)
     for stage in verdicts.stages:
         result.add(stage)
     return result

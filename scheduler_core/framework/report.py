@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+Cause = Literal["unresolvable", "no-victims", "still-unfit", "passed-over"]
+
 
 class Victim(Struct):
     """A pod that a preemption evicts, or would have evicted."""
@@ -35,7 +37,7 @@ class TieBreakRule(Struct):
 class UnhelpfulNodes(Struct):
     """Nodes on which no eviction would let the pod fit, for one reason."""
 
-    cause: Literal["unresolvable", "no-victims", "still-unfit", "passed-over"]
+    cause: Cause
     plugin: str
     reasons: list[str]
     message: str

@@ -8,8 +8,9 @@ from scheduler_core.network.elements import Link
 from scheduler_core.network.graph import Graph
 from scheduler_core.network.ledger import BandwidthLedger
 from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
-from scheduler_core.network.trees import NO_LINK, Floats, Route
+from scheduler_core.network.trees import NO_LINK, Route
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
+from scheduler_core.state.arrays import Floats
 from scheduler_core.state.index_entries import NetworkTerm
 
 ANY_LATENCY = 2.0**64
@@ -27,7 +28,8 @@ class PeerNeed(NamedTuple):
 
     @staticmethod
     def of(term: NetworkTerm, peer: PlacedPod) -> "PeerNeed":
-        return PeerNeed(peer, limit_of(term), term.min_bandwidth_bps)
+        limit = ANY_LATENCY if term.max_latency_ns is None else term.max_latency_ns
+        return PeerNeed(peer, limit, term.min_bandwidth_bps)
 
 
 class UnmetNeed(NamedTuple):
@@ -75,10 +77,6 @@ class FreeBandwidth(dict[int, float]):
         return fork
 
 
-def limit_of(term: NetworkTerm) -> float:
-    return ANY_LATENCY if term.max_latency_ns is None else term.max_latency_ns
-
-
 def too_far(graph: Graph, row: int, need: PeerNeed) -> UnmetNeed | None:
     latency = graph.latency_between(row, need.peer.row)
     if latency <= need.limit:
@@ -101,10 +99,9 @@ def unserved(
     flows = ledger.flows_of(owner.key) if ledger else {}
     first = None
     for peer in _by_nearness(graph, owner.row, peers):
-        flow = flows.get(peer.key)
-        need = PeerNeed(
-            peer, limit_of(term), max(term.min_bandwidth_bps - (flow.bandwidth_bps if flow else 0), 0)
-        )
+        need = PeerNeed.of(term, peer)
+        if flow := flows.get(peer.key):
+            need = PeerNeed(peer, need.limit, max(need.bandwidth - flow.bandwidth_bps, 0))
         obstacle = too_far(graph, owner.row, need) or _PathSearch(graph, owner.row, room).blocked(need)
         if obstacle is None:
             return None
@@ -324,9 +321,10 @@ def _obstacles(
     if not term.any_peer:
         return obstacles
     others = [peer for peer, obstacle in zip(peers, found, strict=True) if not obstacle]
-    if others and (short := unserved(graph, ledger, room, pod, term, others)) is None:
+    if short := unserved(graph, ledger, room, pod, term, others):
+        obstacles.append(short)
+    elif others:
         return []
-    obstacles += [short] if others and short else []
     return sorted(obstacles, key=lambda each: graph.latency_between(pod.row, each.need.peer.row))[:1]
 
 

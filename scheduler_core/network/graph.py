@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from scheduler_core.network.elements import NetworkAssumptions, NetworkDomain, Tier, Vertex
-from scheduler_core.network.trees import NO_LINK, CoreGraph, Floats, PathTree, Route, components
+from scheduler_core.network.trees import NO_LINK, CoreGraph, PathTree, Route, components
 from scheduler_core.network.wiring import SOURCE_KINDS, Wiring, wire
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Memo, cache_capacity
+from scheduler_core.state.arrays import Floats, Ints, Memo, cache_capacity, numbered
 
 _GRAPHS_KEPT = 4
 _TREE_CELLS = 1_000_000
@@ -131,9 +131,8 @@ class Graph:
         switches = self.ends[self.uplink[hanging]].sum(axis=1) - hanging
         for row, switch in zip(hanging.tolist(), switches.tolist(), strict=True):
             gateways[row] = (switch,)
-        sites: dict[tuple[int, ...], int] = {}
-        self.site_of: Ints = np.array([sites.setdefault(each, len(sites)) for each in gateways], np.int64)
-        self.core = CoreGraph(list(sites), inner, self.ends[inner], self.latency)
+        sites, self.site_of = numbered(gateways)
+        self.core = CoreGraph(sites, inner, self.ends[inner], self.latency)
         self._trees = Memo(max(_TREE_CELLS // (self.core.size + len(inner) + len(sites) + 1), 32))
 
 

@@ -18,9 +18,10 @@ from scheduler_core.network.app_groups import AppGroups
 from scheduler_core.network.elements import NetworkAssumptions
 from scheduler_core.network.graph import Graph, graph_of
 from scheduler_core.network.rules import PlacedPod, TermFinder
-from scheduler_core.network.trees import Floats, Route
+from scheduler_core.network.trees import Route
 from scheduler_core.objects.network_annotations import HeldPath, path_record
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Floats
 from scheduler_core.state.index_entries import NetworkTerm
 from scheduler_core.state.pod_info import PodInfo
 

@@ -19,11 +19,12 @@ from scheduler_core.network.elements import (
 from scheduler_core.network.graph import cut_off_rows, graph_of, switch_tiers
 from scheduler_core.network.ledger import BandwidthLedger, ledger_of
 from scheduler_core.network.rules import TermFinder
-from scheduler_core.network.trees import Floats, Route
+from scheduler_core.network.trees import Route
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Floats
 
 
 class HeldBandwidth(NamedTuple):
@@ -164,9 +165,8 @@ class Network:
         table = self._state.nodes
 
         def find() -> list[Tier]:
-            if levels:
-                return wiring.label_tiers(table, levels)
-            return wiring.address_tiers([wiring.address(info.node) for info in table.infos])
+            address = wiring.kueue_address if levels else wiring.address
+            return wiring.address_tiers([address(info.node, levels) for info in table.infos])
 
         return table.stable_memo.get(("label tiers", *levels), find)
 

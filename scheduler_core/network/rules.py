@@ -87,13 +87,7 @@ class TermFinder:
         return None if row is None or info is None else PlacedPod(key, row, info)
 
     def matching(self, query: IndexQuery) -> list[PlacedPod]:
-        pod_index = self.state.pod_index
-        lists = [
-            self.carrying(entry)
-            for key in query.index_keys
-            for entry in pod_index.entries_at(key)
-            if query.accepts(entry)
-        ]
+        lists = [self.carrying(entry) for entry in self.state.pod_index.matching(query)]
         return lists[0] if len(lists) == 1 else sorted(each for found in lists for each in found)
 
     def carrying(self, entry: IndexEntry) -> list[PlacedPod]:

@@ -1,4 +1,7 @@
-"""Shortest-path trees over the core of a graph. Each keeps all the paths that tie for least latency."""
+"""Shortest-path trees over the core of a graph. Each keeps all the paths that tie for least latency.
+
+Whole nanoseconds and bits a second are exact in float64, and infinity stands for no path or no limit.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -9,10 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Floats, Ints, Mask
 
-Floats = NDArray[np.float64]
-"""Whole nanoseconds and bits a second are exact in these, and infinity stands for no path or no limit."""
 Route = tuple[int, ...]
 """Link numbers, in order."""
 
@@ -82,15 +83,10 @@ class PathTree:
         options[shared & by_link[:, None]] = inf
         self.latency: Floats = options.min(axis=1)
         """Per site."""
-        self._exits = np.where(
-            options == self.latency[:, None], core.gateways, self._best_gateways(options)[:, None]
-        )
+        best = core.gateways[np.arange(len(options)), options.argmin(axis=1)]
+        self._exits = np.where(options == self.latency[:, None], core.gateways, best[:, None])
         self._steps: dict[int, list[tuple[int, int]]] = {}
         self._sole_routes: dict[int, Route | None] = {}
-
-    def _best_gateways(self, options: Floats) -> Ints:
-        gateways: Ints = self._core.gateways[np.arange(len(options)), options.argmin(axis=1)]
-        return gateways
 
     # Measures for all sites at once. Where paths tie, all but `narrower` follow one of them.
 

@@ -107,15 +107,10 @@ def address_tiers(addresses: Sequence[Address]) -> list[Tier]:
     return [Tier(key, level, domains[key]) for level, key in enumerate(keys, 1)]
 
 
-def label_tiers(table: NodeTable, levels: Sequence[str]) -> list[Tier]:
-    """The tiers of these labels, given widest first. As in Kueue, a node must have them all."""
-    labelled = (info.node.metadata.labels for info in table.infos)
-    return address_tiers(
-        [
-            tuple((key, labels[key]) for key in levels) if all(key in labels for key in levels) else ()
-            for labels in labelled
-        ]
-    )
+def kueue_address(node: Node, levels: Sequence[str]) -> Address:
+    """The node's domains by exactly these labels. As in Kueue, it has none unless it has them all."""
+    labels = node.metadata.labels
+    return tuple((key, labels[key]) for key in levels) if all(key in labels for key in levels) else ()
 
 
 class HyperNodes:

@@ -116,7 +116,7 @@ class NodeAffinity(Plugin):
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints:
         scores = np.zeros(nodes.table.size, np.int64)
-        for each in self._preferred(cycle.pod):
+        for each in self.args.added_affinity.preferred + cycle.pod.spec.affinity.node_affinity.preferred:
             scores += each.weight * nodes.table.matching_term(each.preference)
         return nodes.take(scores)
 
@@ -126,9 +126,6 @@ class NodeAffinity(Plugin):
     def could_help(self, state: ClusterState, pod: api.Pod, change: Change) -> bool:
         matched, matches = (isinstance(node, Node) and self._matches(pod, node) for node in change)
         return matches and not matched
-
-    def _preferred(self, pod: api.Pod) -> tuple[api.PreferredNodeTerm, ...]:
-        return self.args.added_affinity.preferred + pod.spec.affinity.node_affinity.preferred
 
     def _matches(self, pod: api.Pod, node: Node) -> bool:
         return (

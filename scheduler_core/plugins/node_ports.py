@@ -35,13 +35,11 @@ class NodePorts(Plugin):
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask:
         clashing = ConflictsWith(cycle.info.shape.host_ports)
         clashes = nodes.count(clashing)
-        for index_key in clashing.index_keys if nodes.has_overlay else ():
-            for port in map(Exactly, filter(clashing.accepts, nodes.state.pod_index.entries_at(index_key))):
-                # Upstream keeps ports in a set, so evicting one holder frees a port that another still holds.
-                evictable = nodes.evictable(port)
-                clashes = clashes - (nodes.take(nodes.state.columns.count(port)) - evictable) * (
-                    evictable > 0
-                )
+        for port in map(Exactly, nodes.state.pod_index.matching(clashing)) if nodes.has_overlay else ():
+            # Upstream keeps ports in a set, so evicting one holder frees a port that another still holds.
+            evictable = nodes.evictable(port)
+            staying = nodes.take(nodes.state.columns.count(port)) - evictable
+            clashes = clashes - staying * (evictable > 0)
         return clashes > 0
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:

@@ -10,7 +10,7 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod, SpreadConstraint
 from scheduler_core.objects.policy import Service
-from scheduler_core.objects.selectors import EVERYTHING, Requirement, Selector
+from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Requirement, Selector
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
@@ -120,11 +120,10 @@ class Spread:
             lambda: EligibleNodes(table, pod, constraint, keys),
         )
         self.namespace = pod.identity.namespace
-        self.per_node: Ints = (
-            np.zeros(table.size, np.int64)
-            if selector == EVERYTHING
-            else state.columns.count(PodsMatching.within(self.namespace, selector, with_terminating=False))
-        )
+        # Upstream counts no pod for an empty selector.
+        counting = NOTHING if selector == EVERYTHING else selector
+        self.query = PodsMatching.within(self.namespace, counting, with_terminating=False)
+        self.per_node = state.columns.count(self.query)
 
     @cached_property
     def per_domain(self) -> Ints:

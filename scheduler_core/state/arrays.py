@@ -1,12 +1,13 @@
 """Array types, and the cache that holds arrays."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Column = NDArray[Any]
 Rows = slice | Ints
@@ -20,6 +21,13 @@ _ABSENT = object()
 def cache_capacity(node_count: int) -> int:
     """How many columns one cache may hold: about 48 MB of int64."""
     return min(max(_CELL_BUDGET // max(node_count, 1), 256), 8192)
+
+
+def numbered(values: Iterable[V]) -> tuple[list[V], Ints]:
+    """The distinct values in their first order, and each value's number in that list."""
+    numbers: dict[V, int] = {}
+    column = np.array([numbers.setdefault(each, len(numbers)) for each in values], np.int64)
+    return list(numbers), column
 
 
 class Memo:

@@ -43,63 +43,6 @@ class DerivedIndex(Protocol):
 F = TypeVar("F", bound=DerivedIndex)
 
 
-class DerivedIndexes:
-    """The derived indexes of one state, by class."""
-
-    def __init__(self, wanted: dict[type[DerivedIndex], Any] | None = None) -> None:
-        self.active: dict[type[DerivedIndex], DerivedIndex] = {}
-        # Shared by a state and its forks. What one question needed is then built once, for all later ones.
-        self._wanted = {} if wanted is None else wanted
-
-    def get(self, kind: type[F], setting: Any) -> F:
-        index = self.active.get(kind)
-        if index is None or index.setting != setting:
-            index = self.active[kind] = kind(setting)
-            self._wanted[kind] = setting
-        return cast(F, index)
-
-    def fork(self, state: "ClusterState") -> "DerivedIndexes":
-        fork = DerivedIndexes(self._wanted)
-        for kind, setting in list(self._wanted.items()):
-            fork.active[kind] = self.get(kind, setting).fork(state)
-        return fork
-
-
-class PodCounts:
-    """Counts of pods by class, kept up to date once they have been asked for."""
-
-    def __init__(self) -> None:
-        self._counts: dict[Classify[Any], Counter[Any]] = {}
-
-    def fork(self) -> Self:
-        fork = copy(self)
-        fork._counts = dict(self._counts)
-        return fork
-
-    def counts(self, catalog: Catalog, classify: Classify[K]) -> Mapping[K, int]:
-        if classify not in self._counts:
-            self._counts[classify] = catalog.derived(classify, (Pod,), lambda: _count(catalog, classify))
-        return self._counts[classify]
-
-    def follow(self, change: Change) -> None:
-        if not self._counts or not isinstance(change.subject, Pod):
-            return
-        pods = [each if isinstance(each, Pod) else None for each in change]
-        for classify, counts in self._counts.items():
-            before, after = (classify(pod) if pod else None for pod in pods)
-            if before != after:
-                self._counts[classify] = counts = counts.copy()
-                counts.subtract([before])
-                counts.update([after])
-                del counts[None]
-                if not counts[before]:
-                    del counts[before]
-
-
-def _count(catalog: Catalog, classify: Classify[K]) -> Counter[K]:
-    return Counter(each for each in map(classify, catalog.all(Pod)) if each is not None)
-
-
 class ClusterState:
     """A cluster's objects, with the columns and indexes that scheduling reads.
 
@@ -119,9 +62,11 @@ class ClusterState:
         self._table = NodeTable(map(NodeInfo, self.catalog.all(Node)))
         self._node_edits: dict[str, Node | None] = {}
         self._columns: LiveColumns | None = None
-        self._pod_counts = PodCounts()
         self.jobs = JobIndex(pods)
-        self._derived = DerivedIndexes()
+        self._pod_counts: dict[Classify[Any], Counter[Any]] = {}
+        self._indexes: dict[type[DerivedIndex], DerivedIndex] = {}
+        self._index_settings: dict[type[DerivedIndex], Any] = {}
+        """Shared with all forks. An index that one question needed is then built once, for all later ones."""
 
     def fork(self) -> Self:
         """A copy that can be changed on its own. It shares all objects and indexes, so it is cheap."""
@@ -130,10 +75,12 @@ class ClusterState:
         table = self.nodes
         fork = copy(self)
         fork.catalog = self.catalog.fork()
-        fork.pod_index = self.pod_index.fork()
-        fork.jobs = self.jobs.fork()
-        fork._pod_counts = self._pod_counts.fork()
-        fork._derived = self._derived.fork(self)
+        fork.pod_index = copy(self.pod_index)
+        fork.jobs = copy(self.jobs)
+        fork._pod_counts = dict(self._pod_counts)
+        fork._indexes = {}
+        for kind, setting in list(self._index_settings.items()):
+            fork._indexes[kind] = self.derived_index(kind, setting).fork(self)
         fork._node_pods = dict(self._node_pods)
         fork._node_edits = {}
         fork._columns = LiveColumns(table, fork._node_pods, fork.pod_index, self.columns.totals)
@@ -162,11 +109,17 @@ class ClusterState:
 
     def pod_counts(self, classify: Classify[K]) -> Mapping[K, int]:
         """All pods by class. The same object until a count changes."""
-        return self._pod_counts.counts(self.catalog, classify)
+        if classify not in self._pod_counts:
+            self._pod_counts[classify] = self.catalog.derived(classify, (Pod,), lambda: self._count(classify))
+        return self._pod_counts[classify]
 
     def derived_index(self, kind: type[F], setting: object) -> F:
         """This state's index of a kind. It is built again when `setting` changes."""
-        return self._derived.get(kind, setting)
+        index = self._indexes.get(kind)
+        if index is None or index.setting != setting:
+            index = self._indexes[kind] = kind(setting)
+            self._index_settings[kind] = setting
+        return cast(F, index)
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.catalog.get(Namespace, name)
@@ -195,7 +148,8 @@ class ClusterState:
 
     def _follow(self, change: Change) -> None:
         old, new = change
-        self._pod_counts.follow(change)
+        if self._pod_counts and isinstance(change.subject, Pod):
+            self._recount(change)
         if isinstance(old, Pod):
             self._leave(old)
             self.jobs.follow(old, -1)
@@ -208,6 +162,20 @@ class ClusterState:
                 self._columns = None
             elif self._columns:
                 self._columns.touch(change.subject.name)
+
+    def _count(self, classify: Classify[K]) -> Counter[K]:
+        return Counter(each for each in map(classify, self.catalog.all(Pod)) if each is not None)
+
+    def _recount(self, change: Change) -> None:
+        for classify, counts in self._pod_counts.items():
+            before, after = (classify(pod) if isinstance(pod, Pod) else None for pod in change)
+            if before != after:
+                self._pod_counts[classify] = counts = counts.copy()
+                counts.subtract([before])
+                counts.update([after])
+                del counts[None]
+                if not counts[before]:
+                    del counts[before]
 
     def _arrive(self, pod: Pod) -> None:
         if _takes_room(pod):
@@ -229,7 +197,7 @@ class ClusterState:
             del self._node_pods[node]
         for entry in info.index_entries:
             self.pod_index.change(entry, node, sign)
-        for index in self._derived.active.values():
+        for index in self._indexes.values():
             index.follow(info)
         if self._columns:
             self._columns.follow(node, info, sign)

@@ -41,11 +41,6 @@ class _CachedColumn:
     stale_predictions: set[int] = field(default_factory=set)
     """The rows in which that is out of date."""
 
-    def revise(self, rows: Rows, fresh: Column) -> None:
-        if fresh.dtype != self.values.dtype:
-            self.values = self.values.astype(np.result_type(fresh, self.values))
-        self.values[rows] = fresh
-
 
 class LiveColumns:
     """Per-node arrays that are updated as pods come and go, instead of being computed again."""
@@ -148,7 +143,10 @@ class LiveColumns:
 
     def _catch_up(self, result: _CachedColumn, compute: Compute, touched: "array[int]") -> None:
         rows = slice(touched[0], touched[0] + 1) if len(touched) == 1 else np.frombuffer(touched, np.int64)
-        result.revise(rows, compute(rows))
+        fresh = compute(rows)
+        if fresh.dtype != result.values.dtype:
+            result.values = result.values.astype(np.result_type(fresh, result.values))
+        result.values[rows] = fresh
         result.seen = len(self._journal)
         if result.predicted is not None:
             result.stale_predictions.update(touched)
@@ -197,7 +195,8 @@ class LiveColumns:
     def _count_afresh(self, query: IndexQuery) -> Ints:
         column = np.zeros(self._nodes.size, np.int64)
         row_of = self._nodes.row_of
-        found = [(row_of[node], count) for node, count in self._pod_index.counts(query) if node in row_of]
+        holders = map(self._pod_index.nodes_with, self._pod_index.matching(query))
+        found = [(row_of[node], count) for each in holders for node, count in each.items() if node in row_of]
         if found:
             rows, counts = np.array(found).T
             np.add.at(column, rows, counts)

@@ -17,6 +17,7 @@ from scheduler_core.objects.policy import NAMESPACE_NAME
 from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Selector
 
 IndexKeys = tuple[Hashable, ...]
+TermRole = Literal["required", "forbidden", "preferred"]
 
 ANY_ADDRESS = "0.0.0.0"
 ALL_NETWORK_TERMS = "network terms"
@@ -131,7 +132,7 @@ class PodsMatching(IndexQuery):
 class AffinityTerm(IndexEntry):
     """One pod affinity or anti-affinity term. A preferred term has a weight, negative when it repels."""
 
-    role: Literal["required", "forbidden", "preferred"]
+    role: TermRole
     topology_key: str
     selector: Selector
     namespaces: frozenset[str]
@@ -235,18 +236,15 @@ class ClaimsNamed(IndexQuery):
         return isinstance(entry, ClaimUse) and entry.name in self.names
 
 
-class Attachable(IndexEntry):
-    """The entry that a pod has once for each volume that may count against a node's attach limit."""
+class Marker(IndexEntry):
+    """An entry that says only that a pod has something, so that such pods can be counted."""
+
+    name: str
 
 
-ATTACHABLE = Attachable()
-
-
-class SharesGpu(IndexEntry):
-    """The entry of a pod that asks for part of a GPU."""
-
-
-SHARES_GPU = SharesGpu()
+ATTACHABLE = Marker("attachable volume")
+"""A pod has it once for each volume that may count against a node's attach limit."""
+SHARES_GPU = Marker("part of a GPU")
 
 
 class NetworkTerm(IndexEntry):

@@ -1,11 +1,10 @@
 """The pods of each gang and queued job, and what they hold. Empty in a cluster that has neither."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from copy import copy
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from rpds import HashTrieMap
 
@@ -89,7 +88,8 @@ class JobPods:
             else:
                 wanted = wanted + demand if sign > 0 else wanted - demand
         started = self.started.copy()
-        started[task_of(pod)] += sign * counts_as_started(pod)
+        has_started = pod.status.phase == "Succeeded" or (bool(pod.spec.node_name) and is_active(pod))
+        started[task_of(pod)] += sign * has_started
         return JobPods(self.job, pods, held, wanted, started)
 
     @cached_property
@@ -125,21 +125,15 @@ class JobPods:
         return terms_of(catalog, self.job, (self.active or self.pods)[0], self.done + len(self.pending))
 
 
-def counts_as_started(pod: Pod) -> bool:
-    return pod.status.phase == "Succeeded" or (bool(pod.spec.node_name) and is_active(pod))
-
-
 class JobIndex:
-    """An index of each job's pods, and of the quota that they use."""
+    """An index of each job's pods, and of the quota that they use. A shallow copy is a fork."""
 
     def __init__(self, pods: Iterable[Pod] = ()) -> None:
         self._jobs: HashTrieMap[JobId, JobPods] = HashTrieMap()
-        self._charged: HashTrieMap[QuotaCharge, int] = HashTrieMap()
+        self.charged: HashTrieMap[QuotaCharge, int] = HashTrieMap()
+        """What the admitted pods use of Kueue's quota."""
         for pod in pods:
             self.follow(pod, 1)
-
-    def fork(self) -> Self:
-        return copy(self)
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
@@ -152,11 +146,6 @@ class JobIndex:
     def get(self, job: JobId | None) -> JobPods | None:
         return self._jobs.get(job) if job else None
 
-    @property
-    def charged(self) -> Mapping[QuotaCharge, int]:
-        """What the admitted pods use of Kueue's quota."""
-        return self._charged
-
     def follow(self, pod: Pod, sign: int) -> None:
         job = job_of(pod)
         if job is None:
@@ -166,8 +155,8 @@ class JobIndex:
         ).changed(pod, sign)
         self._jobs = self._jobs.insert(job, members) if members.by_key else self._jobs.discard(job)
         for charge, amount in charges_of(pod).items():
-            total = self._charged.get(charge, 0) + sign * amount
-            self._charged = self._charged.insert(charge, total) if total else self._charged.discard(charge)
+            total = self.charged.get(charge, 0) + sign * amount
+            self.charged = self.charged.insert(charge, total) if total else self.charged.discard(charge)
 
     def shields(self, catalog: Catalog, preemptor: Pod, victim: Pod) -> bool:
         """Whether Volcano forbids this preemption. It needs the same queue, and a job of lower priority."""

@@ -1,11 +1,9 @@
 """Which pods are on which node. Held by node name, so it is untouched when nodes come and go."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from copy import copy
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from math import inf
-from typing import Self
 
 from rpds import HashTrieMap, HashTrieSet
 
@@ -54,7 +52,7 @@ NO_PODS = NodePods()
 
 
 class PodIndex:
-    """An index from each entry to its count on each node. It uses persistent maps, so a fork is free."""
+    """An index from each entry to its count on each node. Its maps are persistent, so a copy is a fork."""
 
     def __init__(self, pods: Iterable[PodInfo] = ()) -> None:
         nodes = grouped((entry, info.pod.spec.node_name) for info in pods for entry in info.index_entries)
@@ -63,9 +61,6 @@ class PodIndex:
             {entry: HashTrieMap(dict(Counter(names))) for entry, names in nodes.items()}
         )
         self._by_key = HashTrieMap({key: HashTrieSet(entries) for key, entries in by_key.items()})
-
-    def fork(self) -> Self:
-        return copy(self)
 
     def __contains__(self, entry: IndexEntry) -> bool:
         return entry in self._nodes
@@ -80,12 +75,8 @@ class PodIndex:
         """The same object until a pod with the entry comes, goes or changes."""
         return self._nodes.get(entry, _NOWHERE)
 
-    def counts(self, query: IndexQuery) -> Iterator[tuple[str, int]]:
-        """Node names with a count to add. A name may repeat."""
-        for key in query.index_keys:
-            for entry in self.entries_at(key):
-                if query.accepts(entry):
-                    yield from self._nodes[entry].items()
+    def matching(self, query: IndexQuery) -> list[IndexEntry]:
+        return [entry for key in query.index_keys for entry in self.entries_at(key) if query.accepts(entry)]
 
     def change(self, entry: IndexEntry, node: str, sign: int) -> None:
         before = self._nodes.get(entry, _NOWHERE)

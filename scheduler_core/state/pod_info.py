@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ from scheduler_core.state.index_entries import (
     IndexEntry,
     InlineDisk,
     PodIdentity,
+    TermRole,
     network_terms,
 )
 
@@ -170,12 +170,7 @@ def _terms(namespace: str, spec: PodSpec) -> Iterator[AffinityTerm]:
             yield _term(namespace, "preferred", preferred.pod_affinity_term, sign * preferred.weight)
 
 
-def _term(
-    namespace: str,
-    role: Literal["required", "forbidden", "preferred"],
-    term: PodAffinityTerm,
-    weight: int = 0,
-) -> AffinityTerm:
+def _term(namespace: str, role: TermRole, term: PodAffinityTerm, weight: int = 0) -> AffinityTerm:
     own_namespace = not term.namespaces and term.namespace_selector is None
     return AffinityTerm(
         role,

@@ -139,7 +139,7 @@ def _without_protected_victims(cycle: Cycle, plugin: Plugin, trials: PreemptionT
 def _checked_by_extenders(cycle: Cycle, trials: PreemptionTrials) -> PreemptionTrials:
     table, rows = cycle.table, trials.candidates()
     proposed = {
-        table.names[row]: ([info.pod for info in trials.victims(row)], trials.violations(row))
+        table.names[row]: ([info.pod for info in trials.victims(row)], trials.records["violations"].item(row))
         for row in rows.tolist()
     }
     checked = trials.with_result(rows, TrialResult.VETOED)

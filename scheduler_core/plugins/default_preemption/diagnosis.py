@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Literal
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.report import (
     BrokenWorkloadRule,
     Candidate,
+    Cause,
     PreemptionReport,
     UnhelpfulNodes,
     Victim,
@@ -19,7 +19,6 @@ from scheduler_core.framework.verdicts import Verdict, Verdicts
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.selectors import EVERYTHING
 from scheduler_core.plugins.default_preemption.trials import (
     BudgetLookup,
     PreemptionTrials,
@@ -29,10 +28,8 @@ from scheduler_core.plugins.default_preemption.trials import (
     ranked,
 )
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
-from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, own_rules, rules_of, spreads
+from scheduler_core.plugins.spread_rules import HARD, SOFT, own_rules, rules_of, spreads
 from scheduler_core.state.pod_info import PodInfo
-
-Cause = Literal["unresolvable", "no-victims", "still-unfit", "passed-over"]
 
 _CANDIDATES_KEPT = 100
 _NAMES_IN_BRIEF = 5
@@ -51,16 +48,13 @@ def diagnose(
     cycle: Cycle, verdicts: Verdicts, trials: PreemptionTrials, winner: int, full: bool
 ) -> PreemptionReport:
     """Unless `full`, the report lists only the winner and a few nodes for each reason."""
-    names, victims = cycle.table.names, trials.victims(winner)
-    losers = (
-        islice((row for row in ranked(cycle, trials) if row != winner), _CANDIDATES_KEPT - 1) if full else ()
-    )
-    candidates = [Candidate(names[winner], described(cycle.state.catalog, victims))] + [
-        Candidate(
-            names[row], described(cycle.state.catalog, trials.victims(row)), lost_by(trials, row, winner).code
-        )
-        for row in losers
-    ]
+    catalog, names, victims = cycle.state.catalog, cycle.table.names, trials.victims(winner)
+    candidates = [Candidate(names[winner], described(catalog, victims))]
+    if full:
+        losers = (row for row in ranked(cycle, trials) if row != winner)
+        for row in islice(losers, _CANDIDATES_KEPT - 1):
+            rule = lost_by(trials, row, winner)
+            candidates.append(Candidate(names[row], described(catalog, trials.victims(row)), rule.code))
     unhelpful = [
         UnhelpfulNodes(
             cause,
@@ -82,7 +76,7 @@ def diagnose(
         candidate_count=len(trials.candidates()),
         candidates=candidates,
         unhelpful=sorted(unhelpful, key=lambda group: (-group.count, group.message)),
-        breaks=[*broken_budgets(cycle.state.catalog, victims), *broken_spreads(cycle, winner, victims)],
+        breaks=[*broken_budgets(catalog, victims), *broken_spreads(cycle, winner, victims)],
     )
 
 
@@ -152,17 +146,13 @@ def broken_spreads(
         soft = [] if hard_only else spreads(state, info, own_rules(info.pod, SOFT))
         for spread in (*hard, *soft):
             constraint = spread.constraint
-            identity = (
-                spread.namespace,
-                spread.selector,
-                constraint.topology_key,
-                constraint.when_unsatisfiable,
-            )
+            identity = spread.query, constraint.topology_key, constraint.when_unsatisfiable
             if identity in seen or not spread.reach.nodes[row]:
                 continue
             seen.add(identity)
             counts = spread.per_domain.copy()
-            counts[spread.domains.of_node[row]] += _counted(spread, [cycle.info]) - _counted(spread, victims)
+            leaving = sum(spread.query.accepts(each.identity) for each in victims)
+            counts[spread.domains.of_node[row]] += spread.query.accepts(cycle.info.identity) - leaving
             before, after = spread.skew(spread.per_domain), spread.skew(counts)
             if after > max(before, constraint.max_skew):
                 message = (
@@ -171,12 +161,3 @@ def broken_spreads(
                     f"({constraint.when_unsatisfiable})"
                 )
                 yield BrokenWorkloadRule("spread", _subject(state.catalog, info.pod), message)
-
-
-def _counted(spread: Spread, pods: Sequence[PodInfo]) -> int:
-    return sum(
-        (each.identity.namespace, each.identity.terminating) == (spread.namespace, False)
-        and spread.selector != EVERYTHING
-        and spread.selector.matches(each.identity.labels)
-        for each in pods
-    )

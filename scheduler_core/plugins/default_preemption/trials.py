@@ -153,9 +153,6 @@ class PreemptionTrials:
         victims: Sequence[PodInfo] = self.records["detail"][row]
         return victims
 
-    def violations(self, row: int) -> int:
-        return int(self.records["violations"][row])
-
     def still_unfit(self) -> list[tuple[Verdict, list[int]]]:
         rows = self.rows(TrialResult.STILL_UNFIT)
         return list(grouped(zip(self.records["detail"][rows], rows.tolist(), strict=True)).items())
@@ -204,9 +201,9 @@ def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, row
     trials.records["result"][resolvable[rows]] = TrialResult.NO_VICTIMS
     lowest = cycle.state.columns.per_row("lowest priority", partial(_lowest_priorities, cycle.state))
     tried = np.sort(row_numbers[resolvable[rows] & (lowest[rows] < cycle.info.priority)])
-    search = _VictimSearch(cycle, nominated, tried)
-    if search.rows.size:
-        search.run(trials, {row: position for position, row in enumerate(row_numbers.tolist())})
+    if tried.size:
+        positions = {row: position for position, row in enumerate(row_numbers.tolist())}
+        _VictimSearch(cycle, nominated, tried).run(trials, positions)
     return trials.records
 
 
@@ -217,7 +214,7 @@ def _lowest_priorities(state: ClusterState, rows: Rows) -> Ints:
 
 
 class _VictimSearch:
-    """Removes the lower-priority pods of some nodes, and puts back each one that may stay."""
+    """Removes the lower-priority pods of nodes that have some, and puts back each one that may stay."""
 
     def __init__(self, cycle: Cycle, nominated: PodOverlay | None, rows: Ints) -> None:
         state, priority = cycle.state, cycle.info.priority
@@ -238,8 +235,7 @@ class _VictimSearch:
             self._pods += lower
             self._violating += violating
             counts.append(len(lower))
-        sizes = np.array(counts, np.int64)
-        self.rows, self._counts = rows[sizes > 0], sizes[sizes > 0]
+        self.rows, self._counts = rows, np.array(counts, np.int64)
         self._firsts = np.cumsum(self._counts) - self._counts
         self._removal = PodOverlay(state.nodes.size, self._pods, np.repeat(self.rows, self._counts), -1)
 

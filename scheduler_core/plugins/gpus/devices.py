@@ -4,6 +4,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event, classify
+from scheduler_core.framework.filtering import nominees_ahead
 from scheduler_core.framework.plugin import (
     SKIP,
     Cluster,
@@ -40,7 +41,7 @@ from scheduler_core.plugins.gpus.layout import (
 )
 from scheduler_core.plugins.gpus.packing import GPUPacking
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column, Ints, Rows
+from scheduler_core.state.arrays import Column, Ints, Rows, numbered
 from scheduler_core.state.index_entries import SHARES_GPU, Exactly
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.nodes import NodeInfo, NodeTable
@@ -113,7 +114,7 @@ class GPUDevices(Plugin):
         old, new = change
         request = request_of(PodInfo(pod))
         if isinstance(new, Node):
-            return request is None or not _obstacle(NodeInfo(new), request)
+            return request is None or not _obstacle(request, *_hardware(NodeInfo(new)))
         held = request_of(PodInfo(old)) if isinstance(old, Pod) else None
         if held and isinstance(old, Pod) and isinstance(new, Pod) and classify(change) is Event.POD_UPDATED:
             moved = old.metadata.annotations.get(DEVICES) not in (None, new.metadata.annotations.get(DEVICES))
@@ -129,8 +130,9 @@ class GPUDevices(Plugin):
         others = [each for each in state.node_pods(reservation.node).pods if each.key != reservation.pod]
         node = state.nodes.infos[state.nodes.row_of[reservation.node]]
         layout = DeviceLayout(node, others)
-        nominees = _nominees_on(state, cycle.info, reservation.node)
-        devices = _choose(cycle, request, node, others, layout.expecting(nominees) if nominees else layout)
+        rivals = nominees_ahead(state, cycle.info)
+        nominees = [each for each in rivals if each.pod.status.nominated_node_name == reservation.node]
+        devices = _choose(cycle, request, node, others, layout.expecting(nominees))
         if not devices and (request.shared or layout.shared):
             raise Refused(self.rejections[(_NO_SHARE if request.shared else _NOT_WHOLE) - 1].messages[0])
         # From now on something depends on where the pods without a record were taken to be.
@@ -159,23 +161,15 @@ def _choose(
     return options[0] if options else ()
 
 
-def _nominees_on(state: ClusterState, pod: PodInfo, node: str) -> list[PodInfo]:
-    """The nominated pods whose GPUs on a node this pod must leave alone."""
-    return [
-        info
-        for key, info in sorted(state.nominees.items())
-        if info.pod.status.nominated_node_name == node
-        and info.priority >= pod.priority
-        and key != pod.key
-        and request_of(info)
-    ]
+def _hardware(node: NodeInfo) -> tuple[int, int]:
+    """How many devices the node has, and the MiB of each."""
+    return device_count(node), device_memory(node.node)
 
 
-def _obstacle(node: NodeInfo, request: GpuRequest) -> int:
-    """Why the node could not take the request even if it were empty, or 0."""
-    if device_count(node) < request.devices:
+def _obstacle(request: GpuRequest, devices: int, mebibytes: int) -> int:
+    """Why a node with this hardware could not take the request even if it were empty, or 0."""
+    if devices < request.devices:
         return _TOO_FEW
-    mebibytes = device_memory(node.node)
     if amount_of(request, mebibytes) > capacity_of(mebibytes):
         return _TOO_SMALL if mebibytes else _MEMORY_UNKNOWN
     return 0
@@ -184,16 +178,10 @@ def _obstacle(node: NodeInfo, request: GpuRequest) -> int:
 def _against_nodes(table: NodeTable, request: GpuRequest) -> tuple[Ints, Ints]:
     """Per node, what the request takes of a device, and its obstacle."""
 
-    def kinds() -> tuple[list[NodeInfo], Ints]:
-        keys = [(device_count(info), device_memory(info.node)) for info in table.infos]
-        examples = dict(zip(keys, table.infos, strict=True))
-        numbers = {key: number for number, key in enumerate(examples)}
-        return list(examples.values()), np.array([numbers[key] for key in keys], np.int64)
-
     def build() -> tuple[Ints, Ints]:
-        examples, kind_of = table.stable_memo.get("gpu node kinds", kinds)
-        needed = np.array([amount_of(request, device_memory(each.node)) for each in examples], np.int64)
-        return needed[kind_of], np.array([_obstacle(each, request) for each in examples], np.int64)[kind_of]
+        kinds, kind_of = table.stable_memo.get("gpu kinds", lambda: numbered(map(_hardware, table.infos)))
+        needed = np.array([amount_of(request, mebibytes) for _, mebibytes in kinds], np.int64)
+        return needed[kind_of], np.array([_obstacle(request, *each) for each in kinds], np.int64)[kind_of]
 
     return table.stable_memo.get(("gpu request", request), build)
 
@@ -220,7 +208,7 @@ def _room_with_overlay(state: ClusterState, row: int, pods: list[PodInfo], count
     if layouts[0].guessed and layouts[0].shared:
         # Once the victims are gone the guesses are made again, and the pod must fit then too.
         layouts.append(DeviceLayout(state.nodes.infos[row], node_pods))
-    return min((each.expecting(nominees) if nominees else each).room(count) for each in layouts)
+    return min(each.expecting(nominees).room(count) for each in layouts)
 
 
 def _free_in_words(layout: DeviceLayout, request: GpuRequest | None) -> str:

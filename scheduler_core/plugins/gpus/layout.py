@@ -3,7 +3,7 @@
 A layout follows from the node and its pods alone, so every process finds the same one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -106,8 +106,10 @@ class DeviceLayout:
                 layout._hold(holding)
         return layout
 
-    def expecting(self, nominees: Iterable[PodInfo]) -> Self:
-        """A copy with room set aside for nominated pods: free room, or else that of their victims."""
+    def expecting(self, nominees: Sequence[PodInfo]) -> Self:
+        """The layout with room set aside for nominated pods: free room, or else that of their victims."""
+        if not nominees:
+            return self
         layout = copy(self)
         layout.free, layout.holdings = list(self.free), list(self.holdings)
         for want in self._wants(nominees):
@@ -142,7 +144,8 @@ class DeviceLayout:
         return True
 
     def _guess(self, wants: list[DeviceHolding]) -> None:
-        found = _DeviceSearch().fit(wants, self.free) if any(each.request.shared for each in wants) else None
+        shared = any(each.request.shared for each in wants)
+        found = _search(wants, self.free, iter(range(_SEARCH_STEPS))) if shared else None
         for position, want in enumerate(wants):
             self.guessed.append(want._replace(devices=found[position] if found else self._least_bad(want)))
             self._hold(self.guessed[-1])
@@ -154,22 +157,18 @@ class DeviceLayout:
         return tuple(sorted(emptiest[: want.request.devices]))
 
 
-class _DeviceSearch:
-    """A best-fit search with limited backtracking, for running pods whose devices are not recorded."""
-
-    def __init__(self) -> None:
-        self._steps = _SEARCH_STEPS
-
-    def fit(self, wants: Sequence[DeviceHolding], free: Sequence[int]) -> list[Devices] | None:
-        if not wants:
-            return []
-        for devices in choices(free, wants[0].amount, wants[0].request.devices):
-            self._steps -= 1
-            if self._steps < 0:
-                break
-            if (rest := self.fit(wants[1:], _taking(free, wants[0].amount, devices))) is not None:
-                return [devices, *rest]
-        return None
+def _search(wants: Sequence[DeviceHolding], free: list[int], steps: Iterator[int]) -> list[Devices] | None:
+    """Best fit with backtracking, for running pods whose devices are not recorded. Each try uses a step."""
+    if not wants:
+        return []
+    want = wants[0]
+    for devices, _ in zip(choices(free, want.amount, want.request.devices), steps, strict=False):
+        left = list(free)
+        for index in devices:
+            left[index] -= want.amount
+        if (rest := _search(wants[1:], left, steps)) is not None:
+            return [devices, *rest]
+    return None
 
 
 def choices(free: Sequence[int], amount: int, count: int) -> list[Devices]:
@@ -177,13 +176,6 @@ def choices(free: Sequence[int], amount: int, count: int) -> list[Devices]:
     if count > 1:
         return [devices] if (devices := _tightest(free, amount, count)) else []
     return [(free.index(room),) for room in sorted(set(free)) if room >= amount]
-
-
-def _taking(free: Sequence[int], amount: int, devices: Devices) -> list[int]:
-    rest = list(free)
-    for index in devices:
-        rest[index] -= amount
-    return rest
 
 
 def layout_at(state: ClusterState, row: int) -> DeviceLayout:

@@ -6,11 +6,10 @@ for a request of several, and devices stranded on a node without cpu or memory. 
 """
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scheduler_core.objects.gpus import WHOLE, GpuRequest
 from scheduler_core.objects.pod import Pod
@@ -23,7 +22,7 @@ from scheduler_core.plugins.gpus.layout import (
     request_of,
 )
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask, Rows
+from scheduler_core.state.arrays import Floats, Ints, Mask, Rows
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
@@ -32,7 +31,6 @@ _COUNT_BITS = 4
 CPU, MEMORY, MEBIBYTES = range(3)
 ROOMS = slice(3, None)
 """In ascending order, after zeros for the devices that the node has fewer than the largest."""
-Floats = NDArray[np.float64]
 
 # Filling does not go on for ever, so a gap that only rare requests fit may well stay open. A draw that
 # does not fit ends the filling with this weight, against 1 for a draw that does.
@@ -62,7 +60,7 @@ def demand_of(info: PodInfo) -> TypicalRequest:
 
 
 def gpu_demand(pod: Pod) -> TypicalRequest | None:
-    """A pod's class for `PodCounts`: what it asks for, if it is unfinished and that includes a GPU."""
+    """A pod's class for `pod_counts`: what it asks for, if it is unfinished and that includes a GPU."""
     if pod.finished:
         return None
     demand = demand_of(PodInfo(pod))
@@ -110,7 +108,17 @@ def vacancy(node: NodeInfo, requested: Mapping[str, int], layout: DeviceLayout, 
 
 def vacancies(state: ClusterState) -> Ints:
     """What is free on each node, as a row: cpu, memory, a device's MiB, then each device's room."""
-    return state.columns.per_row("gpu vacancies", partial(_compute_vacancies, state))
+
+    def compute(rows: Rows) -> Ints:
+        table = state.nodes
+        width = scale_of(table).devices
+        found = [
+            vacancy(table.infos[row], state.node_pods(table.names[row]).totals, layout_at(state, row), width)
+            for row in table.all_rows[rows].tolist()
+        ]
+        return np.array(found, np.int64).reshape(-1, ROOMS.start + width)
+
+    return state.columns.per_row("gpu vacancies", compute)
 
 
 def distinct(rows: Ints) -> tuple[Ints, Ints]:
@@ -118,16 +126,6 @@ def distinct(rows: Ints) -> tuple[Ints, Ints]:
     whole_rows = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
     _, firsts, which = np.unique(whole_rows, return_index=True, return_inverse=True)
     return rows[firsts], which
-
-
-def _compute_vacancies(state: ClusterState, rows: Rows) -> Ints:
-    table = state.nodes
-    width = scale_of(table).devices
-    found = [
-        vacancy(table.infos[row], state.node_pods(table.names[row]).totals, layout_at(state, row), width)
-        for row in table.all_rows[rows].tolist()
-    ]
-    return np.array(found, np.int64).reshape(-1, ROOMS.start + width)
 
 
 class WasteModel:
@@ -187,14 +185,9 @@ class _WasteTables:
     """The look-up tables for devices of one memory size, on which a request in MiB is a known fraction."""
 
     def __init__(self, mix: Mix, scale: LargestNode, mebibytes: int) -> None:
+        capacity = capacity_of(mebibytes)
         rows = [
-            (
-                demand.cpu,
-                demand.memory,
-                gpu.devices,
-                amount_of(gpu, mebibytes) / capacity_of(mebibytes),
-                count,
-            )
+            (demand.cpu, demand.memory, gpu.devices, amount_of(gpu, mebibytes) / capacity, count)
             for demand, count in mix
             if (gpu := demand.gpu)
         ]

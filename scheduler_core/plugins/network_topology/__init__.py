@@ -121,14 +121,18 @@ class NetworkTopology(Plugin):
         return super().details(cycle, row, code)
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
-        if self._prepared(cycle) is None:
-            return SKIP
-        cycle.score_notes[self.name] = self._remoteness(cycle)
-        return None
+        return None if self._prepared(cycle) else SKIP
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
-        column = cycle.score_notes[self.name] if self.name in cycle.score_notes else self._remoteness(cycle)
-        return 0 if column is None else nodes.take(column).astype(np.int64)
+        if (prepared := self._prepared(cycle)) is None:
+            return 0
+        costs: Column | None = prepared.costs.column() if prepared.costs else None
+        if pulls := pulls_of(prepared.term_matches, cycle.info.key):
+            ledger = prepared.ledger or ledger_of(cycle.state, self.assumptions, cycle.info.key)
+            used = ledger.used if ledger.in_use else None
+            column = remoteness(prepared.graph, pulls, self.args.score_weights, used)
+            costs = column if costs is None else column + costs * (SCALE / max(costs.max(), 1))
+        return 0 if costs is None else nodes.take(costs).astype(np.int64)
 
     def normalize_score(self, cycle: Cycle, scores: Ints) -> Ints:
         """The nearest node gets 100 and the furthest 0, rounded as NetworkOverhead rounds."""
@@ -196,18 +200,6 @@ class NetworkTopology(Plugin):
         if not (term_matches or rules.role(pod)):
             return None
         return PreFilterState(rules, pod, term_matches, self.assumptions)
-
-    def _remoteness(self, cycle: Cycle) -> Column | None:
-        if (prepared := self._prepared(cycle)) is None:
-            return None
-        costs = prepared.costs.column() if prepared.costs else None
-        if not (pulls := pulls_of(prepared.term_matches, cycle.info.key)):
-            return costs
-        ledger = prepared.ledger or ledger_of(cycle.state, self.assumptions, cycle.info.key)
-        column = remoteness(
-            prepared.graph, pulls, self.args.score_weights, ledger.used if ledger.in_use else None
-        )
-        return column if costs is None else column + costs * (SCALE / max(costs.max(), 1))
 
 
 def network_of(state: ClusterState, scheduler: Scheduler) -> Network:

@@ -11,9 +11,9 @@ import numpy as np
 
 from scheduler_core.network.graph import Graph
 from scheduler_core.network.rules import TermMatch
-from scheduler_core.network.trees import NO_LINK, Floats
+from scheduler_core.network.trees import NO_LINK
 from scheduler_core.plugins.network_topology.args import ScoreWeights
-from scheduler_core.state.arrays import Ints
+from scheduler_core.state.arrays import Floats, Ints
 
 NOBODY = -1
 SCALE = 1_000_000

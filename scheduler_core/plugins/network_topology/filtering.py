@@ -11,11 +11,11 @@ import numpy as np
 from scheduler_core.framework.plugin import Rejection
 from scheduler_core.network.demand import NetworkDemand, Paths, PeerNeed, UnmetNeed
 from scheduler_core.network.graph import Graph
-from scheduler_core.network.trees import NO_LINK, Floats
+from scheduler_core.network.trees import NO_LINK
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.plugins.network_topology.distances import NOBODY, nearest, slowest_links, too_far_from
-from scheduler_core.state.arrays import Column, Ints, Mask
+from scheduler_core.state.arrays import Column, Floats, Ints, Mask
 
 _LINKS_NAMED = 8
 _PEERS_NAMED = 16

@@ -14,7 +14,7 @@ from scheduler_core.network.rules import PlacedPod, TermFinder, TermMatch
 from scheduler_core.objects.app_groups import Cost
 from scheduler_core.objects.node import REGION, ZONE
 from scheduler_core.plugins.network_topology.filtering import FailureCodes, NetworkFailure, filter_codes
-from scheduler_core.state.arrays import Column, Ints, Mask
+from scheduler_core.state.arrays import Column, Ints, Mask, numbered
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
@@ -134,7 +134,7 @@ class AppGroupCosts:
         def placed(other: AppGroupRole) -> list[PlacedPod]:
             return [each for each in rules.matching(other.pods) if each.key != pod]
 
-        self._table = table = rules.state.nodes
+        table = rules.state.nodes
         self._role = role
         self._entries: Mapping[tuple[str, str, str], Cost] = cost_entries(rules.state.catalog, assumptions)
         self._places, self._place_of = table.stable_memo.get("network places", lambda: _places(table))
@@ -203,9 +203,5 @@ class AppGroupCosts:
 
 
 def _places(table: NodeTable) -> tuple[list[_Place], Ints]:
-    numbers: dict[_Place, int] = {}
     labelled = (info.node.metadata.labels for info in table.infos)
-    of_node = [
-        numbers.setdefault((each.get(REGION, ""), each.get(ZONE, "")), len(numbers)) for each in labelled
-    ]
-    return list(numbers), np.array(of_node, np.int64)
+    return numbered((each.get(REGION, ""), each.get(ZONE, "")) for each in labelled)
