@@ -1,11 +1,10 @@
 """What the API server does to a new pod: defaults, then the admission plugins that are on by default."""
 
-from collections.abc import Callable
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.pod import (
     DEFAULT_SCHEDULER,
@@ -45,108 +44,97 @@ _DEFAULT_TOLERATIONS = tuple(
 _BLANK = PodSpec()
 
 
-class AdmissionController:
-    """Applies the API server's defaults and admission plugins to pod specs.
+class RejectedError(Exception):
+    """An API server would not create the pod."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(f"{field}: {message}")
+        self.field = field
+        """Relative to the pod's spec."""
+        self.message = message
+
+
+def admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, labels: Labels) -> PodSpec:
+    """Applies the API server's defaults and admission plugins to a pod's spec. Raises RejectedError.
 
     Admitting a spec twice changes nothing more. Replicas get the very same spec object.
     """
-
-    def __init__(self, txn: CatalogTransaction) -> None:
-        self._txn = txn
-        self._limits: dict[str, list[LimitItem]] = {}
-        self._priorities: dict[str, tuple[str, int, PreemptionPolicy]] = {}
+    known = txn.memo.get(key := (id(spec), namespace))
+    if known is None:
         # The original is held as well, so that its id is not reused.
-        self._admitted: dict[tuple[int, str], tuple[PodSpec, PodSpec, bool]] = {}
+        known = (spec, _admit(txn, spec, namespace), _has_label_keys(spec))
+        if not spec.node_name:
+            txn.memo[key] = known
+    return _with_label_keys(known[1], labels) if known[2] else known[1]
 
-    @staticmethod
-    def of(txn: CatalogTransaction) -> "AdmissionController":
-        return txn.cached(AdmissionController, lambda: AdmissionController(txn))
 
-    def admit(self, spec: PodSpec, namespace: str, labels: Labels) -> PodSpec:
-        """Raises RejectedError."""
-        known = self._admitted.get((id(spec), namespace))
-        if known is None:
-            known = (spec, self._admit(spec, namespace), _has_label_keys(spec))
-            if not spec.node_name:
-                self._admitted[id(spec), namespace] = known
-        return _with_label_keys(known[1], labels) if known[2] else known[1]
+def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str) -> PodSpec:
+    spec = _with_defaults(spec)
+    if limits := _limits_in(txn, namespace):
+        spec = _enforce_limits(spec, limits)
+    class_name, priority, policy = _priority_of(txn, spec.priority_class_name)
+    if spec.priority not in (None, priority):
+        message = f"must be left out or be {priority}: a pod's priority comes from its priorityClassName"
+        raise RejectedError("priority", message)
+    if spec.preemption_policy not in (None, policy):
+        raise RejectedError("preemptionPolicy", f"must be left out or be {policy}, as its PriorityClass says")
+    spec = replace(
+        spec,
+        priority_class_name=class_name,
+        priority=priority,
+        preemption_policy=policy,
+        tolerations=_with_default_tolerations(spec.tolerations),
+        scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
+        restart_policy=spec.restart_policy or "Always",
+    )
+    return _with_runtime_class(txn, spec) if spec.runtime_class_name or spec.overhead else spec
 
-    def _admit(self, spec: PodSpec, namespace: str) -> PodSpec:
-        spec = _with_defaults(spec)
-        if namespace not in self._limits:
-            ranges = self._txn.all(LimitRange, namespace)
-            self._limits[namespace] = [item for each in ranges for item in each.spec.limits]
-        if self._limits[namespace]:
-            spec = _enforce_limits(spec, self._limits[namespace])
-        class_name, priority, policy = self._priority(spec)
-        spec = replace(
-            spec,
-            priority_class_name=class_name,
-            priority=priority,
-            preemption_policy=policy,
-            tolerations=_with_default_tolerations(spec.tolerations),
-            scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
-            restart_policy=spec.restart_policy or "Always",
-        )
-        return self._with_runtime_class(spec) if spec.runtime_class_name or spec.overhead else spec
 
-    def _priority(self, spec: PodSpec) -> tuple[str, int, PreemptionPolicy]:
-        name = spec.priority_class_name
-        if name not in self._priorities:
-            self._priorities[name] = self._look_up_priority(name)
-        _, priority, policy = found = self._priorities[name]
-        if spec.priority is not None and spec.priority != priority:
-            message = f"must be left out or be {priority}: a pod's priority comes from its priorityClassName"
-            raise RejectedError("priority", message)
-        if spec.preemption_policy is not None and spec.preemption_policy != policy:
+@once_per_transaction
+def _limits_in(txn: CatalogTransaction, namespace: str) -> list[LimitItem]:
+    return [item for each in txn.all(LimitRange, namespace) for item in each.spec.limits]
+
+
+@once_per_transaction
+def _priority_of(txn: CatalogTransaction, name: str) -> tuple[str, int, PreemptionPolicy]:
+    if name in SYSTEM_PRIORITIES:
+        return name, SYSTEM_PRIORITIES[name], "PreemptLowerPriority"
+    if name:
+        found = txn.get(PriorityClass, name)
+        if found is None:
+            raise RejectedError("priorityClassName", f"no PriorityClass with name {name} was found")
+    else:
+        defaults = [each for each in txn.all(PriorityClass) if each.global_default]
+        found = min(defaults, key=lambda each: each.value, default=PriorityClass())
+    return found.name, found.value, found.preemption_policy
+
+
+def _with_runtime_class(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
+    name = spec.runtime_class_name
+    runtime = txn.get(RuntimeClass, name) if name else RuntimeClass()
+    if runtime is None:
+        raise RejectedError("runtimeClassName", f"no RuntimeClass with name {name} was found")
+    overhead, scheduling = runtime.overhead.pod_fixed, runtime.scheduling
+    if spec.overhead and thousandths(spec.overhead) != thousandths(overhead):
+        raise RejectedError("overhead", "must be left out or equal the overhead of the pod's RuntimeClass")
+    for key, value in scheduling.node_selector.items():
+        if spec.node_selector.get(key, value) != value:
             raise RejectedError(
-                "preemptionPolicy", f"must be left out or be {policy}, as its PriorityClass says"
+                f"nodeSelector.{key}", f"conflicts with RuntimeClass {name}, which sets {value}"
             )
-        return found
-
-    def _look_up_priority(self, name: str) -> tuple[str, int, PreemptionPolicy]:
-        if name in SYSTEM_PRIORITIES:
-            return name, SYSTEM_PRIORITIES[name], "PreemptLowerPriority"
-        if name:
-            found = self._txn.get(PriorityClass, name)
-            if found is None:
-                raise RejectedError("priorityClassName", f"no PriorityClass with name {name} was found")
-        else:
-            defaults = [each for each in self._txn.all(PriorityClass) if each.global_default]
-            found = min(defaults, key=lambda each: each.value, default=PriorityClass())
-        return found.name, found.value, found.preemption_policy
-
-    def _with_runtime_class(self, spec: PodSpec) -> PodSpec:
-        name = spec.runtime_class_name
-        runtime = self._txn.get(RuntimeClass, name) if name else RuntimeClass()
-        if runtime is None:
-            raise RejectedError("runtimeClassName", f"no RuntimeClass with name {name} was found")
-        overhead, scheduling = runtime.overhead.pod_fixed, runtime.scheduling
-        if spec.overhead and thousandths(spec.overhead) != thousandths(overhead):
-            raise RejectedError(
-                "overhead", "must be left out or equal the overhead of the pod's RuntimeClass"
-            )
-        for key, value in scheduling.node_selector.items():
-            if spec.node_selector.get(key, value) != value:
-                raise RejectedError(
-                    f"nodeSelector.{key}", f"conflicts with RuntimeClass {name}, which sets {value}"
-                )
-        return replace(
-            spec,
-            overhead=overhead,
-            node_selector=spec.node_selector | scheduling.node_selector,
-            tolerations=_merged(spec.tolerations, scheduling.tolerations),
-        )
+    return replace(
+        spec,
+        overhead=overhead,
+        node_selector=spec.node_selector | scheduling.node_selector,
+        tolerations=_merged(spec.tolerations, scheduling.tolerations),
+    )
 
 
 def _with_defaults(spec: PodSpec) -> PodSpec:
+    host_network = spec.host_network
     for container in spec.containers + spec.init_containers:
-        if container.resources.limits or spec.host_network:
-            spec = replace(
-                spec,
-                containers=tuple(_defaulted(each, spec.host_network) for each in spec.containers),
-                init_containers=tuple(_defaulted(each, spec.host_network) for each in spec.init_containers),
-            )
+        if container.resources.limits or host_network:
+            spec = spec.map_containers(lambda each: _defaulted(each, host_network))
             break
     return _with_pod_level_defaults(spec) if spec.resources.limits or spec.resources.requests else spec
 
@@ -226,31 +214,22 @@ def _narrowed(term: Term, labels: Labels) -> Term:
     )
 
 
-def _each_term(affinity: PodAffinity, change: Callable[[PodAffinityTerm], PodAffinityTerm]) -> PodAffinity:
+def _each_narrowed(affinity: PodAffinity, labels: Labels) -> PodAffinity:
     preferred = (
-        replace(each, pod_affinity_term=change(each.pod_affinity_term)) for each in affinity.preferred
+        replace(each, pod_affinity_term=_narrowed(each.pod_affinity_term, labels))
+        for each in affinity.preferred
     )
-    return PodAffinity(tuple(map(change, affinity.required)), tuple(preferred))
+    return PodAffinity(tuple(_narrowed(each, labels) for each in affinity.required), tuple(preferred))
 
 
 def _with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
     affinity = replace(
         spec.affinity,
-        pod_affinity=_each_term(spec.affinity.pod_affinity, lambda term: _narrowed(term, labels)),
-        pod_anti_affinity=_each_term(spec.affinity.pod_anti_affinity, lambda term: _narrowed(term, labels)),
+        pod_affinity=_each_narrowed(spec.affinity.pod_affinity, labels),
+        pod_anti_affinity=_each_narrowed(spec.affinity.pod_anti_affinity, labels),
     )
     constraints = tuple(_narrowed(each, labels) for each in spec.topology_spread_constraints)
     return replace(spec, affinity=affinity, topology_spread_constraints=constraints)
-
-
-class RejectedError(Exception):
-    """An API server would not create the pod."""
-
-    def __init__(self, field: str, message: str) -> None:
-        super().__init__(f"{field}: {message}")
-        self.field = field
-        """Relative to the pod's spec."""
-        self.message = message
 
 
 def with_limit_defaults(limit_range: LimitRange) -> LimitRange:
@@ -270,11 +249,7 @@ def with_limit_defaults(limit_range: LimitRange) -> LimitRange:
 def _enforce_limits(spec: PodSpec, items: list[LimitItem]) -> PodSpec:
     """The LimitRanger admission plugin."""
     per_container = [each for each in items if each.type == "Container"]
-    spec = replace(
-        spec,
-        containers=tuple(_with_container_defaults(each, per_container) for each in spec.containers),
-        init_containers=tuple(_with_container_defaults(each, per_container) for each in spec.init_containers),
-    )
+    spec = spec.map_containers(lambda each: _with_container_defaults(each, per_container))
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
             requests = thousandths(container.resources.requests)

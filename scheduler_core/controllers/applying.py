@@ -1,5 +1,6 @@
 """Applies a bundle. Controllers act on manifests; an object that has a uid is only recorded."""
 
+from collections import Counter
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from scheduler_core.controllers import (
     volumes,
     workloads,
 )
-from scheduler_core.controllers.admission import AdmissionController, RejectedError
+from scheduler_core.controllers.admission import RejectedError, admit
 from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects import gpus
@@ -27,9 +28,8 @@ from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.membership import KUEUE_QUEUE, keeping_admission
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.network_annotations import keeping_paths
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Container, Pod, PodSpec, PodStatus, Resources
+from scheduler_core.objects.pod import Pod, PodSpec, PodStatus, Resources
 from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget
 from scheduler_core.objects.quantity import from_milli, milli
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, Volume
@@ -46,12 +46,12 @@ class BundleApplier:
 
     def __init__(self, txn: CatalogTransaction, bundle: Bundle) -> None:
         self._txn = txn
-        self._bundle = bundle
-        self._objects = list(bundle.objects)
-        self._positions: dict[type[KubeObject], list[int]] = {kind: [] for kind in KINDS.values()}
-        for position, obj in enumerate(self._objects):
-            self._positions[type(obj)].append(position)
-        self._is_dump = any(self._objects[each].metadata.uid for each in self._positions[Pod])
+        self._sources = bundle.sources if len(bundle.sources) == len(bundle.objects) else []
+        self._given: dict[type[KubeObject], dict[int, Any]] = {kind: {} for kind in KINDS.values()}
+        """Each kind's objects, by their position in the bundle."""
+        for position, obj in enumerate(_with_generated_names(txn, bundle.objects)):
+            self._given[type(obj)][position] = obj
+        self._is_dump = any(pod.metadata.uid for pod in self._given[Pod].values())
         self._to_reconcile: list[tuple[int, Workload, Any]] = []
         """Each with its position in the bundle, and the object that it updates."""
         self._volcano_jobs: list[tuple[int, VolcanoJob, Any]] = []
@@ -61,13 +61,10 @@ class BundleApplier:
     def run(self) -> dict[str, int]:
         """Returns each new pod's position in the bundle, if any workload made pods."""
         txn = self._txn
-        self._generate_names()
-        for kind, positions in self._positions.items():
-            for position in positions if kind is not Pod else ():
-                self._put(position, self._objects[position])
-        links: list[Any] = [
-            (self._objects[each], self._source(each)) for each in self._positions[TopologyLink]
-        ]
+        for kind, objects in self._given.items():
+            for position, obj in objects.items() if kind is not Pod else ():
+                self._put(position, obj)
+        links = [(link, self._source(position)) for position, link in self._given[TopologyLink].items()]
         input_checks.check_link_ends(txn, links)
         input_checks.check_queue_depth(txn)
         self._put_pods()
@@ -75,25 +72,11 @@ class BundleApplier:
         order = self._reconcile()
         txn.findings.raise_problems()
         self._follow_nodes()
-        given = (self._objects[each] for each in self._positions[PodDisruptionBudget])
+        given = self._given[PodDisruptionBudget].values()
         budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])
         quotas.warn_of_refusals(txn, [pod for pod in self._new_pods if pod.pending] + txn.made_pods)
         input_checks.warn(txn, self._recorded, self._new_pods)
         return order
-
-    def _generate_names(self) -> None:
-        unnamed = [position for position, obj in enumerate(self._objects) if not obj.metadata.name]
-        taken = {(type(obj), obj.key) for obj in self._objects} if unnamed else set()
-        counts: dict[tuple[str, str], int] = {}
-        for position in unnamed:
-            obj = self._objects[position]
-            series = (obj.namespace, obj.metadata.generate_name)
-            while not obj.name or (type(obj), obj.key) in taken or self._txn.used(type(obj), obj.key):
-                counts[series] = counts.get(series, 0) + 1
-                name = naming.generated_name(series[1], f"given {counts[series]}")
-                obj = replace(obj, metadata=replace(obj.metadata, name=name))
-            taken.add((type(obj), obj.key))
-            self._objects[position] = obj
 
     def _put(self, position: int, obj: KubeObject) -> None:
         txn = self._txn
@@ -118,8 +101,7 @@ class BundleApplier:
                     pods.discard(txn, pod)
 
     def _source(self, position: int) -> str:
-        sources = self._bundle.sources
-        return sources[position] if len(sources) == len(self._objects) else ""
+        return self._sources[position] if self._sources else ""
 
     def _is_edited_export(self, obj: KubeObject, old: Any) -> bool:
         """Whether a person edited an exported object: its spec changed, but its generation did not."""
@@ -143,22 +125,50 @@ class BundleApplier:
         return given.status is not None and budget is not None and budget.status is not None
 
     def _put_pods(self) -> None:
-        txn, admission = self._txn, AdmissionController.of(self._txn)
+        txn = self._txn
         any_known = txn.base.count(Pod) > 0
-        for position in self._positions[Pod]:
-            pod: Any = self._objects[position]
+        for position, pod in self._given[Pod].items():
             key = pod.key
             old = txn.get(Pod, key) if any_known else None
+            put = self._put_stored_pod if pod.metadata.uid else self._put_pod_manifest
             try:
-                if pod.metadata.uid:
-                    txn.given_pods[key] = _put_stored_pod(txn, admission, pod, old)
-                    continue
-                txn.given_pods[key], is_new = _put_pod_manifest(txn, admission, pod, old)
+                txn.given_pods[key] = put(pod, old)
             except RejectedError as error:
-                self._refuse(position, "spec", error)
-            else:
-                if is_new:
-                    self._new_pods.append(txn.given_pods[key])
+                self._refuse(position, pod, error)
+
+    def _put_stored_pod(self, pod: Pod, old: Pod | None) -> Pod:
+        """Records a pod from a dump. If it is pending there, it keeps its node here. Raises RejectedError."""
+        txn = self._txn
+        if pod.spec.priority is None and pod.pending:
+            # Admission sets every pod's priority, so this one was typed with its uid and never stored.
+            pod = replace(pod, spec=admit(txn, pod.spec, pod.namespace, pod.metadata.labels))
+        if old is not None and pod.pending and old.metadata.uid == pod.metadata.uid:
+            pod, node = keeping_admission(pod, old), old.spec.node_name
+            if node and replace(pod.spec, node_name=node) == old.spec and txn.get(Node, node):
+                metadata = replace(pod.metadata, deletion_timestamp=old.metadata.deletion_timestamp)
+                pod = Pod(metadata, old.spec, old.status)
+        return txn.put(pods.keeping_allocations(pod, old) if old else pod)
+
+    def _put_pod_manifest(self, pod: Pod, old: Pod | None) -> Pod:
+        """Updates the old pod if it can, and else creates a new one. Raises RejectedError."""
+        txn, metadata, status = self._txn, pod.metadata, pod.status
+        spec = admit(txn, pod.spec, metadata.namespace, metadata.labels)
+        if old is not None:
+            if updated := _updated_pod(txn, keeping_admission(replace(pod, spec=spec), old), old):
+                return txn.put(pods.keeping_allocations(updated, old))
+            pods.discard(txn, old)
+            message = "is deleted and created anew, as a placed pod's spec cannot change in this way"
+            txn.findings.warn(f"{pod.ref}: {message}", message)
+        if status == _NO_STATUS:
+            status = pods.first_status(txn, spec)
+        elif not status.phase:
+            first = pods.first_status(txn, spec)
+            status = replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
+        pod = txn.put(Pod(txn.new_metadata(Pod, metadata, old), spec, status))
+        if spec.volumes:
+            volumes.create_ephemeral_claims(txn, pod)
+        self._new_pods.append(pod)
+        return pod
 
     def _label_queued_pods(self) -> None:
         """Copies a real Job's queue to its pods, which use its quota but do not name the queue."""
@@ -187,15 +197,15 @@ class BundleApplier:
                 else:
                     workloads.reconcile(txn, owner, old)
             except RejectedError as error:
-                self._refuse(position, f"{_TEMPLATE_PARENTS.get(type(owner), 'spec')}.template.spec", error)
+                self._refuse(position, owner, error)
             order.update(dict.fromkeys((pod.key for pod in txn.made_pods[made:]), position))
         if order:
-            order.update({self._objects[each].key: each for each in self._positions[Pod]})
+            order.update({pod.key: position for position, pod in self._given[Pod].items()})
         return order
 
     def _follow_nodes(self) -> None:
         txn = self._txn
-        settled = {each.key for each in (self._objects[position] for position in self._positions[DaemonSet])}
+        settled = {each.key for each in self._given[DaemonSet].values()}
 
         def concerns(workload: DaemonSet, node: Node) -> bool:
             # A real cluster's DaemonSets have dealt with its nodes, whether or not the dump shows it.
@@ -205,9 +215,26 @@ class BundleApplier:
 
         reactions.follow_nodes(txn, txn.edited(Node), concerns)
 
-    def _refuse(self, position: int, spec_path: str, error: RejectedError) -> None:
-        source, subject = self._source(position), str(self._objects[position].ref)
-        self._txn.findings.refuse(Problem(error.message, source, subject, f"{spec_path}.{error.field}"))
+    def _refuse(self, position: int, obj: KubeObject, error: RejectedError) -> None:
+        path = "spec" if isinstance(obj, Pod) else f"{_TEMPLATE_PARENTS.get(type(obj), 'spec')}.template.spec"
+        problem = Problem(error.message, self._source(position), str(obj.ref), f"{path}.{error.field}")
+        self._txn.findings.refuse(problem)
+
+
+def _with_generated_names(txn: CatalogTransaction, objects: list[KubeObject]) -> list[KubeObject]:
+    unnamed = [position for position, obj in enumerate(objects) if not obj.metadata.name]
+    taken = {(type(obj), obj.key) for obj in objects} if unnamed else set()
+    named, counts = list(objects), Counter[tuple[str, str]]()
+    for position in unnamed:
+        obj = objects[position]
+        series = (obj.namespace, obj.metadata.generate_name)
+        while not obj.name or (type(obj), obj.key) in taken or txn.used(type(obj), obj.key):
+            counts[series] += 1
+            name = naming.generated_name(series[1], f"given {counts[series]}")
+            obj = replace(obj, metadata=replace(obj.metadata, name=name))
+        taken.add((type(obj), obj.key))
+        named[position] = obj
+    return named
 
 
 def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:
@@ -215,46 +242,6 @@ def _in_place_of(obj: KubeObject, old: KubeObject) -> KubeObject:
     if isinstance(obj, PodDisruptionBudget) and obj.metadata.uid:
         return replace(obj, metadata=metadata, status=None)
     return replace(obj, metadata=metadata)
-
-
-def _put_stored_pod(
-    txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None
-) -> Pod:
-    """Records a pod from a dump. If it is pending there, it keeps its node here. Raises RejectedError."""
-    if pod.spec.priority is None and pod.pending:
-        # Admission sets every pod's priority, so this one was typed with its uid and never stored.
-        pod = replace(pod, spec=admission.admit(pod.spec, pod.namespace, pod.metadata.labels))
-    if old is not None and pod.pending and old.metadata.uid == pod.metadata.uid:
-        pod, node = keeping_admission(pod, old), old.spec.node_name
-        if node and replace(pod.spec, node_name=node) == old.spec and txn.get(Node, node):
-            metadata = replace(pod.metadata, deletion_timestamp=old.metadata.deletion_timestamp)
-            pod = Pod(metadata, old.spec, old.status)
-    return txn.put(keeping_paths(gpus.keeping_devices(pod, old), old) if old else pod)
-
-
-def _put_pod_manifest(
-    txn: CatalogTransaction, admission: AdmissionController, pod: Pod, old: Pod | None
-) -> tuple[Pod, bool]:
-    """The pod as stored, and whether it is new. Raises RejectedError."""
-    metadata, status = pod.metadata, pod.status
-    spec = admission.admit(pod.spec, metadata.namespace, metadata.labels)
-    if old is not None and (
-        updated := _updated_pod(txn, keeping_admission(replace(pod, spec=spec), old), old)
-    ):
-        return txn.put(keeping_paths(gpus.keeping_devices(updated, old), old)), False
-    if old is not None:
-        pods.discard(txn, old)
-        message = "is deleted and created anew, as a placed pod's spec cannot change in this way"
-        txn.findings.warn(f"{pod.ref}: {message}", message)
-    if status == _NO_STATUS:
-        status = pods.first_status(txn, spec)
-    elif not status.phase:
-        first = pods.first_status(txn, spec)
-        status = replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
-    pod = txn.put(Pod(txn.new_metadata(Pod, metadata, old.metadata.uid if old else ""), spec, status))
-    if spec.volumes:
-        volumes.create_ephemeral_claims(txn, pod)
-    return pod, True
 
 
 def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
@@ -284,19 +271,13 @@ def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
 def _immutable_part(spec: PodSpec) -> PodSpec:
     """The spec without what may change on a placed pod, and without the service account's volume."""
     return replace(
-        spec,
-        containers=tuple(map(_immutable_container, spec.containers)),
-        init_containers=tuple(map(_immutable_container, spec.init_containers)),
+        spec.map_containers(lambda each: replace(each, image="", resources=_by_value(each.resources))),
         volumes=tuple(each for each in spec.volumes if each != Volume(name=each.name)),
         resources=_by_value(spec.resources),
         tolerations=(),
         scheduling_gates=(),
         active_deadline_seconds=None,
     )
-
-
-def _immutable_container(container: Container) -> Container:
-    return replace(container, image="", resources=_by_value(container.resources))
 
 
 def _by_value(resources: Resources) -> Resources:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import naming, pods
+from scheduler_core.controllers import pods
+from scheduler_core.controllers.admission import admit
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Node
@@ -73,19 +74,14 @@ def sync_nodes(
             if pod.key not in txn.given_pods:
                 pods.discard(txn, pod)
     txn.allow_pods(len(bare), workload.template)
-    factory = pods.PodFactory(txn, workload, spec=spec)
-    for name in bare:
-        _make_pod(txn, factory, name)
+    metadata = pods.PodFactory(txn, workload).metadata
+    for node in bare:
+        name = pods.free_name(txn, workload.namespace, metadata.generate_name, node)
+        admitted = admit(txn, spec, workload.namespace, metadata.labels)
+        pods.add(txn, replace(metadata, name=name), pinned(admitted, node))
 
 
 def pinned(spec: PodSpec, node: str) -> PodSpec:
     pin = NodeSelectorTerm(match_fields=(NodeSelectorRequirement("metadata.name", "In", (node,)),))
     node_affinity = replace(spec.affinity.node_affinity, required=NodeSelector((pin,)))
     return replace(spec, affinity=replace(spec.affinity, node_affinity=node_affinity))
-
-
-def _make_pod(txn: CatalogTransaction, factory: pods.PodFactory, node: str) -> None:
-    name = naming.generated_name(factory.metadata.generate_name, node)
-    while factory.taken(name):
-        name = naming.generated_name(factory.metadata.generate_name, name)
-    pods.add(txn, replace(factory.metadata, name=name), pinned(factory.spec(factory.metadata.labels), node))

@@ -1,17 +1,9 @@
 """Deleting objects with what depends on them, and pruning what a newer input lacks."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from scheduler_core.controllers import (
-    daemons,
-    lifecycle,
-    ownership,
-    pods,
-    stateful,
-    volcano_jobs,
-    volumes,
-    workloads,
-)
+from scheduler_core.controllers import daemons, lifecycle, ownership, pods, stateful, volumes, workloads
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
@@ -43,19 +35,25 @@ def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
                 workloads.reconcile(txn, owner, owner)
 
 
+def _dependants(txn: CatalogTransaction, owner: Workload | VolcanoJob) -> tuple[list[Pod], list[Any]]:
+    """The owner's pods, and the other objects that it made."""
+    if isinstance(owner, VolcanoJob):
+        return txn.controlled_by(Pod, owner), txn.controlled_by(VolcanoGroup, owner)
+    return ownership.pods_of(txn, owner), ownership.children_of(txn, owner)
+
+
 def _delete_with_dependants(txn: CatalogTransaction, obj: KubeObject) -> None:
-    if isinstance(obj, Workload):
-        for pod in ownership.pods_of(txn, obj):
+    if isinstance(obj, Workload | VolcanoJob):
+        own_pods, children = _dependants(txn, obj)
+        for pod in own_pods:
             pods.discard(txn, pod)
             if (
                 isinstance(obj, StatefulSet)
                 and obj.spec.persistent_volume_claim_retention_policy.when_deleted == "Delete"
             ):
                 stateful.delete_claims(txn, obj, pod)
-        for child in ownership.children_of(txn, obj):
+        for child in children:
             txn.delete(child)
-    elif isinstance(obj, VolcanoJob):
-        volcano_jobs.delete_dependants(txn, obj)
     elif isinstance(obj, Namespace):
         for kind in KINDS.values():
             for each in txn.all(kind, obj.name) if kind.namespaced else ():
@@ -113,15 +111,12 @@ def _derived_from(txn: CatalogTransaction, given: list[KubeObject]) -> Iterable[
     running = [pod for each in given if isinstance(each, Pod) and (pod := txn.get(Pod, each.key))]
     keys = [each.key for each in given if isinstance(each, PersistentVolumeClaim)]
     for each in given:
-        if isinstance(each, Workload) and not each.metadata.uid:
-            yield from ownership.children_of(txn, each)
-            own = ownership.pods_of(txn, each)
-            running += own
+        if isinstance(each, Workload | VolcanoJob) and not each.metadata.uid:
+            own_pods, children = _dependants(txn, each)
+            yield from children
+            running += own_pods
             if isinstance(each, StatefulSet):
-                keys += [claim.key for pod in own for claim in stateful.claims_of(txn, each, pod)]
-        elif isinstance(each, VolcanoJob) and not each.metadata.uid:
-            yield from txn.controlled_by(VolcanoGroup, each)
-            running += txn.controlled_by(Pod, each)
+                keys += [claim.key for pod in own_pods for claim in stateful.claims_of(txn, each, pod)]
     yield from running
     keys += [f"{pod.key}-{volume.name}" for pod in running for volume in pod.spec.volumes if volume.ephemeral]
     for claim in filter(None, (txn.get(PersistentVolumeClaim, key) for key in keys)):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, ownership, workloads
 from scheduler_core.controllers.transaction import CatalogTransaction
-from scheduler_core.manifests.schema import nearest
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import printable
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kueue import Cohort
@@ -34,7 +34,7 @@ def warn(txn: CatalogTransaction, recorded: list[Workload], new_pods: list[Pod])
     for workload in recorded:
         _warn_if_podless(txn, workload)
     for _, job in txn.edited(VolcanoJob):
-        if job is not None and not naming.made_here(job) and job.status.state.phase == "Pending":
+        if job is not None and not naming.made_here(job):
             _warn_if_not_enqueued(txn, job)
     _warn_of_unknown_nodes(txn)
     for name in sorted({pod.metadata.namespace for pod in new_pods + txn.made_pods}):
@@ -63,7 +63,7 @@ def _warn_if_podless(txn: CatalogTransaction, workload: Workload) -> None:
 
 
 def _warn_if_not_enqueued(txn: CatalogTransaction, job: VolcanoJob) -> None:
-    if not txn.controlled_by(Pod, job):
+    if job.status.state.phase == "Pending" and not txn.controlled_by(Pod, job):
         txn.findings.warn(
             f"{job.ref}: waits in Volcano without pods, so it takes no part; "
             "remove its metadata.uid to have them made",
@@ -150,8 +150,7 @@ def _dead_end(end: LinkEnd, nodes: dict[str, Node], untyped: bool) -> str:
 
 def _hint(name: str, known: dict[str, Node] | set[str]) -> str:
     # Comparing with every name of a large cluster, for every link, would take minutes.
-    meant = nearest(name, sorted(known), cutoff=0.8) if len(known) <= 200 else None
-    return f"; did you mean {meant}?" if meant else ""
+    return did_you_mean(name, sorted(known), cutoff=0.8) if len(known) <= 200 else ""
 
 
 def check_queue_depth(txn: CatalogTransaction) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, ownership, pods, queued
 from scheduler_core.controllers.transaction import CatalogTransaction
-from scheduler_core.objects.meta import Condition, ObjectMeta
+from scheduler_core.objects.meta import Condition
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, Job
@@ -88,11 +88,8 @@ def run_once(txn: CatalogTransaction, cron_job: CronJob, existing: list[Pod]) ->
     names = naming.free_names(
         f"{cron_job.name[:52]}-", lambda name: txn.used(Job, f"{cron_job.namespace}/{name}")
     )
-    metadata = ObjectMeta(
-        name=next(names),
-        namespace=cron_job.namespace,
-        labels=cron_job.spec.job_template.metadata.labels,
-        annotations={TEMPLATE_HASH: cron_job.template_hash},
-        owner_references=naming.owned_by(cron_job),
+    template, annotations = cron_job.spec.job_template, {TEMPLATE_HASH: cron_job.template_hash}
+    metadata = naming.dependant_metadata(
+        cron_job, name=next(names), labels=template.metadata.labels, annotations=annotations
     )
-    run(txn, txn.create(Job(metadata, cron_job.spec.job_template.spec)), [])
+    run(txn, txn.create(Job(metadata, template.spec)), [])

@@ -4,11 +4,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import daemons, jobs, naming, pods, queued, stateful, workloads
+from scheduler_core.controllers import daemons, jobs, pods, queued, stateful, workloads
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.membership import keeping_admission, unadmitted
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.meta import KubeObject, OwnerReference
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import PREEMPTED, RUN_FOR, Pod, is_active
 from scheduler_core.objects.quantity import nanoseconds
@@ -74,21 +74,21 @@ def react_to_departure(txn: CatalogTransaction, old: Pod, new: Pod | None) -> No
         if succeeded or (owner.status.succeeded and owner.spec.completions is None):
             with workloads.rejection_as_warning(txn, owner):
                 jobs.run(txn, owner, txn.controlled_by(Pod, owner), at_most=1)
-        elif _is_still_wanted(txn, old, owner):
-            _recreate(txn, old, owner, keeps_name=False)
+        elif _is_still_wanted(txn, old, link, owner):
+            _recreate(txn, old, link, owner)
         # A Job holds its quota until it ends or is evicted.
         for pod in txn.made_pods[made:]:
             txn.put(keeping_admission(pod, old))
         return
     if succeeded and link.kind not in ("ReplicaSet", "ReplicationController", *_WAIT_UNTIL_GONE):
         return
-    if _is_still_wanted(txn, old, owner):
-        _recreate(txn, old, owner, keeps_name=link.kind == "StatefulSet")
+    if _is_still_wanted(txn, old, link, owner):
+        _recreate(txn, old, link, owner)
     if finished and owner is not None:
         _forget_old_runs(txn, owner)
 
 
-def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:
+def _is_still_wanted(txn: CatalogTransaction, pod: Pod, link: OwnerReference, owner: object) -> bool:
     match owner:
         case Job():
             return not (owner.ended or queued.is_suspended(owner))
@@ -96,28 +96,25 @@ def _is_still_wanted(txn: CatalogTransaction, pod: Pod, owner: object) -> bool:
             return stateful.wants(owner, pod)
         case DaemonSet():
             return daemons.should_run(daemons.daemon_spec(owner), txn.get(Node, daemons.node_of(pod)))[0]
-    link = pod.metadata.controller
-    return link is not None and (link.kind != "DaemonSet" or txn.get(Node, daemons.node_of(pod)) is not None)
+    return link.kind != "DaemonSet" or txn.get(Node, daemons.node_of(pod)) is not None
 
 
-def _recreate(txn: CatalogTransaction, pod: Pod, owner: object, keeps_name: bool) -> None:
+def _recreate(txn: CatalogTransaction, pod: Pod, link: OwnerReference, owner: object) -> None:
     """Creates a copy of the pod. A copy has what webhooks added, which the template lacks."""
-    link = pod.metadata.controller
-    prefix = pod.metadata.generate_name or f"{link.name if link and is_name(link.name) else pod.name}-"
-    name = pod.name if keeps_name else naming.generated_name(prefix, pod.name)
-    holder = txn.get(Pod, f"{pod.namespace}/{name}")
-    if keeps_name and holder is not None and holder.finished:
+    name = pod.name
+    if link.kind != "StatefulSet":
+        prefix = pod.metadata.generate_name or f"{link.name if is_name(link.name) else name}-"
+        name = pods.free_name(txn, pod.namespace, prefix, name)
+    elif holder := txn.get(Pod, pod.key):
+        if not holder.finished:
+            return
         pods.discard(txn, holder)
-    elif keeps_name and holder is not None:
-        return
-    while not keeps_name and txn.used(Pod, f"{pod.namespace}/{name}"):
-        name = naming.generated_name(prefix, name)
     node = owner.template.spec.node_name if isinstance(owner, Workload) else ""
     if node and txn.get(Node, node) is None:
         return
     pod = unadmitted(pod)
     spec = replace(pod.spec, node_name=node)
-    if link and link.kind == "DaemonSet":
+    if link.kind == "DaemonSet":
         spec = daemons.pinned(spec, daemons.node_of(pod))
     metadata = replace(
         pod.metadata, name=name, creation_timestamp=None, deletion_timestamp=None, generation=0

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from itertools import count
+from typing import Any
 
-from scheduler_core.objects.meta import KubeObject, OwnerReference
+from scheduler_core.objects.meta import KubeObject, ObjectMeta, OwnerReference
 
 _ALPHABET = b"bcdfghjklmnpqrstvwxz2456789"
 _TO_ALPHABET = bytes(_ALPHABET[byte % len(_ALPHABET)] for byte in range(256))
@@ -39,3 +40,8 @@ def made_here(obj: KubeObject) -> bool:
 
 def owned_by(owner: KubeObject) -> tuple[OwnerReference]:
     return (OwnerReference(owner.api_version, owner.kind, owner.name, owner.metadata.uid, controller=True),)
+
+
+def dependant_metadata(owner: KubeObject, **fields: Any) -> ObjectMeta:
+    """The metadata of a new object that the owner controls."""
+    return ObjectMeta(namespace=owner.namespace, owner_references=owned_by(owner), **fields)

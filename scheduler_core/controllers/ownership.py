@@ -6,7 +6,7 @@ It is stricter than `objects.owners`, which only names a workload: here a pod mu
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import Pod
@@ -36,26 +36,24 @@ def pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
     return pods
 
 
+@once_per_transaction
 def _absent_owners(txn: CatalogTransaction) -> dict[tuple[str, str, str], list[str]]:
     """The names of pods' controllers, such as web-7d4b9c, by the workload that they are named after."""
+    owners = sorted(txn.controllers(Pod))
+    return grouped(((namespace, kind, name.rpartition("-")[0]), name) for namespace, kind, name in owners)
 
-    def find() -> dict[tuple[str, str, str], list[str]]:
-        owners = sorted(txn.controllers(Pod))
-        return grouped(((namespace, kind, name.rpartition("-")[0]), name) for namespace, kind, name in owners)
 
-    return txn.cached(_absent_owners, find)
+@once_per_transaction
+def _unowned_by_label(txn: CatalogTransaction) -> dict[tuple[str, str, str], list[str]]:
+    pods = (pod for pod in txn.given_pods.values() if pod.metadata.controller is None)
+    return grouped(
+        ((pod.namespace, *label), pod.key) for pod in pods for label in pod.metadata.labels.items()
+    )
 
 
 def unowned_pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
     """The pods that came in the same input, match the workload's selector and name no controller."""
-
-    def build_index() -> dict[tuple[str, str, str], list[str]]:
-        unowned = (pod for pod in txn.given_pods.values() if pod.metadata.controller is None)
-        return grouped(
-            ((pod.namespace, *label), pod.key) for pod in unowned for label in pod.metadata.labels.items()
-        )
-
-    index, selector = txn.cached(unowned_pods_of, build_index), workload.pod_selector
+    index, selector = _unowned_by_label(txn), workload.pod_selector
     if isinstance(workload, Job):
         # A Job's template labels are not a selector: other pods may carry them too.
         selector = Selector.of_labels({"job-name": workload.name})

@@ -3,9 +3,11 @@
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming, queued, volumes
-from scheduler_core.controllers.admission import AdmissionController
+from scheduler_core.controllers.admission import admit
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects import gpus
 from scheduler_core.objects.meta import Condition, Labels, ObjectMeta
+from scheduler_core.objects.network_annotations import path_record, with_path_record
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
 from scheduler_core.objects.requests import thousandths
 from scheduler_core.objects.selectors import as_int64
@@ -26,12 +28,28 @@ def first_status(txn: CatalogTransaction, spec: PodSpec) -> PodStatus:
 def add(txn: CatalogTransaction, metadata: ObjectMeta, spec: PodSpec, after: Pod | None = None) -> Pod:
     """Stores a new pod that a controller made. Its spec must be admitted already."""
     before = after or txn.base.get(Pod, f"{metadata.namespace}/{metadata.name}")
-    metadata = txn.new_metadata(Pod, metadata, before.metadata.uid if before else "")
-    pod = txn.put(Pod(metadata, spec, first_status(txn, spec)))
+    pod = txn.put(Pod(txn.new_metadata(Pod, metadata, before), spec, first_status(txn, spec)))
     txn.made_pods.append(pod)
     if spec.volumes:
         volumes.create_ephemeral_claims(txn, pod)
     return pod
+
+
+def free_name(txn: CatalogTransaction, namespace: str, prefix: str, seed: str) -> str:
+    name = naming.generated_name(prefix, seed)
+    while txn.used(Pod, f"{namespace}/{name}"):
+        name = naming.generated_name(prefix, name)
+    return name
+
+
+def keeping_allocations(pod: Pod, old: Pod) -> Pod:
+    """Copies the GPUs and network paths of `old` to a new version of the pod that stays on the same node."""
+    if (old.metadata.uid, old.spec.node_name) != (pod.metadata.uid, pod.spec.node_name):
+        return pod
+    if gpus.DEVICES in old.metadata.annotations and gpus.DEVICES not in pod.metadata.annotations:
+        pod = gpus.with_devices(pod, gpus.recorded_devices(old))
+    record = path_record(old)
+    return with_path_record(pod, record) if record and not path_record(pod) else pod
 
 
 def discard(txn: CatalogTransaction, pod: Pod) -> None:
@@ -62,28 +80,19 @@ def discard_surplus(txn: CatalogTransaction, pods: list[Pod], count: int) -> Non
 class PodFactory:
     """Creates a workload's pods, which share their spec and labels."""
 
-    def __init__(
-        self,
-        txn: CatalogTransaction,
-        owner: Workload,
-        labels: Labels | None = None,
-        spec: PodSpec | None = None,
-    ) -> None:
-        template = owner.template
+    def __init__(self, txn: CatalogTransaction, owner: Workload, labels: Labels | None = None) -> None:
         self._txn = txn
-        self._template = template
-        self._written = spec or template.spec
-        metadata = ObjectMeta(
+        self._template = template = owner.template
+        metadata = naming.dependant_metadata(
+            owner,
             generate_name=f"{owner.name[:252]}-",
-            namespace=owner.namespace,
             labels=template.metadata.labels | (labels or {}),
             annotations=template.metadata.annotations,
-            owner_references=naming.owned_by(owner),
         )
         self.metadata = queued.with_queue_of(txn, owner, metadata)
 
     def spec(self, labels: Labels) -> PodSpec:
-        return AdmissionController.of(self._txn).admit(self._written, self.metadata.namespace, labels)
+        return admit(self._txn, self._template.spec, self.metadata.namespace, labels)
 
     def taken(self, name: str) -> bool:
         return self._txn.used(Pod, f"{self.metadata.namespace}/{name}")

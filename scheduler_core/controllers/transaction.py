@@ -18,7 +18,7 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod, PodTemplate
 
 T = TypeVar("T", bound=KubeObject)
-V = TypeVar("V")
+Lookup = TypeVar("Lookup", bound=Callable[..., Any])
 _OwnerKey = tuple[str, str, str]
 
 
@@ -41,18 +41,12 @@ class CatalogTransaction:
         """The pods that the input itself holds. No controller deletes or replaces them on arrival."""
         self.made_pods: list[Pod] = []
         """The pods that controllers made."""
-        self._memo: dict[Any, Any] = {}
+        self.memo: dict[Hashable, Any] = {}
         self._stamp = now.isoformat()
         self._edits: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._owned: dict[type[KubeObject], dict[_OwnerKey, list[str]]] = {}
         self._pods_allowed = MAX_NEW_PODS
         self._bytes_allowed = MAX_NEW_POD_BYTES
-
-    def cached(self, key: Hashable, build: Callable[[], V]) -> V:
-        """A value that is built once for the whole transaction. Later edits do not update it."""
-        if key not in self._memo:
-            self._memo[key] = build()
-        return cast(V, self._memo[key])
 
     def get(self, kind: type[T], key: str) -> T | None:
         edits = self._edits[kind]
@@ -112,16 +106,16 @@ class CatalogTransaction:
             _index(self._owned[kind], key, obj)
         return obj
 
-    def new_metadata(self, kind: type[KubeObject], metadata: ObjectMeta, after: str = "") -> ObjectMeta:
-        """Adds a uid and a creation time. `after` is the uid of the object that last had the name."""
+    def new_metadata(self, kind: type[T], metadata: ObjectMeta, before: T | None) -> ObjectMeta:
+        """Adds a uid and a creation time. `before` is the object that last had the name."""
+        after = before.metadata.uid if before else ""
         seed = f"{kind.kind_id} {metadata.namespace}/{metadata.name} {self._stamp} {after}"
         return replace(
             metadata, uid=naming.uid(seed), creation_timestamp=metadata.creation_timestamp or self.now
         )
 
     def create(self, obj: T) -> T:
-        before = self.base.get(type(obj), obj.key)
-        metadata = self.new_metadata(type(obj), obj.metadata, before.metadata.uid if before else "")
+        metadata = self.new_metadata(type(obj), obj.metadata, self.base.get(type(obj), obj.key))
         return self.put(replace(obj, metadata=metadata))
 
     def delete(self, obj: KubeObject) -> None:
@@ -174,6 +168,17 @@ class CatalogTransaction:
                 if each is not None:
                     _index(self._owned[kind], key, each)
         return self._owned[kind]
+
+
+def once_per_transaction(function: Lookup) -> Lookup:
+    """Caches a look-up by its transaction and other arguments. Later edits do not update the result."""
+
+    def cached(txn: CatalogTransaction, *arguments: Hashable) -> Any:
+        if (key := (function, arguments)) not in txn.memo:
+            txn.memo[key] = function(txn, *arguments)
+        return txn.memo[key]
+
+    return cast(Lookup, cached)
 
 
 def too_many_pods() -> InputError:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.objects.csi_migration import BY_PROVISIONER
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import BETA_ZONE, ZONE, Node
@@ -102,26 +102,23 @@ def create_ephemeral_claims(txn: CatalogTransaction, pod: Pod) -> None:
             if len(name) > 253:
                 txn.findings.warn(f"{pod.ref}: the name of its ephemeral volume's claim would be too long")
             elif not txn.get(PersistentVolumeClaim, f"{pod.namespace}/{name}"):
-                metadata = ObjectMeta(
-                    name=name, namespace=pod.namespace, owner_references=naming.owned_by(pod)
-                )
+                metadata = naming.dependant_metadata(pod, name=name)
                 create_claim(txn, volume.ephemeral.volume_claim_template, metadata)
 
 
-def _smallest_free_volume(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-    def by_size() -> list[PersistentVolume]:
-        free = (each for each in txn.all(PersistentVolume) if each.spec.claim_ref is None)
-        return sorted(free, key=lambda each: each.millibytes)
+@once_per_transaction
+def _free_volumes(txn: CatalogTransaction) -> list[PersistentVolume]:
+    free = (each for each in txn.all(PersistentVolume) if each.spec.claim_ref is None)
+    return sorted(free, key=lambda each: each.millibytes)
 
-    volumes = txn.cached("free volumes", by_size)
+
+def _smallest_free_volume(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> PersistentVolume | None:
+    volumes, modes, selector = _free_volumes(txn), set(claim.spec.access_modes), claim.spec.selector
     for index, volume in enumerate(volumes):
         if (
             volume.suits(claim)
-            and set(claim.spec.access_modes) <= set(volume.spec.access_modes)
-            and (
-                claim.spec.selector is None
-                or Selector.of(claim.spec.selector).matches(volume.metadata.labels)
-            )
+            and modes <= set(volume.spec.access_modes)
+            and (selector is None or Selector.of(selector).matches(volume.metadata.labels))
         ):
             return volumes.pop(index)
     return None
@@ -137,15 +134,11 @@ def _bind(txn: CatalogTransaction, claim: PersistentVolumeClaim, volume: Persist
 def complete_binding(txn: CatalogTransaction, volume: PersistentVolume) -> None:
     """Binds the claim that the scheduler has chosen this volume for."""
     reference = volume.spec.claim_ref
-    if reference is not None:
-        claim = txn.get(PersistentVolumeClaim, f"{reference.namespace}/{reference.name}")
-        if (
-            claim
-            and not claim.bound
-            and reference.names(claim)
-            and claim.spec.volume_name in ("", volume.name)
-        ):
-            _bind(txn, claim, volume)
+    if reference is None:
+        return
+    claim = txn.get(PersistentVolumeClaim, f"{reference.namespace}/{reference.name}")
+    if claim and not claim.bound and reference.names(claim) and claim.spec.volume_name in ("", volume.name):
+        _bind(txn, claim, volume)
 
 
 def provision_on_selected_node(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:

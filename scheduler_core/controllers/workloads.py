@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from scheduler_core.controllers import daemons, jobs, naming, ownership, pods, queued, stateful
 from scheduler_core.controllers.admission import RejectedError
 from scheduler_core.controllers.transaction import CatalogTransaction
-from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.selectors import LabelSelector
@@ -107,12 +106,11 @@ def _current_set(txn: CatalogTransaction, deployment: Deployment, active: list[P
     label = {POD_TEMPLATE_HASH: revision}
     template, selector = deployment.template, deployment.spec.selector or LabelSelector()
     template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | label))
-    metadata = ObjectMeta(
+    metadata = naming.dependant_metadata(
+        deployment,
         name=_set_name(deployment, revision),
-        namespace=deployment.namespace,
         labels=template.metadata.labels,
         annotations={TEMPLATE_HASH: deployment.template_hash},
-        owner_references=naming.owned_by(deployment),
     )
     selector = replace(selector, match_labels=selector.match_labels | label)
     return txn.create(ReplicaSet(metadata, ReplicaSetSpec(deployment.spec.replicas, selector, template)))

@@ -91,14 +91,6 @@ def with_devices(pod: Pod, indexes: Sequence[int]) -> Pod:
     return with_annotation(pod, DEVICES, record)
 
 
-def keeping_devices(pod: Pod, old: Pod | None) -> Pod:
-    """Copies the devices of `old` to a new version of the pod that stays on the same node."""
-    if old is None or DEVICES not in old.metadata.annotations or DEVICES in pod.metadata.annotations:
-        return pod
-    same = (old.metadata.uid, old.spec.node_name) == (pod.metadata.uid, pod.spec.node_name)
-    return with_devices(pod, recorded_devices(old)) if same else pod
-
-
 @lru_cache(maxsize=4096)
 def _share(fraction: str | None, memory: str | None, count: str) -> GpuRequest | None:
     millionths = _millionths(fraction or "")

@@ -120,10 +120,3 @@ def _parsed_record(text: str) -> PathRecord | None:
 
 def with_path_record(pod: Pod, record: PathRecord | None) -> Pod:
     return with_annotation(pod, NETWORK_PATHS, msgspec.json.encode(record).decode() if record else None)
-
-
-def keeping_paths(pod: Pod, old: Pod) -> Pod:
-    """Copies the path record of `old` to a placed pod that is applied again."""
-    record = path_record(old)
-    stays = (pod.metadata.uid, pod.spec.node_name) == (old.metadata.uid, old.spec.node_name)
-    return with_path_record(pod, record) if record and stays and not path_record(pod) else pod

@@ -1,5 +1,6 @@
 """Pods."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -196,6 +197,11 @@ class PodSpec(Model):
     workload_ref: WorkloadReference | None = None
     scheduling_group: SchedulingGroup | None = None
     active_deadline_seconds: int | None = None
+
+    def map_containers(self, change: Callable[[Container], Container]) -> "PodSpec":
+        """This spec with a change made to each container and init container."""
+        containers, init_containers = map(change, self.containers), map(change, self.init_containers)
+        return replace(self, containers=tuple(containers), init_containers=tuple(init_containers))
 
 
 class ContainerStatus(Model):

@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.pods import keeping_allocations
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.gpus import keeping_devices
 from scheduler_core.objects.membership import KUEUE_PRIORITY, KUEUE_QUEUE, keeping_admission
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.network_annotations import keeping_paths
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.workloads import Job
@@ -89,7 +88,7 @@ class AssumedState:
         if stored.terminating and not pod.terminating and self._is_leaving(pod):
             metadata = replace(pod.metadata, deletion_timestamp=stored.metadata.deletion_timestamp)
             pod = Pod(metadata, pod.spec, replace(pod.status, conditions=stored.status.conditions))
-        return keeping_paths(keeping_devices(pod, stored), stored)
+        return keeping_allocations(pod, stored)
 
     def _is_leaving(self, pod: Pod) -> bool:
         """Whether we evict the pod, or have refused its reservation because it was not bound yet."""

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.admission import AdmissionController, RejectedError
+from scheduler_core.controllers.admission import RejectedError, admit
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.framework.scheduler import Scheduler
@@ -166,7 +166,7 @@ class EditTrials:
         assert isinstance(written, Pod)
         metadata, spec = replace(self._pod.metadata, annotations=written.metadata.annotations), written.spec
         if not written.metadata.uid:
-            spec = AdmissionController(CatalogTransaction(state.catalog, self.now)).admit(
-                spec, metadata.namespace, metadata.labels
+            spec = admit(
+                CatalogTransaction(state.catalog, self.now), spec, metadata.namespace, metadata.labels
             )
         return Pod(metadata, replace(spec, node_name=""), self._pod.status)
