@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.workloads import Deployment, Replicated
@@ -43,7 +43,10 @@ def is_healthy(pod: Pod | None) -> bool:
 
 
 def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given: Iterable[str] = ()) -> None:
-    """The base holds the `earlier` changes already. Budgets `as_given` keep their own status."""
+    """Updates the status of the budgets whose pods have changed, except those named in `as_given`.
+
+    `earlier` are changes to pods that the transaction's base already holds.
+    """
     edited = [new for _, new in txn.edited(PodDisruptionBudget) if new]
     if not edited and not txn.base.count(PodDisruptionBudget):
         return
@@ -82,7 +85,7 @@ def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:
 def _coming_or_going(txn: CatalogTransaction, old: Pod | None, new: Pod | None) -> Pod | None:
     """An active pod that is deleted, or a pending one that a controller has made."""
     if new is None:
-        return old if old and not (old.finished or old.terminating) else None
+        return old if old and is_active(old) else None
     return new if old is None and new.pending and new.key not in txn.given_pods else None
 
 

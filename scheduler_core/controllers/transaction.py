@@ -1,7 +1,7 @@
 """A catalog with edits laid over it. Writing here costs a dict entry, far less than a catalog's `put`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -149,11 +149,9 @@ class CatalogTransaction:
         for kind in KINDS.values():
             if not self._edits.get(kind):
                 continue
-            edited = self.edited(kind)
+            edited: Iterable[tuple[KubeObject | None, KubeObject | None]] = self.edited(kind)
             if pod_order and kind is Pod:
-                edited = iter(
-                    sorted(edited, key=lambda pair: pod_order.get(pair[1].key, -1) if pair[1] else -2)
-                )
+                edited = sorted(edited, key=lambda pair: pod_order.get(pair[1].key, -1) if pair[1] else -2)
             for old, new in edited:
                 if old is not None and new is not None and old.metadata.uid != new.metadata.uid:
                     changes += [Change(old, None), Change(None, new)]

@@ -83,9 +83,9 @@ class ObjectBuilder:
         check_pod_annotations(metadata.annotations, spec, (), report)
         return with_shared_parts(Pod(metadata, spec, partial.status))
 
-    def build(self, model: type[KubeObject], entry: RawDocument, report: Report) -> KubeObject | None:
+    def build(self, model: type[KubeObject], report: Report) -> KubeObject | None:
         """Builds one object. Returns None if it is refused, or if Helm would not install it."""
-        json = bytes(entry.json)
+        json = bytes(report.entry.json)
         if len(json) > MAX_OBJECT_BYTES:
             report.refuse((), f"is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB for one object")
             return None
@@ -93,7 +93,7 @@ class ObjectBuilder:
         namespace = self._namespace if model.namespaced else ""
         manifest: dict[str, Any] = {}
         if obj is None or issubclass(model, Workload) or _HELM_HOOK in obj.metadata.annotations:
-            manifest = plain(json, report.source)
+            manifest = plain(json, report.source.name)
             if _is_skipped_hook(manifest):
                 return None
         if obj is None:
@@ -161,7 +161,7 @@ def read_served(kind: type[KubeObject], json: Raw, hash_key: bytes) -> KubeObjec
     findings, entry = Findings(), RawDocument(json)
     builder = ObjectBuilder(findings, hash_key)
     plain = builder.plain_pod(_SOURCE, entry, "Pod") if kind is Pod else None
-    obj = plain or builder.build(kind, entry, Report(findings, _SOURCE, entry, kind.kind))
+    obj = plain or builder.build(kind, Report(findings, _SOURCE, entry, kind.kind))
     findings.raise_problems()
     if obj is None:
         raise InputError(Problem("has no uid"))

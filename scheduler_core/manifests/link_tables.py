@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unicodedata import normalize
 from zlib import crc32
 
@@ -16,7 +16,9 @@ import msgspec
 from scheduler_core.manifests.source import RawDocument, SourceText, printable
 from scheduler_core.manifests.validation.basics import is_name
 from scheduler_core.objects.errors import Findings, InputError, Problem
-from scheduler_core.objects.links import UNTYPED_ENDS, TopologyLink
+from scheduler_core.objects.kinds import to_manifest
+from scheduler_core.objects.links import UNTYPED_ENDS, LinkEnd, LinkSpec, TopologyLink
+from scheduler_core.objects.meta import ObjectMeta
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -131,8 +133,8 @@ class _LinkTable:
             raise InputError(Problem("the table has no links under its header", self._source.name))
         self._marks = decimal_marks(cells[each] for _, cells in rows for each in _FIGURES)
         for line, cells in rows:
-            if manifest := self._manifest(line, cells):
-                yield RawDocument(msgspec.json.encode(manifest), (line - 1, 0))
+            if link := self._link(line, cells):
+                yield RawDocument(msgspec.json.encode(to_manifest(link)), (line - 1, 0))
 
     def _link_rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         header = self._header
@@ -160,43 +162,34 @@ class _LinkTable:
             else:
                 yield line, cells
 
-    def _manifest(self, line: int, cells: dict[str, str]) -> dict[str, Any] | None:
+    def _link(self, line: int, cells: dict[str, str]) -> TopologyLink | None:
         problems = len(self._findings.problems)
-        spec: dict[str, Any] = {}
+        figures = {}
         for column in _REQUIRED:
             try:
                 if not cells[column]:
                     raise ValueError("is empty")
                 if column in _FIGURES:
-                    spec[column] = self._figure(column, cells[column])
+                    figures[column] = self._figure(column, cells[column])
             except ValueError as error:
                 self._refuse(line, column, str(error))
         if len(self._findings.problems) > problems:
             return None
-        ends = [_end(cells["source"]), _end(cells["target"])]
-        spec["ends"] = [
-            end or {"switch": cells[column]} for end, column in zip(ends, _REQUIRED, strict=False)
-        ]
-        metadata: dict[str, Any] = {"name": self._name(line, cells.get("name", ""), spec["ends"])}
-        if untyped := [str(index) for index, end in enumerate(ends) if end is None]:
-            metadata["annotations"] = {UNTYPED_ENDS: ",".join(untyped)}
-        return {
-            "apiVersion": TopologyLink.api_version,
-            "kind": TopologyLink.kind,
-            "metadata": metadata,
-            "spec": spec,
-        }
+        names = (cells["source"], cells["target"])
+        typed = [_end(name) for name in names]
+        ends = tuple(end or LinkEnd(switch=name) for end, name in zip(typed, names, strict=True))
+        untyped = ",".join(str(index) for index, end in enumerate(typed) if end is None)
+        name = self._name(line, cells.get("name", ""), ends)
+        metadata = ObjectMeta(name=name, annotations={UNTYPED_ENDS: untyped} if untyped else {})
+        return TopologyLink(metadata, LinkSpec(ends, **figures))
 
     def _figure(self, column: str, cell: str) -> str:
         number, unit = split(cell, self._marks, comma_likely=self._header.delimiter == ";")
         read = latency if column == "latency" else bandwidth
         return read(number, unit or self._header.units[column])
 
-    def _name(self, line: int, given: str, ends: list[dict[str, str]]) -> str:
-        sides = [
-            each.get("node") or each.get("switch") or f"{each['label'].rpartition('/')[2]}-{each['value']}"
-            for each in ends
-        ]
+    def _name(self, line: int, given: str, ends: Iterable[LinkEnd]) -> str:
+        sides = [end.node or end.switch or f"{end.label.rpartition('/')[2]}-{end.value}" for end in ends]
         if given:
             name = _slug(given)
             self._names[name] += 1
@@ -220,13 +213,13 @@ class _LinkTable:
         self._findings.warn(str(Problem(message, self._source.name, line=line)), message)
 
 
-def _end(cell: str) -> dict[str, str] | None:
+def _end(cell: str) -> LinkEnd | None:
     """Parses one end of a link. Returns None for a bare name, which may be a node or a switch."""
     kind, text = (match[1].lower(), match[2]) if (match := _TYPED_END.fullmatch(cell)) else ("", cell)
     if kind in ("node", "switch"):
-        return {kind: text.lower() if kind == "node" else text}
+        return LinkEnd(node=text.lower()) if kind == "node" else LinkEnd(switch=text)
     label, equals, value = text.partition("=")
-    return {"label": label.strip(), "value": value.strip()} if equals or kind else None
+    return LinkEnd(label=label.strip(), value=value.strip()) if equals or kind else None
 
 
 def _slug(text: str) -> str:

@@ -130,15 +130,12 @@ class ManifestReader:
             return self._read_list(source, entry, head, depth)
         if not kind:
             return self._read_untyped(source, entry, depth)
-        if (
-            isinstance(head.items, list)
-            and "/" not in api_version
-            and not dispatch.model_for(api_version, kind)
-        ):
-            return Report(self.findings, source, entry, kind).refuse(
-                ("kind",), "must be List, as it has items"
-            )
-        return self._read_object(source, entry, api_version, kind)
+        report, model = Report(self.findings, source, entry, kind), dispatch.model_for(api_version, kind)
+        if model:
+            return self._read_object(model, api_version, report)
+        if isinstance(head.items, list) and "/" not in api_version:
+            return report.refuse(("kind",), "must be List, as it has items")
+        return self._read_other_kind(api_version, report)
 
     def _read_other(self, source: SourceText, entry: RawDocument, implied: _TypeName, depth: int) -> None:
         try:
@@ -152,7 +149,7 @@ class ManifestReader:
 
     def _read_list(self, source: SourceText, entry: RawDocument, head: _DocumentHead, depth: int) -> None:
         report = Report(self.findings, source, entry, head.kind or "List")
-        if head.items and not isinstance(head.items, list):
+        if not isinstance(members := head.items or [], list):
             return report.refuse(("items",), "expected a list")
         if _MORE_PAGES.search(bytes(head.metadata)):
             report.warn((), "this is one page of a longer list, so objects are missing")
@@ -160,7 +157,7 @@ class ManifestReader:
         implied = (head.api_version or "", kind) if kind else _UNTYPED
         for item in entry.items:
             self._read(source, item, implied, depth + 1)
-        for index, member in enumerate(head.items if isinstance(head.items, list) else ()):
+        for index, member in enumerate(members):
             self._read(source, entry.child(member, "items", index), implied, depth + 1)
         return None
 
@@ -193,27 +190,26 @@ class ManifestReader:
         else:
             Report(self.findings, source, entry).refuse((), message)
 
-    def _read_object(self, source: SourceText, entry: RawDocument, api_version: str, kind: str) -> None:
-        report = Report(self.findings, source, entry, kind)
-        if model := dispatch.model_for(api_version, kind):
-            if obj := self._builder.build(model, entry, report):
-                self._add(obj, source)
-                built_in = model.kind_id == model.kind
-                if built_in and api_version not in ("", model.api_version) and not report.stored:
-                    report.warn(
-                        ("apiVersion",), f"is read as {model.api_version}, which Kubernetes 1.34 serves"
-                    )
-            elif not report.refusals:
-                self._bundle.skipped["Helm hook"] += 1
-        elif kind == _CONFIG:
-            self._set_config(plain(entry.json, source.name), source)
+    def _read_object(self, model: type[KubeObject], api_version: str, report: Report) -> None:
+        if obj := self._builder.build(model, report):
+            self._add(obj, report.source)
+            built_in = model.kind_id == model.kind
+            if built_in and api_version not in ("", model.api_version) and not report.stored:
+                report.warn(("apiVersion",), f"is read as {model.api_version}, which Kubernetes 1.34 serves")
+        elif not report.refusals:
+            self._bundle.skipped["Helm hook"] += 1
+
+    def _read_other_kind(self, api_version: str, report: Report) -> None:
+        kind, json = report.kind, report.entry.json
+        if kind == _CONFIG:
+            self._set_config(plain(json, report.source.name), report.source)
         elif kind == "Status" and api_version == "v1":
             report.refuse((), "this is an API server's error reply, not a manifest")
         else:
             self._bundle.skipped[printable(kind_id_of(api_version, kind))] += 1
             if slip := dispatch.typo_warning(api_version, kind):
                 report.warn(("kind",), slip)
-            elif gap := dispatch.skip_warning(api_version, kind, entry.json):
+            elif gap := dispatch.skip_warning(api_version, kind, json):
                 self._unmodelled[gap] += 1
 
     def _set_config(self, config: dict[str, Any], source: SourceText) -> None:

@@ -212,8 +212,7 @@ class _Coercer:
 
     def _choice(self, data: Any, choices: list[str], path: Path) -> Any:
         if data not in choices:
-            meant = nearest(data, choices, cutoff=0.6) if isinstance(data, str) else None
-            hint = f"; did you mean {meant}?" if meant else ""
+            hint = did_you_mean(data, choices, cutoff=0.6) if isinstance(data, str) else ""
             self._report.refuse(path, f"must be one of {', '.join(filter(None, choices))}{hint}")
         return data
 

@@ -97,8 +97,8 @@ class Report:
     """The errors and warnings about one object. It adds the file, line and name to each."""
 
     _findings: Findings
-    _source: SourceText
-    _entry: RawDocument
+    source: SourceText
+    entry: RawDocument
     kind: str = ""
     namespace: str = ""
     name: str = ""
@@ -107,10 +107,6 @@ class Report:
     refusals: int = 0
     remarks: int = 0
     """Refusals and warnings together."""
-
-    @property
-    def source(self) -> str:
-        return self._source.name
 
     def refuse(self, path: Path, message: str) -> None:
         self.refusals += 1
@@ -130,5 +126,5 @@ class Report:
         key = f"{self.namespace}/{self.name}" if self.namespace and self.name else self.name
         subject = printable(f"{self.kind} {key}".strip(), limit=350)
         return Problem(
-            message, self._source.name, subject, dotted(path), self._source.line_of(self._entry, path)
+            message, self.source.name, subject, dotted(path), self.source.line_of(self.entry, path)
         )

@@ -5,7 +5,6 @@ Volcano, Kueue, Coscheduling and Kubernetes each declare jobs in their own way. 
 
 from collections.abc import Iterable
 from datetime import datetime
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 from scheduler_core.objects import pod_groups
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ResourceFlavor, WorkloadPriorityClass
-from scheduler_core.objects.meta import KubeObject, Model, with_annotation
+from scheduler_core.objects.meta import KubeObject, Model, decoded_annotation, with_annotation
 from scheduler_core.objects.pod import Pod, Toleration
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import ResourceList
@@ -126,15 +125,7 @@ class AdmissionRecord(Model):
 
 def admission_of(pod: Pod) -> AdmissionRecord | None:
     record = pod.metadata.annotations.get(ADMISSION)
-    return _decoded(record) if record else None
-
-
-@lru_cache(maxsize=1024)
-def _decoded(record: str) -> AdmissionRecord | None:
-    try:
-        return msgspec.json.decode(record, type=AdmissionRecord)
-    except msgspec.DecodeError:
-        return None
+    return decoded_annotation(record, AdmissionRecord) if record else None
 
 
 def admitted(pod: Pod, flavors: dict[str, str], objects: Iterable[ResourceFlavor]) -> Pod:

@@ -1,9 +1,10 @@
 """What every object has in common."""
 
 from datetime import datetime
-from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
-from msgspec import Struct, field
+from msgspec import DecodeError, Struct, field, json
 from msgspec.structs import replace
 
 Labels = dict[str, str]
@@ -139,3 +140,12 @@ def with_annotation(obj: K, key: str, value: str | None) -> K:
     if value is not None:
         annotations[key] = value
     return replace(obj, metadata=replace(obj.metadata, annotations=annotations))
+
+
+@lru_cache(maxsize=8192)
+def decoded_annotation(text: str, model: type[Struct]) -> Any:
+    """The record that an annotation holds as JSON, or None if it is malformed."""
+    try:
+        return json.decode(text, type=model)
+    except (DecodeError, RecursionError, UnicodeError):
+        return None

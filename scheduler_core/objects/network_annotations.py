@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from scheduler_core.objects.links import bits_per_second
-from scheduler_core.objects.meta import Model, with_annotation
+from scheduler_core.objects.meta import Model, decoded_annotation, with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.objects.selectors import LabelSelector
@@ -101,21 +101,10 @@ class PathRecord(Struct, frozen=True, gc=False):
     bound: bool = False
 
 
-_decode_record = msgspec.json.Decoder(PathRecord).decode
-
-
 def path_record(pod: Pod) -> PathRecord | None:
     text = pod.metadata.annotations.get(NETWORK_PATHS)
-    record = _parsed_record(text) if text else None
+    record = decoded_annotation(text, PathRecord) if text else None
     return record if record and record.uid == pod.metadata.uid and record.node == pod.spec.node_name else None
-
-
-@lru_cache(maxsize=4096)
-def _parsed_record(text: str) -> PathRecord | None:
-    try:
-        return _decode_record(text)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
 
 
 def with_path_record(pod: Pod, record: PathRecord | None) -> Pod:

@@ -1,7 +1,7 @@
 """Names, labels, numbers and selectors."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import lru_cache
 
@@ -17,6 +17,8 @@ from scheduler_core.objects.selectors import (
     NodeSelectorRequirement,
     NodeSelectorTerm,
 )
+
+_Expressions = Iterable[LabelSelectorRequirement | NodeSelectorRequirement]
 
 MAX_INT32 = 2**31 - 1
 MAX_NAME = 253
@@ -94,15 +96,15 @@ def check_time(time: datetime | None, path: Path, report: Report) -> None:
         report.refuse(path, "expected a time with its zone, such as 2026-01-31T12:00:00Z")
 
 
-def check_figure(parse: Callable[[str], int], text: str | None, path: Path, report: Report) -> int | None:
+def check_figure(parse: Callable[[str], int], text: str | None, path: Path, report: Report) -> int:
+    """Checks a quantity or a duration. Returns its value, or 0 if it cannot be read."""
     try:
         value = 0 if text is None else parse(text)
     except ValueError as error:
         report.refuse(path, str(error))
-        return None
+        return 0
     if value < 0:
         report.refuse(path, "must not be negative")
-        return None
     return value
 
 
@@ -162,39 +164,30 @@ def _is_name_prefix(text: str) -> bool:
     return len(text) <= MAX_NAME + 1 and is_name(text[: MAX_NAME - 1] + "x")
 
 
-def _check_requirement(
-    requirement: LabelSelectorRequirement | NodeSelectorRequirement, path: Path, report: Report
-) -> None:
-    operator, count = requirement.operator, len(requirement.values)
-    check_label_key(requirement.key, (*path, "key"), report)
-    if operator in ("In", "NotIn") and not count:
-        report.refuse((*path, "values"), f"{operator} needs at least one value")
-    elif operator in ("Exists", "DoesNotExist") and count:
-        report.refuse((*path, "values"), f"{operator} takes no values")
-    elif operator in ("Gt", "Lt") and count != 1:
-        report.refuse((*path, "values"), f"{operator} takes exactly one value")
-
-
-def _check_values(values: tuple[str, ...], path: Path, report: Report) -> None:
-    if not report.stored:
-        for index, value in enumerate(values):
-            check_label_value(value, (*path, "values", index), report)
+def _check_expressions(expressions: _Expressions, path: Path, report: Report, check_values: bool) -> None:
+    for index, each in enumerate(expressions):
+        at, operator, count = (*path, "matchExpressions", index), each.operator, len(each.values)
+        check_label_key(each.key, (*at, "key"), report)
+        if operator in ("In", "NotIn") and not count:
+            report.refuse((*at, "values"), f"{operator} needs at least one value")
+        elif operator in ("Exists", "DoesNotExist") and count:
+            report.refuse((*at, "values"), f"{operator} takes no values")
+        elif operator in ("Gt", "Lt") and count != 1:
+            report.refuse((*at, "values"), f"{operator} takes exactly one value")
+        if check_values and not report.stored:
+            for number, value in enumerate(each.values):
+                check_label_value(value, (*at, "values", number), report)
 
 
 def check_selector(selector: LabelSelector | None, path: Path, report: Report) -> None:
     if selector is not None:
         check_rule_count(len(selector.match_labels) + len(selector.match_expressions), path, report)
         check_labels(selector.match_labels, (*path, "matchLabels"), report)
-        for index, each in enumerate(selector.match_expressions):
-            _check_requirement(each, (*path, "matchExpressions", index), report)
-            _check_values(each.values, (*path, "matchExpressions", index), report)
+        _check_expressions(selector.match_expressions, path, report, check_values=True)
 
 
 def check_node_term(term: NodeSelectorTerm, path: Path, report: Report, required: bool = False) -> None:
-    for index, each in enumerate(term.match_expressions):
-        _check_requirement(each, (*path, "matchExpressions", index), report)
-        if required:
-            _check_values(each.values, (*path, "matchExpressions", index), report)
+    _check_expressions(term.match_expressions, path, report, check_values=required)
     for index, each in enumerate(term.match_fields):
         if each.key != "metadata.name" or each.operator not in ("In", "NotIn") or len(each.values) != 1:
             report.refuse((*path, "matchFields", index), "must be metadata.name, In or NotIn, and one value")

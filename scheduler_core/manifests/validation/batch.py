@@ -80,8 +80,8 @@ def _check_volcano_job(job: volcano.VolcanoJob, report: Report) -> None:
         if task.name:
             basics.check_name(task.name, (*at, "name"), report)
             basics.check_length(task.name, (*at, "name"), report, 63)
-        if task.name and any(other.name == task.name for other in spec.tasks[:index]):
-            report.refuse((*at, "name"), "is the name of an earlier task")
+            if any(other.name == task.name for other in spec.tasks[:index]):
+                report.refuse((*at, "name"), "is the name of an earlier task")
         basics.check_range(task.replicas, (*at, "replicas"), report, 0, MAX_REPLICAS)
         basics.check_range(task.min_available, (*at, "minAvailable"), report, 0, max(task.replicas, 0))
         pods.check_template(task.template, (*at, "template"), report)
@@ -101,17 +101,13 @@ def _check_quota(obj: kueue.ClusterQueue | kueue.Cohort, report: Report) -> None
             path = (*at, "flavors", number, "resources")
             if not set(group.covered_resources).issuperset(each.name for each in flavor.resources):
                 report.refuse(path, "has a resource that is not among the group's coveredResources")
-            for position, allotment in enumerate(flavor.resources):
-                _check_allotment(allotment, (*path, position), report)
+            for position, each in enumerate(flavor.resources):
+                basics.check_figure(milli, each.nominal_quota, (*path, position, "nominalQuota"), report)
+                basics.check_figure(milli, each.borrowing_limit, (*path, position, "borrowingLimit"), report)
+                basics.check_figure(milli, each.lending_limit, (*path, position, "lendingLimit"), report)
     if isinstance(obj, kueue.ClusterQueue):
         basics.check_selector(obj.spec.namespace_selector, ("spec", "namespaceSelector"), report)
         if obj.spec.namespace_selector is None:
             report.warn(
                 ("spec", "namespaceSelector"), "is absent, so the queue admits nothing; {} admits all"
             )
-
-
-def _check_allotment(allotment: kueue.FlavorResourceQuota, path: Path, report: Report) -> None:
-    basics.check_figure(milli, allotment.nominal_quota, (*path, "nominalQuota"), report)
-    basics.check_figure(milli, allotment.borrowing_limit, (*path, "borrowingLimit"), report)
-    basics.check_figure(milli, allotment.lending_limit, (*path, "lendingLimit"), report)

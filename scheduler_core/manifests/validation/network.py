@@ -72,16 +72,14 @@ def _check_ends(spec: LinkSpec, report: Report) -> None:
 
 
 def _check_figures(spec: LinkSpec, report: Report) -> None:
-    for field, text, parse, example in (
-        ("latency", spec.latency, nanoseconds, "20us"),
-        ("bandwidth", spec.bandwidth, bits_per_second, "25G"),
-    ):
-        if not text:
-            report.refuse(("spec", field), f"is required; write it like {example}")
-            continue
-        value = basics.check_figure(parse, text, ("spec", field), report)
-        if field == "latency" and value and value >= _MAX_LATENCY_NS:
-            report.refuse(("spec", field), "must be under a minute; `m` is minutes, and `ms` milliseconds")
+    if not spec.latency:
+        report.refuse(("spec", "latency"), "is required; write it like 20us")
+    elif basics.check_figure(nanoseconds, spec.latency, ("spec", "latency"), report) >= _MAX_LATENCY_NS:
+        report.refuse(("spec", "latency"), "must be under a minute; `m` is minutes, and `ms` milliseconds")
+    if not spec.bandwidth:
+        report.refuse(("spec", "bandwidth"), "is required; write it like 25G")
+    else:
+        basics.check_figure(bits_per_second, spec.bandwidth, ("spec", "bandwidth"), report)
 
 
 def _check_levels(labels: list[str], report: Report) -> None:
