@@ -172,9 +172,9 @@ def once_per_transaction(function: Lookup) -> Lookup:
     """Caches a look-up by its transaction and other arguments. Later edits do not update the result."""
 
     def cached(txn: CatalogTransaction, *arguments: Hashable) -> Any:
-        if (key := (function, arguments)) not in txn.memo:
-            txn.memo[key] = function(txn, *arguments)
-        return txn.memo[key]
+        if (result := txn.memo.get((function, arguments))) is None:
+            result = txn.memo[function, arguments] = function(txn, *arguments)
+        return result
 
     return cast(Lookup, cached)
 
