@@ -1,3 +1,4 @@
+import re
 import time
 from collections import Counter
 
@@ -12,6 +13,7 @@ from tests.support.service import until
 pytestmark = pytest.mark.tools
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/stowage/leases/stowage-scheduler"
+CUT_OFF = re.compile(r"unexpected EOF|read tcp \S+ read: connection reset by peer")
 
 
 def ours(name, **spec):
@@ -27,9 +29,15 @@ def events(plane, name):
     return {each["reason"]: each for each in plane.api.call("GET", path)["items"]}
 
 
+def was_cut_off(request):
+    """Whether its sender died before the body had arrived, so that the API server could not act on it."""
+    status = request["responseStatus"]
+    return status["code"] == 500 and CUT_OFF.fullmatch(status.get("message", ""))
+
+
 def bindings(plane, prefix):
-    """By pod, the Binding requests that reached the API server, rehearsals apart."""
-    sent = (each["requestURI"] for each in plane.requests_of(SCHEDULER))
+    """By pod, the Binding requests that reached the API server whole, accepted or not. Dry runs apart."""
+    sent = (each["requestURI"] for each in plane.requests_of(SCHEDULER) if not was_cut_off(each))
     names = (uri.split("/")[-2] for uri in sent if uri.endswith("/binding"))
     return Counter(name for name in names if name.startswith(prefix))
 
