@@ -19,6 +19,7 @@ from scheduler_core.framework.decision import Declined
 from scheduler_core.framework.plugin import SKIP, Refused, Rejection, Wait
 from scheduler_core.framework.profile import POINTS, Profile
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.scheduling.placement import LoopHooks
 from scheduler_core.store import bulk, leases
 from scheduler_core.store.models import Cluster, Histogram
@@ -184,11 +185,9 @@ def _status_of(result: object) -> str:
 
 
 def _observe_calls(cluster_id: int, profile: str, calls: list[_PluginCall]) -> None:
-    by_point: dict[str, list[_PluginCall]] = {}
     for call in calls:
         observe(cluster_id, PLUGIN, call[:3], call.end - call.start)
-        by_point.setdefault(call.point, []).append(call)
-    for point, own in by_point.items():
+    for point, own in grouped((call.point, call) for call in calls).items():
         status = next((each.status for each in own if each.status not in ("Success", "Skip")), "Success")
         seconds = own[-1].end - own[0].start
         observe(cluster_id, EXTENSION_POINT, (point, profile, status), seconds)

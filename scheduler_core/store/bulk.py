@@ -24,9 +24,11 @@ def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def insert(model: type[models.Model], rows: Sequence[Row]) -> None:
+def insert(model: type[models.Model], rows: Sequence[Row], **shared: object) -> None:
+    """`shared` gives columns that are the same in every row. A column that is left out gets its default."""
     if rows:
-        _insert(model, rows, "")
+        common = _defaults(model) | shared
+        _insert(model, [common | row for row in rows], "")
 
 
 def upsert(
@@ -70,17 +72,18 @@ def _insert(model: type[models.Model], rows: Sequence[Row], conflict: str) -> No
         _run_on_json(f"{target} SELECT * FROM {_records(model, rows)} {conflict}", rows)
 
 
+def _defaults(model: type[models.Model]) -> Row:
+    """For the columns that the database does not fill in by itself."""
+    fields = (each for each in model._meta.fields if not (each.primary_key or each.null))
+    return {each.attname: each.get_default() for each in fields if not each.has_db_default()}
+
+
 def _listed(columns: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in columns)
 
 
-def _fields(model: type[models.Model]) -> dict[str, "models.Field[Any, Any]"]:
-    return {field.attname: field for field in model._meta.fields}
-
-
 def _records(model: type[models.Model], rows: Sequence[Row]) -> str:
-    fields = _fields(model)
-    columns = ", ".join(f'"{name}" {fields[name].db_type(connection)}' for name in rows[0])
+    columns = ", ".join(f'"{name}" {model._meta.get_field(name).db_type(connection)}' for name in rows[0])
     return f"json_to_recordset(%s::json) AS given({columns})"
 
 
@@ -94,16 +97,15 @@ def _run_on_json(sql: str, rows: Sequence[Row]) -> None:
 
 
 def _run_prepared(sql: str, model: type[models.Model], rows: Sequence[Row], columns: list[str]) -> None:
-    fields = _fields(model)
     values = []
     for name in columns:
-        adapt = _sqlite_adapter(fields[name])
+        adapt = _sqlite_adapter(model._meta.get_field(name))
         values.append([adapt(row[name]) for row in rows] if adapt else [row[name] for row in rows])
     with connection.cursor() as cursor:
         cursor.executemany(sql, list(zip(*values, strict=True)))
 
 
-def _sqlite_adapter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
+def _sqlite_adapter(field: object) -> Callable[[Any], Any] | None:
     if isinstance(field, models.JSONField):
         return lambda value: None if value is None else msgspec.json.encode(value).decode()
     if isinstance(field, models.DateTimeField):

@@ -1,8 +1,5 @@
 """The row that stands for each kind of object."""
 
-from collections.abc import Callable
-from typing import Any
-
 import msgspec
 
 from scheduler_core.objects.kinds import to_manifest
@@ -24,72 +21,48 @@ def row_of(obj: KubeObject, cluster_id: int, revision: int) -> Row:
         "labels": obj.metadata.labels,
         "document": msgspec.json.encode(to_manifest(obj)).decode(),
         "revision": revision,
-        **_OWN_COLUMNS.get(type(obj), _other)(obj),
+        **_own_columns(obj),
     }
 
 
-def _node(node: Node) -> Row:
-    allocatable = {name: scheduler_units(name, milli(each)) for name, each in node.status.allocatable.items()}
-    return {
-        "zone": node.zone,
-        "unschedulable": node.spec.unschedulable,
-        "cpu": allocatable.get("cpu", 0),
-        "memory": allocatable.get("memory", 0),
-        "allocatable": allocatable,
-    }
+def _own_columns(obj: KubeObject) -> Row:
+    match obj:
+        case Pod():
+            requests = pod_requests(obj.spec, obj.status)
+            return {
+                "namespace": obj.namespace,
+                "uid": obj.metadata.uid,
+                "node": obj.spec.node_name,
+                "nominated_node": obj.status.nominated_node_name,
+                "terminating": obj.terminating,
+                "priority": obj.priority,
+                "cpu": requests.get("cpu", 0),
+                "memory": requests.get("memory", 0),
+                "requests": requests,
+                "owner": owner_column(obj),
+            }
+        case Node(status=status):
+            amounts = {name: scheduler_units(name, milli(each)) for name, each in status.allocatable.items()}
+            return {
+                "zone": obj.zone,
+                "unschedulable": obj.spec.unschedulable,
+                "cpu": amounts.get("cpu", 0),
+                "memory": amounts.get("memory", 0),
+                "allocatable": amounts,
+            }
+        case PriorityClass():
+            return {name: getattr(obj, name) for name in ("value", "global_default", "preemption_policy")}
+        case TopologyLink(spec=spec):
+            source, target = map(_end, spec.ends)
+            return {"source": source, "target": target, "latency": spec.latency, "bandwidth": spec.bandwidth}
+    return {"kind": obj.kind_id, "namespace": obj.namespace}
 
 
 def owner_column(pod: Pod) -> str:
     return f"{owner.kind}/{owner.name}" if (owner := pod.metadata.controller) else ""
 
 
-def _pod(pod: Pod) -> Row:
-    requests = pod_requests(pod.spec, pod.status)
-    return {
-        "namespace": pod.namespace,
-        "uid": pod.metadata.uid,
-        "node": pod.spec.node_name,
-        "nominated_node": pod.status.nominated_node_name,
-        "terminating": pod.terminating,
-        "priority": pod.priority,
-        "cpu": requests.get("cpu", 0),
-        "memory": requests.get("memory", 0),
-        "requests": requests,
-        "owner": owner_column(pod),
-    }
-
-
-def _priority_class(priority: PriorityClass) -> Row:
-    return {
-        "value": priority.value,
-        "global_default": priority.global_default,
-        "preemption_policy": priority.preemption_policy,
-    }
-
-
-def _link(link: TopologyLink) -> Row:
-    source, target = map(_end, link.spec.ends)
-    return {
-        "source": source,
-        "target": target,
-        "latency": link.spec.latency,
-        "bandwidth": link.spec.bandwidth,
-    }
-
-
 def _end(end: LinkEnd) -> str:
     if end.label:
         return f"label/{end.label}={end.value}"
     return f"node/{end.node}" if end.node else f"switch/{end.switch}"
-
-
-def _other(obj: KubeObject) -> Row:
-    return {"kind": obj.kind_id, "namespace": obj.namespace}
-
-
-_OWN_COLUMNS: dict[type[KubeObject], Callable[[Any], Row]] = {
-    Node: _node,
-    Pod: _pod,
-    PriorityClass: _priority_class,
-    TopologyLink: _link,
-}

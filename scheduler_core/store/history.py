@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk
 from scheduler_core.store.models import Attempt, Check, Event, Preemption, Tally, Write
@@ -35,17 +37,26 @@ def shortened(message: str) -> str:
 def add_events(cluster_id: int, notices: Iterable[PodEvent], now: datetime) -> None:
     rows = [
         {
-            "cluster_id": cluster_id,
             "pod": pod.key,
             "uid": pod.metadata.uid,
             "type": "Warning" if reason == "FailedScheduling" else "Normal",
             "reason": reason,
             "message": shortened(message),
-            "created_at": now,
         }
         for pod, reason, message in notices
     ]
-    bulk.insert(Event, rows)
+    bulk.insert(Event, rows, cluster_id=cluster_id, created_at=now)
+
+
+def preemption_row(preemptor: Pod, node: str | None, victims: list[str], report: object) -> bulk.Row:
+    return {
+        "preemptor": preemptor.key,
+        "uid": preemptor.metadata.uid,
+        "priority": preemptor.priority,
+        "node": node,
+        "victims": victims,
+        "report": msgspec.to_builtins(report),
+    }
 
 
 def add_tallies(cluster_id: int, counts: Counter[tuple[str, str]]) -> None:

@@ -24,16 +24,11 @@ class PlannedWrite(NamedTuple):
     uid: str
     detail: dict[str, Any]
 
-    def row(self, cluster_id: int) -> bulk.Row:
-        progress = {"result": Write.Result.PENDING.value, "message": "", "tries": 0, "actor": "", "epoch": 0}
-        return {"cluster_id": cluster_id, **self._asdict(), **progress}
-
 
 def add(cluster: Cluster, intents: Iterable[PlannedWrite]) -> None:
     """Does nothing for a cluster that is not managed."""
     if cluster.kind == Cluster.Kind.MANAGED:
-        now = timezone.now()
-        bulk.insert(Write, [each.row(cluster.pk) | {"at": now} for each in intents])
+        bulk.insert(Write, [each._asdict() for each in intents], cluster_id=cluster.pk)
 
 
 def event(notice: PodEvent) -> PlannedWrite:
@@ -43,17 +38,17 @@ def event(notice: PodEvent) -> PlannedWrite:
         "note": shortened(notice.message),
         "scheduler": pod.spec.scheduler_name,
     }
-    return PlannedWrite(Write.Action.EVENT.value, pod.key, pod.metadata.uid, detail)
+    return PlannedWrite(Write.Action.EVENT, pod.key, pod.metadata.uid, detail)
 
 
 def failure(pod: Pod, message: str, *, fault: bool, nomination: str) -> PlannedWrite:
     reason = "SchedulerError" if fault else "Unschedulable"
     detail = {"reason": reason, "message": message, "nomination": nomination}
-    return PlannedWrite(Write.Action.STATUS.value, pod.key, pod.metadata.uid, detail)
+    return PlannedWrite(Write.Action.STATUS, pod.key, pod.metadata.uid, detail)
 
 
 def lost_nomination(pod: Pod) -> PlannedWrite:
-    return PlannedWrite(Write.Action.STATUS.value, pod.key, pod.metadata.uid, {"nomination": ""})
+    return PlannedWrite(Write.Action.STATUS, pod.key, pod.metadata.uid, {"nomination": ""})
 
 
 def eviction(victim: Pod, preemptor: Pod, node: str) -> PlannedWrite:
@@ -63,13 +58,13 @@ def eviction(victim: Pod, preemptor: Pod, node: str) -> PlannedWrite:
         "preemptor_uid": preemptor.metadata.uid,
         "scheduler": preemptor.spec.scheduler_name,
     }
-    return PlannedWrite(Write.Action.EVICT.value, victim.key, victim.metadata.uid, detail)
+    return PlannedWrite(Write.Action.EVICT, victim.key, victim.metadata.uid, detail)
 
 
 def preempted(eviction: Write) -> PlannedWrite:
     note = "Preempted by pod {preemptor_uid} on node {node}".format_map(eviction.detail)
     detail = eviction.detail | {"reason": "Preempted", "note": note}
-    return PlannedWrite(Write.Action.EVENT.value, eviction.subject, eviction.uid, detail)
+    return PlannedWrite(Write.Action.EVENT, eviction.subject, eviction.uid, detail)
 
 
 def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[PlannedWrite]:
@@ -78,12 +73,11 @@ def volumes(held: plugin.Reservation, cluster: plugin.Cluster) -> Iterator[Plann
     for key, name in held.notes.get(VOLUME_NOTES, {}).items():
         claim = cluster.get(PersistentVolumeClaim, key)
         if claim and not name:
-            yield PlannedWrite(Write.Action.SELECT_NODE.value, key, claim.metadata.uid, wanted_by)
+            yield PlannedWrite(Write.Action.SELECT_NODE, key, claim.metadata.uid, wanted_by)
         elif claim and (volume := cluster.get(PersistentVolume, name)):
             reference = {"namespace": claim.namespace, "name": claim.name, "uid": claim.metadata.uid}
-            yield PlannedWrite(
-                Write.Action.CLAIM_VOLUME.value, name, volume.metadata.uid, wanted_by | {"claim": reference}
-            )
+            detail = wanted_by | {"claim": reference}
+            yield PlannedWrite(Write.Action.CLAIM_VOLUME, name, volume.metadata.uid, detail)
 
 
 def refuse(reservations: QuerySet[Reservation], why: str) -> None:

@@ -120,11 +120,12 @@ def _write_pods(cluster: Cluster, net_changes: dict[str, _NetChange], reserved: 
         state = _state_of(new, key in reserved)
         moved.append(row | {"state": state, "message": ""})
         if new.pending and net.arrival is not None and cluster.schedules(new.spec.scheduler_name):
-            arrivals.append(_queue_row(cluster, new, state, net.arrival))
+            position = position_of(cluster.revision, net.arrival)
+            arrivals.append({"pod": key, "queue": state, "priority": new.priority, "position": position})
     bulk.upsert(models.Pod, moved, ["cluster_id", "key"])
     bulk.update(models.Pod, edited, ["cluster_id", "key"])
     bulk.delete(QueueEntry.objects.filter(cluster=cluster), "pod", dequeued)
-    bulk.insert(QueueEntry, arrivals)
+    bulk.insert(QueueEntry, arrivals, cluster_id=cluster.pk)
     bulk.update(QueueEntry, reranked, ["cluster_id", "pod"])
     _cancel_reservations(cluster, cancelled)
 
@@ -143,22 +144,6 @@ def _state_of(pod: Pod, reserved: bool) -> str:
     if pod.finished or not pod.spec.node_name:
         return "finished"
     return "binding" if reserved else "bound"
-
-
-def _queue_row(cluster: Cluster, pod: Pod, queue: str, step: int) -> bulk.Row:
-    return {
-        "cluster_id": cluster.pk,
-        "pod": pod.key,
-        "queue": queue,
-        "priority": pod.priority,
-        "position": position_of(cluster.revision, step),
-        "attempts": 0,
-        "rejections": 0,
-        "errors": 0,
-        "rejected_by": [],
-        "awaited": [],
-        "message": "",
-    }
 
 
 _PULSES_PER_STALL = 4

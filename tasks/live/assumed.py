@@ -27,17 +27,17 @@ class AssumedState:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._held = Reservation.objects.filter(cluster=cluster).exclude(stage=Reservation.Stage.CANCELLED)
+        self.held = Reservation.objects.filter(cluster=cluster).exclude(stage=Reservation.Stage.CANCELLED)
 
     @cached_property
     def nodes(self) -> dict[str, str]:
         """The node reserved for each pod."""
-        return dict(self._held.values_list("pod", "node"))
+        return dict(self.held.values_list("pod", "node"))
 
     @cached_property
     def claims(self) -> dict[str, str | None]:
         """The volume reserved for each claim, or None where one is to be provisioned."""
-        records = self._held.filter(record__notes__has_key=VOLUME_NOTES).values_list("record", flat=True)
+        records = self.held.filter(record__notes__has_key=VOLUME_NOTES).values_list("record", flat=True)
         return {key: name for each in records for key, name in each["notes"][VOLUME_NOTES].items()}
 
     @cached_property
@@ -57,7 +57,7 @@ class AssumedState:
         ):
             return
         if node := before.metadata.annotations.get(SELECTED_NODE):
-            waiting = self._held.filter(node=node, stage=Reservation.Stage.PRE_BIND)
+            waiting = self.held.filter(node=node, stage=Reservation.Stage.PRE_BIND)
             ids = [each.pk for each in waiting if claim.key in each.record["notes"].get(VOLUME_NOTES, ())]
             refuse_volumes(waiting.filter(pk__in=ids), f'provisioning failed for PVC "{claim.name}"')
 
@@ -92,7 +92,7 @@ class AssumedState:
 
     def _is_leaving(self, pod: Pod) -> bool:
         """Whether we evict the pod, or have refused its reservation because it was not bound yet."""
-        refused = self._held.filter(pod=pod.key, stage=Reservation.Stage.REFUSED)
+        refused = self.held.filter(pod=pod.key, stage=Reservation.Stage.REFUSED)
         return pod.metadata.uid in self.victims or refused.exists()
 
 

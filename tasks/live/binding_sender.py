@@ -98,8 +98,7 @@ class BindingSender:
         with leases.locked(self._cluster_id):
             self._gate.lease.verify()
             items = self._claim(claim, view)
-            # Logged before they are sent, so that no crash can hide one.
-            bulk.insert(Write, [self._audit(each, now) for each in items])
+            self._log_before_sending(items, now)
         self._recheck_fit(items)
         self._dry_run_gangs([each for each in items if each.held.gang and not each.tries and not each.reply])
         self._bind([each for each in items if each.reply is None], view)
@@ -161,11 +160,8 @@ class BindingSender:
         for item, reply in zip(members, replies, strict=True):
             if reply.outcome != "bound":
                 outcome: Literal["unsent", "unbound"] = "unsent" if reply.outcome == "unsent" else "unbound"
-                _hold_back(
-                    item,
-                    BindResult(outcome, reply.message, reply.error or ApiError(409, reply.message)),
-                    members,
-                )
+                error = reply.error or ApiError(409, reply.message)
+                _hold_back(item, BindResult(outcome, reply.message, error), members)
 
     def _bind(self, items: list[_PendingBinding], view: RowCluster) -> None:
         for item in items:
@@ -194,16 +190,11 @@ class BindingSender:
         return None
 
     def _next_steps(self, cluster: Cluster, items: list[_PendingBinding]) -> list[bulk.Row]:
-        rows = []
-        for _, unit in groupby(items, lambda each: each.held.gang or each.id):
-            members = list(unit)
-            steps = [self._next_step(each) for each in members]
-            given_up = next(
-                (each for each, step in zip(members, steps, strict=True) if step["refusal"]), None
-            )
-            if given_up and given_up.held.gang and given_up.tries >= 0:
+        rows = list(map(self._next_step, items))
+        refused = (item for item, row in zip(items, rows, strict=True) if row["refusal"])
+        for gang, (given_up, *_) in groupby(refused, lambda each: each.held.gang):
+            if gang and given_up.tries >= 0:
                 outbox.add(cluster, self._evict_bound_members(cluster, given_up))
-            rows += steps
         return rows
 
     def _next_step(self, item: _PendingBinding) -> bulk.Row:
@@ -240,14 +231,17 @@ class BindingSender:
         for key, uid in cluster.pods.filter(key__in=bound).exclude(owner="").values_list("key", "uid"):
             if bound[key] == uid:
                 detail = {"scheduler": given_up.pod.spec.scheduler_name, "unbound": given_up.pod.key}
-                yield outbox.PlannedWrite(Write.Action.EVICT.value, key, uid, detail)
+                yield outbox.PlannedWrite(Write.Action.EVICT, key, uid, detail)
 
-    def _audit(self, item: _PendingBinding, at: datetime) -> bulk.Row:
-        held, lease = item.held, self._gate.lease
-        detail = {"node": held.node} | ({"gang": held.gang} if held.gang else {})
-        row = outbox.PlannedWrite(Write.Action.BIND.value, held.pod, held.uid, detail).row(self._cluster_id)
-        sender = {"actor": lease.holder, "epoch": lease.fence, "tries": item.tries + 1}
-        return row | sender | {"result": Write.Result.UNKNOWN.value, "at": at}
+    def _log_before_sending(self, items: list[_PendingBinding], at: datetime) -> None:
+        """So that no crash can hide a request from the audit log."""
+        rows = []
+        for item in items:
+            held = item.held
+            detail = {"node": held.node} | ({"gang": held.gang} if held.gang else {})
+            rows.append({"subject": held.pod, "uid": held.uid, "detail": detail, "tries": item.tries + 1})
+        shared = {"action": Write.Action.BIND, "result": Write.Result.UNKNOWN, **self._gate.sender}
+        bulk.insert(Write, rows, cluster_id=self._cluster_id, at=at, **shared)
 
     def _audited(self, item: _PendingBinding, at: datetime) -> bulk.Row:
         reply = item.reply or BindResult("unsent")

@@ -30,6 +30,8 @@ class WriteGate:
 
     def __post_init__(self) -> None:
         self.dry_run = self._election is None
+        self.sender = {"actor": self.lease.holder, "epoch": self.lease.fence}
+        """The columns of the audit log that name this replica."""
         self._paused = True
         self.closed_at = timezone.now()
         """When it was last found closed."""

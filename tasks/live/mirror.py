@@ -165,22 +165,16 @@ def _confirm(
     pods = (cast(Pod, each.obj) for each in served_pods if cluster.kind == Cluster.Kind.MANAGED)
     placed = {pod.key: pod for pod in pods if pod.spec.node_name}
     keys = [key for key, pod in placed.items() if assumed.nodes.get(key) == pod.spec.node_name]
-    held = Reservation.objects.filter(cluster=cluster).exclude(stage=Reservation.Stage.CANCELLED)
-    rows = [
-        (id_, placed[key], attempts)
-        for chunk in bulk.chunks(keys)
-        for id_, key, record, attempts in held.filter(pod__in=chunk).values_list(
-            "id", "pod", "record", "attempts"
-        )
-        if record["uid"] == placed[key].metadata.uid
-    ]
-    bulk.delete(Reservation.objects.all(), "id", [id_ for id_, _, _ in rows])
-    notices = [PodEvent.scheduled(pod) for _, pod, _ in rows]
+    held = assumed.held.values_list("id", "pod", "record", "attempts", named=True)
+    rows = (row for chunk in bulk.chunks(keys) for row in held.filter(pod__in=chunk))
+    ended = [row for row in rows if row.record["uid"] == placed[row.pod].metadata.uid]
+    bulk.delete(Reservation.objects.all(), "id", [row.id for row in ended])
+    notices = [PodEvent.scheduled(placed[row.pod]) for row in ended]
     history.add_events(cluster.pk, notices, timezone.now())
     outbox.add(cluster, map(outbox.event, notices))
-    for _, _, attempts in rows:
-        histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), attempts)
-    return [(pod.key, "bound", "") for _, pod, _ in rows if not pod.finished]
+    for row in ended:
+        histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), row.attempts)
+    return [(row.pod, "bound", "") for row in ended if not placed[row.pod].finished]
 
 
 def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, str, str]]:

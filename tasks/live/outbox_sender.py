@@ -12,7 +12,7 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from scheduler_core.objects.meta import KubeObject, Ref
@@ -41,6 +41,8 @@ EVENT_DELAY = timedelta(seconds=10)
 Action, Result = Write.Action, Write.Result
 _VOLUMES = (Action.CLAIM_VOLUME, Action.SELECT_NODE)
 _NOT_NEEDED = ""
+_OUTCOME = ("id", "result", "message", "tries", "at")
+"""The columns that say what became of a write."""
 T = TypeVar("T", bound=KubeObject)
 
 _EVENT_KINDS = {
@@ -110,12 +112,9 @@ class OutboxSender:
         detail = write.detail
         if "preemptor" not in detail:
             return True
-        pods = rows_of(self._cluster_id, Pod.kind_id).filter(
-            key=detail["preemptor"], uid=detail["preemptor_uid"]
-        )
-        return detail["node"] in (
-            pods.filter(terminating=False).values_list("node", "nominated_node").first() or ()
-        )
+        pods = rows_of(self._cluster_id, Pod.kind_id).filter(terminating=False)
+        on_node = Q(node=detail["node"]) | Q(nominated_node=detail["node"])
+        return pods.filter(on_node, key=detail["preemptor"], uid=detail["preemptor_uid"]).exists()
 
     def _reservation_for(self, write: Write) -> QuerySet[Reservation]:
         rows = Reservation.objects.filter(cluster_id=self._cluster_id, stage=Reservation.Stage.PRE_BIND)
@@ -148,19 +147,9 @@ class OutboxSender:
             logger.warning("Cannot write %s for %s: %s", write.action, write.subject, error)
 
     def _record(self, cluster: Cluster, writes: list[Write]) -> None:
-        sender = {"actor": self._gate.lease.holder, "epoch": self._gate.lease.fence}
-        rows = [
-            {
-                "id": each.pk,
-                "result": str(each.result),
-                "message": each.message,
-                "tries": each.tries,
-                "at": each.at,
-            }
-            for each in writes
-            if each.result != _NOT_NEEDED
-        ]
-        bulk.update(Write, [row | sender for row in rows], ["id"])
+        kept = (each for each in writes if each.result != _NOT_NEEDED)
+        rows = [{name: getattr(each, name) for name in _OUTCOME} | self._gate.sender for each in kept]
+        bulk.update(Write, rows, ["id"])
         bulk.delete(self._rows, "id", [each.pk for each in writes if each.result == _NOT_NEEDED])
         evicted = (each for each in writes if each.action == Action.EVICT and each.result == self._sent)
         outbox.add(cluster, (outbox.preempted(each) for each in evicted if "preemptor" in each.detail))

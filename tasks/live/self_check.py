@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Collection
 
-import msgspec
 from cachetools import TTLCache
 from django.utils import timezone
 
@@ -65,9 +64,8 @@ class SelfCheck:
         """Stores what was observed, once the events have been committed on top of `revision_before`."""
         checks, preemptions, notices = self._checks, self._preemptions, self._notices
         self._checks, self._preemptions, self._notices = [], [], []
-        owner = {"cluster_id": cluster.pk}
-        bulk.insert(Check, [each | owner | {"revision": revision_before} for each in checks])
-        bulk.insert(Preemption, [each | owner | {"revision": cluster.revision} for each in preemptions])
+        bulk.insert(Check, checks, cluster_id=cluster.pk, revision=revision_before)
+        bulk.insert(Preemption, preemptions, cluster_id=cluster.pk, revision=cluster.revision)
         history.add_events(cluster.pk, notices, timezone.now())
         history.add_tallies(cluster.pk, Counter((each["verdict"], "") for each in checks))
 
@@ -95,17 +93,8 @@ class SelfCheck:
         opinion = self._judge.preemption(state, pod, node)
         self._record(pod, Check.Action.PREEMPTED, node, says, opinion)
         self._notices.append(PodEvent(pod, "FailedScheduling", says))
-        self._preemptions.append(
-            {
-                "preemptor": pod.key,
-                "uid": pod.metadata.uid,
-                "priority": pod.priority,
-                "node": node,
-                "victims": opinion.victims_given([each.key for each in evicted]),
-                "report": msgspec.to_builtins(opinion.report),
-                "created_at": timezone.now(),
-            }
-        )
+        victims = opinion.victims_given([each.key for each in evicted])
+        self._preemptions.append(history.preemption_row(pod, node, victims, opinion.report))
 
     def _record(self, pod: Pod, action: str, node: str, says: str, opinion: DecisionCheck) -> None:
         verdict, reason = Check.Verdict.AGREED, opinion.reason
@@ -123,7 +112,6 @@ class SelfCheck:
                 "verdict": verdict.value,
                 "reason": reason,
                 "ours": opinion.ours,
-                "created_at": timezone.now(),
             }
         )
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
-import msgspec
 from django.db.models import Q
 
 from scheduler_core.engine import ENGINE_VERSION
@@ -22,11 +22,12 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
     attempts, placements = cycle.attempts, [each.placement for each in cycle.attempts]
     unbound_gangs = cluster.reservations.exclude(gang="").values_list("gang", flat=True).distinct()
     join_unbound_gangs(filter(None, (each.reservation for each in placements)), unbound_gangs)
-    bulk.insert(Attempt, [_attempt(cluster, cycle, each, base_revision) for each in attempts])
-    bulk.insert(
-        Reservation, [_reservation(cluster, cycle, each) for each in attempts if each.placement.reservation]
-    )
-    bulk.insert(Preemption, [_preemption(cluster, cycle, each) for each in placements if each.victims])
+    insert = partial(bulk.insert, cluster_id=cluster.pk, revision=cluster.revision)
+    for_replays = {"revision": base_revision, "seed": cluster.seed, "engine_version": ENGINE_VERSION}
+    insert(Attempt, list(map(_attempt, attempts)), created_at=cycle.now, **for_replays)
+    reserved = [each for each in attempts if each.placement.reservation]
+    insert(Reservation, list(map(_reservation, reserved)), due_at=cycle.now)
+    insert(Preemption, [_preemption(each) for each in placements if each.victims], created_at=cycle.now)
     history.add_events(cluster.pk, (event for each in placements for event in _events(each)), cycle.now)
     counts = Counter[tuple[str, str]]((each.outcome, each.profile) for each in placements)
     counts.update(("victims", each.profile) for each in placements for _ in each.victims)
@@ -53,20 +54,16 @@ def _statuses(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.Plann
     for old, _ in cycle.changes:
         if isinstance(old, Pod) and old.status.nominated_node_name and old.key not in failed:
             pod = changed[old.key]
-            if (
-                pod.pending
-                and not pod.status.nominated_node_name
-                and cluster.schedules(pod.spec.scheduler_name)
-            ):
+            ours = cluster.schedules(pod.spec.scheduler_name)
+            if ours and pod.pending and not pod.status.nominated_node_name:
                 yield outbox.lost_nomination(pod)
 
 
 def _evictions(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.PlannedWrite]:
     """A victim that the API server has not been asked to bind only loses its reservation."""
     stages = Reservation.Stage
-    unsent = Q(stage__in=[stages.PERMIT, stages.PRE_BIND, stages.BIND, stages.REFUSED]) | Q(
-        stage=stages.SEND, retries=0
-    )
+    not_ready = Q(stage__in=[stages.PERMIT, stages.PRE_BIND, stages.BIND, stages.REFUSED])
+    unsent = not_ready | Q(stage=stages.SEND, retries=0)
     for victim, preemptor, node in cycle.evictions:
         if (held := cluster.reservations.filter(unsent, pod=victim.key)).exists():
             outbox.refuse(held, f"preempted by {preemptor.key} before it was bound")
@@ -74,12 +71,9 @@ def _evictions(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.Plan
             yield outbox.eviction(victim, preemptor, node)
 
 
-def _attempt(
-    cluster: Cluster, cycle: SchedulingCycle, attempt: AttemptRecord, base_revision: int
-) -> bulk.Row:
+def _attempt(attempt: AttemptRecord) -> bulk.Row:
     placement = attempt.placement
     return {
-        "cluster_id": cluster.pk,
         "pod": placement.pod.key,
         "uid": placement.pod.metadata.uid,
         "number": attempt.number,
@@ -88,45 +82,27 @@ def _attempt(
         "node": placement.node,
         "message": placement.message,
         "summary": placement.summary or empty_summary(),
-        "revision": base_revision,
         "position": attempt.position,
-        "seed": cluster.seed,
-        "engine_version": ENGINE_VERSION,
-        "created_at": cycle.now,
     }
 
 
-def _reservation(cluster: Cluster, cycle: SchedulingCycle, attempt: AttemptRecord) -> bulk.Row:
+def _reservation(attempt: AttemptRecord) -> bulk.Row:
     placement = attempt.placement
     return {
-        "cluster_id": cluster.pk,
         "pod": placement.pod.key,
         "node": placement.node,
         "record": placement.reservation,
         "gang": placement.reservation.gang if placement.reservation else "",
-        "revision": cluster.revision,
         "attempts": attempt.number,
         "rejections": attempt.entry.rejections,
         "errors": attempt.entry.errors,
         "stage": BindingStage.first(placement.waits).value,
-        "retries": 0,
-        "claim": "",
-        "due_at": cycle.now,
     }
 
 
-def _preemption(cluster: Cluster, cycle: SchedulingCycle, placement: Placement) -> bulk.Row:
-    return {
-        "cluster_id": cluster.pk,
-        "preemptor": placement.pod.key,
-        "uid": placement.pod.metadata.uid,
-        "priority": placement.pod.priority,
-        "node": placement.node,
-        "victims": [victim.key for victim in placement.victims],
-        "report": msgspec.to_builtins(placement.preemption),
-        "revision": cluster.revision,
-        "created_at": cycle.now,
-    }
+def _preemption(placement: Placement) -> bulk.Row:
+    victims = [victim.key for victim in placement.victims]
+    return history.preemption_row(placement.pod, placement.node, victims, placement.preemption)
 
 
 def _events(placement: Placement) -> list[PodEvent]:
