@@ -107,30 +107,22 @@ def rewrite(cluster: Cluster, ref: Ref, rewritten: Callable[[KubeObject], Manife
         if new.ref != ref:
             raise invalid("metadata", f"the body names {new.ref}, but the address names {ref}")
         if isinstance(new, Pod) and isinstance(current, Pod):
-            _refuse_another_share(new, current)
-            if new.spec != current.spec:
-                bundle.objects[0] = _as_written(new, current)
+            bundle.objects[0] = _edited_pod(new, current)
         return plan_apply(catalog, bundle, now=now)
 
     return clusters.edit(cluster, planner)
 
 
-def _refuse_another_share(edited: Pod, current: Pod) -> None:
-    if current.spec.node_name and share_of(edited.metadata.annotations) != share_of(
-        current.metadata.annotations
-    ):
+def _edited_pod(edited: Pod, current: Pod) -> Pod:
+    """A new spec drops what the cluster added: a uid would skip admission, and a node scheduling."""
+    before, after = current.metadata.annotations, edited.metadata.annotations
+    if current.spec.node_name and share_of(after) != share_of(before):
         raise invalid("metadata.annotations", "a placed pod's GPU share is fixed; delete it and add it again")
-
-
-def _as_written(edited: Pod, current: Pod) -> Pod:
-    """The edited pod without what the cluster added: a uid would skip admission, and a node scheduling."""
-    return Pod(
-        structs.replace(edited.metadata, uid=""),
-        structs.replace(edited.spec, node_name="")
-        if edited.spec.node_name == current.spec.node_name
-        else edited.spec,
-        PodStatus() if edited.status == current.status else edited.status,
-    )
+    if edited.spec == current.spec:
+        return edited
+    node = "" if edited.spec.node_name == current.spec.node_name else edited.spec.node_name
+    status = PodStatus() if edited.status == current.status else edited.status
+    return Pod(structs.replace(edited.metadata, uid=""), structs.replace(edited.spec, node_name=node), status)
 
 
 def _existing(catalog: Catalog, ref: Ref) -> KubeObject:

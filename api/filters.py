@@ -82,16 +82,9 @@ def _label_condition(term: Requirement) -> Q:
     return equal if term.operator == "In" else Q(IsNull(label, True)) | ~equal
 
 
-class LabelSelectorField(forms.CharField):
-    def clean(self, value: Any) -> Q:
-        return Q(*map(_label_condition, _label_requirements(super().clean(value))))
-
-
 class LabelSelectorFilter(filters.CharFilter):
-    field_class = LabelSelectorField
-
-    def filter(self, rows: QuerySet[Any], condition: Q) -> QuerySet[Any]:
-        return rows.filter(condition)
+    def filter(self, rows: QuerySet[Any], selector: str) -> QuerySet[Any]:
+        return rows.filter(*map(_label_condition, _label_requirements(selector)))
 
 
 class IntegerFilter(filters.NumberFilter):
@@ -172,7 +165,9 @@ class NameFilterSet(ListFilterSet):
 class ObjectFilterSet(ListFilterSet):
     name = filters.CharFilter()
     search = _search("key")
-    labels = LabelSelectorFilter(help_text="A selector such as `app=web,tier!=db,gpu,!spot`.")
+    labels = LabelSelectorFilter(
+        help_text="A selector such as `app=web,tier!=db,gpu,!spot`.", validators=[_label_requirements]
+    )
 
     @classmethod
     def readers(cls, cluster: StoredCluster) -> Readers:

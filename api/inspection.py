@@ -25,6 +25,7 @@ RECENT = f"among the cluster's latest {RECENT_PREEMPTIONS:,} preemptions. Newest
 Status = tuple[PodState, str]
 
 _BOUND = PodState.BOUND, ""
+_RESERVED = (PodState.WAITING, PodState.BINDING)
 
 
 class QueueRow(NamedTuple):
@@ -84,13 +85,14 @@ class StoredCluster(ClusterReadModel):
 
     def status(self, pod: Pod) -> Status:
         """Its state, and why it is not bound."""
-        queued, reserved = self._unsettled
         if pod.pending:
             arrival = PodState.GATED if pod.spec.scheduling_gates else PodState.ACTIVE
-            return queued.get(pod.key, (arrival, ""))
+            stored = self._unsettled.get(pod.key)
+            return stored if stored and stored[0] not in _RESERVED else (arrival, "")
         if pod.finished or not pod.spec.node_name:
             return PodState.FINISHED, ""
-        return reserved.get(pod.key, _BOUND) if reserved else _BOUND
+        stored = self._unsettled.get(pod.key) if self._unsettled else None
+        return stored if stored and stored[0] in _RESERVED else _BOUND
 
     @property
     def preemptions(self) -> QuerySet[Preemption]:
@@ -111,16 +113,8 @@ class StoredCluster(ClusterReadModel):
         return found
 
     @cached_property
-    def _unsettled(self) -> tuple[dict[str, Status], dict[str, Status]]:
+    def _unsettled(self) -> dict[str, Status]:
         """The pods that wait for a node, and those that are being bound to one."""
         states = {each.value: each for each in PodState if each not in (PodState.BOUND, PodState.FINISHED)}
-        queued: dict[str, Status] = {}
-        reserved: dict[str, Status] = {}
-        for key, state, message in self.row.pods.filter(state__in=states).values_list(
-            "key", "state", "message"
-        ):
-            if state in (PodState.WAITING, PodState.BINDING):
-                reserved[key] = states[state], message
-            else:
-                queued[key] = states[state], message
-        return queued, reserved
+        rows = self.row.pods.filter(state__in=states).values_list("key", "state", "message")
+        return {key: (states[state], message) for key, state, message in rows}

@@ -10,7 +10,8 @@ from django.db.models.functions import RowNumber
 from django.http import Http404
 
 from scheduler_core.objects.meta import Ref
-from scheduler_core.store.models import Attempt, Cluster, Pod, PodState, Preemption, QueueEntry, rows_of
+from scheduler_core.objects.pod import Pod
+from scheduler_core.store.models import Attempt, Cluster, PodState, Preemption, QueueEntry, rows_of
 
 
 def cluster_named(name: str) -> Cluster:
@@ -63,17 +64,17 @@ def has_victim(pod: str) -> Q:
     return Q(victims__icontains=json.dumps(pod))
 
 
-def preemptions_of(pod: Pod) -> QuerySet[Preemption]:
+def preemptions_of(cluster: Cluster, pod: Pod) -> QuerySet[Preemption]:
     """By name, so a StatefulSet's pod shows the preemption that its predecessor fell to. Newest first."""
-    return pod.cluster.preemptions.filter(Q(preemptor=pod.key) | has_victim(pod.key)).order_by("-id")
+    return cluster.preemptions.filter(Q(preemptor=pod.key) | has_victim(pod.key)).order_by("-id")
 
 
-def attempts_of(pod: Pod) -> QuerySet[Attempt]:
+def attempts_of(cluster: Cluster, pod: Pod) -> QuerySet[Attempt]:
     """Newest first."""
-    return pod.cluster.attempts.filter(pod=pod.key, uid=pod.uid).order_by("-id")
+    return cluster.attempts.filter(pod=pod.key, uid=pod.metadata.uid).order_by("-id")
 
 
-def events_of(pod: Pod) -> QuerySet[Any]:
+def events_of(cluster: Cluster, pod: Pod) -> QuerySet[Any]:
     """Repeats are folded into one with a count, as kubectl shows them. Newest first."""
-    alike = pod.cluster.events.filter(pod=pod.key, uid=pod.uid).values("type", "reason", "message")
+    alike = cluster.events.filter(pod=pod.key, uid=pod.metadata.uid).values("type", "reason", "message")
     return alike.annotate(time=Max("created_at"), count=Count("id"), last=Max("id")).order_by("-last")

@@ -17,19 +17,7 @@ from scheduler_core.planning.what_if import question as what_if
 from scheduler_core.store.models import Analysis, Cluster
 from scheduler_core.store.warm import Snapshot
 from tasks.analyses import jobs
-from tasks.analyses.questions import ProgressWatch, QuestionInterrupted, context_for, read
-
-__all__ = [
-    "answer",
-    "ask",
-    "ask_and_save",
-    "cancel",
-    "context_for",
-    "fixes_for",
-    "read",
-    "submit",
-    "with_subject",
-]
+from tasks.analyses.questions import ProgressWatch, QuestionInterrupted, context_for
 
 MAX_VERDICTS = 100_000_000
 """Pods times nodes that an answer may explain. Each pair takes about ten bytes until it is sent."""

@@ -121,11 +121,8 @@ def edit(
         plan = planner(warm.catalog(current), timezone.now())
         writing.commit(current, plan.changes, config=UNSET if config == current.config else config)
         transaction.on_commit(lambda: wake(cluster.pk))
-    cluster.revision, cluster.changed_at, cluster.config = (
-        current.revision,
-        current.changed_at,
-        current.config,
-    )
+    for column in ("revision", "changed_at", "config"):
+        setattr(cluster, column, getattr(current, column))
     return Applied(current.revision, plan.changes, [*plan.warnings, *notes])
 
 

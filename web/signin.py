@@ -30,13 +30,17 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     form = SignInForm(request.POST)
     if not form.is_valid():
         return _page(request, _REFUSED, 400)
-    attempt = credentials.begin_attempt(request.META.get("REMOTE_ADDR", ""), form.cleaned_data["username"])
+    username, password, secret = (form.cleaned_data[name] for name in ("username", "password", "token"))
+    attempt = credentials.begin_attempt(request.META.get("REMOTE_ADDR", ""), username)
     if attempt is None:
         response = _page(request, "Too many failed sign-ins. Try again in five minutes.", 429)
         response["Retry-After"] = credentials.ATTEMPT_WINDOW.seconds
         return response
-    if not _start_session(request, **form.cleaned_data):
+    token = credentials.find_token(secret) if secret else None
+    user = token.user if token else auth.authenticate(request, username=username, password=password)
+    if not isinstance(user, User):
         return _page(request, _REFUSED, 400)
+    start_session(request, user, token)
     attempt.delete()
     target = request.GET.get("next", "")
     is_ours = (
@@ -61,14 +65,6 @@ def follow_link(request: HttpRequest, code: str) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     auth.logout(request)
     return redirect("sign-in")
-
-
-def _start_session(request: HttpRequest, username: str, password: str, token: str) -> bool:
-    found = credentials.find_token(token) if token else None
-    user = found.user if found else auth.authenticate(request, username=username, password=password)
-    if isinstance(user, User):
-        start_session(request, user, found)
-    return user is not None
 
 
 def _page(request: HttpRequest, message: str = "", status: int = 200) -> HttpResponse:

@@ -29,6 +29,7 @@ from scheduler_core.planning.question import Json
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store.models import Analysis, Cluster, SavedHeadroom
 from tasks.analyses import headroom, jobs
+from tasks.analyses.questions import read
 
 _MAX_WAIT_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -155,14 +156,14 @@ class CancelAnalysisView(AnalysisResource):
 def read_question(request: HttpRequest, cluster: Cluster, question: Question[RequestT, Any]) -> RequestT:
     """The body is the request itself, one of its documents, or manifests. No body asks with the defaults."""
     if not (body := read_body(request)).strip():
-        return questions.read(cluster, question, {})
+        return read(cluster, question, {})
     document = one_mapping(body)
     if document is None or "kind" in document:
         kind = document and document["kind"]
         fields = [each.json_name for each in question.fields if any(kind in way.kinds for way in each.inputs)]
         given = {fields[0]: document} if fields else {"manifests": _manifests(request, body, cluster)}
         document = question.request.with_implied(given)
-    return questions.read(cluster, question, document)
+    return read(cluster, question, document)
 
 
 def one_mapping(body: bytes) -> Json | None:

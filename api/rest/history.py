@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -64,12 +65,34 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         exclude = ["cluster", "uid", "created_at"]
 
 
+class ReplaySerializer(serializers.Serializer[Any]):
+    attempt = AttemptSerializer(help_text="What was stored.")
+    exact = serializers.BooleanField(help_text="Whether this is the very decision that was made.")
+    caveats = texts(help_text="Why it may not be.")
+    outcome = serializers.CharField()
+    node = serializers.CharField()
+    message = serializers.CharField()
+    victims = texts()
+    cause = serializers.CharField()
+    nearest = serializers.JSONField(help_text="The nodes nearest to fitting, with all that fails on each.")
+    summary = serializers.JSONField()
+    preemption = serializers.JSONField(allow_null=True)
+    nodes = serializers.JSONField(help_text="Each node's verdict and scores, as `explain` gives them.")
+
+
 class AttemptViewSet(HistoryViewSet):
     """The scheduler's decisions, newest first."""
 
     queryset = Attempt.objects.order_by("-id")
     serializer_class = AttemptSerializer
     filterset_class = filters.AttemptFilterSet
+
+    @extend_schema(responses=ReplaySerializer)
+    def replay(self, request: Request, cluster: str, id: int) -> Response:
+        """Make a stored decision again, on the state that it saw. 410 if that is no longer kept."""
+        attempt = self.get_object()
+        allowance.charge(request.user, heavy=True)
+        return Response(ReplaySerializer({"attempt": attempt, **replay(attempt)}).data)
 
 
 class PreemptionSerializer(serializers.ModelSerializer[Preemption]):
@@ -138,30 +161,3 @@ class RevisionViewSet(ClusterResource):
     queryset = LogEntry.objects.defer("payload").order_by("-revision")
     serializer_class = RevisionSerializer
     filterset_class = filters.HistoryFilterSet
-
-
-class ReplaySerializer(serializers.Serializer[Any]):
-    attempt = AttemptSerializer(help_text="What was stored.")
-    exact = serializers.BooleanField(help_text="Whether this is the very decision that was made.")
-    caveats = texts(help_text="Why it may not be.")
-    outcome = serializers.CharField()
-    node = serializers.CharField()
-    message = serializers.CharField()
-    victims = texts()
-    cause = serializers.CharField()
-    nearest = serializers.JSONField(help_text="The nodes nearest to fitting, with all that fails on each.")
-    summary = serializers.JSONField()
-    preemption = serializers.JSONField(allow_null=True)
-    nodes = serializers.JSONField(help_text="Each node's verdict and scores, as `explain` gives them.")
-
-
-class ReplayView(ClusterResource):
-    queryset = Attempt.objects.all()
-    serializer_class = ReplaySerializer
-    lookup_field = "id"
-
-    def replay(self, request: Request, cluster: str, id: int) -> Response:
-        """Make a stored decision again, on the state that it saw. 410 if that is no longer kept."""
-        attempt = self.get_object()
-        allowance.charge(request.user, heavy=True)
-        return Response(ReplaySerializer({"attempt": attempt, **replay(attempt)}).data)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import Q
 from django.http import Http404, StreamingHttpResponse
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -23,6 +22,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.diagnosis import PodDiagnosis, diagnose
 from scheduler_core.planning.question import to_json
 from scheduler_core.planning.what_if.question import QUESTION
+from tasks.analyses.questions import context_for, read
 
 _ENVELOPE = ("manifests", "scenario", "config")
 _HISTORY = ("attempts", "events", "preemptions")
@@ -59,7 +59,7 @@ class WhatIfView(ClusterResource):
     def ask(self, request: Request, cluster: str) -> StreamingHttpResponse:
         """Where would these pods go? The body is a manifest, or has `manifests`, `scenario` and `config`."""
         revision = self.query.pop("revision")
-        asked = questions.read(self.cluster, QUESTION, self._given(read_body(request._request)) | self.query)
+        asked = read(self.cluster, QUESTION, self._given(read_body(request._request)) | self.query)
         result = questions.ask(request.user, self.cluster, QUESTION, asked, revision)
         return StreamingHttpResponse(result.json_chunks(), content_type="application/json")
 
@@ -118,37 +118,35 @@ class DescribeView(ClusterResource):
         state, revision = snapshot.state, snapshot.revision
         if (pod := state.get(Pod, ref.key)) is None:
             raise Http404(f"There is no {ref}{'' if earlier is None else f' at revision {earlier}'}.")
-        with questions.context_for(self.cluster, snapshot) as context:
+        with context_for(self.cluster, snapshot) as context:
             found = diagnose(context, pod, **self.query)
         if fixes and pod.pending:
             found.fixes = questions.fixes_for(self.cluster, snapshot, pod)
-        known = self._as_it_is(ref) if earlier is None else self._as_it_was(pod, revision)
+        known = self._as_it_is(pod) if earlier is None else self._as_it_was(pod, revision)
         history = {name: list(known[name][:_HISTORY_SHOWN])[::-1] for name in _HISTORY}
         description = known | history | {"revision": revision, "diagnosis": to_json(found)}
         return Response(DescriptionSerializer(description).data)
 
-    def _as_it_is(self, ref: Ref) -> dict[str, Any]:
-        row = queries.row_of(self.cluster, ref)
-        entry = self.cluster.queue_entries.filter(pod=ref.key).first()
+    def _as_it_is(self, pod: Pod) -> dict[str, Any]:
+        row = queries.row_of(self.cluster, pod.ref)
+        entry = self.cluster.queue_entries.filter(pod=pod.key).first()
         return {
             **{field: getattr(row, field) for field in ("manifest", "state", "node", "message")},
             "waiting_for": entry.awaited if entry else [],
-            "attempts": queries.attempts_of(row),
-            "events": queries.events_of(row),
-            "preemptions": queries.preemptions_of(row),
+            "attempts": queries.attempts_of(self.cluster, pod),
+            "events": queries.events_of(self.cluster, pod),
+            "preemptions": queries.preemptions_of(self.cluster, pod),
         }
 
     def _as_it_was(self, pod: Pod, revision: int) -> dict[str, Any]:
         """The queue and the events have no revisions, so they are left out."""
-        attempts = self.cluster.attempts.filter(pod=pod.key, uid=pod.metadata.uid, revision__lt=revision)
-        involved = Q(preemptor=pod.key) | queries.has_victim(pod.key)
         return {
             "manifest": to_manifest(pod),
             "state": "pending" if pod.pending else "finished" if pod.finished else "bound",
             "node": pod.spec.node_name,
             "message": "",
             "waiting_for": [],
-            "attempts": attempts.order_by("-id"),
+            "attempts": queries.attempts_of(self.cluster, pod).filter(revision__lt=revision),
             "events": [],
-            "preemptions": self.cluster.preemptions.filter(involved, revision__lte=revision).order_by("-id"),
+            "preemptions": queries.preemptions_of(self.cluster, pod).filter(revision__lte=revision),
         }

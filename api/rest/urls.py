@@ -48,7 +48,7 @@ _IN_CLUSTER = [
     _route("queue/<namespace>/<name>/", history.QueueViewSet, "queue-entry", get="retrieve"),
     _route("attempts/", history.AttemptViewSet, "attempts", get="list"),
     _route("attempts/<int:id>/", history.AttemptViewSet, "attempt", **_RECORD),
-    _route("attempts/<int:id>/replay/", history.ReplayView, "attempt-decision", get="replay"),
+    _route("attempts/<int:id>/replay/", history.AttemptViewSet, "attempt-decision", get="replay"),
     _route("revisions/", history.RevisionViewSet, "revisions", get="list"),
     _route("analyses/", analyses.AnalysisViewSet, "analyses", get="list"),
     *(

@@ -5,7 +5,7 @@ PostgreSQL gets the rows as one JSON parameter; SQLite, which has no round trips
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -20,8 +20,8 @@ _CHUNK = 5000
 _ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
-def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
 
 
 def insert(model: type[models.Model], rows: Sequence[Row], **shared: object) -> None:
@@ -31,12 +31,10 @@ def insert(model: type[models.Model], rows: Sequence[Row], **shared: object) -> 
         _insert(model, [common | row for row in rows], "")
 
 
-def upsert(
-    model: type[models.Model], rows: Sequence[Row], unique: Sequence[str], keep: Collection[str] = ()
-) -> None:
-    """Inserts, or overwrites all but the `keep` columns of the row that has the same `unique` ones."""
+def upsert(model: type[models.Model], rows: Sequence[Row], unique: Sequence[str]) -> None:
+    """Inserts, or overwrites the row that has the same `unique` columns."""
     if rows:
-        changed = [name for name in rows[0] if name not in unique and name not in keep]
+        changed = [name for name in rows[0] if name not in unique]
         assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in changed)
         _insert(model, rows, f"ON CONFLICT ({_listed(unique)}) DO UPDATE SET {assignments}")
 

@@ -14,6 +14,7 @@ from scheduler_core.planning import registry
 from scheduler_core.planning.question import encode, from_json, read_request, to_json
 from scheduler_core.store.models import Analysis, Cluster
 from tasks.analyses import jobs, running
+from tasks.analyses.questions import read
 from tests.api.graphql.asking import Asker, in_cluster
 from tests.support.builders import deployment, node, pod, priority_class
 from tests.support.callers import new_cluster, user, with_token
@@ -93,7 +94,7 @@ def test_a_request_reads_back_from_its_json_and_refuses_an_unknown_field(questio
 @every_question
 def test_a_job_and_a_shared_result_hold_the_answer_that_is_given_at_once(question, prod):
     cluster, document = Cluster.objects.get(), question.example | {"config": OLD_CONFIG, "warnings": ["mine"]}
-    request = questions.read(cluster, question, document)
+    request = read(cluster, question, document)
     at_once = questions.ask(user("viewer"), cluster, question, request)
     assert at_once.revision == cluster.revision > 0
     assert {"mine", "kubescheduler.config.k8s.io/v1beta3 is read as kubescheduler.config.k8s.io/v1"} <= set(

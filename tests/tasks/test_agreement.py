@@ -13,6 +13,7 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.store import leases, past
 from tasks import upkeep
+from tasks.analyses.questions import context_for, read
 from tasks.binding.driver import bind_due
 from tasks.scheduling import driver
 from tests.support.builders import HOSTNAME, deployment, node, pod, pod_affinity, priority_class
@@ -126,9 +127,9 @@ def test_a_what_if_foretells_what_the_service_does(
 
     box.cluster.refresh_from_db()
     what_if = registry.get("what-if")
-    request = questions.read(box.cluster, what_if, {"manifests": change})
+    request = read(box.cluster, what_if, {"manifests": change})
     answer = questions.ask(f"asker-{seed}", box.cluster, what_if, request)
-    with questions.context_for(box.cluster, past.snapshot_at(box.cluster, None)) as context:
+    with context_for(box.cluster, past.snapshot_at(box.cluster, None)) as context:
         simulation = Simulation(context.fork())
         simulate(simulation, request.bundle, None)
     box.apply(*change)

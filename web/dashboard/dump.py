@@ -1,5 +1,6 @@
 """The kubectl command that dumps every kind that Stowage reads."""
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject
 
@@ -7,9 +8,8 @@ from scheduler_core.objects.meta import KubeObject
 def dump_command() -> str:
     """kubectl fails on a kind that the cluster lacks, so it is asked which of the optional ones it has."""
     built_in = ",".join(sorted(_resource(kind) for kind in KINDS.values() if not _is_optional(kind)))
-    optional: dict[str, list[str]] = {}
-    for kind in filter(_is_optional, KINDS.values()):
-        optional.setdefault(kind.api_version.partition("/")[0], []).append(_plural(kind))
+    others = filter(_is_optional, KINDS.values())
+    optional = grouped((kind.api_version.partition("/")[0], _plural(kind)) for kind in others)
     pattern = "|".join(f"{_any_of(names)}.{group}" for group, names in sorted(optional.items()))
     present = f"kubectl api-resources -o name | grep -xE '{pattern}' | sed 's/^/,/' | tr -d '\\n'"
     return f'kubectl get -A -o json "{built_in}$({present})" > cluster.json'

@@ -17,9 +17,9 @@ def _stop_with_parent() -> None:
 def run_roles(arguments: list[str]) -> None:
     """Runs until the process is told to stop. Each role imports only what it needs."""
     if arguments[0] == "web":
-        from web.launch.server import serve
+        from web.launch.server import GunicornServer
 
-        serve(int(arguments[1]))
+        GunicornServer(int(arguments[1])).run()
     elif arguments[0] == "analysis":
         from tasks.analyses.worker import run
 

@@ -14,17 +14,25 @@ THREADS = 8
 REFRESH_SECONDS = 0.5
 
 
-class _GunicornServer(BaseApplication):  # type: ignore[misc]
-    """Gunicorn, configured from a dict instead of its command line."""
+class GunicornServer(BaseApplication):  # type: ignore[misc]
+    """Gunicorn, configured here instead of from its command line."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._options = options
+    def __init__(self, listener: int) -> None:
+        self._listener = listener
         self._until_exit = ExitStack()
         super().__init__()
 
     def load_config(self) -> None:
-        for name, value in self._options.items():
-            self.cfg.set(name, value)
+        self.cfg.set("bind", f"fd://{self._listener}")
+        # Threads share one warm state for each cluster, where every process would need its own.
+        self.cfg.set("worker_class", "gthread")
+        self.cfg.set("workers", settings.WEB_WORKERS)
+        self.cfg.set("threads", THREADS)
+        # Decoding a very large dump holds the interpreter, and with it the worker's sign of life.
+        self.cfg.set("timeout", 300)
+        self.cfg.set("graceful_timeout", 5)
+        self.cfg.set("loglevel", "warning")
+        self.cfg.set("control_socket_disable", True)
 
     def load(self) -> Any:
         from web.wsgi import application
@@ -32,19 +40,3 @@ class _GunicornServer(BaseApplication):  # type: ignore[misc]
         get_resolver().check()  # Imports every view now, and not during the first request.
         self._until_exit.enter_context(repeating(warm.refresh, REFRESH_SECONDS))
         return application
-
-
-def serve(listener: int) -> None:
-    options = {
-        "bind": f"fd://{listener}",
-        # Threads share one warm state for each cluster, where every process would need its own.
-        "worker_class": "gthread",
-        "workers": settings.WEB_WORKERS,
-        "threads": THREADS,
-        # Decoding a very large dump holds the interpreter, and with it the worker's sign of life.
-        "timeout": 300,
-        "graceful_timeout": 5,
-        "loglevel": "warning",
-        "control_socket_disable": True,
-    }
-    _GunicornServer(options).run()

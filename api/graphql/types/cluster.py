@@ -236,7 +236,7 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields, QuestionFields):  # 
 
     @strawberry.field(description="For a real cluster: that its data is stale, or what could not be read.")
     def warnings(self) -> list[str]:
-        return connection.warnings if (connection := self.connection) else []
+        return self.row.cautions
 
     @strawberry.field(description="How long ago a real cluster's objects were last known to be current.")
     def data_age_seconds(self) -> float | None:

@@ -32,6 +32,7 @@ from scheduler_core.planning.registry import Question, RequestField
 from scheduler_core.planning.what_if.question import QUESTION as WHAT_IF
 from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.store.models import Cluster
+from tasks.analyses.questions import read
 from tasks.clusters import hash_key
 
 _SCALARS: dict[str, Any] = {"flag": bool, "integer": int, "number": float, "text": str, "choice": str}
@@ -111,7 +112,7 @@ def _field(
 
     def resolve(root: Any, **arguments: object) -> Any:
         given = {each.json_name: _value(root.row, each, arguments.get(each.name)) for each in fields}
-        request = questions.read(root.row, question, check(given))
+        request = read(root.row, question, check(given))
         allowance.charge(root.context.user, heavy=request.is_heavy)
         snapshot = root.cluster.snapshot
         with root.context.budget.untimed():

@@ -92,9 +92,8 @@ class VertexType(SubjectType[NodeSet]):
     @property
     def parts(self) -> list[graph.Vertex]:
         """What fails with it."""
-        nodes = (
-            [graph.Vertex("node", name) for name in self.node_names] if self.vertex_kind == "domain" else []
-        )
+        names = self.node_names if self.vertex_kind == "domain" else []
+        nodes = [graph.Vertex("node", name) for name in names]
         return [self.in_graph, *nodes] if self.in_graph in self.cluster.places.vertices else nodes
 
 

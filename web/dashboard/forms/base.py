@@ -7,7 +7,6 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from api import questions
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning.question import Json, Manifests, QuestionRequest
@@ -16,6 +15,7 @@ from scheduler_core.planning.scenarios.model import Scenario, parse_scenario
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import jobs
+from tasks.analyses.questions import read
 from web.dashboard.forms import fields
 from web.dashboard.forms.rows import RowsField
 from web.dashboard.forms.scenario import ChangeRow
@@ -116,7 +116,7 @@ class QuestionForm(RevisionForm):
             self._given |= self.own_values(**values)
         try:
             given = {name: value for name, value in self._given.items() if value != ""}
-            self.request = questions.read(self.cluster, self.question, given)
+            self.request = read(self.cluster, self.question, given)
         except InputError as error:
             self.refuse(error)
 

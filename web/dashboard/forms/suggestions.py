@@ -3,19 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.store.models import Cluster
 
 _MOST = 1000
 
 
-def node_groups(cluster: Cluster) -> dict[str, set[str]]:
+def node_groups(cluster: Cluster) -> dict[str, list[str]]:
     """The values of each node label that some nodes share."""
-    values: dict[str, set[str]] = {}
     sample = _column(cluster.nodes, "labels")
-    for labels in sample:
-        for key, value in labels.items():
-            values.setdefault(key, set()).add(value)
-    return {key: values[key] for key in sorted(values) if len(values[key]) < len(sample)}
+    values = grouped({label for labels in sample for label in labels.items()})
+    return {key: sorted(values[key]) for key in sorted(values) if len(values[key]) < len(sample)}
 
 
 def _column(rows: Any, name: str = "name", order: str = "key") -> list[Any]:
@@ -23,7 +21,7 @@ def _column(rows: Any, name: str = "name", order: str = "key") -> list[Any]:
 
 
 def _places(cluster: Cluster) -> list[str]:
-    groups = [f"{key}={value}" for key, values in node_groups(cluster).items() for value in sorted(values)]
+    groups = [f"{key}={value}" for key, values in node_groups(cluster).items() for value in values]
     return [*groups[:_MOST], *_column(cluster.nodes)]
 
 

@@ -1,7 +1,6 @@
 """The view that every page of a cluster is built on."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,6 @@ from django.views import View
 from api import allowance, queries
 from api.permissions import Action, allows, require
 from api.problems import ConflictError
-from scheduler_core.engine import Scheduler
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.question import Json
 from scheduler_core.store import warm
@@ -33,7 +31,7 @@ _WARNINGS_SHOWN = 20
 
 
 class ClusterView(View):
-    """Checks the caller's role, and gives the cluster, a snapshot of it and its scheduler on demand."""
+    """Checks the caller's role, and gives the cluster, and a snapshot of it on demand."""
 
     needs = Action.CHANGE
     """What a POST needs. A question that changes nothing needs only READ."""
@@ -41,21 +39,16 @@ class ClusterView(View):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         require(request.user, Action.READ if request.method in ("GET", "HEAD") else self.needs)
         self.cluster = queries.cluster_named(kwargs["cluster"])
-        with ExitStack() as self._closing:
-            try:
-                return super().dispatch(request)
-            except Cluster.DoesNotExist:
-                raise Http404("The cluster was deleted meanwhile.") from None
-            except allowance.TooManyError as refusal:
-                return error_page(request, 429, str(refusal), refusal.headers)
+        try:
+            return super().dispatch(request)
+        except Cluster.DoesNotExist:
+            raise Http404("The cluster was deleted meanwhile.") from None
+        except allowance.TooManyError as refusal:
+            return error_page(request, 429, str(refusal), refusal.headers)
 
     @cached_property
     def snapshot(self) -> warm.Snapshot:
         return warm.snapshot(self.cluster)
-
-    @cached_property
-    def scheduler(self) -> Scheduler:
-        return self._closing.enter_context(clusters.scheduler_for(self.cluster, self.snapshot.config))
 
     def asked(self, name: str, default: str = "") -> str:
         """A value from the address."""

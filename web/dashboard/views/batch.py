@@ -1,6 +1,6 @@
 """Gangs, queues and GPUs, each drawn to scale."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from api.filters import GpuNodeFilterSet
 from api.inspection import StoredCluster
@@ -13,6 +13,7 @@ from scheduler_core.inspection.batch import (
     ResourceShare,
 )
 from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
+from scheduler_core.objects.grouping import grouped
 from web.dashboard.charts.bars import Bar, bar
 from web.dashboard.views.base import ClusterPage, Context
 
@@ -96,9 +97,7 @@ def _quota_bar(line: QuotaLine, queues: list[QuotaQueue]) -> Bar:
 
 
 def _models(nodes: list[NodeGpus]) -> list[GpuModelRow]:
-    by_model = defaultdict(list)
-    for node in nodes:
-        by_model[node.model].append(node)
+    by_model = grouped((node.model, node) for node in nodes)
     scale = max((sum(len(node.devices) for node in group) for group in by_model.values()), default=0)
     rows = (GpuModelRow(name, group, scale) for name, group in by_model.items())
     return sorted(rows, key=lambda row: (-row.devices, row.name))

@@ -1,7 +1,6 @@
 """The nodes: their map, and one node with the actions that kubectl cordon, taint and label would take."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import msgspec
 from django.http import Http404, HttpRequest, HttpResponse
@@ -12,6 +11,7 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
+from scheduler_core.planning.question import Json
 from web.dashboard.charts import node_map
 from web.dashboard.forms.actions import NodeForm
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
@@ -105,17 +105,13 @@ class NodePage(ClusterPage):
             applied = changes.patch(self.cluster, ref, {"metadata": {"labels": labels}})
             return self.done(f"Label {key} is {'set' if action == 'label' else 'removed'}.", applied.warnings)
         added = [{"key": key, "value": value, "effect": effect}] if action == "taint" else []
-        applied = changes.rewrite(self.cluster, ref, _retainted(key, effect, added))
+        applied = changes.rewrite(self.cluster, ref, partial(_retainted, key, effect, added))
         return self.done(f"Taint {key}:{effect} is {'set' if added else 'removed'}.", applied.warnings)
 
 
-def _retainted(key: str, effect: str, added: list[dict[str, str]]) -> Callable[[KubeObject], dict[str, Any]]:
-    """Works on the node as it is under the lock, so that a taint added meanwhile stays."""
-
-    def rewritten(node: KubeObject) -> dict[str, Any]:
-        manifest = to_manifest(node)
-        taints = manifest.get("spec", {}).get("taints", ())
-        kept = [each for each in taints if (each["key"], each["effect"]) != (key, effect)]
-        return manifest | {"spec": manifest.get("spec", {}) | {"taints": kept + added}}
-
-    return rewritten
+def _retainted(key: str, effect: str, added: list[Json], node: KubeObject) -> Json:
+    """It is given the node as it is under the lock, so that a taint added meanwhile stays."""
+    manifest = to_manifest(node)
+    spec = manifest.get("spec", {})
+    kept = [each for each in spec.get("taints", ()) if (each["key"], each["effect"]) != (key, effect)]
+    return manifest | {"spec": spec | {"taints": kept + added}}

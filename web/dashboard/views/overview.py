@@ -1,6 +1,5 @@
 """The first page: trouble, then capacity, then how the scheduler is doing."""
 
-from django.db.models import Max
 from django.utils import timezone
 
 from scheduler_core.inspection.load import loads, offered_resources
@@ -70,7 +69,7 @@ class OverviewPage(ClusterPage):
     def _health(self) -> Context:
         workers = list(leases.live_workers())
         roles = {role: [worker.seen_at for worker in workers if role in worker.roles] for role in ROLES}
-        seen = Lease.objects.filter(cluster=self.cluster).aggregate(seen=Max("seen_revision"))["seen"] or 0
+        seen = Lease.objects.filter(cluster=self.cluster).values_list("seen_revision", flat=True).first() or 0
         return {
             "roles": [(role, len(times), max(times, default=None)) for role, times in roles.items()],
             "missing_roles": [role for role, times in roles.items() if not times],

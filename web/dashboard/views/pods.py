@@ -7,16 +7,18 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from api import allowance, queries, questions
+from scheduler_core.framework.profile import Profile
 from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import NodeVerdict
-from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import PodDiagnosis, ReplayedDecision, diagnose
 from scheduler_core.planning.question import from_json
 from scheduler_core.store.models import Attempt
+from tasks import clusters
+from tasks.analyses.questions import context_for
 from tasks.replays import replay
 from web.dashboard.charts.bars import bar
 from web.dashboard.views.base import ClusterPage, ClusterView, Context
@@ -36,11 +38,10 @@ class PodPage(ClusterPage):
         if (pod := state.get(Pod, key)) is None:
             raise Http404(f"There is no Pod {key}.")
         self.section = "placements" if row.node else "queues"
-        context = QuestionContext(
-            state, self.scheduler, timezone.now(), warnings=tuple(self.cluster.cautions)
-        )
-        now = diagnose(context, pod)
-        attempts = list(queries.attempts_of(row)[: _ATTEMPTS_SHOWN + 1])
+        with context_for(self.cluster, self.snapshot) as context:
+            now = diagnose(context, pod)
+            profile = context.scheduler.profile_named(now.profile)
+        attempts = list(queries.attempts_of(self.cluster, pod)[: _ATTEMPTS_SHOWN + 1])
         placing = next((each for each in attempts if each.outcome == Attempt.Outcome.SCHEDULED), None)
         placing = placing if placing and placing.node == row.node else None
         stored = from_json(DecisionSummary, placing.summary) if placing else None
@@ -55,8 +56,8 @@ class PodPage(ClusterPage):
             "placing": placing,
             "attempts": attempts[:_ATTEMPTS_SHOWN],
             "has_older_attempts": len(attempts) > _ATTEMPTS_SHOWN,
-            "preemptions": queries.preemptions_of(row).defer("report")[:_PREEMPTIONS_SHOWN],
-            **_explained(self, now, now.profile, row.node, stored),
+            "preemptions": queries.preemptions_of(self.cluster, pod).defer("report")[:_PREEMPTIONS_SHOWN],
+            **_explained(self, now, profile, row.node, stored),
         }
 
 
@@ -73,14 +74,15 @@ class ReplayPage(ClusterPage):
             replayed = from_json(ReplayedDecision, replay(attempt))
         except InputError as error:
             return {"attempt": attempt, "obstacle": str(error).removeprefix("cannot be replayed: ")}
-        figures = _explained(self, replayed, attempt.profile, replayed.node)
+        with clusters.scheduler_for(self.cluster) as scheduler:
+            figures = _explained(self, replayed, scheduler.profile_named(attempt.profile), replayed.node)
         return {"attempt": attempt, "replayed": replayed, **figures}
 
 
 def _explained(
     view: ClusterPage,
     decision: PodDiagnosis | ReplayedDecision,
-    profile: str,
+    profile: Profile,
     own_node: str | None,
     stored: DecisionSummary | None = None,
 ) -> Context:
@@ -92,7 +94,7 @@ def _explained(
     )
     return {
         "summary": summary,
-        "stages": filter_stages(summary, view.scheduler.profile_named(profile), rejected),
+        "stages": filter_stages(summary, profile, rejected),
         **_scores(summary.top),
         **_verdict_table(view, verdicts, own_node, {each.node for each in decision.nearest}),
     }
