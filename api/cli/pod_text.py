@@ -81,28 +81,23 @@ def _node_affinity(pod: Pod) -> Iterator[str]:
 
 
 def _node_term(term: NodeSelectorTerm) -> str:
-    requirements = (*term.match_expressions, *term.match_fields)
-    return (
-        ",".join(str(Requirement(each.key, each.operator, each.values)) for each in requirements)
-        or "<nothing>"
-    )
+    rules = (*term.match_expressions, *term.match_fields)
+    return ",".join(str(Requirement(each.key, each.operator, each.values)) for each in rules) or "<nothing>"
 
 
 def _pod_affinity(affinity: PodAffinity) -> Iterator[str]:
     terms = [("required", term) for term in affinity.required]
     terms += [(f"weight {each.weight}", each.pod_affinity_term) for each in affinity.preferred]
-    return (
-        f"{strength}: {Selector.of(term.label_selector)} by {term.topology_key}" for strength, term in terms
-    )
+    for strength, term in terms:
+        yield f"{strength}: {Selector.of(term.label_selector)} by {term.topology_key}"
 
 
 def _toleration(toleration: Toleration) -> str:
     text = toleration.key + (f"={toleration.value}" if toleration.value else "")
     text += f":{toleration.effect}" if toleration.effect else ""
     text += " op=Exists" if toleration.operator == "Exists" else ""
-    return text.strip() + (
-        "" if toleration.toleration_seconds is None else f" for {toleration.toleration_seconds}s"
-    )
+    seconds = toleration.toleration_seconds
+    return text.strip() + ("" if seconds is None else f" for {seconds}s")
 
 
 def _spread(constraint: SpreadConstraint) -> str:

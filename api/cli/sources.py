@@ -2,8 +2,8 @@
 
 import gc
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from functools import cached_property
@@ -98,26 +98,14 @@ class ClusterSource:
             with within("", file):
                 self._make_scheduler(config).close()
 
-    @contextmanager
-    def open(self, activity: Activity, request: QuestionRequest | None = None) -> Iterator[QuestionContext]:
+    def open(
+        self, activity: Activity, request: QuestionRequest | None = None
+    ) -> AbstractContextManager[QuestionContext]:
         """Reads the cluster from the files, or through the kubeconfig."""
         if self.verbose:
             logging.basicConfig(format="%(message)s")
             logging.getLogger("stowage.decisions").setLevel(logging.DEBUG)
         now = datetime.now(UTC).replace(microsecond=0)
-        state, config, warnings = self._read(activity, now)
-        with open_context(
-            state,
-            config,
-            request,
-            self._make_scheduler,
-            now=now,
-            progress=activity.advance,
-            warnings=warnings,
-        ) as context:
-            yield context
-
-    def _read(self, activity: Activity, now: datetime) -> tuple[ClusterState, Any, tuple[str, ...]]:
         activity.begin("Reading the cluster")
         bundle = read_live(self.kubeconfig, self.context) if self.kubeconfig else read_paths(self.files)
         config = bundle.config if self.config is None else self.config
@@ -131,7 +119,8 @@ class ClusterSource:
                     place_pending(Simulation(context, diagnose=False))
             # The cluster stays until the command ends, so the collector need never walk it.
             gc.freeze()
-        return state, config, (*warnings, *skipped_note(bundle))
+        details = {"now": now, "progress": activity.advance, "warnings": (*warnings, *skipped_note(bundle))}
+        return open_context(state, config, request, self._make_scheduler, **details)
 
     def _make_scheduler(self, config: Any) -> Scheduler:
         extenders = None

@@ -54,12 +54,9 @@ class DecisionChecker:
         if verdict := verdicts.of_node(row):
             if decision.node and decision.node == pod.status.nominated_node_name:
                 return _against(decision, f"it fits on {decision.node}, to which it was nominated")
-            opinion = _against(
-                decision, f"{verdict.plugin} rejects {node}: {', '.join(verdict.rejection.messages)}"
-            )
-            opinion.hangs_on_other_pods = (
-                not verdict.rejection.unresolvable or verdict.plugin == "InterPodAffinity"
-            )
+            plugin, rejection = verdict.plugin, verdict.rejection
+            opinion = _against(decision, f"{plugin} rejects {node}: {', '.join(rejection.messages)}")
+            opinion.hangs_on_other_pods = not rejection.unresolvable or plugin == "InterPodAffinity"
             return opinion
         feasible = np.flatnonzero(verdicts.passed())
         totals = total(decision.scores, len(feasible))

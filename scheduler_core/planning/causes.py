@@ -123,10 +123,8 @@ def _sentence(nearest: NearestNode, failures: FilterFailures, row: int) -> str:
     for codes in failures.codes.values():
         alike &= codes == codes[row]
     others = int(alike.sum()) - 1
-    details = (
-        "; ".join(dict.fromkeys(each.detail for each in nearest.failures)) or "an extender leaves it out"
-    )
-    likewise = (
-        f" {others} more {'node fails' if others == 1 else 'nodes fail'} the same rules." if others else ""
-    )
-    return f"Nearest to fitting is {nearest.node}: {details}.{likewise}"
+    details = "; ".join(dict.fromkeys(each.detail for each in nearest.failures))
+    sentence = f"Nearest to fitting is {nearest.node}: {details or 'an extender leaves it out'}."
+    if others:
+        sentence += f" {others} more {'node fails' if others == 1 else 'nodes fail'} the same rules."
+    return sentence

@@ -196,7 +196,7 @@ R = TypeVar("R", bound=Request)
 
 def encode(value: object) -> bytes:
     """A request, a result or a part of one, as JSON text."""
-    return msgspec.json.encode(value, enc_hook=_encode_value)
+    return msgspec.json.encode(value, enc_hook=lambda each: each.to_json())
 
 
 def to_json(value: object) -> Any:
@@ -209,10 +209,6 @@ def from_json(kind: type[T], data: object) -> T:
     if isinstance(data, bytes):
         return msgspec.json.decode(data, type=kind, dec_hook=_decode_value)
     return msgspec.convert(data, kind, dec_hook=_decode_value)
-
-
-def _encode_value(value: JsonValue) -> object:
-    return value.to_json()
 
 
 def _decode_value(kind: type[JsonValue], data: object) -> JsonValue:
@@ -261,12 +257,12 @@ def bare(shape: inspect.Type) -> inspect.Type:
     return shape
 
 
-def convert(document: object, kind: type[T], source: str = "") -> T:
+def convert(document: object, kind: type[T]) -> T:
     """A user's JSON as a struct that holds no manifests, or an InputError that names the field."""
     try:
         return config.convert(document, kind)
     except InputError as error:
-        raise InputError(*(each._replace(source=source, object="") for each in error.problems)) from None
+        raise InputError(*(each._replace(object="") for each in error.problems)) from None
 
 
 def unwatched(done: int, total: int) -> None:
@@ -287,12 +283,10 @@ def within(field: str, source: str = "") -> Iterator[None]:
 
 
 def _placed(problem: Problem, field: str, source: str) -> Problem:
-    source = source or problem.source
+    problem = problem._replace(source=source or problem.source, line=None)
     if problem.object:
-        return problem._replace(
-            source=source, object=f"{field}: {problem.object}".removeprefix(": "), line=None
-        )
-    return problem._replace(source=source, field=f"{field}.{problem.field}".strip("."), line=None)
+        return problem._replace(object=f"{field}: {problem.object}".removeprefix(": "))
+    return problem._replace(field=f"{field}.{problem.field}".strip("."))
 
 
 def bundle_warnings(bundle: Bundle) -> list[str]:

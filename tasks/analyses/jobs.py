@@ -64,9 +64,8 @@ def submit(
 
 def _check_backlog(asked_by: str) -> None:
     waiting = Analysis.objects.filter(state=Analysis.State.WAITING)
-    if (own := waiting.filter(asked_by=asked_by).count()) >= max(
-        settings.WAITING_ANALYSES // _CALLERS_SHARE, 1
-    ):
+    own = waiting.filter(asked_by=asked_by).count()
+    if own >= max(settings.WAITING_ANALYSES // _CALLERS_SHARE, 1):
         raise BacklogError(f"Too many of your analyses are waiting ({own}). Let one start, or cancel one.")
     if waiting.count() >= settings.WAITING_ANALYSES:
         raise BacklogError("Too many analyses are waiting (STOWAGE_WAITING_ANALYSES).")
@@ -128,9 +127,8 @@ def note_on(job: Analysis) -> str:
     """Says so if the job is unfinished and no worker runs that could answer it."""
     if job.finished or any(ANALYSIS in worker.roles for worker in live_workers()):
         return ""
-    return "No analysis worker is running" + (
-        " yet." if settings.EMBEDDED else ": start `stowage run analysis`."
-    )
+    ending = " yet." if settings.EMBEDDED else ": start `stowage run analysis`."
+    return f"No analysis worker is running{ending}"
 
 
 def cancel(job: Analysis) -> None:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import replace
+from itertools import count, islice
 from math import gcd
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple, TypeGuard
 
 from msgspec import Meta
 
@@ -150,13 +150,12 @@ class CapacityResult(QuestionResult):
     nodes: dict[str, int]
 
 
-@dataclass
-class _FitCount:
+class _FitCount(NamedTuple):
     """The whole sets that were placed, and what stopped the next."""
 
-    sets: int = 0
-    nodes: Counter[str] = field(default_factory=Counter)
-    bottleneck: Bottleneck | None = None
+    sets: int
+    nodes: Counter[str]
+    bottleneck: Bottleneck | None
 
 
 def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult:
@@ -168,12 +167,12 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
         )
         mix = _mix(simulation, request, warnings)
         warnings += pending_note(state)
-        samples = [source.take() for source, _ in mix]
+        samples = [source.sample for source in mix]
         before = state.fork()
         context.progress(0, 0)
-        tally = _filled(simulation, mix[0][0], samples[0]) if len(mix) == 1 else None
-        tally = tally or _one_by_one(simulation, mix, samples, request.limit, context.progress)
-    shares = [MixShare(source.name, share, share * tally.sets) for source, share in mix]
+        tally = _filled(simulation, mix[0]) if len(mix) == 1 else None
+        tally = tally or _one_by_one(simulation, mix, request.limit, context.progress)
+    shares = [MixShare(source.name, source.share, source.share * tally.sets) for source in mix]
     if tally.bottleneck is None:
         warnings.append(f"stopped at the limit of {request.limit:,} pods; more may fit")
     for share, pod in zip(shares, samples, strict=True):
@@ -193,81 +192,73 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
         bottleneck=tally.bottleneck,
         resources=_usage(before, samples, shares),
         nodes=dict(sorted(tally.nodes.items())),
-        warnings=distinct(warnings, *(source.warnings for source, _ in mix), noticed),
+        warnings=distinct(warnings, *(source.warnings for source in mix), noticed),
     )
 
 
-def _mix(
-    simulation: Simulation, request: CapacityRequest, warnings: list[str]
-) -> list[tuple[ReplicaSource, int]]:
+def _mix(simulation: Simulation, request: CapacityRequest, warnings: list[str]) -> list[ReplicaSource]:
     """Applies the manifests that have no replicas, and gives each of the others its part in one set."""
     state, now = simulation.state, simulation.now
     given = request.bundle.objects if request.bundle else []
-    subjects = [
-        each for each in given if isinstance(each, Pod | Workload) and not isinstance(each, DaemonSet)
-    ]
-    setting = [each for each in given if isinstance(each, DaemonSet) or not isinstance(each, Pod | Workload)]
+    setting = [each for each in given if not _has_replicas(each)]
     daemons, _, notes = admit(state, Bundle(setting), now)
     warnings += notes
     simulation.place_all(pod for pod in daemons if pod.pending)
-    mix = [(source := ReplicaSource(state, each, now), source.written) for each in subjects]
+    mix = [ReplicaSource(state, each, now) for each in given if _has_replicas(each)]
     for index, member in enumerate(request.workloads):
-        found = existing(
-            state, KINDS[member.kind], f"{member.namespace}/{member.name}", f"workloads[{index}]"
-        )
-        assert isinstance(found, Pod | Workload)
-        mix.append((source := ReplicaSource(state, found, now), member.replicas or source.written))
+        key = f"{member.namespace}/{member.name}"
+        found = existing(state, KINDS[member.kind], key, f"workloads[{index}]")
+        assert _has_replicas(found)
+        mix.append(ReplicaSource(state, found, now, member.replicas or 0))
     if not mix:
         raise refusal("", "give a workload or a pod whose replicas to count")
-    if twice := [name for name, times in Counter(source.name for source, _ in mix).items() if times > 1]:
+    if twice := [name for name, times in Counter(source.name for source in mix).items() if times > 1]:
         raise refusal("workloads", f"{twice[0]} is given twice")
-    common = gcd(*(size for _, size in mix))
-    return [(source, size // common) for source, size in mix]
+    common = gcd(*(source.share for source in mix))
+    for source in mix:
+        source.share //= common
+    return mix
 
 
-def _filled(simulation: Simulation, source: ReplicaSource, pod: Pod) -> _FitCount | None:
-    found = fill(simulation.state, simulation.scheduler, pod)
+def _has_replicas(obj: object) -> TypeGuard[Pod | Workload]:
+    return isinstance(obj, Pod | Workload) and not isinstance(obj, DaemonSet)
+
+
+def _filled(simulation: Simulation, source: ReplicaSource) -> _FitCount | None:
+    found = fill(simulation.state, simulation.scheduler, source.sample)
     if found is None:
         return None
     copies, verdicts = found
     nodes = Counter(dict(zip(simulation.state.nodes.names, copies.tolist(), strict=True)))
-    return _FitCount(nodes.total(), +nodes, _bottleneck(source.name, verdicts.message(), verdicts))
+    return _FitCount(nodes.total(), +nodes, _bottleneck(source.name, verdicts))
 
 
 def _one_by_one(
-    simulation: Simulation,
-    mix: list[tuple[ReplicaSource, int]],
-    samples: list[Pod],
-    limit: int,
-    progress: Progress,
+    simulation: Simulation, mix: list[ReplicaSource], limit: int, progress: Progress
 ) -> _FitCount:
-    tally, first, steps = _FitCount(), dict(enumerate(samples)), count()
-    while True:
-        used = []
-        for index, (source, share) in enumerate(mix):
-            for _ in range(share):
-                if (done := next(steps)) >= limit:
-                    return tally
-                if not done % _PROGRESS_EVERY:
-                    progress(done, 0)
-                pod = first.pop(index, None) or source.take()
-                placement = simulation.place(pod)
-                if placement.node is None:
-                    scheduler = simulation.scheduler
-                    profile = scheduler.profile_named(pod.spec.scheduler_name)
-                    verdicts = scheduler.decide(simulation.state, pod, profile).verdicts
-                    failed = verdicts is not None and not verdicts.passed().any()
-                    message = verdicts.message() if verdicts and failed else placement.message
-                    tally.bottleneck = _bottleneck(source.name, message, verdicts if failed else None)
-                    return tally
-                used.append(placement.node)
-        tally.sets += 1
-        tally.nodes.update(used)
+    pods = {source: iter(source) for source in mix}
+    turns = (source for _ in count() for source in mix for _ in range(source.share))
+    used, bottleneck = [], None
+    for done, source in enumerate(islice(turns, limit)):
+        if not done % _PROGRESS_EVERY:
+            progress(done, 0)
+        placement = simulation.place(pod := next(pods[source]))
+        if placement.node is None:
+            scheduler = simulation.scheduler
+            profile = scheduler.profile_named(pod.spec.scheduler_name)
+            verdicts = scheduler.decide(simulation.state, pod, profile).verdicts
+            bottleneck = _bottleneck(source.name, verdicts, placement.message)
+            break
+        used.append(placement.node)
+    sets, spare = divmod(len(used), sum(source.share for source in mix))
+    return _FitCount(sets, Counter(used[: len(used) - spare]), bottleneck)
 
 
-def _bottleneck(workload: str, message: str, verdicts: Verdicts | None) -> Bottleneck:
-    if verdicts is None:
+def _bottleneck(workload: str, verdicts: Verdicts | None, message: str = "") -> Bottleneck:
+    """`message` is for a pod that was stopped by something other than the filters."""
+    if verdicts is None or verdicts.passed().any():
         return Bottleneck(workload, message, message, [])
+    message = verdicts.message()
     # What more replicas used up comes first. Filters that never let them in are not the limit.
     used_up: Counter[object] = Counter()
     for (plugin, rejection), nodes in verdicts.counted():

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import count
+from functools import cached_property
+from itertools import chain, count
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,16 +24,22 @@ _LARGEST_BATCH = 4096
 class ReplicaSource:
     """Makes more replicas, without end. Place each before taking the next. Present pods stay as they are."""
 
-    def __init__(self, state: ClusterState, subject: Pod | Workload, now: datetime) -> None:
+    def __init__(self, state: ClusterState, subject: Pod | Workload, now: datetime, share: int = 0) -> None:
         self.name = str(subject.ref) if subject.name else f"{subject.ref}{subject.metadata.generate_name}"
-        self.written = _written_size(subject, state)
+        self.share = share or _written_size(subject, state)
+        """Its part in a mix."""
         self.warnings: list[str] = []
         self._state = state
         self._now = now
         self._pods = self._copies(subject) if isinstance(subject, Pod) else self._scaled(subject)
 
-    def take(self) -> Pod:
+    @cached_property
+    def sample(self) -> Pod:
+        """The first replica."""
         return next(self._pods)
+
+    def __iter__(self) -> Iterator[Pod]:
+        return chain([self.sample], self._pods)
 
     def _copies(self, pod: Pod) -> Iterator[Pod]:
         prefix = pod.metadata.generate_name or f"{pod.name}-"
@@ -41,9 +48,8 @@ class ReplicaSource:
         spec = replace(pod.spec, node_name="", scheduling_gates=())
         for size in _batch_sizes():
             batch = dict.fromkeys(next(names) for _ in range(size))
-            yield from self._made(
-                [Pod(replace(fresh, name=name), spec, PodStatus()) for name in batch], size == 1
-            )
+            copies: list[KubeObject] = [Pod(replace(fresh, name=name), spec, PodStatus()) for name in batch]
+            yield from self._made(copies, size == 1)
 
     def _scaled(self, workload: Workload) -> Iterator[Pod]:
         if workload.template.spec.node_name:

@@ -117,12 +117,10 @@ class EditTrials:
 
     def __init__(self, context: QuestionContext, state: ClusterState, pod: Pod, given: Manifest) -> None:
         """`state` is what the question has made of the context's cluster so far."""
-        self._asked = context.state
+        self.context = context
         self._state = state
         self._pod = pod
         self._given = given
-        self._scheduler = context.scheduler
-        self.now = context.now
         self._known: dict[Edits, EditTrial | None] = {}
         self._clusters: dict[Edits, tuple[ClusterState, list[str]]] = {(): (state, [])}
 
@@ -131,7 +129,7 @@ class EditTrials:
 
     def is_running(self, pod: Pod) -> bool:
         """False for a pod that only the question has placed."""
-        real = self._asked.get(Pod, pod.key)
+        real = self.context.state.get(Pod, pod.key)
         return real is not None and real.spec.node_name == pod.spec.node_name
 
     def run(self, edits: Edits) -> EditTrial | None:
@@ -146,16 +144,15 @@ class EditTrials:
     def _run(self, edits: Edits) -> EditTrial:
         state, new_nodes = self._cluster(tuple(each for each in edits if each.steps))
         pod = self._admitted(state, edits) if any(each.rewrite for each in edits) else self._pod
-        profile = self._scheduler.profile_named(pod.spec.scheduler_name)
-        return EditTrial(
-            state, pod, self._scheduler, self._scheduler.decide(state, pod, profile).outcome, new_nodes
-        )
+        scheduler = self.context.scheduler
+        decision = scheduler.decide(state, pod, scheduler.profile_named(pod.spec.scheduler_name))
+        return EditTrial(state, pod, scheduler, decision.outcome, new_nodes)
 
     def _cluster(self, edits: Edits) -> tuple[ClusterState, list[str]]:
         if edits not in self._clusters:
-            state = self._state.fork()
-            played = apply_scenario(state, Scenario(steps_of(edits)), now=self.now)
-            simulation = Simulation(QuestionContext(state, self._scheduler, self.now))
+            state, now = self._state.fork(), self.context.now
+            played = apply_scenario(state, Scenario(steps_of(edits)), now=now)
+            simulation = Simulation(QuestionContext(state, self.context.scheduler, now))
             for daemon in played.waiting(state):
                 simulation.place(daemon)
             self._clusters[edits] = state, played.added_nodes
@@ -166,7 +163,6 @@ class EditTrials:
         assert isinstance(written, Pod)
         metadata, spec = replace(self._pod.metadata, annotations=written.metadata.annotations), written.spec
         if not written.metadata.uid:
-            spec = admit(
-                CatalogTransaction(state.catalog, self.now), spec, metadata.namespace, metadata.labels
-            )
+            txn = CatalogTransaction(state.catalog, self.context.now)
+            spec = admit(txn, spec, metadata.namespace, metadata.labels)
         return Pod(metadata, replace(spec, node_name=""), self._pod.status)

@@ -5,7 +5,7 @@ Each fix is proven the way that its user will: patch the manifest, add the scena
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ from scheduler_core.planning.fixes.edits import (
 from scheduler_core.planning.fixes.patches import PodSource, PodSourceIndex, difference
 from scheduler_core.planning.fixes.room import counterparts, more_nodes
 from scheduler_core.planning.fixes.search import FixSearch
-from scheduler_core.planning.question import Manifest, OneManifest, some, to_json, unwatched
+from scheduler_core.planning.question import OneManifest, some, to_json, unwatched
 from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
@@ -55,6 +55,8 @@ class WhatIfReplay:
     bundle: Bundle | None
     scenario: Scenario | None
     each: bool
+    placements: list[PlacementReport] = field(default_factory=list)
+    """The first answer."""
     effort: int = 0
     """How many placements the replays have made."""
 
@@ -96,28 +98,22 @@ class FixProver:
     """Proves fixes for one pod, or for all the replicas of a workload that do not fit."""
 
     def __init__(
-        self,
-        question: WhatIfReplay,
-        subject: PodSource,
-        given: Manifest,
-        unscheduled: list[PlacementReport],
-        first: list[PlacementReport],
+        self, question: WhatIfReplay, subject: PodSource, pod: Pod, unscheduled: list[PlacementReport]
     ) -> None:
-        """`first` is the whole of the first answer."""
         self._question = question
         self._subject = subject
-        self._given = given
+        self._given = subject.given(pod)
         self._unscheduled = unscheduled
         keys = {each.pod for each in unscheduled}
-        self._others = {each.pod for each in first if each.outcome != "scheduled"} - keys
+        self._others = {each.pod for each in question.placements if each.outcome != "scheduled"} - keys
         """The question's other pods that are not scheduled."""
-        self._first_replicas = list(filter(self._is_own, first))
+        self._replicas = sum(map(self._is_own, question.placements))
 
     def prove(self, edits: Edits) -> ProvenFix | None:
         if EditKind.NODES in kinds_of(edits):
             return self._with_fewest_nodes(edits)
         together = isinstance(self._subject.source, Workload) and not self._question.each
-        if together and kinds_of(edits) == {EditKind.REQUESTS} and len(self._first_replicas) > 1:
+        if together and kinds_of(edits) == {EditKind.REQUESTS} and self._replicas > 1:
             return self._with_largest_requests(edits)
         return self._once(edits)
 
@@ -129,13 +125,10 @@ class FixProver:
             return attempt(1)
         while number < most and not self._is_whole(attempt(number)):
             number = min(2 * number, most)
-        best = _helped(attempt(number))
+        if not (best := _helped(attempt(number))):
+            return None
         numbers = range(number // 2 + 1 if self._is_whole(attempt(number)) else 1, number + 1)
-        return (
-            attempt(numbers[bisect_left(numbers, best, key=lambda each: _helped(attempt(each)))])
-            if best
-            else None
-        )
+        return attempt(numbers[bisect_left(numbers, best, key=lambda each: _helped(attempt(each)))])
 
     def _with_largest_requests(self, edits: Edits) -> ProvenFix | None:
         """Finds the largest request with which all replicas fit, given that all of them shrink."""
@@ -161,7 +154,7 @@ class FixProver:
         if isinstance(source, DaemonSet) and EditKind.NODES in kinds_of(edits):
             return None
         try:
-            patch = difference(self._given, rewritten(self._given, edits))
+            patch = list(difference(self._given, rewritten(self._given, edits)))
             placements = self._question.again(self._subject, patch, steps)
         except (InputError, JsonPatchException, JsonPointerException):
             return None
@@ -180,10 +173,9 @@ class FixProver:
             victims,
             patch or None,
             to_json(Scenario(self._question.steps + steps)) if steps else None,
-            TemplatePatch(str(source.ref), self._subject.own_patch(patch))
-            if patch and isinstance(source, Workload)
-            else None,
         )
+        if patch and isinstance(source, Workload):
+            fix.template = TemplatePatch(str(source.ref), self._subject.own_patch(patch))
         return ProvenFix(fix, edits, helped, [each.node for each in own if each.node])
 
     def _is_own(self, placement: PlacementReport) -> bool:
@@ -252,40 +244,31 @@ class FixFinder:
 
     def attach(self, placements: list[PlacementReport]) -> list[str]:
         """Sets the placements' `fixes`, and returns warnings."""
-        groups: dict[Hashable, list[PlacementReport]] = {}
+        self._question.placements = placements
+        groups: dict[Hashable, tuple[_UnscheduledPod, list[PlacementReport]]] = {}
         for placement in placements:
             if placement.outcome in ("unschedulable", "preempts"):
                 placement.fixes = []
-                if noted := self._noted(placement):
+                if noted := self._unscheduled.get(placement.replacement or placement.pod):
                     source = noted.subject and noted.subject.source
-                    groups.setdefault(
-                        source.ref if isinstance(source, Workload) else placement.pod, []
-                    ).append(placement)
+                    key = source.ref if isinstance(source, Workload) else placement.pod
+                    _, group = groups.setdefault(key, (noted, []))
+                    group.append(placement)
         skipped: list[str] = []
-        for done, group in enumerate(groups.values()):
+        for done, (noted, group) in enumerate(groups.values()):
             self._context.progress(done, len(groups))
-            noted = self._noted(group[0])
-            if noted and noted.search and self._question.effort < _MAX_EFFORT:
-                self._fix(noted, noted.search, group, placements)
+            if noted.search and self._question.effort < _MAX_EFFORT:
+                self._fix(noted, noted.search, group)
             else:
                 skipped += (each.pod for each in group)
         return [f"no fixes were sought for {some(skipped)}; ask about fewer pods at once"] if skipped else []
 
-    def _noted(self, placement: PlacementReport) -> _UnscheduledPod | None:
-        return self._unscheduled.get(placement.replacement or placement.pod)
-
-    def _fix(
-        self,
-        noted: _UnscheduledPod,
-        search: _SharedSearch,
-        group: list[PlacementReport],
-        placements: list[PlacementReport],
-    ) -> None:
+    def _fix(self, noted: _UnscheduledPod, search: _SharedSearch, group: list[PlacementReport]) -> None:
         subject = noted.subject or PodSource(self._state.get(Pod, group[0].pod))
         if search.edits is None:
             trials = EditTrials(self._context, search.state, search.pod, subject.given(search.pod))
             search.edits = FixSearch(trials).run()
-        prover = FixProver(self._question, subject, subject.given(noted.pod), group, placements)
+        prover = FixProver(self._question, subject, noted.pod, group)
         proven = [each for edits in search.edits if (each := prover.prove(edits))]
         if proven and all(each.helped < len(group) for each in proven):
             proven += self._completed(prover, max(proven, key=lambda each: each.helped), noted.pod)
@@ -299,11 +282,8 @@ class FixFinder:
         like = self._state.get(Node, (copied or partial.nodes)[0]) if partial.nodes else None
         if like is None:
             return []
-        kept = tuple(
-            each
-            for each in partial.edits
-            if each.kind not in (EditKind.NODES, EditKind.PRIORITY, EditKind.REQUESTS)
-        )
+        dropped = (EditKind.NODES, EditKind.PRIORITY, EditKind.REQUESTS)
+        kept = [each for each in partial.edits if each.kind not in dropped]
         whole = prover.prove((*kept, more_nodes(counterparts(self._state.nodes, like, pod))))
         return [whole] if whole and whole.helped > partial.helped else []
 

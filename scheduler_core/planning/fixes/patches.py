@@ -42,9 +42,8 @@ class PodSource:
         spec = source.template.spec
         if isinstance(source, StatefulSet):
             own = {each.name for each in spec.volumes}
-            spec = replace(
-                spec, volumes=spec.volumes + tuple(v for v in pod.spec.volumes if v.name not in own)
-            )
+            claims = tuple(each for each in pod.spec.volumes if each.name not in own)
+            spec = replace(spec, volumes=spec.volumes + claims)
         written = source.template.metadata
         metadata = ObjectMeta(pod.name, "", pod.namespace, "", written.labels, written.annotations)
         return editable(Pod(metadata, spec))
@@ -93,18 +92,15 @@ def editable(obj: KubeObject) -> Manifest:
     return manifest
 
 
-def difference(before: Manifest, after: Manifest) -> Patch:
-    return list(_operations(before, after, ()))
-
-
-def _operations(before: Any, after: Any, path: _Path) -> Iterator[dict[str, Any]]:
+def difference(before: Any, after: Any, path: _Path = ()) -> Iterator[dict[str, Any]]:
+    """The operations of a patch that turns one manifest, or a part of one, into another."""
     if before == after:
         return
     if isinstance(before, dict) and isinstance(after, dict):
         yield from (_operation("remove", (*path, key)) for key in before if key not in after)
         for key, value in after.items():
             if key in before:
-                yield from _operations(before[key], value, (*path, key))
+                yield from difference(before[key], value, (*path, key))
             else:
                 yield _operation("add", (*path, key), value=value)
     elif isinstance(before, list) and isinstance(after, list):
@@ -116,7 +112,7 @@ def _operations(before: Any, after: Any, path: _Path) -> Iterator[dict[str, Any]
 def _list_operations(before: list[Any], after: list[Any], path: _Path) -> Iterator[dict[str, Any]]:
     if len(before) <= len(after):
         for index, (old, new) in enumerate(zip(before, after, strict=False)):
-            yield from _operations(old, new, (*path, index))
+            yield from difference(old, new, (*path, index))
         yield from (_operation("add", (*path, "-"), value=each) for each in after[len(before) :])
     elif [each for each in before if each in after] == after:
         gone = [index for index, each in enumerate(before) if each not in after]

@@ -7,9 +7,10 @@ from itertools import count
 from typing import TypeVar
 
 from scheduler_core.framework.plugin import Plugin
+from scheduler_core.inspection.load import placed_pods
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import HOSTNAME, Node
-from scheduler_core.objects.pod import Pod, PodSpec
+from scheduler_core.objects.pod import Container, Pod, PodSpec
 from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import from_milli, milli, readable, scheduler_units, whole
 from scheduler_core.objects.requests import NATIVE, aggregate
@@ -43,7 +44,7 @@ def smaller_requests(obstacles: FilterFailures, plugin: Plugin, row: int) -> Ite
     free = {name: int(obstacles.free(name)[row]) for name, _ in plugin.wanted(shape)}
     room = {name: max(free[name], 0) for name, amount in plugin.wanted(shape) if free[name] < amount}
     if PODS not in room:
-        overhead = {name: _units(name, each) for name, each in shape.spec.overhead.items()}
+        overhead = {name: scheduler_units(name, milli(each)) for name, each in shape.spec.overhead.items()}
         wanted = {name: shape.requests[name] - overhead.get(name, 0) for name in room}
         totals = {name: each - overhead.get(name, 0) for name, each in room.items()}
         if min(totals.values()) >= 0:
@@ -75,14 +76,12 @@ def _cut(spec: PodSpec, wanted: Mapping[str, int], totals: Mapping[str, int]) ->
 def _rewrite(admitted: PodSpec, totals: Mapping[str, int], manifest: Manifest) -> None:
     """The amounts come from the admitted spec, as limits and LimitRanges stand in for absent requests."""
     spec = manifest["spec"]
+    groups = {"containers": admitted.containers, "initContainers": admitted.init_containers}
     for name, total in totals.items():
         cap = _cap(admitted, name, total)
-        for field, containers in (
-            ("containers", admitted.containers),
-            ("initContainers", admitted.init_containers),
-        ):
+        for field, containers in groups.items():
             for container, written in zip(containers, spec.get(field, ()), strict=True):
-                if _units(name, container.resources.requests.get(name, "0")) > cap:
+                if _request(container, name) > cap:
                     _set(written, name, cap)
         if name in admitted.resources.requests:
             _set(spec, name, total)
@@ -94,10 +93,7 @@ def _cap(spec: PodSpec, name: str, total: int) -> int:
 
     def exceeds(grains: int) -> bool:
         containers, init_containers = (
-            [
-                {name: min(_units(name, each.resources.requests.get(name, "0")), grains * grain)}
-                for each in group
-            ]
+            [{name: min(_request(each, name), grains * grain)} for each in group]
             for group in (spec.containers, spec.init_containers)
         )
         return aggregate(spec, containers, init_containers)[name] > total
@@ -114,8 +110,8 @@ def _set(holder: Manifest, name: str, amount: int) -> None:
         dig(resources, "limits")[name] = quantity
 
 
-def _units(name: str, quantity: str) -> int:
-    return scheduler_units(name, milli(quantity))
+def _request(container: Container, name: str) -> int:
+    return scheduler_units(name, milli(container.resources.requests.get(name, "0")))
 
 
 def _grain(name: str) -> int:
@@ -157,20 +153,16 @@ def higher_priority(trials: EditTrials, edits: Edits) -> Edit | None:
 
     if not preempts(new_class(_HIGHEST_USER_PRIORITY)):
         return None
-    priorities = {
-        info.priority for name in trial.state.nodes.names for info in trial.state.node_pods(name).pods
-    }
-    values = sorted(each + 1 for each in priorities if pod.priority <= each + 1 <= _HIGHEST_USER_PRIORITY)
-    options = [_with_class(each, is_new=False) for each in _spaced(classes)] + list(
-        map(new_class, _spaced(values))
-    )
+    just_above = {info.priority + 1 for info in placed_pods(trial.state)}
+    values = sorted(each for each in just_above if pod.priority <= each <= _HIGHEST_USER_PRIORITY)
+    options = [*map(_with_class, _spaced(classes)), *map(new_class, _spaced(values))]
     return next(filter(preempts, options), None)
 
 
 def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
     if (trial := trials.run(edits)) is None:
         return None
-    mover = Mover(trial.state, trial.scheduler, trials.now)
+    mover = Mover(trial.state, trial.scheduler, trials.context.now)
     relocations = moves_for(mover, trial.pod, read_policy({}))
     if not relocations or not all(trials.is_running(each.pod) for each in relocations):
         return None
@@ -181,14 +173,11 @@ def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
 
 def more_nodes(likes: Sequence[Node], number: int = 1) -> Edit:
     """An edit that adds `number` nodes, copying each of `likes` in turn."""
-    counts = [len(range(first, number, len(likes))) for first in range(min(number, len(likes)))]
-    shares = list(zip(likes, counts, strict=False))
-    parts = (
-        f"{each:,} node{'' if each == 1 else 's'} like {like.name} ({_size(like)})" for like, each in shares
-    )
+    shares = [(like, len(range(first, number, len(likes)))) for first, like in enumerate(likes[:number])]
+    parts = [f"{n:,} node{'' if n == 1 else 's'} like {like.name} ({_size(like)})" for like, n in shares]
     return Edit(
         EditKind.NODES,
-        f"add {some(list(parts))}",
+        f"add {some(parts)}",
         steps=tuple(Step(add_nodes=AddNodes(like=like.name, count=each)) for like, each in shares),
         resized=partial(more_nodes, likes),
     )
@@ -225,7 +214,7 @@ def _spaced(items: list[T]) -> list[T]:
     return items if len(items) <= _CLASSES_TRIED else [*items[: _CLASSES_TRIED - 1], items[-1]]
 
 
-def _with_class(chosen: PriorityClass, is_new: bool) -> Edit:
+def _with_class(chosen: PriorityClass, is_new: bool = False) -> Edit:
     def rewrite(manifest: Manifest) -> None:
         spec = manifest["spec"]
         spec["priorityClassName"] = chosen.name

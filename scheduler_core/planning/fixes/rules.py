@@ -1,7 +1,7 @@
 """Edits that loosen the rules between a pod and nodes, or other pods."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -59,15 +59,8 @@ def wider_selector(obstacles: FilterFailures, plugin: Plugin, row: int) -> Itera
     ]
     required = spec.affinity.node_affinity.required
     if required is not None and not required.matches(node.name, node.metadata.labels):
-        terms = [each for each in required.node_selector_terms if each.match_expressions or each.match_fields]
-        nearest = min(terms, key=lambda term: len(_unmet(term, node)), default=None)
-        edits.append(
-            _widen(nearest, required.node_selector_terms.index(nearest), node)
-            if nearest
-            else no_node_affinity()
-        )
-    if edits:
-        yield tuple(edits)
+        edits.append(_widen(required.node_selector_terms, node))
+    yield tuple(edits)
 
 
 def no_node_affinity() -> Edit:
@@ -117,8 +110,12 @@ def _as_rule(requirement: NodeSelectorRequirement) -> Requirement:
     return Requirement(requirement.key, requirement.operator, requirement.values)
 
 
-def _widen(term: NodeSelectorTerm, position: int, node: Node) -> Edit:
-    """An In list gains the node's value; any other unmet requirement goes."""
+def _widen(terms: Sequence[NodeSelectorTerm], node: Node) -> Edit:
+    """Edits the term that is nearest to matching. An In list gains the node's value; other unmet rules go."""
+    usable = [each for each in terms if each.match_expressions or each.match_fields]
+    if not usable:
+        return no_node_affinity()
+    term = min(usable, key=lambda each: len(_unmet(each, node)))
     unmet, labels = _unmet(term, node), node.metadata.labels
     gains = {
         place: labels[each.key]
@@ -127,7 +124,9 @@ def _widen(term: NodeSelectorTerm, position: int, node: Node) -> Edit:
     }
 
     def rewrite(manifest: Manifest) -> None:
-        written = manifest["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][position]
+        written = manifest["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][
+            terms.index(term)
+        ]
         for field, index in reversed(unmet):
             if (field, index) in gains:
                 written[field][index]["values"].append(gains[field, index])
@@ -157,8 +156,7 @@ def looser_spread(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterat
         if not domain or skew > spread.constraint.max_skew:
             broken.append(key)
             least.append(_raised_skew(key, skew) if domain else _softened(key))
-    if least:
-        yield tuple(least)
+    yield tuple(least)
     # Which nodes count depends on the other edits, so a raised maxSkew can fall short.
     yield tuple(map(_softened, broken or [each.constraint.topology_key for each in spreads]))
 
@@ -170,7 +168,7 @@ def preferred_affinity(obstacles: FilterFailures, plugin: Plugin, row: int) -> I
         ("podAffinity", "affinity to", affinity.pod_affinity),
         ("podAntiAffinity", "anti-affinity to", affinity.pod_anti_affinity),
     )
-    edits = tuple(
+    yield tuple(
         Edit(
             EditKind.AFFINITY,
             f"only prefer the {words} {Selector.of(term.label_selector)} by {term.topology_key}",
@@ -179,13 +177,11 @@ def preferred_affinity(obstacles: FilterFailures, plugin: Plugin, row: int) -> I
         for field, words, side in sides
         for index, term in enumerate(side.required)
     )
-    if edits:
-        yield edits
 
 
 def preferred_nearness(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:
     rules = network_rules(obstacles.cycle.pod.metadata.annotations.get(NETWORK_AFFINITY, ""))
-    edits = tuple(
+    yield tuple(
         Edit(
             EditKind.NETWORK,
             f"give up {field} {limit} to {Selector.of(rule.label_selector)} and only prefer nearness",
@@ -195,8 +191,6 @@ def preferred_nearness(obstacles: FilterFailures, plugin: Plugin, row: int) -> I
         for field, limit in (("maxLatency", rule.max_latency), ("minBandwidth", rule.min_bandwidth))
         if limit is not None
     )
-    if edits:
-        yield edits
 
 
 def no_host_port(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterator[Edits]:

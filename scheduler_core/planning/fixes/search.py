@@ -22,7 +22,7 @@ from scheduler_core.planning.fixes.edits import (
 from scheduler_core.state.arrays import Column
 
 EditFinder = Callable[[FilterFailures, Plugin, int], Iterator[Edits]]
-"""The ways to lift one plugin's objection to one node, gentlest first."""
+"""The ways to lift one plugin's objection to one node, gentlest first. An empty one is ignored."""
 
 _EDIT_FINDERS: dict[str, EditFinder] = {
     "NodeResourcesFit": room.smaller_requests,
@@ -98,7 +98,9 @@ class FixSearch:
         else:
             for row in _unlike(obstacles, _TARGETS, obstacles.count(), obstacles.lack()):
                 self._extend(edits, obstacles, row, 0)
-            for row in _shapes(obstacles):
+            # The nodes whose empty copies are most promising, smallest first.
+            sizes = map(obstacles.nodes.allocatable, ("cpu", "memory"))
+            for row in _unlike(obstacles, _SHAPES, obstacles.lasting(), *sizes):
                 self._push((*edits, room.more_nodes([obstacles.nodes.table.node(row)])), "", None, 0)
 
     def _follow(self, lead: _CandidateFix) -> None:
@@ -164,7 +166,7 @@ def _unblocking(trial: EditTrial, obstacles: FilterFailures) -> Edits:
 
 def _answers(obstacles: FilterFailures, plugins: list[Plugin], row: int) -> Iterator[Edits]:
     if all(each.name in _EDIT_FINDERS for each in plugins):
-        ways = [list(_EDIT_FINDERS[each.name](obstacles, each, row)) for each in plugins]
+        ways = [filter(None, _EDIT_FINDERS[each.name](obstacles, each, row)) for each in plugins]
         for combination in islice(product(*ways), _COMBINATIONS):
             yield tuple(dict.fromkeys(chain(*combination)))
 
@@ -185,11 +187,3 @@ def _unlike(obstacles: FilterFailures, limit: int, *order: Column) -> list[int]:
 def _numbered(values: list[Hashable]) -> Column:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(each, len(numbers)) for each in values], np.int64)
-
-
-def _shapes(obstacles: FilterFailures) -> list[int]:
-    """The nodes whose empty copies are most promising, smallest first."""
-    nodes = obstacles.nodes
-    return _unlike(
-        obstacles, _SHAPES, obstacles.lasting(), nodes.allocatable("cpu"), nodes.allocatable("memory")
-    )

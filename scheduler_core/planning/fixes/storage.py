@@ -65,10 +65,9 @@ def other_storage(obstacles: FilterFailures, plugin: Plugin, row: int) -> Iterat
         for claim in claims
         if not claim.spec.volume_name and waits_for_consumer(catalog, claim)
     )
-    if provided and plugin.name == "VolumeBinding":
+    if plugin.name == "VolumeBinding":
         yield provided
-    if replaced := tuple(_other_claim(catalog, claim) for claim in claims if not claim.metadata.controller):
-        yield replaced
+    yield tuple(_other_claim(catalog, claim) for claim in claims if not claim.metadata.controller)
 
 
 def _lacks_volume(catalog: Catalog, claim: PersistentVolumeClaim) -> bool:
@@ -89,10 +88,8 @@ def _other_claim(catalog: Catalog, claim: PersistentVolumeClaim) -> Edit:
     names = naming.free_names(
         f"{claim.name}-", lambda name: bool(catalog.get(PersistentVolumeClaim, f"{claim.namespace}/{name}"))
     )
-    name, wish = (
-        next(names),
-        ClaimSpec(claim.spec.access_modes, claim.spec.resources, volume_mode=claim.spec.volume_mode),
-    )
+    name = next(names)
+    wish = ClaimSpec(claim.spec.access_modes, claim.spec.resources, volume_mode=claim.spec.volume_mode)
     words, steps = _new_claim(catalog, claim.namespace, name, wish)
     summary = f"leave claim {claim.name} and its data for a new claim {name} {words}"
     return Edit(EditKind.STORAGE, summary, partial(_rename_claim, claim.name, name), steps, drastic=True)

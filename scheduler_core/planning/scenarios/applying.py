@@ -152,13 +152,12 @@ class ScenarioApplier:
         kind = KINDS[target.kind]
         key = f"{target.namespace}/{target.name}" if kind.namespaced else target.name
         ref = existing(self.state, kind, key, "name").ref
-        plan = controllers.plan_delete(self.state.catalog, [ref], now=self.now)
+        plan = plan_delete(self.state.catalog, [ref], now=self.now)
         self._carry_out(plan, "its node was deleted" if kind is Node else None)
 
     def _remove(self, pods: list[Pod], fate: str) -> None:
         if pods:
-            plan = controllers.plan_delete(self.state.catalog, [pod.ref for pod in pods], now=self.now)
-            self._carry_out(plan, fate)
+            self._carry_out(plan_delete(self.state.catalog, [pod.ref for pod in pods], now=self.now), fate)
 
     def _carry_out(self, plan: Plan, fate: str | None = None) -> None:
         self.state.apply(plan.changes)

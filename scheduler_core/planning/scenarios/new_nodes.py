@@ -12,7 +12,7 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node, NodeSpec, NodeStatus, Taint
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.quantity import Quantity, from_milli
-from scheduler_core.objects.storage import CSINode, CSINodeSpec
+from scheduler_core.objects.storage import CSINode
 from scheduler_core.objects.workloads import DaemonSet
 from scheduler_core.planning.context import existing
 from scheduler_core.planning.question import refusal
@@ -58,7 +58,8 @@ class NodeFactory:
         names = (f"{self._shape.prefix}-{serial}" for serial in count(1))
         return list(islice((name for name in names if not self._state.get(Node, name)), number))
 
-    def node(self, name: str) -> Node:
+    def objects(self, name: str) -> Iterator[KubeObject]:
+        """The node, its CSINode and its links."""
         model = self._model
         # Local storage drivers label a node with its own name too.
         labels = {
@@ -66,15 +67,12 @@ class NodeFactory:
             for key, value in model.metadata.labels.items()
         }
         labels |= self._shape.labels | {HOSTNAME: name}
-        return Node(
+        yield Node(
             ObjectMeta(name=name, labels=labels, annotations=model.metadata.annotations),
             NodeSpec(taints=lasting_taints(model)),
             replace(model.status, images=(), conditions=()),
         )
-
-    def objects(self, name: str) -> Iterator[KubeObject]:
-        yield self.node(name)
-        if isinstance(self._drivers, CSINodeSpec):
+        if self._drivers is not None:
             yield CSINode(ObjectMeta(name=name), self._drivers)
         for link in self._uplinks:
             ends = tuple(

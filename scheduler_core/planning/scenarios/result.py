@@ -59,11 +59,8 @@ class ScenarioResult:
             if new and new.pending:
                 self.originals[new.key] = original
             elif fate and not new and not follows_node(original):
-                why = (
-                    "its controller makes no other"
-                    if original.metadata.controller
-                    else "it has no controller"
-                )
+                owner = original.metadata.controller
+                why = "its controller makes no other" if owner else "it has no controller"
                 self.lost.append(AffectedPod(original.key, original.spec.node_name, f"{fate}, and {why}"))
 
 
