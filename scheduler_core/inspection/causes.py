@@ -4,12 +4,12 @@
 """
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from scheduler_core.framework.profile import Profile
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.plugins.default_preemption.trials import RULES
 
 PREEMPTION_RULES = {rule.code: rule.message for rule in RULES.values()}
@@ -62,7 +62,7 @@ def filter_stages(
     """
     rank = {plugin.name: index for index, plugin in enumerate(profile.filter)}
     ordered = sorted(summary.reasons, key=lambda each: (rank.get(each.plugin, len(rank)), each.plugin))
-    reasons = {plugin: list(group) for plugin, group in groupby(ordered, lambda each: each.plugin)}
+    reasons = grouped((each.plugin, each) for each in ordered)
     counts = rejected or _estimate_rejected(summary, reasons)
     found, left = [], summary.evaluated
     for plugin, its_reasons in reasons.items():

@@ -59,9 +59,8 @@ def run_next() -> bool:
         return False
     own = leases.ANALYSES.held_by(job.claim).filter(pk=job.pk, state=State.RUNNING)
     if job.tries > MAX_TRIES:
-        outcome = _ending(
-            f"Its worker died {MAX_TRIES} times while answering it, perhaps for lack of memory."
-        )
+        error = f"Its worker died {MAX_TRIES} times while answering it, perhaps for lack of memory."
+        outcome = _ending(error)
     else:
         outcome = _answer(job, own)
     leases.ANALYSES.release(own, **outcome)
@@ -99,10 +98,8 @@ def _answer(job: Analysis, own: QuerySet[Analysis]) -> dict[str, Any]:
         with repeating(report, REPORT_SECONDS, delay=REPORT_SECONDS):
             result = result_or_error(ask)
         done, total = watch.steps
-        return _ending(result) | {
-            "done": done if isinstance(result, str) else max(done, total),
-            "total": total,
-        }
+        done = done if isinstance(result, str) else max(done, total)
+        return _ending(result) | {"done": done, "total": total}
     except QuestionInterrupted:
         return {"state": State.WAITING, "tries": job.tries - 1, "done": 0, "total": 0, "started_at": None}
 

@@ -42,7 +42,7 @@ class NodeTrial(NamedTuple):
     def shortfall(self) -> Amounts:
         """What the unplaced pods request beyond all the room that shuffling the placed ones could free."""
         state = self.simulation.state
-        asked = [PodInfo(each.subject).shape for each in self.answer.placements if each.subject]
+        asked = {PodInfo(each.subject).shape for each in self.answer.placements if each.subject}
         need: Counter[str] = Counter()
         for each in self.unplaced:
             need.update(PodInfo(each.subject).shape.requests | {PODS: 1} if each.subject else {})
@@ -50,9 +50,7 @@ class NodeTrial(NamedTuple):
         free = {name: np.maximum(nodes.allocatable(name) - nodes.requested(name), 0) for name in need}
         usable = np.ones(len(nodes), np.bool_)
         for name, column in free.items():
-            usable &= column >= (
-                1 if name == PODS else min(each.requests.get(name, 0) for each in set(asked))
-            )
+            usable &= column >= (1 if name == PODS else min(each.requests.get(name, 0) for each in asked))
         usable |= state.nodes.named(each.node for each in self.answer.placements if each.node)
         return {name: amount - sum(free[name][usable].tolist()) for name, amount in need.items()}
 

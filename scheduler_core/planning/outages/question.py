@@ -17,7 +17,7 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.caveats import caveats, pending_note
@@ -166,7 +166,6 @@ class OutageAssessor:
     def __init__(self, context: QuestionContext) -> None:
         self._context = context
         self._state = context.state
-        self._scheduler = context.scheduler
         self._workload_of = WorkloadIndex(self._state.catalog).name_of
         self._replicas = self._workloads(self._state.catalog.all(Pod))
         self.warnings: dict[str, None] = {}
@@ -203,14 +202,14 @@ class OutageAssessor:
 
     @cached_property
     def _broken_before(self) -> set[tuple[str, str, str]]:
-        return set(map(_rule_id, network_of(self._state, self._scheduler).broken_rules()))
+        return set(map(_rule_id, network_of(self._state, self._context.scheduler).broken_rules()))
 
     def _newly_broken(self, fork: ClusterState) -> list[str]:
-        broken = network_of(fork, self._scheduler).broken_rules()
+        broken = network_of(fork, self._context.scheduler).broken_rules()
         return [f"{each.pod}: {each.message}" for each in broken if _rule_id(each) not in self._broken_before]
 
     def _workloads(self, pods: Iterable[Pod]) -> Counter[str]:
-        running = (pod for pod in pods if pod.spec.node_name and not (pod.finished or pod.terminating))
+        running = (pod for pod in pods if pod.spec.node_name and is_active(pod))
         return Counter(filter(None, (self._workload_of(pod) for pod in running if not follows_node(pod))))
 
     def _without_replicas(self, gone: list[Pod]) -> list[str]:

@@ -43,8 +43,9 @@ def plan_changes(catalog: Catalog, plan: RebalanceResult, scheduler: Scheduler, 
     try:
         if plan.fitted:
             _make_room(mover, plan.moves, plan.fitted.pod, plan.fitted.node)
-        for move in () if plan.fitted else plan.moves:
-            mover.relocate(_leaver(mover, move), move.target)
+        else:
+            for move in plan.moves:
+                mover.relocate(_leaver(mover, move), move.target)
     except ImmovableError as error:
         raise _stale(f"a pod can no longer move, as {error}") from None
     txn = CatalogTransaction(catalog, now)

@@ -44,9 +44,8 @@ class Mover:
         self.now = now
         for budget in self.original.all(PodDisruptionBudget):
             self.state.delete(budget.ref)
-        self._simulation = Simulation(
-            QuestionContext(self.state, scheduler, now), diagnose=False, preempt=False
-        )
+        context = QuestionContext(self.state, scheduler, now)
+        self._simulation = Simulation(context, diagnose=False, preempt=False)
         self.cluster = self._simulation.cluster
         """Every change made so far. Undoing some takes moves back."""
 

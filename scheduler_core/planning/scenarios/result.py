@@ -1,7 +1,7 @@
 """The record of what a scenario has done to the pods."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from scheduler_core.objects.catalog import Change
@@ -40,14 +40,10 @@ class ScenarioResult:
         """The pods in `made` that still need a node."""
         return [pod for key in self.made if (pod := state.get(Pod, key)) and pod.pending]
 
-    def record(self, changes: Iterable[Change], fate: str | None = None) -> None:
+    def record(self, changes: Sequence[Change], fate: str | None = None) -> None:
         """Notes the pods that came and went. `fate` says how they were forced out, if they were."""
-        gone, come = [], []
-        for old, new in changes:
-            if isinstance(old, Pod) and new is None:
-                gone.append(old)
-            elif isinstance(new, Pod) and old is None:
-                come.append(new)
+        gone = [old for old, new in changes if isinstance(old, Pod) and new is None]
+        come = [new for old, new in changes if isinstance(new, Pod) and old is None]
         for old, new in _paired(gone, come):
             original = (old and self.originals.pop(old.key, None)) or old
             if old:
