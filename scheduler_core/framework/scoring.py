@@ -12,6 +12,7 @@ from scheduler_core.framework.profile import fault
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.view import NodeView
 
+_INT64 = np.dtype(np.int64)
 _SCRAMBLE = np.uint32(0x9E3779B1)
 
 
@@ -70,7 +71,9 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
         raw = feasible.take(raw)
     if not isinstance(raw, np.ndarray):
         return _normalized_constant(cycle, plugin, raw)
-    scores = plugin.normalize_score(cycle, raw).astype(np.int64, casting="safe", copy=False)
+    scores = plugin.normalize_score(cycle, raw)
+    if scores.dtype != _INT64:
+        scores = scores.astype(_INT64, casting="safe")
     if scores.shape != (len(feasible),):
         raise PluginError(f"returned {scores.size} scores for {len(feasible)} nodes")
     # Read as unsigned, a negative score is huge, so one pass checks both ends.

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler_core.network.app_groups import AppGroupRole, AppGroups
+from scheduler_core.objects.app_groups import AppGroup
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.index_entries import ALL_NETWORK_TERMS, IndexEntry, IndexQuery, NetworkTerm
@@ -35,10 +36,10 @@ class TermFinder:
         self.state = state
         self.groups = AppGroups.of(state.catalog)
 
-    @property
-    def in_use(self) -> bool:
+    @staticmethod
+    def in_use(state: ClusterState) -> bool:
         """Whether any placed pod can have a term."""
-        return bool(self.state.pod_index.entries_at(ALL_NETWORK_TERMS) or self.groups)
+        return bool(state.pod_index.entries_at(ALL_NETWORK_TERMS) or state.catalog.count(AppGroup))
 
     def role(self, pod: PodInfo) -> AppGroupRole | None:
         return self.groups.role(pod.identity.namespace, pod.identity.labels)

@@ -170,7 +170,8 @@ class InterPodAffinity(Plugin):
 
 
 def _rules(state: ClusterState, pod: PodInfo) -> _AffinityTerms:
-    terms, nearby = pod.shape.terms, list[IndexEntry]()
+    terms = pod.shape.terms
+    nearby: list[IndexEntry] = []
     for index_key in pod.identity.term_keys:
         nearby += state.pod_index.entries_at(index_key)
     if not (terms or nearby):

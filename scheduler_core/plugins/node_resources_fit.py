@@ -60,11 +60,8 @@ class NodeResourcesFit(Plugin):
     def wanted(self, shape: PodShape) -> list[tuple[str, int]]:
         """What the filter checks, in the order of upstream's reasons."""
         requests = shape.requests
-        names = [
-            *NATIVE,
-            *sorted(name for name in requests if name not in NATIVE and not self._ignores(name)),
-        ]
-        return [(PODS, 1), *((name, requests[name]) for name in names if requests.get(name))]
+        others = sorted([name for name in requests if name not in NATIVE and not self._ignores(name)])
+        return [(PODS, 1)] + [(name, amount) for name in (*NATIVE, *others) if (amount := requests.get(name))]
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
         wanted = self.wanted(cycle.info.shape)

@@ -184,11 +184,11 @@ class ClusterState:
             self._set_nominees({**self.nominees, pod.key: PodInfo(pod)}, pod)
 
     def _leave(self, pod: Pod) -> None:
-        key = pod.key
         if _takes_room(pod):
+            key = pod.key
             self._move(next(each for each in self._node_pods[pod.spec.node_name].pods if each.key == key), -1)
         elif _is_nominated(pod):
-            self._set_nominees({other: info for other, info in self.nominees.items() if other != key}, pod)
+            self._set_nominees({key: info for key, info in self.nominees.items() if key != pod.key}, pod)
 
     def _move(self, info: PodInfo, sign: int) -> None:
         node = info.pod.spec.node_name

@@ -193,9 +193,9 @@ class NetworkTopology(Plugin):
         return prepared
 
     def _prepare(self, state: ClusterState, pod: PodInfo) -> PreFilterState | None:
-        rules = TermFinder(state)
-        if not (pod.network_terms or rules.in_use):
+        if not (pod.network_terms or TermFinder.in_use(state)):
             return None
+        rules = TermFinder(state)
         term_matches = rules.term_matches(pod)
         if not (term_matches or rules.role(pod)):
             return None
