@@ -8,7 +8,7 @@ import threading
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -36,8 +36,6 @@ SAMPLED = 0.1
 
 SCHEDULING = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit")
 BINDING = ("permit", "preBind", "bind", "postBind")
-
-_UNTIMED = nullcontext()
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +132,7 @@ class TimedHooks(LoopHooks):
 
     def timed(self, scheduler: Scheduler, profile: str) -> AbstractContextManager[None]:
         if random.random() >= SAMPLED:
-            return _UNTIMED
+            return super().timed(scheduler, profile)
         return _timed(self._cluster_id, scheduler.profile_named(profile), self._points)
 
 

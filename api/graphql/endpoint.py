@@ -22,7 +22,7 @@ class GraphQLView(Resource):
     def ask(self, request: Request) -> JsonResponse:
         """A refused query has no `data`, and is a 400. One that ran is a 200, errors or not."""
         # Imported late: workers and commands load the URL map too, and start sooner without the schema.
-        from api.graphql.running import execute
+        from api.graphql.schema import execute
 
         body = _checked(request.data)
         reply = execute(request.user, body["query"], body.get("variables"), body.get("operationName") or None)

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 
 T = TypeVar("T", bound=KubeObject)
@@ -17,7 +16,6 @@ class RecordingCluster:
     def __init__(self, state: ClusterState) -> None:
         self.state = state
         self.changes: list[Change] = []
-        self.bound: list[Pod] = []
 
     def get(self, kind: type[T], key: str) -> T | None:
         return self.state.get(kind, key)
@@ -25,8 +23,7 @@ class RecordingCluster:
     def put(self, obj: KubeObject) -> None:
         self.changes.append(self.state.put(obj))
 
-    def bind(self, pod: Pod) -> None:
-        self.bound.append(pod)
+    bind = put
 
     def apply(self, changes: Iterable[Change]) -> None:
         for change in changes:

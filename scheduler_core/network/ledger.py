@@ -117,7 +117,8 @@ class BandwidthLedger:
             self._enter(flow, 1)
 
     def _revise(self, calculator: "_FlowCalculator", keys: set[str]) -> None:
-        pods = [pod for key in keys if (pod := calculator.find(key))] if calculator.rules.in_use else []
+        has_terms = TermFinder.in_use(calculator.rules.state)
+        pods = [pod for key in keys if (pod := calculator.find(key))] if has_terms else []
         # A pod without a record holds bandwidth to its nearest peer, which may now be another.
         choosers = {other for key in keys for other, flow in self.flows_of(key).items() if not flow.recorded}
         choosers.update(each.key for pod in pods for each in calculator.who_might_choose(pod))

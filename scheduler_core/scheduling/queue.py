@@ -1,13 +1,14 @@
 """The scheduling queue: active, backoff, unschedulable and gated pods. Time is an argument."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 
+from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, occupied_node
@@ -21,23 +22,6 @@ MAX_HINTS = 50_000
 """Pods that would need more queueing hints than this for one run of changes are retried without any."""
 
 _STEPS_PER_REVISION = 2**24
-
-
-class QueueRules(Protocol):
-    """The part of a Scheduler that a queue needs."""
-
-    @property
-    def initial_backoff_seconds(self) -> float: ...
-    @property
-    def max_backoff_seconds(self) -> float: ...
-    def gate(self, pod: Pod) -> str | None: ...
-    def group_of(self, pod: Pod) -> tuple[str, Hashable] | None: ...
-    def sort_key(self, pod: Pod, position: int) -> tuple[Any, ...]: ...
-    def rearrange(
-        self, state: ClusterState, waiting: Callable[[], Iterable[tuple[Pod, int]]]
-    ) -> dict[str, int]: ...
-    def listens(self, plugins: Iterable[str], change: Change) -> bool: ...
-    def could_help(self, state: ClusterState, pod: Pod, plugins: Iterable[str], change: Change) -> bool: ...
 
 
 def position_of(revision: int, step: int) -> int:
@@ -78,7 +62,7 @@ class QueuedPod(msgspec.Struct, eq=False):
         self.key = self.pod.key
 
     def note_failure(
-        self, rules: QueueRules, now: datetime, message: str, rejected_by: frozenset[str] | None
+        self, scheduler: Scheduler, now: datetime, message: str, rejected_by: frozenset[str] | None
     ) -> None:
         """Counts a failed attempt: a rejection, or with None a fault."""
         self.attempts += 1
@@ -86,14 +70,14 @@ class QueuedPod(msgspec.Struct, eq=False):
         self.rejections += rejected_by is not None
         self.queue = "backoff" if rejected_by is None else "unschedulable"
         self.failed_at, self.message, self.rejected_by = now, message, rejected_by or frozenset()
-        ends = now + backoff(rules, self.errors or self.rejections)
+        ends = now + backoff(scheduler, self.errors or self.rejections)
         # Whole seconds, as upstream counts them: pods that failed together come back together.
         self.backoff_until = ends.replace(microsecond=0) + timedelta(seconds=1)
 
 
-def backoff(rules: QueueRules, failures: int) -> timedelta:
-    doubled = rules.initial_backoff_seconds * 2 ** min(failures - 1, 32)
-    return timedelta(seconds=min(doubled, rules.max_backoff_seconds, 10**8))
+def backoff(scheduler: Scheduler, failures: int) -> timedelta:
+    doubled = scheduler.initial_backoff_seconds * 2 ** min(failures - 1, 32)
+    return timedelta(seconds=min(doubled, scheduler.max_backoff_seconds, 10**8))
 
 
 class _Heap:
@@ -122,14 +106,11 @@ class _Heap:
         return None
 
 
-_Alike: TypeAlias = dict[QueuedPod, None]
-
-
 class _UnschedulablePods:
     """Unschedulable pods by the plugins that rejected them, then by shape: one hint answers for replicas."""
 
     def __init__(self) -> None:
-        self._groups: dict[frozenset[str], dict[bytes, _Alike]] = {}
+        self._groups: dict[frozenset[str], dict[bytes, dict[QueuedPod, None]]] = {}
         self._filed: dict[QueuedPod, tuple[frozenset[str], bytes]] = {}
 
     def add(self, entry: QueuedPod) -> None:
@@ -146,17 +127,19 @@ class _UnschedulablePods:
             if not shapes:
                 del self._groups[plugins]
 
-    def helped_by(self, rules: QueueRules, state: ClusterState, changes: Sequence[Change]) -> list[QueuedPod]:
+    def helped_by(
+        self, scheduler: Scheduler, state: ClusterState, changes: Sequence[Change]
+    ) -> list[QueuedPod]:
         helped: list[QueuedPod] = []
         events = [event for change in changes for event in _events(change)] if self._groups else []
         for plugins, shapes in self._groups.items():
-            heard = [each for each in events if _listens(rules, plugins, each[0])]
+            heard = [each for each in events if _listens(scheduler, plugins, each[0])]
             unasked = not plugins or len(heard) * len(shapes) > MAX_HINTS
             for alike in shapes.values() if heard else ():
                 pod = next(iter(alike)).pod
                 if unasked or any(
                     (ceiling is None or pod.priority <= ceiling)
-                    and rules.could_help(state, pod, plugins, event)
+                    and scheduler.could_help(state, pod, plugins, event)
                     for event, ceiling in heard
                 ):
                     helped += alike
@@ -191,17 +174,19 @@ def _events(change: Change) -> list[tuple[Change, int | None]]:
     return events
 
 
-def _listens(rules: QueueRules, plugins: frozenset[str], change: Change) -> bool:
+def _listens(scheduler: Scheduler, plugins: frozenset[str], change: Change) -> bool:
     # No plugin rejects a pod when there are no nodes, or when no profile has its scheduler's name.
-    return rules.listens(plugins, change) if plugins else change.old is None and isinstance(change.new, Node)
+    return (
+        scheduler.listens(plugins, change) if plugins else change.old is None and isinstance(change.new, Node)
+    )
 
 
 class SchedulingQueue:
     """Every pending pod of one cluster. A popped pod stays known until it is `remove`d or put back."""
 
-    def __init__(self, rules: QueueRules, serves: Callable[[Pod], bool] = lambda _: True) -> None:
+    def __init__(self, scheduler: Scheduler, serves: Callable[[Pod], bool] = lambda _: True) -> None:
         """`serves` tells whether a pod belongs here."""
-        self._rules = rules
+        self._scheduler = scheduler
         self._serves = serves
         self._entries: dict[str, QueuedPod] = {}
         self._active, self._backoff, self._early, self._overdue = _Heap(), _Heap(), _Heap(), _Heap()
@@ -221,7 +206,7 @@ class SchedulingQueue:
 
     def keys_in_order(self) -> list[str]:
         """All pods' keys, in the order in which they would be popped if all were active."""
-        sort_key = self._rules.sort_key
+        sort_key = self._scheduler.sort_key
         return [key for _, key in sorted([(sort_key(each.pod, each.position), each.key) for each in self])]
 
     def members(self, group: Hashable) -> dict[str, QueuedPod]:
@@ -248,7 +233,7 @@ class SchedulingQueue:
 
     def rearrange(self, state: ClusterState) -> None:
         """Lets plugins trade the positions of active pods. Call it while no pod is popped."""
-        moved = self._rules.rearrange(
+        moved = self._scheduler.rearrange(
             state,
             lambda: ((each.pod, each.position) for each in self._entries.values() if each.queue == "active"),
         )
@@ -282,7 +267,7 @@ class SchedulingQueue:
             return
         self._unfile(entry)
         entry.attempts = max(entry.attempts, attempt - 1)
-        entry.note_failure(self._rules, now, message, rejected_by)
+        entry.note_failure(self._scheduler, now, message, rejected_by)
         entry.position = self._last_position = self._last_position + 1
         self._changed[entry] = None
         self._file(entry)
@@ -310,7 +295,7 @@ class SchedulingQueue:
                 )
             elif entry := self._entries.get(pod.key):
                 self._update(entry, pod, now)
-        for entry in self._pool.helped_by(self._rules, state, changes):
+        for entry in self._pool.helped_by(self._scheduler, state, changes):
             self._requeue(entry, now)
 
     def flush(self, now: datetime) -> None:
@@ -319,10 +304,10 @@ class SchedulingQueue:
             while (head := heap.head()) and head[0] <= now:
                 self._requeue(head[1], now)
 
-    def reconfigure(self, rules: QueueRules) -> None:
-        """Under new rules any pod may fit, and the order may differ."""
-        self._rules = rules
-        self._active, self._early = _Heap(), _Heap()  # Ranks under different rules may not compare.
+    def reconfigure(self, scheduler: Scheduler) -> None:
+        """With a new scheduler any pod may fit, and the order may differ."""
+        self._scheduler = scheduler
+        self._active, self._early = _Heap(), _Heap()  # Ranks from different schedulers may not compare.
         for entry in self._entries.values():
             self._unfile(entry)
             self._admit(entry, "active")
@@ -365,10 +350,10 @@ class SchedulingQueue:
             self._groups.setdefault(group, {})[entry.key] = entry
 
     def _admit(self, entry: QueuedPod, queue: SubQueue) -> None:
-        if (group := self._rules.group_of(entry.pod)) != entry.group:
+        if (group := self._scheduler.group_of(entry.pod)) != entry.group:
             self._regroup(entry, group)
         was = entry.queue, entry.message
-        if (gate := self._rules.gate(entry.pod)) is not None:
+        if (gate := self._scheduler.gate(entry.pod)) is not None:
             entry.queue, entry.message = "gated", gate
         else:
             entry.queue, entry.message = queue, "" if entry.queue == "gated" else entry.message
@@ -379,11 +364,11 @@ class SchedulingQueue:
     def _file(self, entry: QueuedPod) -> None:
         entry.filed = True
         if entry.queue == "active":
-            self._active.push(entry, self._rules.sort_key(entry.pod, entry.position))
+            self._active.push(entry, self._scheduler.sort_key(entry.pod, entry.position))
         elif entry.queue == "backoff":
             self._backoff.push(entry, entry.backoff_until)
             if entry.rejected_by:
-                rank = entry.backoff_until, self._rules.sort_key(entry.pod, entry.position)
+                rank = entry.backoff_until, self._scheduler.sort_key(entry.pod, entry.position)
                 self._early.push(entry, rank)
         elif entry.queue == "unschedulable" and entry.failed_at:
             self._pool.add(entry)

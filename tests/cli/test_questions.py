@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from api.cli.renderers.what_if.reports import junit, markdown
 from scheduler_core.planning.answer import MainCause, PlacementReport
+from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.what_if.result import WhatIfResult
 from tests.planning.clusters import budget
 from tests.planning.test_comparison import PACKING
@@ -104,7 +105,7 @@ def answer_saying(text, count=1):
         PlacementReport(f"default/p{index}", "unschedulable", None, text, (), diagnosis=MainCause(text, []))
         for index in range(count)
     ]
-    return replace(WhatIfResult.of(placements, [], [], [], []), warnings=[text])
+    return replace(WhatIfResult.of(ScenarioResult(), placements, []), warnings=[text])
 
 
 def test_a_clusters_text_stays_text_in_reports():

@@ -72,7 +72,8 @@ def test_every_stage_runs_in_order_from_init_to_close():
         for stage in (scheduler.permit, scheduler.pre_bind, scheduler.bind, scheduler.post_bind):
             assert stage(cluster, reservation) is None
     assert calls == ["init", *stages]
-    assert [each.spec.node_name for each in cluster.bound] == [decision.node]
+    # Reserve put it on its node, and DefaultBinder stored it again.
+    assert [each.new.spec.node_name for each in cluster.changes] == [decision.node] * 2
 
 
 def test_a_refused_reserve_unreserves_in_reverse_and_frees_the_node():

@@ -49,13 +49,7 @@ def simulate(
         if not pod.pending
     ]
     by_pod = {placement.pod: placement for placement in tried}
-    answer = WhatIfResult.of(
-        [*played.placements, *settled, *tried],
-        played.blocked,
-        played.lost,
-        played.stuck,
-        [rollout.report(by_pod) for rollout in rollouts],
-    )
+    answer = WhatIfResult.of(played, [*settled, *tried], [rollout.report(by_pod) for rollout in rollouts])
     subjects = [placement.subject for placement in answer.placements if placement.subject]
     noticed = [*caveats(state, scheduler, subjects, answer.placements), *advice(state, subjects)]
     answer.warnings = distinct(played.warnings, warnings, noticed)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.objects.requests import Amounts, pod_requests
 from scheduler_core.planning.answer import AffectedPod, BlockedEviction, PlacementReport, RolloutReport
 from scheduler_core.planning.question import QuestionResult, Result, encode
+from scheduler_core.planning.scenarios.result import ScenarioResult
 
 _CHUNK_BYTES = 256 * 1024
 MAX_SHOWN = 1000
@@ -52,15 +53,10 @@ class WhatIfResult(QuestionResult):
     saved_details: Annotated[WhatIfDetails | UnsetType, Meta(description="Only in a saved result.")] = UNSET
 
     @classmethod
-    def of(
-        cls,
-        placements: list[PlacementReport],
-        blocked: list[BlockedEviction],
-        lost: list[AffectedPod],
-        stuck: list[AffectedPod],
-        rollouts: list[RolloutReport],
-    ) -> "WhatIfResult":
+    def of(cls, played: ScenarioResult, asked: list[PlacementReport], rollouts: list[RolloutReport]) -> Self:
         """It is `ok` if every pod runs where it should, and no other pod is evicted for it."""
+        placements = [*played.placements, *asked]
+        blocked, lost, stuck = played.blocked, played.lost, played.stuck
         counts: Counter[str] = Counter(each.outcome for each in placements)
         hangs = any(each.outcome == "hangs" for each in rollouts)
         ok = counts["scheduled"] == len(placements) and not (hangs or blocked or lost or stuck)
