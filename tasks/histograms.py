@@ -14,6 +14,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import msgspec
+from django import db
 
 from scheduler_core.framework.decision import Declined
 from scheduler_core.framework.plugin import SKIP, Refused, Rejection, Wait
@@ -122,6 +123,8 @@ class _PluginCall(NamedTuple):
 
 class TimedHooks(LoopHooks):
     """Loop hooks that time attempts, and the plugins at some extension points."""
+
+    fatal = (db.Error,)
 
     def __init__(self, cluster_id: int, points: Sequence[str]) -> None:
         self._cluster_id = cluster_id

@@ -104,22 +104,14 @@ class BindingCycle:
     """
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        cluster: TrackedCluster,
-        mode: Mode,
-        hooks: LoopHooks,
-        *,
-        obstacle: str = "",
-        fatal: tuple[type[Exception], ...] = (),
+        self, scheduler: Scheduler, cluster: TrackedCluster, mode: Mode, hooks: LoopHooks, obstacle: str = ""
     ) -> None:
-        """With an `obstacle`, every pod is released with that message. `fatal` errors end the whole cycle."""
+        """With an `obstacle`, every pod is released with that message."""
         self._scheduler = scheduler
         self._cluster = cluster
         self._mode = mode
         self._hooks = hooks
         self._obstacle = obstacle
-        self._fatal = fatal
         # In a question a plugin's answer changes only when the cluster does, and then the loop asks again.
         self._poll = _LONGEST_WAIT if mode is Mode.QUESTION else POLL
 
@@ -203,7 +195,7 @@ class BindingCycle:
                 wait = self._run_stages(binding, bind=not hold and self._mode is Mode.SANDBOX)
         except Refused as refusal:
             self._refused(binding, refusal, now)
-        except self._fatal:
+        except self._hooks.fatal:
             raise
         except Exception as error:
             logger.exception("Cannot bind %s", binding.reservation.pod)

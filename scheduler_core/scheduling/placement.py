@@ -55,6 +55,9 @@ class LoopSettings:
 class LoopHooks:
     """A driver's way to watch the loop and to cut a cycle short. The defaults do nothing."""
 
+    fatal: tuple[type[Exception], ...] = ()
+    """The driver's own errors, such as a lost database. They end the cycle, where others are logged."""
+
     def describe(self, decision: Decision, placement: Placement) -> None:
         """Copies details to the placement, while the state is still as the decision saw it."""
 
@@ -185,8 +188,8 @@ def settle(context: PlacementContext, changes: Sequence[Change]) -> None:
 def run_controller(context: PlacementContext, reconcile: Callable[[], Sequence[Change]]) -> None:
     try:
         context.cluster.apply(reconcile())
-    except Exception:
-        if context.settings.mode is Mode.QUESTION:
+    except Exception as error:
+        if context.settings.mode is Mode.QUESTION or isinstance(error, context.hooks.fatal):
             raise
         # The fault would recur in every cycle, and must not stop the cluster's scheduling.
         logger.exception("A controller failed")

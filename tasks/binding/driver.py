@@ -9,7 +9,6 @@ from itertools import takewhile
 from typing import cast
 
 import msgspec
-from django import db
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -55,7 +54,7 @@ def bind_due(cluster_id: int) -> bool:
     with scheduler:
         hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)
         mode = schedulers.mode_of(cluster)
-        _advance(BindingCycle(scheduler, view, mode, hooks, obstacle=obstacle, fatal=(db.Error,)), batch)
+        _advance(BindingCycle(scheduler, view, mode, hooks, obstacle), batch)
         with leases.locked(cluster_id) as cluster:
             kept = _still_valid(cluster, claim, batch, view)
             _commit(cluster, scheduler, kept, view)

@@ -228,6 +228,14 @@ def test_a_broken_controller_fails_a_question_but_does_not_stop_a_sandbox(caplog
         Driver(Mode.QUESTION, extra=[Broken()]).step(seconds=60)
 
 
+def test_the_drivers_own_error_in_a_controller_ends_the_cycle():
+    class Hooks(LoopHooks):
+        fatal = (RuntimeError,)
+
+    with pytest.raises(RuntimeError, match="out of order"):
+        Driver(Mode.SANDBOX, extra=[Broken()], hooks=Hooks()).step(seconds=60)
+
+
 @pytest.mark.parametrize(("mode", "due"), [(Mode.SANDBOX, 2), (Mode.QUESTION, None)])
 def test_a_pod_that_preempts_and_is_then_refused_does_not_evict_again_at_once(mode, due):
     driver = Driver(mode)
