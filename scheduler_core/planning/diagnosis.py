@@ -88,5 +88,4 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
 def _placed_with_its_group(context: QuestionContext, pod: Pod) -> PlacementReport:
     """Its job is tried as a whole. The other jobs of its queue only keep their places in line."""
     simulation = Simulation(context.fork())
-    pods = {each.key: each for each in simulation.with_their_jobs([pod])}
-    return simulation.run(list(pods.values()), serves=lambda each: each.key in pods)[pod.key]
+    return simulation.run_only(simulation.with_their_jobs([pod]))[pod.key]

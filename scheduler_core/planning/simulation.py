@@ -61,14 +61,20 @@ class Simulation(LoopHooks):
     def with_their_jobs(self, pods: Sequence[Pod]) -> list[Pod]:
         """The pods, after the other pending pods of their jobs: a job's turn decides for all of them."""
         jobs, scheduler = self.state.jobs, self.scheduler
-        own = dict.fromkeys(job_of(pod) for pod in pods if scheduler.group_of(pod)) if jobs else {}
+        if not jobs:
+            return list(pods)
+        own = dict.fromkeys(job_of(pod) for pod in pods if scheduler.group_of(pod))
         pending = [pod for job in filter(None, map(jobs.get, own)) for pod in job.pending]
-        given = {pod.key for pod in pods} if pending else ()
+        given = {pod.key for pod in pods}
         return [*(pod for pod in pending if pod.key not in given and scheduler.gate(pod) is None), *pods]
 
     def place(self, pod: Pod) -> PlacementReport:
-        """Places one pod. No other gets a turn, not even the replacement of a victim."""
-        return self.run([pod], serves=lambda other: other.key == pod.key)[pod.key]
+        return self.run_only([pod])[pod.key]
+
+    def run_only(self, pods: Sequence[Pod], alone: bool = False) -> Reports:
+        """Like `run`, but no other pod is queued, not even the replacement of a victim."""
+        keys = {pod.key for pod in pods}
+        return self.run(pods, serves=lambda pod: pod.key in keys, alone=alone)
 
     def place_all(self, pods: Iterable[Pod]) -> list[PlacementReport]:
         """Places the pods in queue order, each seeing those before it. Only they are reported."""
@@ -85,7 +91,7 @@ class Simulation(LoopHooks):
         for turn in turns.values():
             self._done, self._total = len(reports), len(pods)
             self.should_stop(0)
-            found = self.run(list(turn.values()), serves=lambda pod: pod.key in turn, alone=True)  # noqa: B023
+            found = self.run_only(list(turn.values()), alone=True)
             reports += (found[key] for key in turn)
             self.cluster.undo(position)
             self.now = start

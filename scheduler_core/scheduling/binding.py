@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.plugin import Cluster, Refused, Reservation, Wait
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.placement import LoopHooks, Mode
@@ -82,10 +83,8 @@ class Binding:
 
 def binding_units(bindings: Iterable[Binding]) -> Iterator[list[Binding]]:
     """Each gang's bindings together, and every other one alone."""
-    grouped: dict[str | int, list[Binding]] = {}
-    for index, binding in enumerate(bindings):
-        grouped.setdefault(binding.reservation.gang or index, []).append(binding)
-    return iter(grouped.values())
+    units = grouped((each.reservation.gang or index, each) for index, each in enumerate(bindings))
+    return iter(units.values())
 
 
 def join_unbound_gangs(new: Iterable[Reservation], unbound_gangs: Iterable[str]) -> None:

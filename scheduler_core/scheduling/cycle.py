@@ -126,8 +126,9 @@ class SchedulingCycle:
             key = plugin.group_key(first.pod)
             preemptors = self._run_group(plugin, key, untried, ready)
             for _ in range(len(members)):
-                if preemptors:
-                    preemptors = self._run_group(plugin, key, members, preemptors)
+                if not preemptors:
+                    break
+                preemptors = self._run_group(plugin, key, members, preemptors)
         except Exception as error:
             message = str(fault(f'running group plugin "{plugin.name}"', error))
             self.context.cluster.undo(position)

@@ -1,7 +1,6 @@
 """Carrying out one pod's decision: nominate and evict, or reserve, permit and start."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from scheduler_core.framework.plugin import Refused
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.state import ClusterState
@@ -211,10 +211,8 @@ def evict(context: PlacementContext, victims: Sequence[Pod], preemptor: Pod, nod
                 cluster.put(preempted(pod, now + timedelta(seconds=seconds)))
                 context.evictions.append(Eviction(pod, preemptor, node))
         return
-    by_grace = defaultdict(list)
-    for pod in victims:
-        grace = min(pod.spec.termination_grace_period_seconds, context.settings.max_grace_seconds)
-        by_grace[grace].append(pod)
+    longest = context.settings.max_grace_seconds
+    by_grace = grouped((min(pod.spec.termination_grace_period_seconds, longest), pod) for pod in victims)
     for grace, pods in by_grace.items():
         plan = controllers.plan_evict(cluster.state.catalog, pods, now=now, grace_seconds=grace)
         cluster.apply(plan.changes)
