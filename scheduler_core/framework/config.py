@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, field, inspect
+from msgspec import Meta, field
 
 from scheduler_core.framework.plugin import Args
-from scheduler_core.manifests.schema import coerced
+from scheduler_core.manifests.schema import coerced, shape_of
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.requests import is_extended
 
@@ -172,7 +172,7 @@ def convert(document: object, kind: type[T], path: str = "") -> T:
         document = _without_nulls(document)
         with suppress(msgspec.ValidationError):
             return msgspec.convert(document, kind)
-        return msgspec.convert(coerced(document, inspect.type_info(kind)), kind)
+        return msgspec.convert(coerced(document, shape_of(kind)), kind)
     except RecursionError:
         raise refusal(path, "nested too deeply") from None
     except msgspec.ValidationError as error:

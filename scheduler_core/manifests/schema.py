@@ -46,15 +46,16 @@ def decoder(model: type[T]) -> Callable[[Json], T]:
 @cache
 def strict_decoder(model: type) -> Callable[[Json], object]:
     """Raises ValidationError at any field that Kubernetes does not have, at the speed of decoding."""
-    return msgspec.json.Decoder(_strict_type(_shape(model))).decode
+    return msgspec.json.Decoder(_strict_type(shape_of(model))).decode
 
 
-_shape: Callable[[type], inspect.Type] = cache(inspect.type_info)
+# Inspecting a type is slow enough to show in the time of a request, so each is inspected once.
+shape_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
 @cache
 def _fields(model: type) -> dict[str, inspect.Field]:
-    return {each.encode_name: each for each in cast(inspect.StructType, _shape(model)).fields}
+    return {each.encode_name: each for each in cast(inspect.StructType, shape_of(model)).fields}
 
 
 def _without_null(shape: inspect.Type) -> inspect.Type:
@@ -76,7 +77,7 @@ def _strict_type(shape: inspect.Type) -> Any:
 def coerce(data: Any, model: type[T], report: Report) -> T | None:
     """Converts plain data to a typed object. Returns None if there were problems, and reports them."""
     before = report.refusals
-    clean = _Coercer(model, report).value(data, _shape(model), ())
+    clean = _Coercer(model, report).value(data, shape_of(model), ())
     return msgspec.convert(clean, model) if report.refusals == before else None
 
 
@@ -84,7 +85,7 @@ def coerce(data: Any, model: type[T], report: Report) -> T | None:
 def _valid_paths(root: type, name: str) -> list[Path]:
     """The places in a kind of object where a field of this name belongs."""
     homes = []
-    queue: deque[tuple[Path, inspect.Type]] = deque([((), _shape(root))])
+    queue: deque[tuple[Path, inspect.Type]] = deque([((), shape_of(root))])
     while queue:
         path, shape = queue.popleft()
         shape = _without_null(shape)

@@ -11,6 +11,7 @@ from msgspec.structs import astuple, replace
 
 from scheduler_core.framework import config
 from scheduler_core.manifests import Bundle, dispatch, read_manifests
+from scheduler_core.manifests.schema import shape_of
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject
@@ -243,7 +244,7 @@ def read_request(kind: type[R], document: object, source: str = "", *, hash_key:
         return data
 
     with within("", source):
-        request = convert(with_objects(document, inspect.type_info(kind), ""), kind).cleaned()
+        request = convert(with_objects(document, shape_of(kind), ""), kind).cleaned()
     if warnings:
         return replace(request, warnings=tuple(distinct(getattr(request, "warnings", ()), warnings)))
     return request

@@ -3,9 +3,9 @@
 A question is a folder of this package whose `question.py` defines `QUESTION`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from inspect import cleandoc
 from pathlib import Path
@@ -82,8 +82,8 @@ class Question(Generic[RequestT, ResultT]):
     def help(self) -> str:
         return cleandoc(self.request.__doc__ or "")
 
-    @property
-    def fields(self) -> list[RequestField]:
+    @cached_property
+    def fields(self) -> Sequence[RequestField]:
         """The request's fields that people give. `config` is the last."""
         shape, hints = inspect.type_info(self.request), get_type_hints(self.request, include_extras=True)
         assert isinstance(shape, inspect.StructType)
