@@ -51,9 +51,11 @@ def related(kind: Any, path: str = "", description: str | None = None) -> Any:
     `kind` is a `SubjectType`, a list of one, or one `| None`. Its `find` is given the attribute's value.
     """
     target = next(iter(get_args(kind)), kind)
+    # A lazy type cannot be resolved yet, and resolving one reads the disk, so it is done once, on first use.
+    resolved = cache(target.resolve_type) if isinstance(target, strawberry.LazyType) else lambda: target
 
     def resolve(root: Any, info: strawberry.Info) -> Any:
-        find = (target.resolve_type() if isinstance(target, strawberry.LazyType) else target).find
+        find = resolved().find
         value = attrgetter(path or info.python_name)(root.subject)
         if get_origin(kind) is list:
             return [find(root.cluster, each) for each in value]
