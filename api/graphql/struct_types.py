@@ -11,6 +11,7 @@ from strawberry.types.field import StrawberryField
 
 from api.graphql.paging import Page, page_by_position, paged_field
 from api.graphql.scalars import Long
+from scheduler_core.manifests.schema import shape_of
 from scheduler_core.planning.question import QuestionResult, Request, to_json
 from scheduler_core.planning.registry import description_of
 
@@ -34,7 +35,7 @@ class StructTypes:
 
     def declare(self, struct: type, name: str, /, **changed: Any) -> Any:
         """`changed` gives a field another type, a whole `strawberry.field`, or None to leave it out."""
-        shape = inspect.type_info(struct)
+        shape = shape_of(struct)
         assert isinstance(shape, inspect.StructType)
         kept = [each for each in shape.fields if changed.get(each.name, True)]
         fields = [self._field(struct, each, changed.get(each.name)) for each in kept]

@@ -13,6 +13,7 @@ from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 from msgspec import NODEFAULT, inspect
 
+from scheduler_core.manifests.schema import shape_of
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Input, Json, QuestionRequest, QuestionResult, bare, distinct
 
@@ -85,7 +86,7 @@ class Question(Generic[RequestT, ResultT]):
     @cached_property
     def fields(self) -> Sequence[RequestField]:
         """The request's fields that people give. `config` is the last."""
-        shape, hints = inspect.type_info(self.request), get_type_hints(self.request, include_extras=True)
+        shape, hints = shape_of(self.request), get_type_hints(self.request, include_extras=True)
         assert isinstance(shape, inspect.StructType)
         return [_described(each, hints[each.name]) for each in shape.fields if each.name != "warnings"]
 
