@@ -3,7 +3,7 @@
 A question is a folder of this package whose `question.py` defines `QUESTION`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import import_module
@@ -18,6 +18,7 @@ from scheduler_core.objects.custom import UnlistedKind
 from scheduler_core.planning import unread
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Input, Json, QuestionRequest, QuestionResult, bare, distinct
+from scheduler_core.planning.splitting import SplitQuestion
 
 RequestT = TypeVar("RequestT", bound=QuestionRequest)
 ResultT = TypeVar("ResultT", bound=QuestionResult)
@@ -72,11 +73,25 @@ class Question(Generic[RequestT, ResultT]):
     """Shown while it runs."""
     example: Json = field(default_factory=dict)
     """A request that the demo cluster can answer."""
+    split: type[SplitQuestion[RequestT, Any, ResultT]] | None = None
+    """How several processes can share the work. Its `answer` is then the question's."""
 
     def ask(self, context: QuestionContext, request: RequestT) -> ResultT:
         """The answer, with its verdict, its revision, and the warnings about all that went into it."""
         context = unread.with_declarations(context, request)
-        result, given, catalog = self.answer(context, request), request.normalized(), context.state.catalog
+        return self._concluded(context, request, self.answer(context, request))
+
+    def divide(self, context: QuestionContext, request: RequestT) -> SplitQuestion[RequestT, Any, ResultT]:
+        """The first step of `ask` in parts, for a question that has a `split`."""
+        assert self.split
+        return self.split(unread.with_declarations(context, request), request)
+
+    def combine(self, work: SplitQuestion[RequestT, Any, ResultT], answers: Iterable[bytes]) -> ResultT:
+        """What `ask` would give, from the answers to all parts in order."""
+        return self._concluded(work.context, work.request, work.combine_parts(answers))
+
+    def _concluded(self, context: QuestionContext, request: RequestT, result: ResultT) -> ResultT:
+        given, catalog = request.normalized(), context.state.catalog
         result.revision = context.revision
         unknowns = distinct(context.unknowns, given.unknowns, result.unknowns)
         unlisted = unread.unlisted(catalog, self.name, request, result)

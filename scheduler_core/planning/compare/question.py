@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from scheduler_core.controllers import workloads
 from scheduler_core.controllers.evictions import follows_node
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.load import free_room, loads, requested_share, uncordoned
@@ -20,12 +21,15 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.unknowns import Unknown
+from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.context import QuestionContext, SchedulerFactory
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.question import (
     Input,
     Json,
     Manifests,
+    Progress,
     QuestionRequest,
     QuestionResult,
     Request,
@@ -36,7 +40,8 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.planning.what_if.placing import simulate
+from scheduler_core.planning.splitting import SplitQuestion
+from scheduler_core.planning.what_if.placing import pending_pods, simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
@@ -91,7 +96,8 @@ class ConfigMeasures(Result):
     nodes: list[NodeShares]
 
 
-def measure(name: str, state: ClusterState, answer: WhatIfResult, baseline: WhatIfResult) -> ConfigMeasures:
+def measure(name: str, state: ClusterState, answer: WhatIfResult) -> ConfigMeasures:
+    """All but `elsewhere`, which needs the first configuration's answer."""
     table, placements = state.nodes, answer.placements
     asked = [each.subject for each in placements if each.subject and not follows_node(each.subject)]
     node_pods = [[each.pod for each in state.node_pods(node).pods] for node in table.names]
@@ -100,7 +106,6 @@ def measure(name: str, state: ClusterState, answer: WhatIfResult, baseline: What
     resources = distinct(["cpu", "memory"], (key for size in sizes for key, amount in size if amount))
     nodes = NodeView(state)
     shares = {each: requested_share(state, each) for each in resources}
-    first_choice = {each.pod: each.node for each in baseline.placements}
     placed = [each for each in placements if each.node]
     zone_skew, most_on_a_node = _skews(state, asked, node_pods)
     return ConfigMeasures(
@@ -109,7 +114,7 @@ def measure(name: str, state: ClusterState, answer: WhatIfResult, baseline: What
         unplaced=len(placements) - len(placed),
         preemptions=sum(each.outcome == "preempts" for each in placements),
         victims=sum(len(each.victims) for each in placements),
-        elsewhere=sum(first_choice.get(each.pod) not in (None, each.node) for each in placed),
+        elsewhere=0,
         nodes_used=int(used.sum()),
         zone_skew=zone_skew,
         most_on_a_node=most_on_a_node,
@@ -262,32 +267,69 @@ class CompareResult(QuestionResult):
     """The first of the pods whose outcome depends on the configuration."""
 
 
-def answer(context: QuestionContext, request: CompareRequest) -> CompareResult:
-    answers: list[WhatIfResult] = []
-    measures: list[ConfigMeasures] = []
+class ConfigAnswer(Result):
+    """What one configuration does with the pods."""
 
-    def overall(done: int, total: int) -> None:
-        context.progress(len(answers) * total + done, len(request.configs) * total)
+    measures: ConfigMeasures
+    placements: list[tuple[str, str, str | None]]
+    """Each pod, its outcome and its node."""
+    warnings: list[str]
+    unknowns: list[Unknown]
 
-    with collector_paused():
-        state = _emptied(context.state) if request.from_scratch else context.state
-        for index, contender in enumerate(request.configs):
-            with within(f"configs[{index}]"):
-                scheduler = _scheduler_for(contender, context.make_scheduler)
-            with scheduler:
-                own = dataclasses.replace(context, state=state.fork(), scheduler=scheduler, progress=overall)
-                answers.append(simulate(Simulation(own, diagnose=False), request.bundle, request.scenario))
-            # `Question.ask` adds the notes on the cluster's own configuration.
-            answers[-1].warnings += scheduler.notes if contender.config is not None else ()
-            measures.append(measure(contender.name, own.state, answers[-1], answers[0]))
-    return CompareResult(
-        ok=all(each.placed >= measures[0].placed for each in measures),
-        pods=len(answers[0].placements),
-        configs=measures,
-        differences=_differences(answers)[:_DIFFERENCES_LISTED],
-        warnings=distinct(_warnings(request, answers)),
-        unknowns=distinct(*(each.unknowns for each in answers)),
-    )
+
+class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult]):
+    """The comparison, with a piece for each configuration."""
+
+    piece = ConfigAnswer
+    steps_per_piece = 100
+
+    def __init__(self, context: QuestionContext, request: CompareRequest) -> None:
+        super().__init__(context, request)
+        with collector_paused():
+            self._state = _emptied(context.state) if request.from_scratch else context.state
+
+    def costs(self) -> list[int]:
+        if bundle := self.request.bundle:
+            nodes = self._state.nodes.size
+            pods = sum(
+                workloads.size(each, nodes) if isinstance(each, Workload) else 1 for each in bundle.objects
+            )
+        else:
+            pods = len(pending_pods(self._state.catalog))
+        return [pods] * len(self.request.configs)
+
+    def answer_piece(self, index: int, progress: Progress) -> ConfigAnswer:
+        request, state = self.request, self._state.fork()
+        contender = request.configs[index]
+        with within(f"configs[{index}]"):
+            scheduler = _scheduler_for(contender, self.context.make_scheduler)
+        with scheduler:
+            own = dataclasses.replace(self.context, state=state, scheduler=scheduler, progress=progress)
+            answer = simulate(Simulation(own, diagnose=False), request.bundle, request.scenario)
+        # `Question.ask` adds the notes on the cluster's own configuration.
+        notes = scheduler.notes if contender.config is not None else []
+        return ConfigAnswer(
+            measure(contender.name, state, answer),
+            [(each.pod, each.outcome, each.node) for each in answer.placements],
+            answer.warnings + notes,
+            answer.unknowns,
+        )
+
+    def combine(self, pieces: list[ConfigAnswer]) -> CompareResult:
+        first_choice = {pod: node for pod, _, node in pieces[0].placements}
+        for each in pieces:
+            each.measures.elsewhere = sum(
+                first_choice.get(pod) not in (None, node) for pod, _, node in each.placements if node
+            )
+        measures = [each.measures for each in pieces]
+        return CompareResult(
+            ok=all(each.placed >= measures[0].placed for each in measures),
+            pods=len(pieces[0].placements),
+            configs=measures,
+            differences=_differences(pieces)[:_DIFFERENCES_LISTED],
+            warnings=distinct(_warnings(self.request, pieces)),
+            unknowns=distinct(*(each.unknowns for each in pieces)),
+        )
 
 
 def _scheduler_for(contender: ComparedConfig, schedulers: SchedulerFactory) -> Scheduler:
@@ -308,13 +350,13 @@ def _emptied(state: ClusterState) -> ClusterState:
     return fork
 
 
-def _differences(answers: list[WhatIfResult]) -> list[OutcomeDifference]:
-    outcomes = [{each.pod: each.outcome for each in answer.placements} for answer in answers]
-    rows = ((pod, [str(each.get(pod, "absent")) for each in outcomes]) for pod in distinct(*outcomes))
+def _differences(answers: list[ConfigAnswer]) -> list[OutcomeDifference]:
+    outcomes = [{pod: outcome for pod, outcome, _ in answer.placements} for answer in answers]
+    rows = ((pod, [each.get(pod, "absent") for each in outcomes]) for pod in distinct(*outcomes))
     return [OutcomeDifference(pod, row) for pod, row in rows if len(set(row)) > 1]
 
 
-def _warnings(request: CompareRequest, answers: list[WhatIfResult]) -> list[str]:
+def _warnings(request: CompareRequest, answers: list[ConfigAnswer]) -> list[str]:
     return [
         warning if all(warning in each.warnings for each in answers) else f"{contender.name}: {warning}"
         for contender, answer in zip(request.configs, answers, strict=True)
@@ -327,8 +369,9 @@ QUESTION = Question(
     "Compare profiles",
     CompareRequest,
     CompareResult,
-    answer,
+    ConfigComparison.answer,
     ok_when="no configuration places fewer pods than the first",
     activity="Placing pods",
     example={"configs": [{"name": "current"}, {"name": "default", "config": {}}], "fromScratch": True},
+    split=ConfigComparison,
 )

@@ -14,7 +14,6 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.network import Link, Network, Vertex
-from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
@@ -43,12 +42,14 @@ from scheduler_core.planning.scenarios.model import Delete, Nodes, Scenario, Ste
 from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.scenarios.unplaced import UnplacedReasons
 from scheduler_core.planning.simulation import Simulation
+from scheduler_core.planning.splitting import SplitQuestion
 from scheduler_core.plugins.network_topology import network_of
 from scheduler_core.state import ClusterState
 
 NETWORK_PARTS = ("switch", "link")
 _STANDARD_LABELS = {"zone": (ZONE, BETA_ZONE), "region": (REGION, BETA_REGION)}
 _PODS_NAMED = 20
+_EMPTY_OUTAGE_COST = 5
 _rule_id = attrgetter("pod", "peer", "rule")
 
 
@@ -164,6 +165,14 @@ class Outage(Result):
         return lasting + passing
 
 
+class AssessedOutage(Result):
+    """One outage, and what the whole sweep's answer must say because of it."""
+
+    outage: Outage
+    warnings: list[str]
+    unknowns: list[Unknown]
+
+
 class OutageAssessor:
     """Plays failures one at a time, each on a fresh fork of the cluster."""
 
@@ -172,28 +181,24 @@ class OutageAssessor:
         self._state = context.state
         self._workload_of = WorkloadIndex(self._state.catalog).name_of
         self._replicas = self._workloads(self._state.catalog.all(Pod))
-        self.warnings: dict[str, None] = {}
-        self.unknowns: dict[Unknown, None] = {}
 
-    def assess(self, domain: FailureDomain, progress: Progress) -> Outage:
+    def assess(self, domain: FailureDomain, progress: Progress) -> AssessedOutage:
         context = self._context.fork(progress=progress)
         fork = context.state
         played = apply_scenario(fork, domain.scenario, now=context.now)
         struck = [info.pod for name in domain.nodes for info in self._state.node_pods(name).pods]
         dipped = self._short_budgets(fork, struck)
         recover(Simulation(context, diagnose=False), played)
-        self.warnings |= dict.fromkeys(played.warnings)
         newer = unmodelled_fields(self._state, fork, played.placements, new_taints=False)
         tried = [each.subject for each in played.placements if each.subject]
         gaps = unknowns_about(fork, context.scheduler, tried)
-        self.unknowns |= dict.fromkeys((*played.unknowns, *newer, *gaps))
         stranded = _stranded(played)
         displaced = {each.pod for each in played.placements if each.evicted_from} | stranded.keys()
         casualties = [pod for key in stranded if (pod := self._state.get(Pod, key))]
         broken = self._short_budgets(fork, struck + casualties) if dipped or casualties else {}
         down = self._without_replicas(casualties)
         rules = self._newly_broken(fork) if any(step.delete for step in domain.scenario.changes) else []
-        return Outage(
+        outage = Outage(
             domain.name,
             domain.nodes,
             displaced=len(displaced),
@@ -208,6 +213,7 @@ class OutageAssessor:
             budgets_dipped=[key for key in dipped if key not in broken],
             scenario=domain.scenario,
         )
+        return AssessedOutage(outage, played.warnings, distinct(played.unknowns, newer, gaps))
 
     @cached_property
     def _broken_before(self) -> set[tuple[str, str, str]]:
@@ -278,29 +284,46 @@ class OutagesResult(QuestionResult):
     """Worst first."""
 
 
-def answer(context: QuestionContext, request: OutagesRequest) -> OutagesResult:
-    context, warnings = prepared(context, request.scenario)
-    state, scheduler = context.state, context.scheduler
-    label, domains, notes = failure_domains(state, scheduler, request.by, request.only)
-    assessor = OutageAssessor(context)
-    outages: list[Outage] = []
+class OutageSweep(SplitQuestion[OutagesRequest, AssessedOutage, OutagesResult]):
+    """The sweep, with a piece for each failure."""
 
-    def watch(_done: int, _total: int) -> None:
-        context.progress(len(outages), len(domains))
+    piece = AssessedOutage
 
-    for domain in domains:
-        with collector_paused():
-            outages.append(assessor.assess(domain, watch))
-        watch(0, 0)
-    outages.sort(key=lambda outage: outage.severity, reverse=True)
-    harmful = sum(outage.harmful for outage in outages)
-    placed = [pod for pod in state.catalog.all(Pod) if pod.spec.node_name]
-    noticed = [*pending_note(state), *caveats(state, scheduler, placed, [])]
-    warnings = distinct(warnings, notes, assessor.warnings, noticed)
-    unknowns = distinct(context.unknowns, assessor.unknowns)
-    return OutagesResult(
-        request.by, label, harmful, outages, ok=not harmful, warnings=warnings, unknowns=unknowns
-    )
+    def __init__(self, context: QuestionContext, request: OutagesRequest) -> None:
+        super().__init__(context, request)
+        self._prepared, warnings = prepared(context, request.scenario)
+        state, scheduler = self._prepared.state, context.scheduler
+        self._label, self._domains, notes = failure_domains(state, scheduler, request.by, request.only)
+        self._warnings = [*warnings, *notes]
+        self._assessor = OutageAssessor(self._prepared)
+
+    def costs(self) -> list[int]:
+        node_pods = self._prepared.state.node_pods
+        return [
+            _EMPTY_OUTAGE_COST + sum(len(node_pods(name).pods) for name in domain.nodes)
+            for domain in self._domains
+        ]
+
+    def answer_piece(self, index: int, progress: Progress) -> AssessedOutage:
+        return self._assessor.assess(self._domains[index], progress)
+
+    def combine(self, pieces: list[AssessedOutage]) -> OutagesResult:
+        state, scheduler = self._prepared.state, self._prepared.scheduler
+        outages = sorted((each.outage for each in pieces), key=attrgetter("severity"), reverse=True)
+        harmful = sum(outage.harmful for outage in outages)
+        placed = [pod for pod in state.catalog.all(Pod) if pod.spec.node_name]
+        noticed = [*pending_note(state), *caveats(state, scheduler, placed, [])]
+        warnings = distinct(self._warnings, *(each.warnings for each in pieces), noticed)
+        unknowns = distinct(self._prepared.unknowns, *(each.unknowns for each in pieces))
+        return OutagesResult(
+            self.request.by,
+            self._label,
+            harmful,
+            outages,
+            ok=not harmful,
+            warnings=warnings,
+            unknowns=unknowns,
+        )
 
 
 QUESTION = Question(
@@ -308,8 +331,9 @@ QUESTION = Question(
     "Outages",
     OutagesRequest,
     OutagesResult,
-    answer,
+    OutageSweep.answer,
     ok_when="no failure strands a pod, breaks a budget or a network rule, or takes a workload down",
     activity="Trying outages",
     example={"by": "zone"},
+    split=OutageSweep,
 )
