@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from scheduler_core.controllers import naming
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import Findings, InputError, Problem
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_POD_BYTES, MAX_NEW_PODS
 from scheduler_core.objects.meta import KubeObject, ObjectMeta, Ref
@@ -140,6 +141,7 @@ class CatalogTransaction:
         return self.get(kind, f"{obj.namespace}/{link.name}" if kind.namespaced else link.name)
 
     def put(self, obj: T) -> T:
+        check_interrupt()
         kind, key = type(obj), obj.key
         self._edits[kind][key] = obj
         if kind in self._owned:
@@ -177,6 +179,7 @@ class CatalogTransaction:
         if self._bytes_allowed < 0:
             limit = f"the limit of {MAX_NEW_POD_BYTES >> 30} GiB"
             raise InputError(Problem(f"the pods that the workloads would create are larger than {limit}"))
+        check_interrupt(creating=count)
 
     def edited(self, kind: type[T]) -> Iterator[tuple[T | None, T | None]]:
         """Each edited object of a kind, before and after."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 from rpds import HashTrieMap
 
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import claim_names
@@ -135,6 +136,7 @@ class Catalog:
             yield from self._listing(kind)
 
     def put(self, obj: KubeObject) -> Change:
+        check_interrupt()
         kind, key = obj.kind_id, obj.key
         old = self._get(kind, key)
         self._recent.setdefault(kind, {})[key] = obj
@@ -144,6 +146,7 @@ class Catalog:
         return Change(old, obj)
 
     def delete(self, ref: Ref) -> Change | None:
+        check_interrupt()
         old = self.find(ref)
         if old is None:
             return None

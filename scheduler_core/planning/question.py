@@ -13,6 +13,7 @@ from scheduler_core.framework import config
 from scheduler_core.manifests import Bundle, dispatch, read_manifests
 from scheduler_core.manifests.schema import shape_of
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.unknowns import Unknown
@@ -301,6 +302,7 @@ def convert(document: object, kind: type[T]) -> T:
 
 def unwatched(done: int, total: int) -> None:
     """The progress callback of a question that no one follows."""
+    check_interrupt()
 
 
 def refusal(field: str, message: str) -> InputError:

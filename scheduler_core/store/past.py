@@ -10,6 +10,7 @@ from django.db.models import Min
 
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.store import log, warm
 from scheduler_core.store.models import Cluster
 
@@ -67,14 +68,14 @@ def _time_of(cluster: Cluster, revision: int) -> datetime:
 
 
 def _kept(cluster: Cluster, revision: int, now: datetime) -> warm.Snapshot | None:
-    with _states_lock:
+    with _states_lock, uninterrupted():
         cache = _states.get((cluster.uid, revision))
         return cache.snapshot(now) if cache else None
 
 
 def _rebuilt(cluster: Cluster, revision: int, now: datetime) -> warm.Snapshot:
     """Rebuilds a revision from the log, one at a time so that a burst cannot fill the memory."""
-    with _rebuilding, collector_paused():
+    with _rebuilding, uninterrupted(), collector_paused():
         if kept := _kept(cluster, revision, now):
             return kept
         try:

@@ -14,6 +14,7 @@ from msgspec import UNSET
 
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.state import ClusterState
 from scheduler_core.store import log
@@ -93,7 +94,7 @@ class _CacheSlot:
 
     @contextmanager
     def caught_up(self) -> Iterator[ClusterCache]:
-        with self.lock:
+        with self.lock, uninterrupted():
             # The slot stays empty meanwhile, so that a failure cannot leave a half-updated cache in it.
             stale, self.cache = self.cache, None
             with collector_paused():

@@ -1,26 +1,28 @@
 """Reading and answering a question about a stored cluster. Web threads and workers both come through here."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from threading import Event
 from time import monotonic
 from typing import Any
 
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects.interrupts import Interrupted, check_interrupt, watching
 from scheduler_core.planning.context import QuestionContext, open_context
-from scheduler_core.planning.question import Json, QuestionRequest, read_request, to_json, within
+from scheduler_core.planning.question import Json, QuestionRequest, read_request, to_json, unwatched, within
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.warm import Snapshot
 from tasks import clusters, schedulers
 
 
-class QuestionInterrupted(BaseException):
-    """Stops a question. The engine would take an ordinary Exception for a plugin's fault, and carry on."""
+class QuestionInterrupted(Interrupted):
+    """Stops a question that is cancelled or has run out of time."""
 
 
 class ProgressWatch:
-    """A question's progress callback. It stops a question that is cancelled or has run out of time."""
+    """A question's progress callback. Given to `context_for`, it also stops the question when it must end."""
 
     def __init__(self, seconds: float, stopping: Event | None = None) -> None:
         self.steps = (0, 0)
@@ -30,6 +32,9 @@ class ProgressWatch:
 
     def __call__(self, done: int, total: int) -> None:
         self.steps = (done, total)
+        check_interrupt()
+
+    def check(self, creating: int = 0) -> None:
         if self.cancelled or self._stopping.is_set() or monotonic() > self._deadline:
             raise QuestionInterrupted
 
@@ -42,20 +47,30 @@ def read(cluster: Cluster, question: Question[RequestT, Any], document: object) 
     return read_request(question.request, document, hash_key=clusters.hash_key(cluster))
 
 
+@contextmanager
 def context_for(
-    cluster: Cluster, snapshot: Snapshot, request: QuestionRequest | None = None, **fields: Any
-) -> AbstractContextManager[QuestionContext]:
+    cluster: Cluster,
+    snapshot: Snapshot,
+    request: QuestionRequest | None = None,
+    progress: ProgressWatch | None = None,
+    **fields: Any,
+) -> Iterator[QuestionContext]:
     """The context for a question about a snapshot. It warns if a real cluster's data is stale or partial."""
-    return open_context(
-        snapshot.state,
-        snapshot.config,
-        request,
-        partial(schedulers.build, seed=cluster.seed),
-        now=snapshot.now,
-        revision=snapshot.revision,
-        warnings=tuple(cluster.cautions),
-        **fields,
-    )
+    with (
+        open_context(
+            snapshot.state,
+            snapshot.config,
+            request,
+            partial(schedulers.build, seed=cluster.seed),
+            now=snapshot.now,
+            progress=progress or unwatched,
+            revision=snapshot.revision,
+            warnings=tuple(cluster.cautions),
+            **fields,
+        ) as context,
+        watching(progress.check) if progress else nullcontext(),
+    ):
+        yield context
 
 
 def storable(request: QuestionRequest) -> tuple[Json, Json | None]:
