@@ -1,7 +1,7 @@
 """The disruption controller and the eviction API: how many of a budget's pods may be evicted."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -16,11 +16,10 @@ from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod, is_active, is_healthy
 from scheduler_core.objects.policy import BudgetCondition, BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.quantity import scaled
-from scheduler_core.objects.selectors import Selector
+from scheduler_core.objects.selectors import Selector, SelectorIndex
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Deployment, Replicated
 
-_Budgets = list[tuple[str, Selector]]
 _SYNC_FAILED = "SyncFailed"
 _WITHOUT_SCALE = {"Job": "jobs.batch", "DaemonSet": "daemonsets.apps", "Node": "nodes"}
 
@@ -29,23 +28,14 @@ class _SyncError(Exception):
     """The disruption controller cannot tell how many pods a budget expects. The message is its own."""
 
 
-class _BudgetIndex:
+class _BudgetIndex(SelectorIndex[str]):
     """An index that finds the budgets covering a pod without trying them all."""
 
     def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
-        self.entries: dict[tuple[str, ...], _Budgets] = {}
-        for budget in budgets:
-            selector = Selector.of(budget.spec.selector)
-            anchors: Iterable[tuple[str, ...]] = [()] if selector.anchors is None else selector.anchors
-            for anchor in anchors:
-                self.entries.setdefault((budget.namespace, *anchor), []).append((budget.key, selector))
+        super().__init__((each.namespace, Selector.of(each.spec.selector), each.key) for each in budgets)
 
-    def covering(self, pod: Pod) -> Iterator[str]:
-        namespace, labels = pod.metadata.namespace, pod.metadata.labels
-        for anchor in ((), *labels.items()):
-            for key, selector in self.entries.get((namespace, *anchor), ()):
-                if selector.matches(labels):
-                    yield key
+    def covering(self, pod: Pod) -> list[str]:
+        return self.matching(pod.metadata.namespace, pod.metadata.labels)
 
 
 def _is_dead(node: Node | None) -> bool:
@@ -69,7 +59,7 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
         index = _cached_index(txn.base)
     gained: Counter[str] = Counter()
     joined: Counter[tuple[str, object]] = Counter()
-    for old, new in txn.edited(Pod) if index.entries else ():
+    for old, new in txn.edited(Pod) if index else ():
         if old and new and _is_same_member(old, new):
             if gain := is_ready(txn, new) - is_ready(txn.base, old):
                 gained.update(dict.fromkeys(index.covering(new), gain))

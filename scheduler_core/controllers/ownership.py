@@ -59,9 +59,10 @@ def unowned_pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
         selector = Selector.of_labels({"job-name": workload.name})
     elif isinstance(workload, CronJob):
         return []
-    keys = [key for anchor in selector.anchors or () for key in index.get((workload.namespace, *anchor), ())]
+    choices = ([index.get((workload.namespace, *label), []) for label in each] for each in selector.anchors)
     return [
         pod
+        for keys in min(choices, key=lambda lists: sum(map(len, lists)), default=[])
         for key in keys
         if (pod := txn.get(Pod, key))
         and not pod.metadata.controller

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from scheduler_core.objects.meta import Labels, Model
+
+T = TypeVar("T")
 
 _INTEGER = re.compile(r"[+-]?\d{1,30}", re.ASCII)
 
@@ -118,15 +120,20 @@ class Selector(NamedTuple):
         return Selector(tuple(sorted({*self.requirements, *more})))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(each.accepts(labels.get(each.key)) for each in self.requirements)
+        for each in self.requirements:
+            value = labels.get(each.key)
+            if not (value in each.values if each.operator == "In" else each.accepts(value)):
+                return False
+        return True
 
     @property
-    def anchors(self) -> tuple[tuple[str, str], ...] | None:
-        """Labels of which every match carries one, for index look-ups. None if there are no such labels."""
-        for each in self.requirements:
-            if each.operator == "In":
-                return tuple((each.key, value) for value in dict.fromkeys(each.values))
-        return None
+    def anchors(self) -> list[list[tuple[str, str]]]:
+        """Groups of labels. Every match carries one label of each group, so an index may use any one group.
+
+        It should use the rarest: charts give most of their labels to many workloads.
+        """
+        listing = (each for each in self.requirements if each.operator == "In")
+        return [[(each.key, value) for value in dict.fromkeys(each.values)] for each in listing]
 
     def __str__(self) -> str:
         return "<nothing>" if self == NOTHING else ",".join(map(str, self.requirements)) or "<everything>"
@@ -134,3 +141,30 @@ class Selector(NamedTuple):
 
 EVERYTHING = Selector()
 NOTHING = Selector((Requirement("", "In"),))
+
+
+class SelectorIndex(Generic[T]):
+    """Values that each have a namespace and a selector. It finds those for a pod without trying them all."""
+
+    def __init__(self, entries: Iterable[tuple[str, Selector, T]]) -> None:
+        self._filed: dict[tuple[str, ...], list[tuple[int, Selector, T]]] = {}
+        for position, (namespace, selector, value) in enumerate(entries):
+            choices = [[(namespace, *label) for label in labels] for labels in selector.anchors]
+            for key in min(choices, key=self._count_under, default=[(namespace,)]):
+                self._filed.setdefault(key, []).append((position, selector, value))
+
+    def __bool__(self) -> bool:
+        return bool(self._filed)
+
+    def matching(self, namespace: str, labels: Mapping[str, str]) -> list[T]:
+        """In the order in which they were given."""
+        found = [
+            (position, value)
+            for label in ((), *labels.items())
+            for position, selector, value in self._filed.get((namespace, *label), ())
+            if selector.matches(labels)
+        ]
+        return [value for _, value in sorted(found)]
+
+    def _count_under(self, keys: Iterable[tuple[str, ...]]) -> int:
+        return sum(len(self._filed.get(key, ())) for key in keys)

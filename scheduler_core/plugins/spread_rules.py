@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod, SpreadConstraint
 from scheduler_core.objects.policy import Service
-from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Requirement, Selector
+from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Requirement, Selector, SelectorIndex
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
@@ -73,13 +72,13 @@ def _default_selector(catalog: Catalog, pod: Pod) -> Selector:
 
 
 def _service_labels(catalog: Catalog, pod: Pod) -> dict[str, str]:
-    def index() -> dict[tuple[str, str], list[dict[str, str]]]:
-        selectors = filter(None, (each.spec.selector for each in catalog.all(Service, pod.namespace)))
-        return grouped((next(iter(selector.items())), selector) for selector in selectors)
+    def index() -> SelectorIndex[dict[str, str]]:
+        selectors = filter(None, (each.spec.selector for each in catalog.all(Service, namespace)))
+        return SelectorIndex((namespace, Selector.of_labels(each), each) for each in selectors)
 
-    selectors = catalog.derived(("services", pod.namespace), (Service,), index)
-    labels = pod.metadata.labels.items()
-    matching = [each for label in labels for each in selectors.get(label, ()) if each.items() <= labels]
+    namespace = pod.namespace
+    services = catalog.derived(("services", namespace), (Service,), index)
+    matching = services.matching(namespace, pod.metadata.labels)
     return {key: value for selector in matching for key, value in selector.items()}
 
 

@@ -83,7 +83,7 @@ class LiveColumns:
                 self._counts.clear()
                 self._watchers.clear()
             column = self._counts[query] = self._count_afresh(query)
-            for index_key in query.index_keys:
+            for index_key in self._pod_index.narrowest(query.key_choices):
                 self._watchers.setdefault(index_key, []).append(query)
         return column
 

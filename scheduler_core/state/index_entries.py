@@ -1,10 +1,11 @@
 """Index entries: the facts about a placed pod that other pods' rules count (labels, ports, terms, volumes).
 
 Each entry is filed under a few index keys. A query names the keys to look under and says which entries
-there it counts, so neither a new query nor a new pod has to look at everything.
+there it counts, so neither a new query nor a new pod has to look at everything. Where several keys would do,
+the index takes those that the fewest pods have.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal, dataclass_transform
 
@@ -22,7 +23,7 @@ TermRole = Literal["required", "forbidden", "preferred"]
 
 ALL_NETWORK_TERMS = "network terms"
 ANY_PEER_TERMS = "network terms that any one peer meets"
-_UNANCHORED = "unanchored network terms"
+_ALL_PODS = "pods"
 
 
 @dataclass_transform(frozen_default=True)
@@ -37,6 +38,11 @@ class IndexEntry(HashedStruct):
     def index_keys(self) -> IndexKeys:
         return ()
 
+    @property
+    def key_choices(self) -> Sequence[IndexKeys]:
+        """For a rule about other pods: the `key_choices` of a query for those pods."""
+        return ()
+
 
 class IndexQuery(HashedStruct):
     """A question for the index: which entries to count, and under which keys to find them."""
@@ -45,6 +51,11 @@ class IndexQuery(HashedStruct):
     def index_keys(self) -> IndexKeys:
         """The keys to look under. No entry may be under two of them, or it would be counted twice."""
         raise NotImplementedError
+
+    @property
+    def key_choices(self) -> Sequence[IndexKeys]:
+        """Each of these would do as the `index_keys`."""
+        return (self.index_keys,)
 
     def accepts(self, entry: IndexEntry) -> bool:
         raise NotImplementedError
@@ -76,12 +87,26 @@ class PodIdentity(IndexEntry):
 
     @cached_property
     def index_keys(self) -> IndexKeys:
-        return ("pods", ("namespace", self.namespace), *(("label", *item) for item in self.label_items))
+        return (_ALL_PODS, ("namespace", self.namespace), *(("label", *item) for item in self.label_items))
 
     @cached_property
     def term_keys(self) -> IndexKeys:
         """The index keys of the affinity terms that could match this pod."""
-        return ("terms", *(("term", *item) for item in self.label_items))
+        return rule_keys(AffinityTerm, self.index_keys)
+
+
+def rule_keys(kind: type[IndexEntry], pod_keys: IndexKeys) -> IndexKeys:
+    """The index keys of the rules of a kind that are about the pods under `pod_keys`."""
+    return tuple((kind, key) for key in pod_keys)
+
+
+def _pod_key_choices(namespaces: frozenset[str] | None, selector: Selector) -> list[IndexKeys]:
+    """`namespaces` is None if they cannot be listed."""
+    choices: list[IndexKeys] = [tuple(("label", *label) for label in labels) for labels in selector.anchors]
+    return [
+        *choices,
+        (_ALL_PODS,) if namespaces is None else tuple(("namespace", each) for each in namespaces),
+    ]
 
 
 class NamespaceSet(HashedStruct):
@@ -111,13 +136,12 @@ class PodsMatching(IndexQuery):
         return PodsMatching(((NamespaceSet(frozenset([namespace])), selector),), with_terminating)
 
     @cached_property
-    def index_keys(self) -> IndexKeys:
-        namespaces, selector = self.scopes[0]
-        if (anchors := selector.anchors) is not None:
-            return tuple(("label", *anchor) for anchor in anchors)
-        if namespaces.selector == NOTHING:
-            return tuple(("namespace", name) for name in namespaces.listed)
-        return ("pods",)
+    def key_choices(self) -> Sequence[IndexKeys]:
+        return [
+            choice
+            for names, selector in self.scopes
+            for choice in _pod_key_choices(names.listed if names.selector == NOTHING else None, selector)
+        ]
 
     def accepts(self, entry: IndexEntry) -> bool:
         return (
@@ -140,9 +164,10 @@ class AffinityTerm(IndexEntry):
     weight: int = 0
 
     @cached_property
-    def index_keys(self) -> IndexKeys:
-        anchors = self.selector.anchors
-        return ("terms",) if anchors is None else tuple(("term", *anchor) for anchor in anchors)
+    def key_choices(self) -> Sequence[IndexKeys]:
+        return _pod_key_choices(
+            self.namespaces if self.namespace_selector == NOTHING else None, self.selector
+        )
 
     def matches(self, pod: PodIdentity, namespace_labels: Mapping[str, str]) -> bool:
         in_scope = pod.namespace in self.namespaces or self.namespace_selector.matches(namespace_labels)
@@ -260,13 +285,15 @@ class NetworkTerm(IndexEntry):
 
     @cached_property
     def index_keys(self) -> IndexKeys:
-        anchors = self.selector.anchors
-        own = [_UNANCHORED] if anchors is None else [("network", *anchor) for anchor in anchors]
-        return (ALL_NETWORK_TERMS, *own, *([ANY_PEER_TERMS] if self.any_peer else []))
+        return (ALL_NETWORK_TERMS, ANY_PEER_TERMS) if self.any_peer else (ALL_NETWORK_TERMS,)
+
+    @property
+    def key_choices(self) -> Sequence[IndexKeys]:
+        return self.peers.key_choices
 
     @staticmethod
     def keys_concerning(pod: PodIdentity) -> IndexKeys:
-        return (_UNANCHORED, *(("network", *item) for item in pod.label_items))
+        return rule_keys(NetworkTerm, pod.index_keys)
 
     @cached_property
     def peers(self) -> PodsMatching:

@@ -1,7 +1,7 @@
 """Which pods are on which node. Held by node name, so it is untouched when nodes come and go."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from math import inf
 
@@ -9,7 +9,7 @@ from rpds import HashTrieMap, HashTrieSet
 
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.requests import Amounts
-from scheduler_core.state.index_entries import IndexEntry, IndexQuery
+from scheduler_core.state.index_entries import IndexEntry, IndexKeys, IndexQuery, rule_keys
 from scheduler_core.state.pod_info import PodInfo
 
 _NOWHERE: "HashTrieMap[str, int]" = HashTrieMap()
@@ -60,7 +60,9 @@ class PodIndex:
         self._nodes = HashTrieMap(
             {entry: HashTrieMap(dict(Counter(names))) for entry, names in nodes.items()}
         )
-        self._by_key = HashTrieMap({key: HashTrieSet(entries) for key, entries in by_key.items()})
+        self._by_key = _persistent(by_key)
+        rules = grouped((key, entry) for entry in nodes for key in self._keys_for_rule(entry))
+        self._by_key = self._by_key.update(_persistent(rules))
 
     def __contains__(self, entry: IndexEntry) -> bool:
         return entry in self._nodes
@@ -76,7 +78,14 @@ class PodIndex:
         return self._nodes.get(entry, _NOWHERE)
 
     def matching(self, query: IndexQuery) -> list[IndexEntry]:
-        return [entry for key in query.index_keys for entry in self.entries_at(key) if query.accepts(entry)]
+        keys = self.narrowest(query.key_choices)
+        return [entry for key in keys for entry in self.entries_at(key) if query.accepts(entry)]
+
+    def narrowest(self, choices: Sequence[IndexKeys]) -> IndexKeys:
+        """The keys that have the fewest entries."""
+        if len(choices) == 1:
+            return choices[0]
+        return min(choices, key=lambda keys: sum([len(self._by_key.get(key, ())) for key in keys]))
 
     def change(self, entry: IndexEntry, node: str, sign: int) -> None:
         before = self._nodes.get(entry, _NOWHERE)
@@ -85,7 +94,23 @@ class PodIndex:
         self._nodes = self._nodes.insert(entry, after) if after else self._nodes.discard(entry)
         if before and after:
             return
-        for key in entry.index_keys:
-            entries = self._by_key.get(key, _NO_ENTRIES)
-            entries = entries.insert(entry) if after else entries.discard(entry)
-            self._by_key = self._by_key.insert(key, entries) if entries else self._by_key.discard(key)
+        if after:
+            for key in (*entry.index_keys, *self._keys_for_rule(entry)):
+                self._by_key = self._by_key.insert(key, self._by_key.get(key, _NO_ENTRIES).insert(entry))
+            return
+        # Which keys were the narrowest for a rule may have changed since it was filed.
+        possible = (key for keys in entry.key_choices for key in rule_keys(type(entry), keys))
+        for key in (*entry.index_keys, *possible):
+            if entry in (entries := self._by_key.get(key, _NO_ENTRIES)):
+                rest = entries.remove(entry)
+                self._by_key = self._by_key.insert(key, rest) if rest else self._by_key.remove(key)
+
+    def _keys_for_rule(self, entry: IndexEntry) -> IndexKeys:
+        """A rule is filed where the fewest pods will look."""
+        return rule_keys(type(entry), self.narrowest(choices)) if (choices := entry.key_choices) else ()
+
+
+def _persistent(
+    by_key: Mapping[Hashable, list[IndexEntry]],
+) -> "HashTrieMap[Hashable, HashTrieSet[IndexEntry]]":
+    return HashTrieMap({key: HashTrieSet(entries) for key, entries in by_key.items()})

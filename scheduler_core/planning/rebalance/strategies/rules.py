@@ -7,9 +7,9 @@ import numpy as np
 from scheduler_core.inspection.load import placed_pods
 from scheduler_core.inspection.spread import StatedConstraint, stated_by
 from scheduler_core.network import BrokenRule
-from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Taint
 from scheduler_core.objects.pod import Pod, PodSpec
+from scheduler_core.objects.selectors import SelectorIndex
 from scheduler_core.planning.rebalance.policy import AffinityViolationArgs, SpreadArgs, TaintsArgs
 from scheduler_core.planning.rebalance.strategies.base import RebalanceStrategy, open_to
 from scheduler_core.plugins.inter_pod_affinity import targets_of
@@ -165,10 +165,8 @@ class TopologySpreadStrategy(RebalanceStrategy):
         stated = stated_by(placed_pods(self.state), sorted(actions))
         distinct = {(each.counted, each.reach, each.rule.constraint.max_skew): each for each in stated}
         self.rules = list(distinct.values())
-        self._by_key = grouped(
-            ((each.holder.identity.namespace, anchor), each)
-            for each in self.rules
-            for anchor in each.rule.selector.anchors or (None,)
+        self._index = SelectorIndex(
+            (each.holder.identity.namespace, each.rule.selector, each) for each in self.rules
         )
         self._counting: dict[PodIdentity, list[StatedConstraint]] = {}
 
@@ -193,12 +191,7 @@ class TopologySpreadStrategy(RebalanceStrategy):
     def _rules_counting(self, info: PodInfo) -> list[StatedConstraint]:
         identity = info.identity
         if identity not in self._counting:
-            self._counting[identity] = [
-                each
-                for anchor in (None, *identity.label_items)
-                for each in self._by_key.get((identity.namespace, anchor), ())
-                if each.rule.selector.matches(identity.labels)
-            ]
+            self._counting[identity] = self._index.matching(identity.namespace, identity.labels)
         return self._counting[identity]
 
 
