@@ -11,6 +11,7 @@ from api.cli.text import examples
 
 _SERVICE_COMMANDS = {
     "account": "web.launch.account:account",
+    "backup": "web.launch.backup:backup",
     "connect": "web.launch.connect:connect",
     "run": "web.launch.up:run",
     "up": "web.launch.up:up",

@@ -6,7 +6,7 @@ import click
 
 from api.cli import CommandGroup
 from api.cli.text import examples
-from web.launch import load_django
+from web.launch import open_database
 
 if TYPE_CHECKING:
     from api.accounts.models import User
@@ -57,7 +57,7 @@ def token(username: str | None, name: str) -> None:
 @click.option("--password", is_flag=True, help="Ask for a new password.")
 def set_user(username: str, role: str | None, password: bool) -> None:
     """Make the user USERNAME, or change and reactivate them."""
-    _open_database()
+    open_database()
     from api.accounts.models import User
     from api.rest.accounts import UserSerializer
     from api.rest.errors import problems_of
@@ -72,23 +72,8 @@ def set_user(username: str, role: str | None, password: bool) -> None:
     click.echo(f"{user.username} has the {user.role} role.")
 
 
-def _open_database() -> None:
-    load_django()
-    from django.db import DatabaseError
-
-    from api.accounts.models import User
-
-    try:
-        User.objects.exists()
-    except DatabaseError as error:
-        raise click.UsageError(
-            f"Cannot read the service's database ({error}). "
-            "Use the STOWAGE_DATA_DIR, or the DATABASE_URL and REDIS_URL, that `stowage up` ran with."
-        ) from error
-
-
 def _find(username: str | None) -> "User":
-    _open_database()
+    open_database()
     from api.accounts.admins import ensure_admin
     from api.accounts.models import User
 
