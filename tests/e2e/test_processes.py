@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -109,9 +110,11 @@ def test_a_restart_keeps_the_queue_and_the_bindings(service):
     until(lambda: sandbox.placements().get("default/large") == "n2")
 
 
-def test_a_busy_port_or_data_folder_is_named(service):
-    assert service.spawn("up", "--port", str(service.port)).wait(30) == 2
-    assert ("already running" if service.embedded else "Address already in use") in service.output()
+def test_a_second_start_waits_for_the_data_folder_or_the_port(service):
+    second = service.spawn("up", "--port", str(service.port))
+    busy = "the data folder" if service.embedded else f"port {service.port}"
+    until(lambda: f"seconds for {busy}" in service.output())
+    second.kill()
 
 
 def test_a_bad_setting_is_named(service, monkeypatch):
@@ -124,6 +127,21 @@ def test_no_process_outlives_a_killed_stowage_up(service):
     children = {service.child(role) for role in ("web", "scheduling", "binding")}
     service.process.kill()
     until(lambda: not children & set(service.processes()))
+
+
+@pytest.mark.tools
+def test_a_start_straight_after_a_kill_outwaits_a_request_in_flight(tmp_path):
+    with Service(tmp_path) as service, socket.create_connection(("127.0.0.1", service.port)) as caller:
+        caller.sendall(
+            f"POST /api/v1/clusters/ HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {service.token}\r\n"
+            "Content-Type: application/json\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode()
+        )
+        assert b"100 Continue" in caller.recv(100)
+        service.process.kill()
+        second = service.spawn("up", "--port", str(service.port))
+        until(lambda: second.poll() is not None or service.output().count("Sign in") == 2)
+        assert (second.poll(), f"seconds for port {service.port}" in service.output()) == (None, True)
+        service.cluster("afterwards")
 
 
 @pytest.mark.tools

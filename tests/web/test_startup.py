@@ -1,3 +1,6 @@
+import socket
+import threading
+
 import pytest
 from click.testing import CliRunner
 from django.db import connection
@@ -98,3 +101,23 @@ def test_a_database_that_a_newer_version_migrated_is_refused():
     MigrationRecorder(connection).record_applied("store", "9999_future")
     with pytest.raises(preparing.StartError, match=r"newer Stowage .*store\.9999_future"):
         preparing.migrate()
+
+
+def test_a_start_gets_a_port_that_comes_free_and_names_one_that_does_not(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        address = holder.getsockname()
+        with monkeypatch.context() as patch:
+            patch.setattr(preparing, "PATIENCE_SECONDS", 0)
+            with pytest.raises(preparing.StartError, match=f":{address[1]}: Address already in use"):
+                preparing.listen(*address)
+        threading.Timer(0.05, holder.close).start()
+        with preparing.listen(*address) as listener:
+            assert listener.getsockname() == address
+
+
+def test_a_data_folder_that_stays_in_use_is_named(settings, monkeypatch):
+    settings.EMBEDDED = True
+    monkeypatch.setattr(preparing, "PATIENCE_SECONDS", 0)
+    refused = pytest.raises(preparing.StartError, match=f"already running on {settings.DATA_DIR}")
+    with preparing.data_folder_lock(), refused, preparing.data_folder_lock():
+        pass

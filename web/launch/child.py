@@ -4,14 +4,18 @@ import os
 import signal
 import sys
 import threading
+import time
 
-from web.launch import load_django
+from web.launch import ORPHAN_SECONDS, load_django
 
 
 def _stop_with_parent() -> None:
     """Stops this process when standard input closes, which it does even if the parent is killed."""
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
+    # Nobody else is left to cut a slow stop short, and the next start waits for our port and lock.
+    time.sleep(ORPHAN_SECONDS)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def run_roles(arguments: list[str]) -> None:

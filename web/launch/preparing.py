@@ -1,11 +1,14 @@
 """What has to be in place before the service's processes start. Import it after `load_django`."""
 
+import errno
 import fcntl
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, TypeVar
 
 import click
 from django.conf import settings
@@ -16,9 +19,12 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
 from scheduler_core.store.leases import live_workers
+from web.launch import ORPHAN_SECONDS
 
 _MIGRATION_LOCK = int.from_bytes(b"stowage")
-_LOCK_PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = ORPHAN_SECONDS + 3
+
+T = TypeVar("T")
 
 
 class StartError(click.ClickException):
@@ -34,28 +40,40 @@ def data_folder_lock() -> Iterator[int | None]:
         yield None
         return
     with (settings.DATA_DIR / "service.lock").open("w") as file:
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS  # The last one's worker may still be leaving.
-        while not _try_lock(file.fileno()):
-            if time.monotonic() > deadline:
-                raise StartError(
-                    f"Stowage is already running on {settings.DATA_DIR}. Stop it, or set STOWAGE_DATA_DIR."
-                )
-            time.sleep(0.1)
+        try:
+            _when_free(partial(_lock, file), errno.EAGAIN, f"the data folder {settings.DATA_DIR}")
+        except BlockingIOError:
+            raise StartError(
+                f"Stowage is already running on {settings.DATA_DIR}. Stop it, or set STOWAGE_DATA_DIR."
+            ) from None
         yield file.fileno()
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _lock(file: IO[str]) -> None:
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _when_free(take: Callable[[], T], busy: int, what: str) -> T:
+    """Retries for a while if `take` fails with the errno `busy`: a killed service may still be leaving."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    told = False
+    while True:
+        try:
+            return take()
+        except OSError as error:
+            if error.errno != busy or time.monotonic() > deadline:
+                raise
+        if not told:
+            click.echo(f"Waiting up to {PATIENCE_SECONDS} seconds for {what}, which is in use.", err=True)
+            told = True
+        time.sleep(0.1)
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    bind = partial(socket.create_server, (host, port), family=family, backlog=2048)
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        return _when_free(bind, errno.EADDRINUSE, f"port {port}")
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartError(f"Cannot listen on {host}:{port}: {cause}. Try another --host or --port.") from None
@@ -95,9 +113,9 @@ def migrate() -> None:
 def migrate_or_wait() -> None:
     """Migrates an embedded database that no service is using, or else waits for the service to do it."""
     if settings.EMBEDDED:
-        with (settings.DATA_DIR / "service.lock").open("w") as file:
-            if _try_lock(file.fileno()):
-                migrate()
+        with (settings.DATA_DIR / "service.lock").open("w") as file, suppress(BlockingIOError):
+            _lock(file)
+            migrate()
     await_migrations()
 
 

@@ -9,6 +9,7 @@ from gunicorn.app.base import BaseApplication
 
 from scheduler_core.store import warm
 from tasks.chores import repeating
+from web.launch import GRACE_SECONDS
 
 THREADS = 8
 REFRESH_SECONDS = 0.5
@@ -30,7 +31,7 @@ class GunicornServer(BaseApplication):  # type: ignore[misc]
         self.cfg.set("threads", THREADS)
         # Decoding a very large dump holds the interpreter, and with it the worker's sign of life.
         self.cfg.set("timeout", 300)
-        self.cfg.set("graceful_timeout", 5)
+        self.cfg.set("graceful_timeout", GRACE_SECONDS)
         self.cfg.set("loglevel", "warning")
         self.cfg.set("control_socket_disable", True)
 
