@@ -93,6 +93,7 @@ def _fail(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Decision:
     if isinstance(result, Declined):
         decision.message = f"{message} {result.message}".rstrip()
         decision.nomination = "" if result.clears_nomination else None
+        decision.blocked_by = result.blocked_by or frozenset()
         return decision
     decision.outcome = "preempts"
     decision.node = decision.nomination = result.node
@@ -108,6 +109,7 @@ def _fail(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Decision:
 
 def _run_post_filters(cycle: Cycle, verdicts: Verdicts) -> Nomination | Declined:
     declined: list[Declined] = []
+    blocked_by = frozenset[str]()
     for plugin in cycle.profile.post_filter:
         try:
             result = plugin.post_filter(cycle, verdicts)
@@ -118,8 +120,9 @@ def _run_post_filters(cycle: Cycle, verdicts: Verdicts) -> Nomination | Declined
         if isinstance(result, Nomination):
             return result
         declined.append(result)
+        blocked_by |= {plugin.name} if result.blocked_by is None else result.blocked_by
     message = ", ".join(each.message for each in declined if each.message)
-    return Declined(message, any(each.clears_nomination for each in declined))
+    return Declined(message, any(each.clears_nomination for each in declined), blocked_by)
 
 
 def _log_stages(cycle: Cycle, decision: Decision) -> None:

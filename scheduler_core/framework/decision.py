@@ -35,6 +35,8 @@ class Declined(NamedTuple):
 
     message: str
     clears_nomination: bool = False
+    blocked_by: frozenset[str] | None = None
+    """The plugins that stood in its way, whose events bring the pod back. By default, the plugin itself."""
 
 
 class Explanation:
@@ -99,6 +101,8 @@ class Decision(Struct, dict=True):
     verdicts: Verdicts | None = None
     scores: list[PluginScores] = []
     report: Callable[[bool], PreemptionReport] | None = None
+    blocked_by: frozenset[str] = frozenset()
+    """The plugins that kept PostFilter from making room."""
 
     @property
     def rejected_by(self) -> frozenset[str]:
@@ -179,3 +183,5 @@ class Placement(Struct):
     explanation: Explanation | None = None
     preemption: PreemptionReport | None = None
     """These three are filled in only for a driver that asks for them."""
+    blocked_by: frozenset[str] = frozenset()
+    """The plugins that kept PostFilter from making room. Their events bring it back too."""

@@ -72,3 +72,19 @@ def only_status_changed(change: Change) -> bool:
         and classify(change) is Event.POD_UPDATED
         and (old.metadata, old.spec) == (new.metadata, new.spec)
     )
+
+
+def is_node_report(change: Change) -> bool:
+    """Whether a node only reported its images, conditions or version, which no built-in filter reads."""
+    old, new = change
+    return (
+        isinstance(old, Node)
+        and isinstance(new, Node)
+        and (old.metadata, old.spec) == (new.metadata, new.spec)
+        and (old.status.allocatable, old.status.capacity) == (new.status.allocatable, new.status.capacity)
+    )
+
+
+def changed_labels(old: Node, new: Node) -> set[str]:
+    """The keys of the labels that were added, removed or given another value."""
+    return {key for key, _ in old.metadata.labels.items() ^ new.metadata.labels.items()}

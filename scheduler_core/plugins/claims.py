@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler_core.framework.events import pods_in
+from scheduler_core.framework.events import is_node_report, pods_in
 from scheduler_core.framework.plugin import Plugin, Rejection
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.pod import Pod
@@ -35,4 +35,4 @@ class VolumePlugin(Plugin):
             names = (each.claim_name(pod.name) for each in pod.spec.volumes)
             return subject.namespace == pod.namespace and subject.name in names
         others = pods_in(change)
-        return not others or bool(others[0].spec.volumes)
+        return bool(others[0].spec.volumes) if others else not is_node_report(change)

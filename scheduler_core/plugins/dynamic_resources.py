@@ -37,6 +37,5 @@ class DynamicResources(Plugin):
         if self.name not in cycle.notes:
             # Upstream fails like this after an earlier PreFilter's rejection, so preemption never runs.
             raise PluginError("not found")
-        return Declined(
-            "still not schedulable" if cycle.pod.spec.resource_claims else "no new claims to deallocate"
-        )
+        message = "still not schedulable" if cycle.pod.spec.resource_claims else "no new claims to deallocate"
+        return Declined(message, blocked_by=frozenset())

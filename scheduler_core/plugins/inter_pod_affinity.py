@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, only_status_changed, pods_in
+from scheduler_core.framework.events import Event, changed_labels, only_status_changed, pods_in
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
@@ -144,7 +144,12 @@ class InterPodAffinity(Plugin):
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old, new = change
         if isinstance(old, Node) and isinstance(new, Node):
-            return (old.metadata.labels, old.spec) != (new.metadata.labels, new.spec)
+            if not (keys := changed_labels(old, new)):
+                return False
+            info = PodInfo(pod)
+            nominees = (term for each in state.nominees.values() for term in each.shape.terms)
+            terms = (*info.shape.terms, *_rules(state, info).concerning, *nominees)
+            return any(term.role != "preferred" and term.topology_key in keys for term in terms)
         if not pods_in(change):
             return isinstance(change.subject, Node | Namespace)
         if only_status_changed(change):

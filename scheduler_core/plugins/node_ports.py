@@ -23,7 +23,7 @@ class NodePorts(Plugin):
         ),
     )
     needs = {"preFilter": 'reading "PreFilterNodePorts" from cycleState: not found'}
-    wakes_on = Event.NODE_PUT | Event.POD_LEFT
+    wakes_on = Event.NODE_ADDED | Event.POD_LEFT
     awaits = "a pod with the same host port leaves, or a node is added"
 
     def signature(self, pod: PodInfo) -> Hashable:

@@ -1,9 +1,11 @@
 from collections.abc import Hashable
+from itertools import takewhile
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event, classify
+from scheduler_core.framework.filtering import nominees_ahead
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reads, Reason, Rejection
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
@@ -14,7 +16,6 @@ from scheduler_core.objects.requests import NATIVE, is_extended
 from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints
-from scheduler_core.state.nodes import NodeInfo
 from scheduler_core.state.pod_info import PODS, PodInfo, PodShape
 from scheduler_core.state.view import NodeView
 
@@ -99,14 +100,28 @@ class NodeResourcesFit(Plugin):
         return self.args.scoring_strategy.score(cycle.info.shape.scored_requests, nodes)
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        old, new = change
-        if isinstance(new, Node):
-            allocatable = NodeInfo(new).allocatable
-            return all(amount <= allocatable.get(name, 0) for name, amount in self.wanted(PodInfo(pod).shape))
-        if isinstance(old, Pod) and isinstance(new, Pod) and classify(change) is Event.POD_UPDATED:
-            before, after = PodInfo(old).shape.usage, PodInfo(new).shape.usage
-            return any(after.get(name, 0) < amount for name, amount in before.items())
-        return True
+        old = change.old
+        if not _frees_room(change):
+            return False
+        if pod.status.nominated_node_name:  # Its next attempt also says whether it keeps the nomination.
+            return True
+        held = (old.spec.node_name or old.status.nominated_node_name) if isinstance(old, Pod) else None
+        return self._has_room(state, PodInfo(pod), held or change.subject.name)
+
+    def _has_room(self, state: ClusterState, pod: PodInfo, node: str) -> bool:
+        """Whether the node has room for the pod, at least once every pod that it may preempt is gone."""
+        row = state.nodes.row_of.get(node)
+        if row is None:
+            return False
+        allocatable, on_node = state.nodes.infos[row].allocatable, state.node_pods(node)
+        evictable = on_node.by_importance if pod.pod.spec.preemption_policy != "Never" else []
+        leaving = list(takewhile(lambda each: each.priority < pod.priority, reversed(evictable)))
+        coming = [each for each in nominees_ahead(state, pod) if each.pod.status.nominated_node_name == node]
+        return all(
+            on_node.totals.get(name, 0) - _usage(leaving, name) + _usage(coming, name) + amount
+            <= allocatable.get(name, 0)
+            for name, amount in self.wanted(pod.shape)
+        )
 
     def _short(self, cycle: Cycle, code: int) -> list[tuple[str, int]]:
         return [each for bit, each in enumerate(self.wanted(cycle.info.shape), 1) if code >> bit & 1]
@@ -115,6 +130,21 @@ class NodeResourcesFit(Plugin):
         return is_extended(name) and (
             name in self.args.ignored_resources or name.partition("/")[0] in self.args.ignored_resource_groups
         )
+
+
+def _frees_room(change: Change) -> bool:
+    old, new = change
+    if isinstance(old, Node) and isinstance(new, Node):
+        return old.status.allocatable != new.status.allocatable
+    if isinstance(old, Pod) and isinstance(new, Pod) and classify(change) is Event.POD_UPDATED:
+        before, after = PodInfo(old).shape.usage, PodInfo(new).shape.usage
+        shrank = any(after.get(name, 0) < amount for name, amount in before.items())
+        return shrank or new.priority < old.priority
+    return True
+
+
+def _usage(pods: list[PodInfo], resource: str) -> int:
+    return sum([each.shape.usage.get(resource, 0) for each in pods])
 
 
 def _shortfall(resource: str, amount: int, allocatable: int, requested: int) -> str:

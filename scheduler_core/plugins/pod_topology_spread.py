@@ -5,7 +5,7 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, only_status_changed, pods_in
+from scheduler_core.framework.events import Event, changed_labels, only_status_changed, pods_in
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
@@ -144,7 +144,9 @@ class PodTopologySpread(Plugin):
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old, new = change
         if isinstance(old, Node) and isinstance(new, Node):
-            return (old.metadata.labels, old.spec) != (new.metadata.labels, new.spec)
+            rules = rules_of(state.catalog, pod, HARD, self.args.defaults)
+            keys = {rule.constraint.topology_key for rule in rules} | _selecting_labels(pod)
+            return old.spec != new.spec or not keys.isdisjoint(changed_labels(old, new))
         if not (others := pods_in(change)):
             # Default constraints follow Services and controllers.
             return isinstance(change.subject, Node) or not pod.spec.topology_spread_constraints
@@ -156,6 +158,13 @@ class PodTopologySpread(Plugin):
     def _is_strict(self, pod: Pod) -> bool:
         """Whether a node must have every constraint's label. The system defaults do not insist."""
         return bool(pod.spec.topology_spread_constraints) or self.args.defaulting_type == "List"
+
+
+def _selecting_labels(pod: Pod) -> set[str]:
+    """The node labels that decide on which nodes the pod's constraints count."""
+    required = pod.spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return {*pod.spec.node_selector, *(each.key for term in terms for each in term.match_expressions)}
 
 
 def _too_skewed(cycle: Cycle, spread: Spread, nodes: NodeView) -> Column:

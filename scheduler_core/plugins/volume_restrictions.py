@@ -25,7 +25,7 @@ class VolumeRestrictions(VolumePlugin):
         ),
     )
     needs = {"preFilter": 'cannot read "PreFilterVolumeRestrictions" from cycleState'}
-    wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.STORAGE
+    wakes_on = Event.NODE_ADDED | Event.POD_LEFT | Event.STORAGE
     awaits = "its claim is created, a pod that uses the same volume leaves, or a node is added"
 
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | None:

@@ -124,9 +124,8 @@ class SchedulerLoop:
                     self.state, cycle.changes[step : record.position], cycle.now, revision, step
                 )
                 step = record.position
-                rejected_by = (
-                    None if placement.outcome == "error" or placement.backs_off else placement.rejected_by
-                )
+                faulty = placement.outcome == "error" or placement.backs_off
+                rejected_by = None if faulty else placement.rejected_by | placement.blocked_by
                 self.queue.fail(record.entry.key, cycle.now, placement.message, rejected_by, record.number)
         self.queue.observe(self.state, cycle.changes[step:], cycle.now, revision, step)
         self._notify(cycle.changes, cycle.now)

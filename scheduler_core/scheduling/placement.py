@@ -136,7 +136,7 @@ def place(
         _reserve(context, decision, placement)
         return placement
     placement.rejected_by, placement.victims = decision.rejected_by, decision.victims
-    placement.nomination = decision.nomination
+    placement.nomination, placement.blocked_by = decision.nomination, decision.blocked_by
     if not context.trial:
         context.hooks.on_failure(state, placement, decision)
     nominate(context, pod, decision.nomination)

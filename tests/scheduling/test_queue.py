@@ -100,7 +100,7 @@ def test_only_an_event_that_could_help_wakes_a_pod(bench):
 
 @pytest.mark.parametrize("leaves", [pod("b", nodeName="n1", status={"phase": "Succeeded"}), pod("b")])
 def test_a_pod_that_finishes_or_loses_its_node_frees_room(bench, leaves):
-    bench.put(pod("a"), pod("b", nodeName="n1"))
+    bench.put(node("n1"), pod("a"), pod("b", nodeName="n1"))
     bench.reject_all()
     bench.put(leaves, now=at(5))
     assert bench.place("a") == "active"
@@ -108,7 +108,7 @@ def test_a_pod_that_finishes_or_loses_its_node_frees_room(bench, leaves):
 
 def test_a_lost_nomination_wakes_only_pods_it_kept_out(bench):
     nominee = pod("nominee", priority=5, status={"nominatedNodeName": "n1"})
-    bench.put(pod("low", priority=5), pod("high", priority=6), nominee)
+    bench.put(node("n1"), pod("low", priority=5), pod("high", priority=6), nominee)
     bench.reject_all()
     bench.delete(nominee, at(5))
     assert bench.popped() == ["low"]

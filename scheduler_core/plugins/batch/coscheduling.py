@@ -10,7 +10,7 @@ from msgspec import Meta, structs
 
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.decision import Placement
-from scheduler_core.framework.events import Event, classify
+from scheduler_core.framework.events import Event, classify, is_node_report
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args, Plugin
 from scheduler_core.objects.catalog import Change
@@ -59,6 +59,9 @@ class Coscheduling(Plugin):
     awaits = "a member is added, room frees up, or its group is created or changed"
     group_priority = -2
 
+    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
+        return not is_node_report(change)
+
     def group_key(self, pod: Pod) -> JobId | None:
         return job_of(pod)
 
@@ -85,7 +88,7 @@ class QueuePlugin(Plugin):
         subject, event = change.subject, classify(change)
         # Any pod's room may be what a gang with quota, or the head of its line, waits for.
         if not isinstance(subject, Pod) or event & Event.POD_LEFT:
-            return True
+            return not is_node_report(change)
         # An arrival counts too: it may have been the head of a line, holding up those behind.
         return job_of(subject) is not None and (event is not Event.POD_UPDATED or subject.terminating)
 

@@ -7,11 +7,13 @@ from msgspec import Meta
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Declined, Nomination
+from scheduler_core.framework.events import Event, is_node_report, only_status_changed
 from scheduler_core.framework.extender import extender_preemptions, vets_preemption
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reason
 from scheduler_core.framework.scoring import break_tie
 from scheduler_core.framework.verdicts import Verdicts, failure_message
-from scheduler_core.objects.pod import is_preempted
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.pod import Pod, is_preempted
 from scheduler_core.plugins.default_preemption.diagnosis import broken_spreads, diagnose
 from scheduler_core.plugins.default_preemption.trials import (
     BudgetLookup,
@@ -20,6 +22,7 @@ from scheduler_core.plugins.default_preemption.trials import (
     ranked,
     run_trials,
 )
+from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 _REASONS = {
@@ -55,10 +58,15 @@ class DefaultPreemption(Plugin):
     args_type = DefaultPreemptionArgs
     args: DefaultPreemptionArgs
     idle_at = ("preEnqueue",)
+    wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.POD_UPDATED | Event.OTHER_OBJECT
+    awaits = "the pods that it could preempt change, or what protects them"
+
+    def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
+        return not (is_node_report(change) or only_status_changed(change))
 
     def post_filter(self, cycle: Cycle, verdicts: Verdicts) -> Nomination | Declined:
         if obstacle := _ineligibility(cycle, verdicts):
-            return Declined(f"preemption: not eligible due to {obstacle}.")
+            return Declined(f"preemption: not eligible due to {obstacle}.", blocked_by=frozenset())
         try:
             trials = run_trials(cycle, verdicts)
             for plugin in cycle.profile.evicted_with:
@@ -107,9 +115,16 @@ def _no_candidate(cycle: Cycle, trials: PreemptionTrials) -> Declined:
     ]:
         raise PluginError(faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")
     reasons = [(reason, len(trials.rows(result))) for result, reason in _REASONS.items()]
+    spared = trials.results_present() & {
+        TrialResult.SPLITS_GANG,
+        TrialResult.SHIELDED,
+        TrialResult.BREAKS_SPREAD,
+    }
+    blocked_by = {DefaultPreemption.name} if spared else set()
     for verdict, rows in trials.still_unfit():
         reasons += [(reason, len(rows)) for reason in verdict.rejection.reasons]
-    return Declined(f"preemption: {failure_message(table.size, reasons)}", clears_nomination=True)
+        blocked_by.add(verdict.plugin)
+    return Declined(f"preemption: {failure_message(table.size, reasons)}", True, frozenset(blocked_by))
 
 
 def _with_whole_gangs(cycle: Cycle, plugin: Plugin, trials: PreemptionTrials) -> PreemptionTrials:

@@ -114,7 +114,10 @@ class GPUDevices(Plugin):
         old, new = change
         request = request_of(PodInfo(pod))
         if isinstance(new, Node):
-            return request is None or not _obstacle(request, *_hardware(NodeInfo(new)))
+            hardware = _hardware(NodeInfo(new))
+            if isinstance(old, Node) and _hardware(NodeInfo(old)) == hardware:
+                return False
+            return request is None or not _obstacle(request, *hardware)
         held = request_of(PodInfo(old)) if isinstance(old, Pod) else None
         if held and isinstance(old, Pod) and isinstance(new, Pod) and classify(change) is Event.POD_UPDATED:
             moved = old.metadata.annotations.get(DEVICES) not in (None, new.metadata.annotations.get(DEVICES))
