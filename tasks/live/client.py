@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 import urllib3
@@ -27,9 +27,11 @@ _RELOAD_SECONDS = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MAX_PAUSE_SECONDS = 60
 _RETRIES_WHEN_BUSY = 7
+_USER_AGENT = f"stowage/{ENGINE_VERSION}"
 
 _load_in_cluster: Callable[..., None] = incluster_config.load_incluster_config
-_load_kubeconfig: Callable[..., None] = kube_config.load_kube_config
+_merge_kubeconfigs: Callable[..., Any] = kube_config.KubeConfigMerger
+_kubeconfig_loader: Callable[..., Any] = kube_config.KubeConfigLoader
 
 
 class ApiError(Exception):
@@ -75,6 +77,47 @@ def api_error(body: bytes, status: int = 500, retry_after: str = "") -> ApiError
     return ApiError(parsed.code or status, parsed.message or f"the reply has status {status}", seconds)
 
 
+class Impersonation(msgspec.Struct, frozen=True):
+    """Whom a kubeconfig's user acts as. The official client ignores these fields."""
+
+    user: str | None = msgspec.field(default=None, name="as")
+    uid: str | None = msgspec.field(default=None, name="as-uid")
+    groups: list[str] | None = msgspec.field(default=None, name="as-groups")
+    extra: dict[str, list[str]] | None = msgspec.field(default=None, name="as-user-extra")
+
+    def __post_init__(self) -> None:
+        if not self.user and (self.uid or self.groups or self.extra):
+            raise ValueError("`as-uid`, `as-groups` and `as-user-extra` need `as`")
+        if not all(value.isprintable() for _, value in self._fields()):
+            raise ValueError("a name holds a control character")
+
+    def headers(self) -> urllib3.HTTPHeaderDict:
+        # Go sends UTF-8, and Python encodes headers as Latin-1.
+        return urllib3.HTTPHeaderDict(
+            [(f"Impersonate-{name}", value.encode().decode("latin-1")) for name, value in self._fields()]
+        )
+
+    def _fields(self) -> Iterator[tuple[str, str]]:
+        yield from ((name, value) for name, value in (("User", self.user), ("Uid", self.uid)) if value)
+        yield from (("Group", group) for group in self.groups or ())
+        for key, values in (self.extra or {}).items():
+            yield from ((f"Extra-{quote(key, safe='')}", value) for value in values)
+
+
+def _load_kubeconfig(paths: str, context: str | None, settings: Any) -> Impersonation:
+    """Reads the files once, so that the credentials and the impersonation always belong together."""
+    merged = _merge_kubeconfigs(paths).config
+    if merged is None:
+        raise InputError(Problem("is missing or empty", paths))
+    loader = _kubeconfig_loader(merged, context, config_base_path=None)
+    loader.load_and_set(settings)
+    entry = merged["users"].get_with_name(loader.current_context["context"].get("user"), safe=True)
+    try:
+        return msgspec.convert(entry["user"].value if entry else {}, Impersonation)
+    except msgspec.ValidationError as error:
+        raise InputError(Problem(f"cannot impersonate: {error}", paths)) from None
+
+
 @dataclass(frozen=True)
 class Credentials:
     """Where to find the credentials for an API server."""
@@ -84,17 +127,22 @@ class Credentials:
     context: str | None = None
 
     def load(self) -> Any:
+        """The official client's configuration, with the `identity_headers` that every request must carry."""
         settings: Any = Configuration()
+        acting_as = Impersonation()
         try:
             if self.kubeconfig is None:
                 _load_in_cluster(settings)
             else:
-                _load_kubeconfig(self.kubeconfig, self.context, settings, persist_config=False)
+                acting_as = _load_kubeconfig(self.kubeconfig, self.context, settings)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(Problem(self._explained(error), self.kubeconfig or "--in-cluster")) from None
         if urlsplit(settings.host).hostname in _LOOPBACK:
             settings.proxy = None
         settings.connection_pool_maxsize, settings.keep_alive = CONNECTIONS, True
+        settings.identity_headers = acting_as.headers()
         return settings
 
     def _explained(self, error: Exception) -> str:
@@ -103,7 +151,7 @@ class Credentials:
             return f"cannot be read: {error.strerror}"
         if type(error).__name__ != "ConfigException":
             return "is not a kubeconfig: expected YAML with clusters, contexts and users"
-        return "is missing or empty" if "No configuration found" in str(error) else str(error)
+        return str(error)
 
 
 class ApiClient:
@@ -180,7 +228,7 @@ class ApiClient:
         media: str = "",
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": "application/json", "User-Agent": f"stowage/{ENGINE_VERSION}"}
+        headers = urllib3.HTTPHeaderDict({"Accept": "application/json", "User-Agent": _USER_AGENT})
         if media:
             headers["Content-Type"] = media
         elif not stream:
@@ -188,9 +236,11 @@ class ApiClient:
         with self._lock:  # It may run an exec plugin, which one thread should do for all.
             if token := self._settings.get_api_key_with_prefix("BearerToken"):
                 headers["Authorization"] = token.strip()
-        response = self._pool.urlopen(
+            headers.extend(self._settings.identity_headers)
+            pool, host = self._pool, self._host  # A reload must not pair its certificate with these headers.
+        response = pool.urlopen(
             method,
-            f"{self._host}{path}?{urlencode(query)}" if query else self._host + path,
+            f"{host}{path}?{urlencode(query)}" if query else host + path,
             body=body,
             headers=headers,
             timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
