@@ -1,10 +1,12 @@
 """Who may use the service, and the secrets that prove it. Only a secret's digest is stored."""
 
-from typing import ClassVar, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.core.validators import RegexValidator
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 
@@ -14,6 +16,35 @@ class Role(models.TextChoices):
     VIEWER = "viewer"
     OPERATOR = "operator"
     ADMIN = "admin"
+
+
+class UserQuerySet(models.QuerySet["User"]):
+    def update(self, **fields: Any) -> int:
+        if "is_active" not in fields:
+            return super().update(**fields)
+        with _ending_access_of_inactive(self):
+            return super().update(**fields)
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_queryset(self) -> UserQuerySet:
+        return UserQuerySet(self.model, using=self._db)
+
+
+@contextmanager
+def _ending_access_of_inactive(users: models.QuerySet["User"]) -> Iterator[None]:
+    """Ends the tokens, links and sessions of the users who are inactive before the block, or after it.
+
+    Those before count too, because they may have been deactivated in SQL.
+    """
+    with transaction.atomic():
+        was_active = dict(users.select_for_update().values_list("pk", "is_active"))
+        yield
+        is_active = User.objects.filter(pk__in=was_active).values_list("pk", "is_active")
+        if ended := [pk for pk, active in is_active if not (active and was_active[pk])]:
+            Token.objects.filter(user__in=ended, revoked_at=None).update(revoked_at=timezone.now())
+            SignInLink.objects.filter(user__in=ended).delete()
+            User.objects.filter(pk__in=ended).update(session_epoch=models.F("session_epoch") + 1)
 
 
 class User(AbstractBaseUser):
@@ -30,10 +61,20 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    session_epoch = models.PositiveIntegerField(
+        default=0, editable=False, help_text="A session ends when this differs from its value at sign-in."
+    )
 
-    objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
+    objects: ClassVar[UserManager] = UserManager()
 
     USERNAME_FIELD = "username"
+
+    def save(self, **options: Any) -> None:
+        stored = User.objects.filter(pk=self.pk)
+        with _ending_access_of_inactive(stored):
+            # This copy may be older than a deactivation, which it must not undo.
+            self.session_epoch = stored.values_list("session_epoch", flat=True).first() or 0
+            super().save(**options)
 
     def has_role(self, role: Role) -> bool:
         return self.is_active and Role.values.index(self.role) >= Role.values.index(role)

@@ -56,6 +56,11 @@ class TokenSerializer(Strict, serializers.ModelSerializer[Token]):
         model = Token
         fields = ["id", "name", "user", "created_at", "expires_at", "revoked_at"]
 
+    def validate_user(self, user: User) -> User:
+        if not user.is_active:
+            raise serializers.ValidationError("That user is deactivated. Reactivate them first.")
+        return user
+
     def validate_expires_at(self, time: datetime | None) -> datetime | None:
         if time and time <= timezone.now():
             raise serializers.ValidationError("That time has passed.")
@@ -70,7 +75,7 @@ class NewTokenSerializer(TokenSerializer):
 
 
 class UserViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, mixins.DestroyModelMixin, Resource):
-    """Who may use the service. Deleting or deactivating a user ends their sessions and tokens."""
+    """Who may use the service. Deleting or deactivating a user ends their sessions and tokens for good."""
 
     needs = Action.ADMINISTER
     queryset = User.objects.order_by("username")

@@ -86,3 +86,9 @@ def test_the_last_admin_cannot_be_removed(admin):
 @pytest.mark.parametrize("username", ["nobody", "a\0"])
 def test_a_token_needs_a_user_that_exists(admin, username):
     admin.post("tokens/", {"name": "x", "user": username}, 400)
+
+
+def test_a_deactivated_users_tokens_are_listed_as_revoked_and_they_get_no_new_one(admin, issued):
+    admin.patch("users/ci.bot@example.com/", {"is_active": False})
+    assert admin.column("tokens/?revoked=true") == ["deploys"]
+    assert "deactivated" in admin.post("tokens/", {"name": "x", "user": issued["user"]}, 400)["detail"]

@@ -1,10 +1,16 @@
+from importlib import import_module
+
 import pytest
+from click.testing import CliRunner
+from django.apps import apps
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
 from api.accounts import credentials
-from api.accounts.models import SignInAttempt, SignInLink, Token
-from tests.support.callers import PASSWORD, user
+from api.accounts.models import SignInAttempt, SignInLink, Token, User
+from tests.support.callers import PASSWORD, Caller, bearer, user, with_token
+from web.main import main
 from web.startup import sign_in_link
 
 pytestmark = pytest.mark.django_db
@@ -85,3 +91,74 @@ def test_guesses_from_one_address_are_stopped_and_successes_do_not_count(client,
     forms = [RIGHT, RIGHT, RIGHT, {"token": "a"}, {"token": "b"}, {"token": "c"}]
     assert [client.post("/sign-in/", form).status_code for form in forms] == [302, 302, 302, 400, 400, 429]
     assert client.post("/sign-in/", RIGHT, REMOTE_ADDR="127.0.0.2").status_code == 302
+
+
+def by_rest(active):
+    Caller(with_token("admin")).patch("users/viewer/", {"is_active": active})
+
+
+def by_update(active):
+    User.objects.filter(username="viewer", is_active=not active).update(is_active=active)
+
+
+def by_sql(active):
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE accounts_user SET is_active = %s WHERE username = 'viewer'", [active])
+
+
+def by_command(active):
+    assert CliRunner().invoke(main, ["account", "set", "viewer"]).exit_code == 0
+
+
+def by_stale_copy(active):
+    stale = User.objects.get(username="viewer")
+    stale.is_active, stale.session_epoch = active, 0
+    stale.save()
+
+
+def ways_in(person):
+    """Call the result to learn whether their token, their session and their link work."""
+    program, browser = bearer(credentials.issue_token(person, "ci")[1]), Client()
+    browser.get(sign_in_link(person, ""))
+    link = sign_in_link(person, "")
+
+    def working():
+        visitor = Client()
+        visitor.get(link)
+        return [is_signed_in(each) for each in (program, browser, visitor)]
+
+    return working
+
+
+@pytest.mark.parametrize(
+    ("deactivate", "reactivate"),
+    [
+        (by_rest, by_rest),
+        (by_rest, by_sql),
+        (by_update, by_sql),
+        (by_sql, by_update),
+        (by_sql, by_command),
+        (by_rest, by_stale_copy),
+    ],
+)
+def test_deactivating_ends_tokens_sessions_and_links_for_good(client, viewer, deactivate, reactivate):
+    own, others = ways_in(viewer), ways_in(user("operator"))
+    deactivate(False)
+    reactivate(True)
+    assert (own(), others()) == ([False] * 3, [True] * 3)
+    client.post("/sign-in/", RIGHT)
+    assert is_signed_in(client)
+
+
+def test_other_changes_to_a_user_end_nothing(viewer):
+    working = ways_in(viewer)
+    Caller(with_token("admin")).patch("users/viewer/", {"role": "operator", "is_active": True})
+    assert working() == [True] * 3
+
+
+def test_an_upgrade_ends_the_access_of_users_who_are_already_inactive(viewer):
+    own, others = ways_in(viewer), ways_in(user("operator"))
+    by_sql(False)
+    import_module("api.accounts.migrations.0002_session_epoch").end_access_of_inactive_users(apps, None)
+    by_sql(True)
+    assert (own(), others()) == ([False] * 3, [True] * 3)
