@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic
 import click
 
 from api.cli import remote
+from api.cli.in_parts import PROCESSES_OPTION, ask_in_parts
 from api.cli.listing import Listing
 from api.cli.progress import Activity
 from api.cli.request_options import RequestOptions
@@ -51,13 +52,17 @@ class QuestionCommand(click.Command, Generic[RequestT, ResultT]):
         super().__init__(
             question.name,
             callback=self.run,
-            params=[*SOURCE_OPTIONS, *own],
+            params=[*SOURCE_OPTIONS, *([PROCESSES_OPTION] if question.split else []), *own],
             help=f"{question.help}\n\n{exits}",
             epilog=examples(*example or [f"stowage {question.name} -c cluster.json"]),
         )
 
     def run(self, **options: Any) -> None:
         source, document = ClusterSource.from_options(options), None
+        if source.server and options.get("processes"):
+            raise click.UsageError(
+                "--processes is for --cluster; a server shares the work among its workers."
+            )
         with Activity() as activity:
             activity.begin("Reading the request")
             request = self.read_request(source, options)
@@ -68,7 +73,10 @@ class QuestionCommand(click.Command, Generic[RequestT, ResultT]):
             else:
                 with source.open(activity, request) as context:
                     activity.begin(self.question.activity)
-                    result = self.ask_here(context, request, options)
+                    if self.question.split:
+                        result = ask_in_parts(self.question, source, context, request, options["processes"])
+                    else:
+                        result = self.ask_here(context, request, options)
         self._print(result, document, options)
         sys.exit(_EXIT_STATUS[result.verdict])
 

@@ -4,7 +4,7 @@ import gc
 import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self
@@ -69,10 +69,12 @@ class ClusterSource:
     place_pending: bool = False
     seed: int = 0
     verbose: bool = False
+    _cluster_config: Any = field(default=None, init=False)
+    """That of --config, or else the one that `open` found in the cluster."""
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        source = cls(**{each.name: options[each.name] for each in fields(cls)})
+        source = cls(**{each.name: options[each.name] for each in fields(cls) if each.init})
         if not (source.files or source.server):
             source.kubeconfig = chosen_kubeconfig(source.kubeconfig)
         if sum(map(bool, (source.files, source.server, source.kubeconfig))) != 1:
@@ -111,19 +113,24 @@ class ClusterSource:
         now = datetime.now(UTC).replace(microsecond=0)
         activity.begin("Reading the cluster")
         bundle = read_live(self.kubeconfig, self.context) if self.kubeconfig else read_paths(self.files)
-        config = bundle.config if self.config is None else self.config
+        self._cluster_config = bundle.config if self.config is None else self.config
         with collector_paused():
             catalog, warnings = controllers.load(bundle, now=now)
             state = ClusterState(catalog)
             if self.place_pending:
                 activity.begin("Placing the cluster's pending pods")
-                with self._make_scheduler(config) as scheduler:
+                with self._make_scheduler(self._cluster_config) as scheduler:
                     context = QuestionContext(state, scheduler, now, activity.advance)
                     place_pending(Simulation(context, diagnose=False))
             # The cluster stays until the command ends, so the collector need never walk it.
             gc.freeze()
-        details = {"now": now, "progress": activity.advance, "warnings": tuple(warnings)}
-        return open_context(state, config, request, self._make_scheduler, **details)
+        return self.context_for(state, request, now=now, progress=activity.advance, warnings=tuple(warnings))
+
+    def context_for(
+        self, state: ClusterState, request: QuestionRequest | None, **details: Any
+    ) -> AbstractContextManager[QuestionContext]:
+        """A context with a new scheduler, for the state that `open` has read."""
+        return open_context(state, self._cluster_config, request, self._make_scheduler, **details)
 
     def _make_scheduler(self, config: Any) -> Scheduler:
         extenders = None

@@ -23,6 +23,8 @@ PieceT = TypeVar("PieceT", bound=Result)
 MIN_PART_COST = 500
 """In pods placed. Handing out a smaller part would cost too large a share of answering it."""
 MAX_PARTS = 64
+MAX_TRIES = 3
+"""Work whose process has died this often is given up."""
 
 
 class SplitQuestion(ABC, Generic[RequestT, PieceT, ResultT]):

@@ -20,7 +20,15 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from scheduler_core.store import writing
-from scheduler_core.store.models import Analysis, Cluster, Connection, Lease, Reservation, Worker
+from scheduler_core.store.models import (
+    Analysis,
+    AnalysisPart,
+    Cluster,
+    Connection,
+    Lease,
+    Reservation,
+    Worker,
+)
 
 M = TypeVar("M", bound=Model)
 
@@ -72,6 +80,7 @@ class LeaseTable(Generic[M]):
 SCHEDULERS = LeaseTable(Lease, "holder", "expires_at", "fence")
 CONNECTORS = LeaseTable(Connection, "holder", "expires_at", "epoch")
 ANALYSES = LeaseTable(Analysis, "claim", "claimed_until")
+ANALYSIS_PARTS = LeaseTable(AnalysisPart, "claim", "claimed_until")
 # `due_at` also holds the binding stages' timers, which run on the worker's clock.
 RESERVATIONS = LeaseTable(Reservation, "claim", "due_at", clock=lambda: timezone.now())
 

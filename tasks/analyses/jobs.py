@@ -21,7 +21,7 @@ from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Analysis, Cluster
 from scheduler_core.store.models.dashboard import new_code
 from tasks import clusters
-from tasks.analyses import questions
+from tasks.analyses import parts, questions
 from tasks.app import ANALYSIS
 from tasks.waking import wake_analyst
 
@@ -140,6 +140,7 @@ def cancel(job: Analysis) -> None:
     """Cancels the job, unless it has finished. Its worker stops at its next step."""
     unfinished = Analysis.objects.filter(pk=job.pk, state__in=Analysis.UNFINISHED)
     unfinished.update(state=Analysis.State.CANCELLED, claim="", finished_at=timezone.now())
+    parts.drop_finished()
 
 
 def apply_plan(job: Analysis, fork: str = "") -> tuple[Cluster, clusters.Applied]:

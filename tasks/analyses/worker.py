@@ -13,9 +13,9 @@ from django.conf import settings
 from django.db.models.functions import Now
 
 from scheduler_core.store import leases, warm
-from scheduler_core.store.models import Analysis, Cluster, Worker
+from scheduler_core.store.models import Analysis, AnalysisPart, Cluster, Worker
 from tasks import waking
-from tasks.analyses import headroom, jobs, running
+from tasks.analyses import headroom, jobs, parts, running
 from tasks.app import ANALYSIS, app
 from tasks.chores import repeating, surviving_database_errors
 from tasks.tasks import WORKER
@@ -45,7 +45,8 @@ def run() -> int:
     if settings.EMBEDDED:
         waking.hosts_broker.set()
         # A data folder has one such worker at a time, so whatever is running was a dead one's.
-        Analysis.objects.filter(state=Analysis.State.RUNNING).update(claimed_until=Now())
+        for model in (Analysis, AnalysisPart):
+            model.objects.exclude(claim="").update(claimed_until=Now())
         work.append((DatabaseWatch(sweep), _WATCH_SECONDS))
     try:
         with ExitStack() as chores:
@@ -59,6 +60,7 @@ def run() -> int:
 
 def _tidy() -> None:
     warm.refresh()
+    parts.drop_finished()
     for cluster in Cluster.objects.all():
         jobs.trim(cluster)
 
@@ -74,8 +76,8 @@ def refresh() -> None:
 
 
 def sweep() -> None:
-    """Finds what no wake-up announced: a lost message, a dead worker's job, a cluster that changed."""
-    if running.due().exists() or headroom.due().exists():
+    """Finds what no wake-up announced: a lost message, a dead worker's work, a cluster that changed."""
+    if running.due().exists() or running.needing_help().exists() or headroom.due().exists():
         waking.wake_analyst()
 
 

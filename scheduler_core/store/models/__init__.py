@@ -1,6 +1,6 @@
 """Read these freely. Write objects only through `scheduler_core.store.writing`, which also logs them."""
 
-from scheduler_core.store.models.analyses import Analysis, SavedHeadroom
+from scheduler_core.store.models.analyses import Analysis, AnalysisPart, SavedHeadroom
 from scheduler_core.store.models.clusters import Checkpoint, Cluster, LogEntry
 from scheduler_core.store.models.dashboard import Sample
 from scheduler_core.store.models.history import Attempt, Event, Histogram, Preemption, Tally
@@ -19,6 +19,7 @@ from scheduler_core.store.models.scheduling import Lease, QueueEntry, Reservatio
 
 __all__ = [
     "Analysis",
+    "AnalysisPart",
     "Attempt",
     "Check",
     "Checkpoint",

@@ -56,6 +56,11 @@ class Analysis(ClusterRow):
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    asked_at = models.DateTimeField(null=True, help_text="Set when it is split: the time in every part.")
+    cautions = models.JSONField(null=True, help_text="The cluster's warnings when it was split.")
+    seconds = models.FloatField(
+        default=0, db_default=0, help_text="For how long its parts have been worked on."
+    )
 
     class Meta:
         default_related_name = "analyses"
@@ -67,6 +72,25 @@ class Analysis(ClusterRow):
     @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
+
+
+class AnalysisPart(models.Model):
+    """A run of a split analysis's pieces, for one worker to answer. It is deleted when the analysis ends."""
+
+    analysis = models.ForeignKey(Analysis, models.CASCADE, related_name="parts", db_index=False)
+    start = models.IntegerField(help_text="Its first piece.")
+    stop = models.IntegerField(help_text="The piece after its last.")
+    done = models.BigIntegerField(default=0, help_text="Steps taken.")
+    answer = models.BinaryField(null=True, help_text="Compressed JSON.")
+    claim = models.TextField(blank=True, help_text="Names the task that is working on it.")
+    claimed_until = models.DateTimeField(null=True, help_text="By the database's clock.")
+    tries = models.IntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["analysis", "start"], name="analysis_part_start")]
+
+    def __str__(self) -> str:
+        return f"pieces {self.start} to {self.stop - 1} of analysis {self.analysis_id}"
 
 
 class SavedHeadroom(ClusterRow):
