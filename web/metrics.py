@@ -3,18 +3,23 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import accumulate, product
+from math import inf
 from typing import Any
 
-from django.db.models import Count, QuerySet
+import msgspec
+from django.db.models import Count, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from prometheus_client import Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import (
     Analysis,
@@ -31,9 +36,12 @@ from scheduler_core.store.models import (
     Write,
 )
 from tasks.app import ANALYSIS, ROLES
-from tasks.histograms import HISTOGRAMS, RESULTS
+from tasks.histograms import HISTOGRAMS, RESULTS, HistogramSpec
 
 Samples = Mapping[tuple[str, ...], float]
+
+_CLUSTER = b"\0"
+"""Stands for the cluster's name in a template."""
 
 # A question with no answer has no sample, which an alert can tell from an answer of 0.
 _HEADROOM: dict[str, tuple[str, Callable[[SavedHeadroom], float | None]]] = {
@@ -53,7 +61,8 @@ _HEADROOM: dict[str, tuple[str, Callable[[SavedHeadroom], float | None]]] = {
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(_DatabaseCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    parts = [generate_latest(_DatabaseCollector()), *_histograms()]
+    return HttpResponse(b"".join(parts), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _DatabaseCollector(Collector):
@@ -62,7 +71,6 @@ class _DatabaseCollector(Collector):
         names = [name for name, _, _ in progress]
         yield from _contents(names)
         yield from _totals(names)
-        yield from _histograms()
         yield from _connections()
         yield from _analyses()
         revisions: Samples = {(name,): last for name, last, _ in progress}
@@ -98,17 +106,35 @@ def _totals(clusters: list[str]) -> Iterator[Metric]:
     yield _family("stowage_preemption_victims_total", "Pods preempted.", totals["victims"])
 
 
-def _histograms() -> Iterator[Metric]:
-    rows = Histogram.objects.order_by("cluster__name", "labels")
-    stored = list(rows.values_list("name", "cluster__name", "labels", "counts", "total"))
+def _histograms() -> Iterator[bytes]:
+    """Written from templates: a cluster has a thousand buckets, and prometheus_client checks each anew."""
+    rows = Histogram.objects.order_by("cluster__name", "name", "labels")
+    columns = rows.values_list("name", "cluster__name", "labels", Cast("counts", TextField()), "total")
+    stored = grouped((row[0], row) for row in columns)
     for spec in HISTOGRAMS:
-        family = HistogramMetricFamily(spec.name, spec.meaning, labels=["cluster", *spec.labels])
-        bounds = [*map(floatToGoString, spec.bounds), "+Inf"]
-        for name, cluster, labels, counts, total in stored:
-            if name == spec.name:
-                buckets = list(zip(bounds, accumulate(counts), strict=True))
-                family.add_metric([cluster, *json.loads(labels)], buckets, total)
-        yield family
+        yield f"# HELP {spec.name} {spec.meaning}\n# TYPE {spec.name} histogram\n".encode()
+        for _, cluster, labels, counts, total in stored.get(spec.name, ()):
+            buckets = list(accumulate(msgspec.json.decode(counts)))
+            lines = _series_template(spec, labels) % (*buckets, buckets[-1], total)
+            yield lines.replace(_CLUSTER, _escaped(cluster).encode())
+
+
+@lru_cache(4096)
+def _series_template(spec: HistogramSpec, label_values: str) -> bytes:
+    """A series' lines, with places for the cluster's name, each bucket, the count and the sum."""
+    labels = dict(zip(spec.labels, json.loads(label_values), strict=True))
+
+    def line(suffix: str, value: str, **more: str) -> bytes:
+        pairs = "".join(f',{name}="{_escaped(each)}"' for name, each in sorted((labels | more).items()))
+        start = f'{spec.name}_{suffix}{{cluster="{_CLUSTER.decode()}"{pairs}}}'
+        return f"{start.replace('%', '%%')} {value}\n".encode()
+
+    buckets = [line("bucket", "%d.0", le=bound) for bound in map(floatToGoString, (*spec.bounds, inf))]
+    return b"".join([*buckets, line("count", "%d.0"), line("sum", "%r")])
+
+
+def _escaped(label_value: str) -> str:
+    return label_value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
 def _connections() -> Iterator[Metric]:
