@@ -53,8 +53,6 @@ def _defaulted(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject
 
 def _with_node_defaults(txn: CatalogTransaction, node: Node, old: Node | None) -> Node:
     node = merging.merged_node(node, old)
-    if not (node.is_sized or node.metadata.uid):
-        txn.findings.warn(f"{node.ref}: has no status.allocatable, so no pod fits on the node")
     # An edited export has a uid, and so comes without `old`.
     if not node.spec.unschedulable and (stored := txn.get(Node, node.key)) and stored.spec.unschedulable:
         node = uncordoned(node)

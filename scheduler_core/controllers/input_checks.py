@@ -17,6 +17,7 @@ from scheduler_core.objects.links import UNTYPED_ENDS, LinkEnd, TopologyLink
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import milli
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
 from scheduler_core.objects.volcano import VolcanoJob, VolcanoQueue
 from scheduler_core.objects.workloads import CronJob, Job, Workload
@@ -30,6 +31,9 @@ def warn(txn: CatalogTransaction, recorded: list[Workload], new_pods: list[Pod])
         if job is not None and not naming.made_here(job):
             _warn_if_not_enqueued(txn, job)
     _warn_of_unknown_nodes(txn)
+    for before, node in txn.edited(Node):
+        if node is not None and (before is None or before.status.allocatable != node.status.allocatable):
+            _warn_if_no_room(txn, node)
     for old, claim in txn.edited(PersistentVolumeClaim):
         if old is None and claim is not None and not claim.bound and naming.made_here(claim):
             _warn_if_never_bound(txn, claim)
@@ -64,6 +68,16 @@ def _warn_of_unknown_nodes(txn: CatalogTransaction) -> None:
     for name, pod in by_node.items():
         if name and not pod.finished and txn.get(Node, name) is None:
             txn.findings.warn(f"node {name} is not in the cluster, though {pod.ref} is on it", "unknown node")
+
+
+def _warn_if_no_room(txn: CatalogTransaction, node: Node) -> None:
+    allocatable = node.status.allocatable
+    lacking = [name for name in ("cpu", "memory", "pods") if not milli(allocatable.get(name, "0"))]
+    if lacking:
+        names = " or ".join(lacking)
+        what = f"{names} in status.allocatable" if allocatable else "status.allocatable"
+        which = "" if "pods" in lacking else f" that requests {names}"
+        txn.findings.warn(f"{node.ref}: has no {what}, so no pod{which} fits on the node", f"no {what}")
 
 
 def _warn_if_never_bound(txn: CatalogTransaction, claim: PersistentVolumeClaim) -> None:

@@ -79,8 +79,6 @@ def _check_node(node: Node, report: Report) -> None:
     status = node.status
     pods.check_resource_list(status.capacity, ("status", "capacity"), report)
     pods.check_resource_list(status.allocatable, ("status", "allocatable"), report)
-    if node.is_sized and not report.stored and "pods" not in (status.allocatable or status.capacity):
-        report.warn(("status", "allocatable"), "has no `pods` count, so no pod fits on the node")
     basics.check_rule_count(len(node.spec.taints), ("spec", "taints"), report)
     seen = set()
     for index, taint in enumerate(node.spec.taints):
