@@ -1,10 +1,14 @@
 """Facts for health checks, metrics and dashboards."""
 
+import logging
+
 from django.db.models import Count
 
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Cluster, PodState
 from tasks.app import ROLES, app
+
+logger = logging.getLogger(__name__)
 
 
 def pod_counts(cluster: Cluster) -> dict[str, int]:
@@ -23,6 +27,7 @@ def broker_reachable() -> bool:
     with app.connection_for_write() as broker:
         try:
             broker.ensure_connection(max_retries=0)
-        except Exception:
+        except Exception as error:
+            logger.warning("Cannot connect to redis: %s", error)
             return False
     return True

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
@@ -14,6 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 _YES_OR_NO = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
+_CERTIFICATE_CHECKS = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 
 
 def text(name: str, default: str = "") -> str:
@@ -95,6 +96,28 @@ def postgresql(url: str) -> dict[str, Any]:
     )
 
 
+def redis(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if url.startswith(("redis://", "rediss://")) and parts.port != 0:
+            return _verifying(parts) if parts.scheme == "rediss" or "ssl_" in parts.query else url
+    raise ImproperlyConfigured(
+        "REDIS_URL must look like redis://:password@host:6379/0, or rediss:// for TLS, "
+        "with special characters in the password percent-encoded."
+    )
+
+
+def _verifying(parts: SplitResult) -> str:
+    """Celery verifies no certificate unless the URL asks for it."""
+    options = {"ssl_cert_reqs": "required", **dict(parse_qsl(parts.query))}
+    if options["ssl_cert_reqs"] not in _CERTIFICATE_CHECKS:
+        raise ImproperlyConfigured("REDIS_URL has a bad ssl_cert_reqs; use required, or none not to verify.")
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if name in options and not os.access(options[name], os.R_OK):
+            raise ImproperlyConfigured(f"REDIS_URL has {name}={options[name]}, which cannot be read.")
+    return f"{parts.scheme}://{parts.netloc}{parts.path}?{urlencode(options)}"
+
+
 def sqlite(path: Path) -> dict[str, Any]:
     return {
         "ENGINE": "django.db.backends.sqlite3",
@@ -104,6 +127,8 @@ def sqlite(path: Path) -> dict[str, Any]:
             # A writer takes the lock when it begins, so it waits its turn instead of failing midway.
             "transaction_mode": "IMMEDIATE",
             "timeout": 300,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;",
+            # Without the limit, the log keeps for good the room that the largest import took.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
+            f"PRAGMA journal_size_limit={64 * 2**20};",
         },
     }

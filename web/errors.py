@@ -3,6 +3,7 @@
 import sys
 from http import HTTPStatus
 
+from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
@@ -11,6 +12,9 @@ from django.urls import is_valid_path
 from django.utils.log import log_response
 
 from api.problems import problem
+from tasks import disk
+
+DISK_FULL = "The disk is full, so nothing can be stored. The service recovers when there is room."
 
 
 def wants_page(request: HttpRequest) -> bool:
@@ -28,6 +32,8 @@ def error(
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if disk.note_refused_write(exception):  # Django takes a session that it cannot save to be a deleted one.
+        return _unavailable(request, DISK_FULL, exception)
     if isinstance(exception, DisallowedHost):
         return error(request, 400, "This host name is not served. Add it to STOWAGE_ALLOWED_HOSTS.")
     return error(request, 400, str(exception) or "The request cannot be read.")
@@ -51,9 +57,18 @@ def not_found(request: HttpRequest, exception: Http404) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     cause = sys.exception()
+    if disk.note_refused_write(cause):
+        return _unavailable(request, DISK_FULL, cause)
     if not isinstance(cause, OperationalError | InterfaceError):
         return error(request, 500, "The server failed. Its log has the cause.")
-    response = error(request, 503, "The database is not available. Try again shortly.", {"Retry-After": "5"})
+    # SQLite says only "disk I/O error" when it has no room for the index of its write-ahead log.
+    if settings.EMBEDDED and disk.is_full():
+        return _unavailable(request, DISK_FULL, cause)
+    return _unavailable(request, "The database is not available. Try again shortly.", cause)
+
+
+def _unavailable(request: HttpRequest, detail: str, cause: BaseException | None) -> HttpResponse:
+    response = error(request, 503, detail, {"Retry-After": "5"})
     # One line in place of Django's traceback, which an outage would repeat for every request.
-    log_response("The database is not available: %s", cause, response=response, request=request)
+    log_response("%s: %s", detail.partition(".")[0], cause, response=response, request=request)
     return response

@@ -11,8 +11,9 @@ from django.utils.cache import add_never_cache_headers
 
 from api.accounts.identity import bearer_secret, identify
 from api.problems import problem
+from tasks import disk
 from tasks.health import broker_reachable
-from web.errors import error, wants_page
+from web.errors import DISK_FULL, error, wants_page
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
@@ -43,6 +44,8 @@ def _ready(request: HttpRequest) -> HttpResponseBase:
     # A database that is down raises here, and becomes a 503 as on any other route.
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
+    if disk.is_full():
+        return problem(503, DISK_FULL, headers={"Retry-After": "5"})
     if not broker_reachable():
         return problem(503, "Redis is not available.", headers={"Retry-After": "5"})
     return _live(request)

@@ -15,8 +15,8 @@ REDIS_URL = environment.text("REDIS_URL")
 _DATABASE_URL = environment.text("DATABASE_URL")
 if bool(_DATABASE_URL) != bool(REDIS_URL):
     raise ImproperlyConfigured("Set both DATABASE_URL and REDIS_URL, or neither for the embedded set-up.")
-if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
-    raise ImproperlyConfigured("REDIS_URL must look like redis://:password@host:6379/0.")
+if REDIS_URL:
+    REDIS_URL = environment.redis(REDIS_URL)
 EMBEDDED = not REDIS_URL
 DATABASES = {
     "default": environment.sqlite(DATA_DIR / "stowage.sqlite3")

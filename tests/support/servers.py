@@ -73,8 +73,13 @@ def postgresql():
             yield server
 
 
-def redis_server():
+def redis_server(certificate=None):
+    """With a `certificate`, a PEM file that also holds its key and names 127.0.0.1, it speaks only TLS."""
     port = free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    url = f"redis://127.0.0.1:{port}/0"
-    return _running(Server(url, command, lambda url: redis.from_url(url).ping(), signal.SIGKILL))
+    url, options = f"redis://127.0.0.1:{port}/0", {}
+    if certificate:
+        command += ["--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no"]
+        command += ["--tls-cert-file", certificate, "--tls-key-file", certificate]
+        url, options = url.replace("redis", "rediss"), {"ssl_ca_certs": certificate}
+    return _running(Server(url, command, lambda url: redis.from_url(url, **options).ping(), signal.SIGKILL))

@@ -1,7 +1,9 @@
 import os
 import runpy
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 
+import kombu
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
@@ -44,6 +46,9 @@ def test_an_https_address_turns_on_secure_cookies_and_allows_its_host(load):
         {"DATABASE_URL": "postgresql://u:hunter2@db/x"},
         {"DATABASE_URL": "mysql://u:hunter2@db/x", "REDIS_URL": "redis://redis"},
         {"DATABASE_URL": "postgresql://u:hunter2/@db/x", "REDIS_URL": "redis://redis"},
+        {"REDIS_URL": "redis://:hunter2/@redis", "DATABASE_URL": "postgresql://db/x"},
+        {"REDIS_URL": "rediss://:hunter2@redis?ssl_cert_reqs=no", "DATABASE_URL": "postgresql://db/x"},
+        {"REDIS_URL": "rediss://:hunter2@redis?ssl_ca_certs=missing", "DATABASE_URL": "postgresql://db/x"},
         {"STOWAGE_DEBUG": "maybe"},
         {"STOWAGE_MAX_UPLOAD_MIB": "1G"},
         {"STOWAGE_URL": "example.com"},
@@ -55,3 +60,12 @@ def test_a_bad_variable_is_named_and_a_password_is_not(load, variables):
     with pytest.raises(ImproperlyConfigured, match=next(iter(variables))) as refusal:
         load(**variables)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("query", "check"), [("", ssl.CERT_REQUIRED), ("?ssl_cert_reqs=none", ssl.CERT_NONE)]
+)
+def test_redis_over_tls_is_verified_unless_the_url_opts_out(load, query, check):
+    settings = load(DATABASE_URL="postgresql://db/x", REDIS_URL=f"rediss://:a%2Fb@redis:6380/2{query}")
+    broker = kombu.Connection(settings["REDIS_URL"])
+    assert (broker.ssl, broker.password, broker.virtual_host) == ({"ssl_cert_reqs": check}, "a/b", "2")

@@ -1,11 +1,19 @@
 """Errors, headers, health checks and metrics."""
 
+import cProfile
+import pstats
+from types import SimpleNamespace
+
 import pytest
 from django.db import OperationalError, connection
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from prometheus_client import generate_latest
+from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.builders import node, pod
+from tasks import clusters, disk, histograms
+from tests.support.builders import listing, node, pod
 from tests.support.callers import Caller, new_cluster, with_token
 
 pytestmark = pytest.mark.django_db
@@ -83,3 +91,58 @@ def test_metrics_count_what_happened_even_after_the_history_is_deleted(site, dra
         ("stowage_workers", "binding"): 0,
     }
     assert {name: figures.get(name) for name in expected} == expected
+
+
+def test_more_clusters_add_no_query_and_no_work_for_each_bucket(site):
+    def cost_with(names):
+        for name in names:
+            cluster = clusters.create(name)
+            for plugin in range(20):
+                histograms.observe(cluster.pk, histograms.PLUGIN, ("Filter", f"p{plugin}", "Success"), 0.001)
+        histograms.flush()
+        site.client.get("/metrics")
+        with CaptureQueriesContext(connection) as queries, cProfile.Profile() as profile:
+            buckets = site.client.get("/metrics").content.count(b"_bucket{")
+        return len(queries), pstats.Stats(profile).total_calls, buckets
+
+    one, many = cost_with(["first"]), cost_with(f"c{number}" for number in range(20))
+    more_queries, more_calls, more_buckets = (after - before for before, after in zip(one, many, strict=True))
+    assert (more_queries, more_buckets) == (0, 20 * 20 * 21)
+    assert more_calls < 4 * more_buckets  # Through prometheus_client, a bucket takes about 70.
+
+
+def test_histograms_read_as_prometheus_client_would_write_them(site):
+    spec, labels = histograms.ATTEMPT, ('100% "odd"\\\né', "scheduled")
+    cluster = clusters.create("prod")
+    for seconds in (0.0005, 0.003, 99):
+        histograms.observe(cluster.pk, spec, labels, seconds)
+    histograms.flush()
+    family = HistogramMetricFamily(spec.name, spec.meaning, labels=["cluster", *spec.labels])
+    buckets = [(str(bound), 1 if bound < 0.003 else 2) for bound in spec.bounds]
+    family.add_metric(["prod", *labels], [*buckets, ("+Inf", 3)], 0.0005 + 0.003 + 99)
+    assert generate_latest(SimpleNamespace(collect=lambda: [family])) in site.client.get("/metrics").content
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="tests/e2e fills PostgreSQL's disk")
+@pytest.mark.django_db(transaction=True)
+def test_a_write_that_finds_no_room_says_so_and_stores_nothing(site):
+    prod = Caller(site.client).cluster(clusters.create("prod").name)
+    nodes = listing(*(node(f"n{number}") for number in range(500)))
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM")
+        cursor.execute("PRAGMA max_page_count = 1")  # SQLite rounds it up to the present size.
+    try:
+        assert "disk is full" in prod.post("objects/", nodes, 503)["detail"]
+        assert prod.column("nodes/") == []
+    finally:
+        connection.close()
+    prod.post("objects/", nodes)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="tests/e2e fills PostgreSQL's disk")
+def test_readiness_follows_the_free_space_of_the_data_folder(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "LEAST_FREE_BYTES", 2**62)
+        assert "disk is full" in site.get("readyz", 503)["detail"]
+        site.get("healthz")
+    site.get("readyz")
