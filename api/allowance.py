@@ -7,6 +7,7 @@ from time import monotonic
 from cachetools import LRUCache
 from django.conf import settings
 
+from api import concurrency
 from api.accounts.models import User
 from scheduler_core.store import past
 from scheduler_core.store.models import Cluster
@@ -34,6 +35,7 @@ def charge(user: object, *, heavy: bool = False) -> None:
     A minute's allowance may be spent at once, and comes back evenly. Each process counts for itself.
     """
     name, now = name_of(user), monotonic()
+    concurrency.count_as_question(name)
     cost = min(60 * (HEAVY if heavy else 1) / settings.QUESTIONS_PER_MINUTE, 60)
     with _lock:
         debt = max(_repaid_at.get(name, now) - now, 0) + cost

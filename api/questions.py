@@ -9,9 +9,11 @@ from django.conf import settings
 from msgspec.structs import replace
 
 from api import allowance
+from api.concurrency import ServerBusy
 from api.permissions import Action, require
 from api.problems import invalid
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import Fix
 from scheduler_core.planning.context import QuestionContext
@@ -48,10 +50,17 @@ def ask_and_save(
     request: RequestT,
     revision: int | None = None,
 ) -> Analysis:
-    """Like `ask`, but stores the result as a finished analysis whose `code` can be shared."""
+    """Like `ask`, but stores the result as a finished analysis whose `code` can be shared.
+
+    A heavy question for which there is no seat becomes a job instead.
+    """
     snapshot = allowance.snapshot_at(user, cluster, revision, heavy=request.is_heavy)
     result = partial(answer, cluster, snapshot, question, request, jobs.MAX_VERDICTS)
-    return jobs.share(cluster, question, request, allowance.name_of(user), result)
+    try:
+        return jobs.share(cluster, question, request, allowance.name_of(user), result)
+    except ServerBusy:
+        with uninterrupted():
+            return submit(user, cluster, question, request, revision)
 
 
 def answer(

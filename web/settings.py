@@ -44,6 +44,7 @@ ANALYSIS_HOURS = environment.count("STOWAGE_ANALYSIS_HOURS", 168)
 WAITING_ANALYSES = environment.count("STOWAGE_WAITING_ANALYSES", 200)
 HEADROOM_SECONDS = environment.seconds("STOWAGE_HEADROOM_SECONDS", 30)
 QUESTIONS_PER_MINUTE = environment.count("STOWAGE_QUESTIONS_PER_MINUTE", 30_000)
+QUESTIONS_AT_ONCE = environment.count("STOWAGE_QUESTIONS_AT_ONCE", 8)
 LOG_DECISIONS = environment.flag("STOWAGE_LOG_DECISIONS", False)
 
 _PUBLIC = environment.origin("STOWAGE_URL")
@@ -78,6 +79,7 @@ INSTALLED_APPS = [
     "web",
 ]
 MIDDLEWARE = [
+    "web.middleware.taking_turns",
     "web.middleware.probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -88,6 +90,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "web.middleware.SignInRequired",
     "django.middleware.csrf.CsrfViewMiddleware",
+    "web.middleware.InterruptibleReads",
 ]
 ROOT_URLCONF = "web.urls"
 WSGI_APPLICATION = "web.wsgi.application"

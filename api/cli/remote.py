@@ -2,25 +2,35 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from api.cli.progress import Activity
+from api.cli.text import warn
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.question import Json, from_json
+
+if TYPE_CHECKING:
+    from httpx import Response
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 600
 _PAUSE_SECONDS = 0.2
 
 
 def call(server: str, route: str, params: Mapping[str, str | int | None], body: Json | None = None) -> Any:
-    """GET, or with a body POST, a route of the cluster that `server` (URL/CLUSTER) names."""
+    """GET, or with a body POST, a route of the cluster that `server` (URL/CLUSTER) names.
+
+    While the server answers 429, it waits as long as it is told and asks again.
+    """
     import httpx  # It is slow to import, and a question about files does not need it.
 
     base, _, cluster = server.rstrip("/").rpartition("/")
@@ -32,7 +42,8 @@ def call(server: str, route: str, params: Mapping[str, str | int | None], body: 
     if not token or not (token.isascii() and token.isprintable()):
         raise InputError(Problem("set STOWAGE_TOKEN to one of the server's tokens", "--server"))
     try:
-        response = httpx.request(
+        send = partial(
+            httpx.request,
             "GET" if body is None else "POST",
             f"{base.removesuffix('/api/v1/clusters')}/api/v1/clusters/{quote(cluster, safe='')}/{route}",
             params={name: value for name, value in params.items() if value is not None},
@@ -40,6 +51,7 @@ def call(server: str, route: str, params: Mapping[str, str | int | None], body: 
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
         )
+        response = _when_not_busy(send)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise InputError(Problem(f"cannot be reached: {error}", base)) from error
     try:
@@ -53,6 +65,19 @@ def call(server: str, route: str, params: Mapping[str, str | int | None], body: 
         lines = str(detail or response.reason_phrase).splitlines()
         raise InputError(*(Problem(line, f"{base} answered {response.status_code}") for line in lines))
     return document
+
+
+def _when_not_busy(send: Callable[[], "Response"]) -> "Response":
+    deadline, told = time.monotonic() + _PATIENCE_SECONDS, False
+    while (response := send()).status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        seconds = response.headers.get("Retry-After", "")
+        if not seconds.isdecimal() or time.monotonic() + int(seconds) > deadline:
+            break
+        if not told:
+            warn([f"the server is busy; asking again for up to {_PATIENCE_SECONDS // 60} minutes"])
+            told = True
+        time.sleep(max(int(seconds), 1))
+    return response
 
 
 def decoded(kind: type[T], document: object) -> T:

@@ -6,6 +6,7 @@ from django.http import JsonResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 
+from api.concurrency import ServerBusy
 from api.permissions import Action
 from api.problems import invalid
 from api.rest.base import Resource
@@ -20,12 +21,16 @@ class GraphQLView(Resource):
     needs = Action.READ
 
     def ask(self, request: Request) -> JsonResponse:
-        """A refused query has no `data`, and is a 400. One that ran is a 200, errors or not."""
+        """A refused query has no `data`, and is a 400 or a 429. One that ran is a 200, errors or not."""
         # Imported late: workers and commands load the URL map too, and start sooner without the schema.
-        from api.graphql.schema import execute
+        from api.graphql.schema import execute, refusal
 
         body = _checked(request.data)
-        reply = execute(request.user, body["query"], body.get("variables"), body.get("operationName") or None)
+        operation = body.get("operationName") or None
+        try:
+            reply = execute(request.user, body["query"], body.get("variables"), operation)
+        except ServerBusy as busy:
+            return JsonResponse(refusal("TOO_MANY", str(busy)), status=429, headers=busy.headers)
         return JsonResponse(reply, status=200 if "data" in reply else 400)
 
 

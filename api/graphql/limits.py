@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from math import inf
 from typing import Any
 
 from graphql import (
@@ -28,6 +29,7 @@ from strawberry.extensions import SchemaExtension
 from strawberry.utils.str_converters import to_camel_case
 
 from api.graphql.paging import MAX_PAGE_SIZE, PAGE_SIZE
+from scheduler_core.objects.interrupts import Interrupted, check_interrupt
 from scheduler_core.planning import registry
 
 MAX_TOKENS = 10_000
@@ -50,7 +52,7 @@ def _refusal(message: str, node: Node | None = None, code: str = "TOO_COMPLEX") 
     return GraphQLError(message, node, extensions={"code": code})
 
 
-class Exhausted(BaseException):
+class Exhausted(Interrupted):
     """Ends the request. After an ordinary exception, GraphQL would go on to the next field."""
 
 
@@ -63,17 +65,21 @@ class RequestBudget:
         self._values += 1
         if self._values > MAX_VALUES:
             raise Exhausted(f"The answer would hold over {MAX_VALUES:,} values. Ask for smaller pages.")
+        check_interrupt()
+
+    def check(self, creating: int = 0) -> None:
+        """The query's watch, so that its time runs out inside a field too."""
         if time.monotonic() > self._deadline:
             raise Exhausted(f"The query ran for over {MAX_SECONDS} seconds. Ask for smaller pages.")
 
     @contextmanager
     def untimed(self) -> Iterator[None]:
         """For work that no smaller page would shorten."""
-        started = time.monotonic()
+        left, self._deadline = self._deadline - time.monotonic(), inf
         try:
             yield
         finally:
-            self._deadline += time.monotonic() - started
+            self._deadline = time.monotonic() + left
 
 
 class LimitsExtension(SchemaExtension):

@@ -25,6 +25,7 @@ from api.graphql.scalars import SCALARS
 from api.graphql.types.cluster import ClusterType, RequestContext, Search
 from api.problems import invalid
 from scheduler_core.objects.errors import InputError
+from scheduler_core.objects.interrupts import watching
 from scheduler_core.store import models
 from scheduler_core.store.models import Cluster
 
@@ -67,20 +68,22 @@ def execute(
     user: object, query: str, variables: dict[str, Any] | None, operation: str | None
 ) -> dict[str, Any]:
     """Each error in the reply has a code, and none has the server's internals."""
+    context = RequestContext(user)
     try:
-        result = schema.execute_sync(
-            query,
-            variables,
-            RequestContext(user),
-            operation_name=operation,
-            allowed_operation_types=[OperationType.QUERY],
-        )
+        with watching(context.budget.check):
+            result = schema.execute_sync(
+                query,
+                variables,
+                context,
+                operation_name=operation,
+                allowed_operation_types=[OperationType.QUERY],
+            )
     except Exhausted as error:
-        return _refusal("TOO_COMPLEX", str(error))
+        return refusal("TOO_COMPLEX", str(error))
     except InvalidOperationTypeError:
-        return _refusal("BAD_QUERY", "Only queries are served. Make changes through /api/v1/.")
+        return refusal("BAD_QUERY", "Only queries are served. Make changes through /api/v1/.")
     except CannotGetOperationTypeError:
-        return _refusal("BAD_QUERY", f"The document has no operation{' of that name' if operation else ''}.")
+        return refusal("BAD_QUERY", f"The document has no operation{' of that name' if operation else ''}.")
     if not result.errors:
         return {"data": result.data}
     for each in result.errors:
@@ -93,7 +96,7 @@ def execute(
     }
 
 
-def _refusal(code: str, message: str) -> dict[str, Any]:
+def refusal(code: str, message: str) -> dict[str, Any]:
     return {"errors": [{"message": message, "extensions": {"code": code}}]}
 
 

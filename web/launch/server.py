@@ -1,5 +1,6 @@
 """The web role: gunicorn, on a socket that is listening already."""
 
+import sys
 from contextlib import ExitStack
 from typing import Any
 
@@ -7,12 +8,16 @@ from django.conf import settings
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
+from api import concurrency
 from scheduler_core.store import warm
 from tasks.chores import repeating
 from web.launch import GRACE_SECONDS
 
-THREADS = 8
+SPARE_THREADS = 8
+"""Besides those that long questions can hold."""
 REFRESH_SECONDS = 0.5
+SWITCH_SECONDS = 0.0003
+"""How long a thread waits for a busy one after each read or write. Python's 5 ms add up in a request."""
 
 
 class GunicornServer(BaseApplication):  # type: ignore[misc]
@@ -28,7 +33,7 @@ class GunicornServer(BaseApplication):  # type: ignore[misc]
         # Threads share one warm state for each cluster, where every process would need its own.
         self.cfg.set("worker_class", "gthread")
         self.cfg.set("workers", settings.WEB_WORKERS)
-        self.cfg.set("threads", THREADS)
+        self.cfg.set("threads", concurrency.most_threads() + SPARE_THREADS)
         # Decoding a very large dump holds the interpreter, and with it the worker's sign of life.
         self.cfg.set("timeout", 300)
         self.cfg.set("graceful_timeout", GRACE_SECONDS)
@@ -40,4 +45,5 @@ class GunicornServer(BaseApplication):  # type: ignore[misc]
 
         get_resolver().check()  # Imports every view now, and not during the first request.
         self._until_exit.enter_context(repeating(warm.refresh, REFRESH_SECONDS))
+        sys.setswitchinterval(SWITCH_SECONDS)
         return application

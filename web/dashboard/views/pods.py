@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from api import allowance, queries, questions
+from api.concurrency import ServerBusy
 from scheduler_core.framework.profile import Profile
 from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
 from scheduler_core.objects.errors import InputError
@@ -146,5 +147,5 @@ class PodFixesView(ClusterView):
             if pod is None or not pod.pending:
                 return {"obstacle": "It is no longer pending."}
             return {"fixes": questions.fixes_for(self.cluster, snapshot, pod)}
-        except (InputError, allowance.TooManyError) as error:
+        except (InputError, allowance.TooManyError, ServerBusy) as error:
             return {"obstacle": str(error)}

@@ -10,6 +10,7 @@ from api import questions
 from api.permissions import Action, allows, require
 from api.problems import invalid
 from api.unknowns import unknown_rows
+from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.planning import registry
 from scheduler_core.planning.inputs import object_names
 from scheduler_core.planning.question import some, to_json
@@ -89,11 +90,12 @@ class ResultPage(ClusterPage):
         if values["action"] == "again":
             return self._again(values["accept"].split())
         require(self.request.user, Action.CHANGE)
-        if values["action"] == "apply":
-            return self._apply()
-        if values["action"] == "save":
-            return self._save(values["name"])
-        return self._submit(values["into"] == "copy", values["name"])
+        with uninterrupted():
+            if values["action"] == "apply":
+                return self._apply()
+            if values["action"] == "save":
+                return self._save(values["name"])
+            return self._submit(values["into"] == "copy", values["name"])
 
     def _cancel(self) -> HttpResponse:
         questions.cancel(self.request.user, self.job)
