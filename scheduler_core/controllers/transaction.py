@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar, cast
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from scheduler_core.controllers import naming
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import Findings, InputError, Problem
-from scheduler_core.objects.interrupts import check_interrupt
+from scheduler_core.objects.interrupts import check_interrupt, watching
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_POD_BYTES, MAX_NEW_PODS
 from scheduler_core.objects.meta import KubeObject, ObjectMeta, Ref
@@ -74,6 +75,7 @@ class CatalogTransaction:
         self._claimed: dict[tuple[str, str], list[str]] | None = None
         self._pods_allowed = MAX_NEW_PODS
         self._bytes_allowed = MAX_NEW_POD_BYTES
+        self._pods_announced = self._weight_announced = 0
 
     def get(self, kind: type[T], key: str) -> T | None:
         edits = self._edits[kind]
@@ -172,14 +174,19 @@ class CatalogTransaction:
     def allow_pods(self, count: int, template: PodTemplate, claims: Sequence[object] = ()) -> None:
         """Raises InputError if making these pods would pass a limit. Claims count as pods."""
         ephemeral = sum(1 for volume in template.spec.volumes if volume.ephemeral)
-        self._pods_allowed -= count * max(len(claims) + ephemeral, 1)
+        objects = count * max(len(claims) + ephemeral, 1)
+        self._pods_allowed -= objects
         if self._pods_allowed < 0:
             raise too_many_pods()
-        self._bytes_allowed -= count * len(msgspec.json.encode((template, claims))) if count else 0
+        size = count * len(msgspec.json.encode((template, claims))) if count else 0
+        self._bytes_allowed -= size
         if self._bytes_allowed < 0:
             limit = f"the limit of {MAX_NEW_POD_BYTES >> 30} GiB"
             raise InputError(Problem(f"the pods that the workloads would create are larger than {limit}"))
-        check_interrupt(creating=count)
+        weight = max(objects, size * MAX_NEW_PODS // MAX_NEW_POD_BYTES)
+        self._pods_announced += count
+        self._weight_announced += weight
+        check_interrupt(creating=weight)
 
     def edited(self, kind: type[T]) -> Iterator[tuple[T | None, T | None]]:
         """Each edited object of a kind, before and after."""
@@ -194,6 +201,10 @@ class CatalogTransaction:
 
     def changes(self, pod_order: Mapping[str, int] | None = None) -> list[Change]:
         """The edits, kind by kind, with pods last. A new uid gives a deletion and a creation."""
+        if (unmade := self._pods_announced - len(self.made_pods)) > 0:
+            # A quota or a policy refused them. Their controller will announce them again.
+            check_interrupt(creating=-(self._weight_announced * unmade // self._pods_announced))
+            self._pods_announced = self._weight_announced = 0
         changes: list[Change] = []
         for kind in KINDS.values():
             if not self._edits.get(kind):
@@ -241,6 +252,23 @@ def once_per_transaction(function: Lookup) -> Lookup:
         return result
 
     return cast(Lookup, cached)
+
+
+def limited_creation(catalog: Catalog) -> AbstractContextManager[None]:
+    """Gives all transactions inside one allowance, besides a replacement for each pod that there is.
+
+    Deleting a pod gives nothing back, as a simulation remembers each change. Raises InputError.
+    """
+    left = MAX_NEW_PODS + catalog.count(Pod)
+
+    def spend(creating: int) -> None:
+        nonlocal left
+        left -= creating
+        if left < 0 < creating:
+            limit = f"the limit of {MAX_NEW_PODS:,} pods and other objects"
+            raise InputError(Problem(f"the changes together would create more than {limit}"))
+
+    return watching(spend)
 
 
 def too_many_pods() -> InputError:

@@ -12,7 +12,11 @@ from typing import TypeVar
 T = TypeVar("T")
 
 Watch = Callable[[int], None]
-"""Is given the number of objects about to be created, which is mostly 0. It may pause, or raise to stop."""
+"""It may pause, or raise to stop the work.
+
+It is given the number of objects about to be created: mostly 0, and negative if some were not after all.
+A large object counts as several.
+"""
 
 _watches: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
 

@@ -13,7 +13,7 @@ ALIAS_ALLOWANCE_BYTES = 32 * 2**20
 """What YAML aliases may add to a file before their ratio to its size counts."""
 MAX_REPLICAS = 200_000
 MAX_NEW_PODS = 500_000
-"""The pods that workloads may create in one step."""
+"""The pods that workloads may create in one step, and all that one simulation may create."""
 MAX_NEW_POD_BYTES = 2 * 2**30
 """Their templates' size, counted once for each of them."""
 MAX_RULES = 1000

@@ -6,10 +6,9 @@ from itertools import count
 
 import pytest
 
-from api import allowance
+from scheduler_core.controllers import transaction
 from scheduler_core.manifests import read_bytes, reader
 from scheduler_core.objects.errors import InputError
-from scheduler_core.planning.scenarios import applying
 from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.controllers.sandbox import workload
 from tests.support.asking import answer, profile
@@ -34,7 +33,7 @@ def test_objects_count_against_their_limit_whether_or_not_they_are_kept(item, mo
 
 
 def test_a_scenarios_steps_share_one_allowance_of_new_pods(monkeypatch):
-    monkeypatch.setattr(applying, "MAX_NEW_PODS", 5)
+    monkeypatch.setattr(transaction, "MAX_NEW_PODS", 5)
     scenario = parse_scenario([{"apply": deployment(name, 3)} for name in "ab"])
     with pytest.raises(InputError, match=r"changes\[1\].*would create more than the limit"):
         answer([node("n1")], None, scenario=scenario)
@@ -80,8 +79,7 @@ def test_only_an_import_may_unpack_to_more_than_a_body_may_hold(db):
 
 def test_a_what_if_over_http_is_stopped_when_its_time_is_up(db, monkeypatch):
     cluster = new_cluster("prod", node("n1"))
-    monkeypatch.setattr("tasks.analyses.questions.monotonic", count(0, 200).__next__)
-    monkeypatch.setattr(allowance, "charge", lambda *_, **__: None)
+    monkeypatch.setattr("tasks.analyses.questions.monotonic", count(0, 2).__next__)
     assert cluster.post("what-if/", pod("p"))["ok"]
     assert "stopped after 300 seconds" in cluster.post("what-if/", deployment("web", 200), 400)["detail"]
 

@@ -5,7 +5,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from scheduler_core.controllers import kubelet, quotas
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, limited_creation
 from scheduler_core.framework.verdicts import Verdicts
 from scheduler_core.inspection.causes import ReasonCount
 from scheduler_core.objects.grouping import grouped
@@ -45,7 +45,8 @@ def count_sets(simulation: Simulation, mix: list[ReplicaSource], limit: int, pro
     if filled and (most is None or filled.sets <= most):
         return filled
     admitted = None if most is None else most * sum(source.share for source in mix)
-    tally = _one_by_one(simulation, mix, limit if admitted is None else min(limit, admitted), progress)
+    with limited_creation(simulation.state.catalog):
+        tally = _one_by_one(simulation, mix, limit if admitted is None else min(limit, admitted), progress)
     if tally.sets == most and tally.bottleneck is None:
         return tally._replace(bottleneck=Bottleneck(mix[0].name, reason, reason, []))
     return tally

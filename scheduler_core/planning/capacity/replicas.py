@@ -13,6 +13,7 @@ from scheduler_core.controllers import evidence, merging, naming, ownership
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.owners import stood_in_for
 from scheduler_core.objects.pod import Pod, PodStatus, is_active
@@ -55,6 +56,7 @@ class ReplicaSource:
         fresh = replace(pod.metadata, uid="", creation_timestamp=None, deletion_timestamp=None)
         spec = replace(pod.spec, node_name="", scheduling_gates=())
         for size in _batch_sizes():
+            check_interrupt(creating=size * max(sum(1 for each in spec.volumes if each.ephemeral), 1))
             batch = dict.fromkeys(next(names) for _ in range(size))
             copies: list[KubeObject] = [Pod(replace(fresh, name=name), spec, PodStatus()) for name in batch]
             yield from self._made(copies, size == 1)

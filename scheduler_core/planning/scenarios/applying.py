@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from scheduler_core import controllers
 from scheduler_core.controllers import Plan, evictions, lifecycle, merging, plan_delete, reactions
 from scheduler_core.controllers.evictions import OUT_OF_SERVICE, Removal, exists_for_node, follows_node
-from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
+from scheduler_core.controllers.transaction import CatalogTransaction, limited_creation
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.interrupts import check_interrupt, interruptible
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.objects.limits import MAX_NEW_PODS
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node, Taint, cordoned, uncordoned
 from scheduler_core.objects.pod import Pod, is_healthy
@@ -33,6 +33,7 @@ _UNREACHABLE = "node.kubernetes.io/unreachable"
 _UNREACHABLE_TAINTS = (Taint(_UNREACHABLE, "NoSchedule"), Taint(_UNREACHABLE, "NoExecute"))
 _NODE_SILENT = Condition("Ready", "Unknown", "NodeStatusUnknown")
 _POD_NOT_READY = Condition("Ready", "False")
+_FEW_NODES = 100
 _STATEFUL_NOTE = (
     "StatefulSet pods of a failed node are replaced only once the node is deleted or tainted "
     f"{OUT_OF_SERVICE}; the answer assumes that someone does so"
@@ -53,15 +54,14 @@ def apply_scenario(
     """
     played = ScenarioResult(warnings=list(scenario.warnings))
     applier = ScenarioApplier(state, played, now)
-    for index, step in enumerate(scenario.changes):
-        if step.wait and wait:
-            applier.now = wait(played)
-        with within(f"changes[{index}].{step.verb}", "scenario"):
-            applier.make(step, index)
-            if len(played.made) > MAX_NEW_PODS:
-                raise too_many_pods()
-        if index:
-            progress(0, 0)
+    with limited_creation(state.catalog):
+        for index, step in enumerate(scenario.changes):
+            if step.wait and wait:
+                applier.now = wait(played)
+            with within(f"changes[{index}].{step.verb}", "scenario"):
+                applier.make(step, index)
+            if index:
+                progress(0, 0)
     return played
 
 
@@ -145,10 +145,23 @@ class ScenarioApplier:
     def _add_nodes(self, wanted: AddNodes) -> None:
         factory = NodeFactory(self.state, wanted)
         names = factory.free_names(wanted.count)
-        self._apply([each for name in names for each in factory.objects(name)])
-        strays = [Change(None, pod) for name in names for pod in factory.stray_daemons(name)]
+        if names:
+            self._announce(factory, names)
+        self._apply([each for name in interruptible(names) for each in factory.objects(name)])
+        strays = [Change(None, pod) for name in interruptible(names) for pod in factory.stray_daemons(name)]
         self._carry_out(Plan(strays, factory.warnings))
         self.played.added_nodes += names
+
+    def _announce(self, factory: NodeFactory, names: list[str]) -> None:
+        """Tries the first node, so that too many nodes or daemon pods are refused before they are made."""
+        own, daemons = list(factory.objects(names[0])), 0
+        check_interrupt(creating=len(names) * factory.weight(names[0]))
+        if len(names) > _FEW_NODES:
+            plan = controllers.plan_apply(self.state.catalog, Bundle(own), now=self.now)
+            daemons = len(names) * sum(old is None and isinstance(new, Pod) for old, new in plan.changes)
+        # Their controllers announce the daemon pods again.
+        check_interrupt(creating=daemons)
+        check_interrupt(creating=-daemons)
 
     def _scale(self, scale: Scale) -> None:
         workload: Any = existing(self.state, KINDS[scale.kind], f"{scale.namespace}/{scale.name}", "name")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 
 from msgspec.structs import replace
 
@@ -28,6 +28,7 @@ _PASSING_TAINTS = (
 )
 _WIDER_THAN_A_NODE = ("zone", "region", "rack", "pool")
 _PLATFORM_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+_ENTRIES_PER_OBJECT = 40
 _DEFAULT_POD_LIMIT = Quantity("110")
 
 
@@ -80,6 +81,14 @@ class NodeFactory:
             )
             metadata = ObjectMeta(name=naming.generated_name(f"{name}-link-", link.name))
             yield TopologyLink(metadata, replace(link.spec, ends=ends))
+
+    def weight(self, name: str) -> int:
+        """How many objects one new node counts as. Each has its own labels, resources and taints."""
+        model = self._model
+        labels = len(model.metadata.labels) + len(self._shape.labels)
+        entries = labels + len(model.status.allocatable) + len(model.spec.taints)
+        objects = sum(1 for _ in chain(self.objects(name), self.stray_daemons(name)))
+        return objects + entries // _ENTRIES_PER_OBJECT
 
     def stray_daemons(self, name: str) -> Iterator[Pod]:
         """Copies of the original's daemon pods, where the dump lacks the DaemonSets that would make them."""

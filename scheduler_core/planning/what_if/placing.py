@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from scheduler_core import controllers
 from scheduler_core.controllers import kubelet, naming, workloads
 from scheduler_core.controllers.evictions import PREEMPTION
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, limited_creation
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.custom import original_ref
@@ -45,12 +45,13 @@ def simulate(
 ) -> WhatIfResult:
     """The what-if itself, on the simulation's own state. The change deletes the `removed` objects."""
     state, run = simulation.state, _WhatIfRun(simulation, each)
-    if scenario:
-        run.play(scenario)
-    if bundle is not None or removed:
-        run.sync(bundle or Bundle(), removed)
-    elif not (scenario and any(step.drain or step.fail or step.scale for step in scenario.changes)):
-        run.place(Admitted(pending_pods(state.catalog)))
+    with limited_creation(state.catalog):
+        if scenario:
+            run.play(scenario)
+        if bundle is not None or removed:
+            run.sync(bundle or Bundle(), removed)
+        elif not (scenario and any(step.drain or step.fail or step.scale for step in scenario.changes)):
+            run.place(Admitted(pending_pods(state.catalog)))
     found = run.found
     found.unknowns += run.doubtful_rollouts()
     subjects = [placement.subject for placement in found.placements if placement.subject]

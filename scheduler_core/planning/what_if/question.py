@@ -1,10 +1,11 @@
 """The what-if question."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
+from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.planning.context import QuestionContext
@@ -69,8 +70,8 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
         FixFinder(WhatIfReplay(context, bundle, scenario, request.each, removed)) if request.fixes else None
     )
     with collector_paused():
-        own = (_with_verdict_limit(context) if request.explain else context).fork()
-        simulation = Simulation(own, request.explain, on_unschedulable=fixer.note if fixer else None)
+        own, kind = context.fork(), _ExplainingSimulation if request.explain else Simulation
+        simulation = kind(own, on_unschedulable=fixer.note if fixer else None)
         result = simulate(simulation, bundle, scenario, request.each, removed)
         if bundle and not request.each:
             result.autoscaling = autoscaling_reports(own, context.state.catalog, bundle.objects)
@@ -80,20 +81,32 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
     return result
 
 
-def _with_verdict_limit(context: QuestionContext) -> QuestionContext:
-    """The number of pods is first known when placing them reports its progress."""
-    nodes, limit = context.state.nodes.size, context.max_verdicts
+class _ExplainingSimulation(Simulation):
+    """Explains each pod, and refuses to go on if pods times nodes would pass the context's limit.
 
-    def progress(done: int, total: int) -> None:
-        if limit is not None and total * nodes > limit:
+    Both are counted as they are when the pods are queued, after the scenario and the controllers.
+    """
+
+    def __init__(self, context: QuestionContext, **options: Any) -> None:
+        def progress(done: int, total: int) -> None:
+            self._check_size(max(total, len(self._explained)))
+            context.progress(done, total)
+
+        super().__init__(replace(context, progress=progress), explain=True, **options)
+        self._explained: set[str] = set()
+
+    def describe(self, decision: Decision, placement: Placement) -> None:
+        self._explained.add(placement.pod.key)
+        super().describe(decision, placement)
+
+    def _check_size(self, pods: int) -> None:
+        nodes, limit = self.state.nodes.size if pods else 0, self.context.max_verdicts
+        if limit is not None and pods * nodes > limit:
             raise refusal(
                 "",
-                f"explaining {total:,} pods on {nodes:,} nodes is over the limit of "
+                f"explaining {pods:,} pods on {nodes:,} nodes is over the limit of "
                 f"{limit:,} verdicts; ask about fewer pods, or without `explain`",
             )
-        context.progress(done, total)
-
-    return replace(context, progress=progress)
 
 
 QUESTION = Question(
