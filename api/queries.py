@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Count, F, Max, OuterRef, Q, QuerySet, Subquery, Window
+from django.db.models import Count, F, Max, OuterRef, Q, QuerySet, Subquery, Sum, Window
 from django.db.models.functions import RowNumber
 from django.http import Http404
 
@@ -77,4 +77,4 @@ def attempts_of(cluster: Cluster, pod: Pod) -> QuerySet[Attempt]:
 def events_of(cluster: Cluster, pod: Pod) -> QuerySet[Any]:
     """Repeats are folded into one with a count, as kubectl shows them. Newest first."""
     alike = cluster.events.filter(pod=pod.key, uid=pod.metadata.uid).values("type", "reason", "message")
-    return alike.annotate(time=Max("created_at"), count=Count("id"), last=Max("id")).order_by("-last")
+    return alike.annotate(time=Max("created_at"), count=Sum("count"), last=Max("id")).order_by("-last")

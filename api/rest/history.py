@@ -117,7 +117,8 @@ class EventSerializer(Strict, serializers.ModelSerializer[Event]):
 
     class Meta:
         model = Event
-        fields = ["id", "time", "pod", "type", "reason", "message"]
+        fields = ["id", "time", "pod", "type", "reason", "message", "count"]
+        read_only_fields = ["count"]
         extra_kwargs = {
             "type": {"default": Event.Type.NORMAL},
             "reason": {"max_length": 128},

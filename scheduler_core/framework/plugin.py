@@ -140,6 +140,8 @@ class Plugin:
     """The kinds of change that `could_help` is asked about."""
     awaits: ClassVar[str] = "any change to the cluster"
     """`could_help` in words."""
+    treats_replicas_alike: ClassVar[bool] = False
+    """True if it rejects pods that differ only in name alike. A filter's `signature` says so too."""
     costly: ClassVar[bool] = False
     """Whether the filter should be shown only the nodes that earlier filters let through."""
     needs: ClassVar[Mapping[str, str]] = {}
@@ -170,6 +172,10 @@ class Plugin:
     def rearrange(self, state: ClusterState, waiting: Iterable[tuple[Pod, int]]) -> dict[str, int]:
         """Lets waiting pods trade their positions in the queue. Gives the new ones, by key."""
         return {}
+
+    def could_help_any(self, change: Change) -> bool:
+        """False saves asking `could_help` about every waiting pod."""
+        return True
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         """Whether a pod that this plugin rejected is worth trying again. `state` holds the change."""

@@ -13,6 +13,7 @@ from scheduler_core.framework.filtering import SamplingCursor
 from scheduler_core.framework.plugin import SKIP, Cluster, Plugin, Refused, Reservation, Wait
 from scheduler_core.framework.profile import Profile, fault, logger
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
@@ -48,7 +49,7 @@ class Scheduler:
             (each.args.bind_timeout_seconds for each in binders), default=_DEFAULT_BIND_TIMEOUT_SECONDS
         )
         self._cursor = SamplingCursor()
-        self._wakes_on = {name: plugin.wakes_on for each in profiles for name, plugin in each.plugins.items()}
+        self._instances = grouped(item for each in profiles for item in each.plugins.items())
 
     def __enter__(self) -> Self:
         return self
@@ -123,7 +124,18 @@ class Scheduler:
     def listens(self, plugins: Iterable[str], change: Change) -> bool:
         """False when this kind of change cannot help any pod that these plugins rejected."""
         event = classify(change)
-        return bool(event) and any(self._wakes_on.get(name, Event.ANY) & event for name in plugins)
+        try:
+            return any(
+                event & Event.ANY
+                if name not in self._instances
+                else any(
+                    each.wakes_on & event and each.could_help_any(change) for each in self._instances[name]
+                )
+                for name in plugins
+            )
+        except Exception:
+            logger.exception("deciding whether to wake pods")
+            return True
 
     def could_help(self, state: ClusterState, pod: Pod, plugins: Iterable[str], change: Change) -> bool:
         """Whether a change could let the pod past one of the plugins that rejected it."""

@@ -1,8 +1,9 @@
 """Why each node was ruled out: the filters' arrays, kept, and read only when someone asks."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +109,13 @@ def failure_message(node_count: int, reasons: Iterable[tuple[Reason, int]]) -> s
     # Upstream sorts the finished strings, so "10 ..." comes before "2 ...".
     parts = sorted(f"{nodes} {message}" for message, nodes in totals.items() if nodes)
     return f"0/{node_count} nodes are available:" + (f" {', '.join(parts)}." if parts else "")
+
+
+@lru_cache(maxsize=256)
+def without_counts(message: str) -> str:
+    """Equal for failure messages that give the same reasons, on however many nodes."""
+    reasons = re.split(r"(?:^|[:,.] )\d+(?:/\d+)? ", message)
+    return "|".join(sorted(each.rstrip(".") for each in reasons))
 
 
 def _distinct(codes: Column) -> tuple[list[int], Ints]:

@@ -185,6 +185,15 @@ class Simulation(LoopHooks):
                     reports[victim.key] = self._report(
                         victim.key, Placement(victim, message=why), reports.get(victim.key)
                     )
+        for key, equals in cycle.answered.items():
+            for report in filter(None, (reports.get(each.key) for each in equals)):
+                failed = reports[key]
+                report.message, report.rejected_by, report.nodes = (
+                    failed.message,
+                    failed.rejected_by,
+                    failed.nodes,
+                )
+                report.diagnosis = report.diagnosis and failed.diagnosis
         return evicted
 
     def _report(self, key: str, placement: Placement, earlier: PlacementReport | None) -> PlacementReport:

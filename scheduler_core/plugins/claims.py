@@ -29,6 +29,8 @@ def waits_for_consumer(catalog: Catalog, claim: PersistentVolumeClaim) -> bool:
 class VolumePlugin(Plugin):
     """The base of the volume plugins, which agree on the changes that could help a pod."""
 
+    treats_replicas_alike = True
+
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         subject = change.subject
         if isinstance(subject, PersistentVolumeClaim):

@@ -6,7 +6,13 @@ import numpy as np
 
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, changed_labels, only_status_changed, pods_in
+from scheduler_core.framework.events import (
+    Event,
+    changed_labels,
+    is_node_report,
+    only_status_changed,
+    pods_in,
+)
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.node import Node
@@ -69,6 +75,7 @@ class InterPodAffinity(Plugin):
         "preFilter": 'error reading "PreFilterInterPodAffinity" from cycleState: not found',
         "preScore": 'failed to read "PreScoreInterPodAffinity" from cycleState: not found',
     }
+    treats_replicas_alike = True
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a pod that its affinity rules concern arrives or leaves, or a node is added or relabelled"
 
@@ -140,6 +147,9 @@ class InterPodAffinity(Plugin):
         # Dividing first rounds differently from multiplying first, and upstream divides first.
         normalized: Ints = (MAX_SCORE * ((scores - lowest) / max(highest - lowest, 1))).astype(np.int64)
         return normalized
+
+    def could_help_any(self, change: Change) -> bool:
+        return not (only_status_changed(change) or is_node_report(change))
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old, new = change

@@ -99,6 +99,9 @@ class NodeResourcesFit(Plugin):
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
         return self.args.scoring_strategy.score(cycle.info.shape.scored_requests, nodes)
 
+    def could_help_any(self, change: Change) -> bool:
+        return _frees_room(change)
+
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old = change.old
         if not _frees_room(change):

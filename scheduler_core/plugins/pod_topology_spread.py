@@ -5,7 +5,13 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import Event, changed_labels, only_status_changed, pods_in
+from scheduler_core.framework.events import (
+    Event,
+    changed_labels,
+    is_node_report,
+    only_status_changed,
+    pods_in,
+)
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
@@ -70,6 +76,7 @@ class PodTopologySpread(Plugin):
         "preFilter": 'reading "PreFilterPodTopologySpread" from cycleState: not found',
         "preScore": 'error reading "PreScorePodTopologySpread" from cycleState: not found',
     }
+    treats_replicas_alike = True
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a matching pod arrives or leaves, or the nodes of a domain change"
 
@@ -140,6 +147,9 @@ class PodTopologySpread(Plugin):
             return counted * MAX_SCORE
         lowest = int(scores.min(where=counted, initial=highest))
         return MAX_SCORE * (highest + lowest - scores) // highest * counted
+
+    def could_help_any(self, change: Change) -> bool:
+        return not (only_status_changed(change) or is_node_report(change))
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old, new = change

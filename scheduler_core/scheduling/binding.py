@@ -15,8 +15,8 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.backlog import backoff
 from scheduler_core.scheduling.placement import LoopHooks, Mode
-from scheduler_core.scheduling.queue import backoff
 
 logger = logging.getLogger(__name__)
 decisions = logging.getLogger("stowage.decisions")

@@ -11,6 +11,7 @@ from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.profile import fault
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.backlog import QueuedPod
 from scheduler_core.scheduling.placement import (
     LoopSettings,
     Mode,
@@ -21,7 +22,7 @@ from scheduler_core.scheduling.placement import (
     place,
     settle_placement,
 )
-from scheduler_core.scheduling.queue import QueuedPod, SchedulingQueue
+from scheduler_core.scheduling.queue import SchedulingQueue
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 
@@ -58,6 +59,8 @@ class SchedulingCycle:
         self.popped: list[QueuedPod] = []
         self.released: list[Placement] = []
         """In a question, the pods that waited at Permit and then lost their nodes."""
+        self.answered: dict[str, list[QueuedPod]] = {}
+        """Once it is accepted: by a failed pod's key, the equal pods that took its message untried."""
         self.reconciled = False
         """Whether a controller was due."""
         self.settled = 0

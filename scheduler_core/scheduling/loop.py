@@ -23,6 +23,9 @@ from scheduler_core.scheduling.placement import (
 from scheduler_core.scheduling.queue import SchedulingQueue
 from scheduler_core.state import ClusterState
 
+MAX_RECOUNTED = 100
+"""In the service a new message costs rows, and in a managed cluster a request, for each pod."""
+
 
 class SchedulerLoop:
     """Schedules one cluster. A driver calls `step` whenever something changes, and at `due_at`.
@@ -44,7 +47,9 @@ class SchedulerLoop:
         """The queue starts empty. A pending pod joins it when a change brings it, if the loop `serves` it."""
         self.state = state
         self.scheduler = scheduler
-        self.queue = SchedulingQueue(scheduler, serves)
+        self.queue = SchedulingQueue(
+            state, scheduler, serves, None if settings.mode is Mode.QUESTION else MAX_RECOUNTED
+        )
         self._settings = settings
         self._controllers = controllers
         self._hooks = hooks or LoopHooks()
@@ -85,7 +90,7 @@ class SchedulerLoop:
     ) -> None:
         """Follows changes made outside. Unless they are `settled`, the controllers have yet to react."""
         self._revision = revision
-        self.queue.observe(self.state, changes, now, revision)
+        self.queue.observe(changes, now, revision)
         self._notify(changes, now)
         for binding in self._bindings if changes else ():
             binding.due_at = now
@@ -117,17 +122,18 @@ class SchedulerLoop:
         """Replays the cycle to the queue in order, so that a pod hears only of what followed its attempt."""
         self._revision, step = revision, 0
         del self._unsettled[: cycle.settled]
+        self.queue.end_cycle(kept=True)
         for record in cycle.attempts:
             placement = record.placement
             if not placement.reservation and cycle.last_attempts[record.entry.key] is record:
-                self.queue.observe(
-                    self.state, cycle.changes[step : record.position], cycle.now, revision, step
-                )
+                self.queue.observe(cycle.changes[step : record.position], cycle.now, revision, step)
                 step = record.position
                 faulty = placement.outcome == "error" or placement.backs_off
                 rejected_by = None if faulty else placement.rejected_by | placement.blocked_by
-                self.queue.fail(record.entry.key, cycle.now, placement.message, rejected_by, record.number)
-        self.queue.observe(self.state, cycle.changes[step:], cycle.now, revision, step)
+                key = record.entry.key
+                if equals := self.queue.fail(key, cycle.now, placement.message, rejected_by, record.number):
+                    cycle.answered[key] = equals
+        self.queue.observe(cycle.changes[step:], cycle.now, revision, step)
         self._notify(cycle.changes, cycle.now)
         if self._settings.mode is Mode.QUESTION:
             self._keep_bindings(cycle)
@@ -135,6 +141,7 @@ class SchedulerLoop:
     def discard(self, cycle: SchedulingCycle) -> None:
         """Takes a planned cycle back, as if it had not run."""
         self._notify([Change(new, old) for old, new in reversed(cycle.context.cluster.undo())], cycle.now)
+        self.queue.end_cycle(kept=False)
         for entry in cycle.popped:
             self.queue.put_back(entry)
 

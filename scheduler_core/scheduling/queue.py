@@ -1,25 +1,28 @@
 """The scheduling queue: active, backoff, unschedulable and gated pods. Time is an argument."""
 
-import heapq
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import count
-from typing import Any, Literal
-
-import msgspec
 
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.catalog import Change
-from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod, occupied_node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.backlog import (
+    Backlog,
+    ClusterEvent,
+    EqualPods,
+    QueuedPod,
+    RankedHeap,
+    SubQueue,
+    likeness_of,
+)
 from scheduler_core.state import ClusterState
-
-SubQueue = Literal["active", "backoff", "unschedulable", "gated"]
 
 MAX_UNSCHEDULABLE = timedelta(minutes=5)
 FLUSH_SECONDS = 30
-MAX_HINTS = 50_000
-"""Pods that would need more queueing hints than this for one run of changes are retried without any."""
+FLUSHED_AT_ONCE = 100
+"""How many sets of equal pods one flush wakes, so that a new pod never waits behind them all."""
 
 _STEPS_PER_REVISION = 2**24
 
@@ -37,162 +40,34 @@ def arrives(change: Change) -> bool:
     return not (isinstance(old, Pod) and old.pending and old.metadata.uid == new.metadata.uid)
 
 
-class QueuedPod(msgspec.Struct, eq=False):
-    """A pending pod, with its place in the queue and the record of its failed attempts."""
-
-    pod: Pod
-    position: int
-    queue: SubQueue = "active"
-    attempts: int = 0
-    rejections: int = 0
-    errors: int = 0
-    """How many of the last attempts in a row were faults."""
-    failed_at: datetime | None = None
-    backoff_until: datetime | None = None
-    rejected_by: frozenset[str] = frozenset()
-    message: str = ""
-    group: tuple[str, Hashable] | None = None
-    """Set for a pod that a plugin schedules together with others."""
-    filed: bool = False
-    """False while it is popped."""
-    key: str = ""
-    """The pod's key, kept because it is read so often."""
-
-    def __post_init__(self) -> None:
-        self.key = self.pod.key
-
-    def note_failure(
-        self, scheduler: Scheduler, now: datetime, message: str, rejected_by: frozenset[str] | None
-    ) -> None:
-        """Counts a failed attempt: a rejection, or with None a fault."""
-        self.attempts += 1
-        self.errors = self.errors + 1 if rejected_by is None else 0
-        self.rejections += rejected_by is not None
-        self.queue = "backoff" if rejected_by is None else "unschedulable"
-        self.failed_at, self.message, self.rejected_by = now, message, rejected_by or frozenset()
-        ends = now + backoff(scheduler, self.errors or self.rejections)
-        # Whole seconds, as upstream counts them: pods that failed together come back together.
-        self.backoff_until = ends.replace(microsecond=0) + timedelta(seconds=1)
-
-
-def backoff(scheduler: Scheduler, failures: int) -> timedelta:
-    doubled = scheduler.initial_backoff_seconds * 2 ** min(failures - 1, 32)
-    return timedelta(seconds=min(doubled, scheduler.max_backoff_seconds, 10**8))
-
-
-class _Heap:
-    """Queued pods by rank. A removed one stays in the list until it surfaces or the list is rebuilt."""
-
-    def __init__(self) -> None:
-        self._items: list[tuple[Any, int, QueuedPod]] = []
-        self._tickets: dict[QueuedPod, int] = {}
-        self._counter = count()
-
-    def push(self, entry: QueuedPod, rank: Any) -> None:
-        ticket = self._tickets[entry] = next(self._counter)
-        heapq.heappush(self._items, (rank, ticket, entry))
-        if len(self._items) > 2 * len(self._tickets) + 64:
-            self._items = sorted(item for item in self._items if self._tickets.get(item[2]) == item[1])
-
-    def discard(self, entry: QueuedPod) -> None:
-        self._tickets.pop(entry, None)
-
-    def head(self) -> tuple[Any, QueuedPod] | None:
-        while self._items:
-            rank, ticket, entry = self._items[0]
-            if self._tickets.get(entry) == ticket:
-                return rank, entry
-            heapq.heappop(self._items)
-        return None
-
-
-class _UnschedulablePods:
-    """Unschedulable pods by the plugins that rejected them, then by shape: one hint answers for replicas."""
-
-    def __init__(self) -> None:
-        self._groups: dict[frozenset[str], dict[bytes, dict[QueuedPod, None]]] = {}
-        self._filed: dict[QueuedPod, tuple[frozenset[str], bytes]] = {}
-
-    def add(self, entry: QueuedPod) -> None:
-        plugins, shape = self._filed[entry] = entry.rejected_by, _shape(entry.pod)
-        self._groups.setdefault(plugins, {}).setdefault(shape, {})[entry] = None
-
-    def discard(self, entry: QueuedPod) -> None:
-        if entry in self._filed:
-            plugins, shape = self._filed.pop(entry)
-            shapes = self._groups[plugins]
-            del shapes[shape][entry]
-            if not shapes[shape]:
-                del shapes[shape]
-            if not shapes:
-                del self._groups[plugins]
-
-    def helped_by(
-        self, scheduler: Scheduler, state: ClusterState, changes: Sequence[Change]
-    ) -> list[QueuedPod]:
-        helped: list[QueuedPod] = []
-        events = [event for change in changes for event in _events(change)] if self._groups else []
-        for plugins, shapes in self._groups.items():
-            heard = [each for each in events if _listens(scheduler, plugins, each[0])]
-            unasked = not plugins or len(heard) * len(shapes) > MAX_HINTS
-            for alike in shapes.values() if heard else ():
-                pod = next(iter(alike)).pod
-                if unasked or any(
-                    (ceiling is None or pod.priority <= ceiling)
-                    and scheduler.could_help(state, pod, plugins, event)
-                    for event, ceiling in heard
-                ):
-                    helped += alike
-        return helped
-
-
-def _shape(pod: Pod) -> bytes:
-    metadata = pod.metadata
-    # The claims of ephemeral volumes and of devices are named after their pod.
-    name = metadata.name if pod.spec.volumes or pod.spec.resource_claims else ""
-    told_apart_by = metadata.namespace, metadata.labels, metadata.annotations, metadata.owner_references
-    return msgspec.json.encode((name, told_apart_by, pod.spec, pod.status.nominated_node_name))
-
-
-def _events(change: Change) -> list[tuple[Change, int | None]]:
-    """A change as other pods should hear of it, with the highest priority that it concerns."""
-    old, new = change
-    if not isinstance(change.subject, Pod):
-        return [(change, None)]
-    before, after = occupied_node(old), occupied_node(new)
-    if before and before == after:
-        return [(change, None)]
-    events: list[tuple[Change, int | None]] = [(Change(None, new), None)] if after else []
-    if before:
-        events.append((Change(old, None), None))
-    elif isinstance(old, Pod) and (nominated := old.status.nominated_node_name):
-        kept = isinstance(new, Pod) and new.pending and new.status.nominated_node_name == nominated
-        if not kept and after != nominated:
-            events.append((Change(old, None), old.priority))
-    elif isinstance(old, Pod) and new is None and old.pending:
-        events.append((change, None))
-    return events
-
-
-def _listens(scheduler: Scheduler, plugins: frozenset[str], change: Change) -> bool:
-    # No plugin rejects a pod when there are no nodes, or when no profile has its scheduler's name.
-    return (
-        scheduler.listens(plugins, change) if plugins else change.old is None and isinstance(change.new, Node)
-    )
-
-
 class SchedulingQueue:
     """Every pending pod of one cluster. A popped pod stays known until it is `remove`d or put back."""
 
-    def __init__(self, scheduler: Scheduler, serves: Callable[[Pod], bool] = lambda _: True) -> None:
-        """`serves` tells whether a pod belongs here."""
+    def __init__(
+        self,
+        state: ClusterState,
+        scheduler: Scheduler,
+        serves: Callable[[Pod], bool] = lambda _: True,
+        max_recounted: int | None = None,
+    ) -> None:
+        """`serves` tells whether a pod belongs here.
+
+        More than `max_recounted` equal pods keep their message when only its counts have changed.
+        """
+        self._state = state
+        self._max_recounted = max_recounted
         self._scheduler = scheduler
         self._serves = serves
         self._entries: dict[str, QueuedPod] = {}
-        self._active, self._backoff, self._early, self._overdue = _Heap(), _Heap(), _Heap(), _Heap()
-        self._pool = _UnschedulablePods()
+        self._active, self._backoff, self._early = (RankedHeap[QueuedPod]() for _ in range(3))
+        self._backlog, self._overdue = Backlog(), RankedHeap[EqualPods]()
+        self._last_leader: QueuedPod | None = None
+        self._passed_over: list[QueuedPod] = []
+        """The leaders that this cycle did not try, as the room that woke them was taken."""
         self._groups: dict[Hashable, dict[str, QueuedPod]] = {}
         self._last_position = 0
+        self._now: datetime | None = None
+        """The last time that it was told."""
         self._changed: dict[QueuedPod, None] = {}
 
     def __len__(self) -> int:
@@ -227,6 +102,8 @@ class SchedulingQueue:
         if entry := self._entries.pop(key, None):
             if entry.filed:
                 self._unfile(entry)
+            if entry.equals:
+                self._hand_over(entry)
             if entry.group:
                 self._regroup(entry, None)
             self._changed.pop(entry, None)
@@ -245,11 +122,33 @@ class SchedulingQueue:
 
     def pop(self) -> QueuedPod | None:
         """The next pod to try. When none is active, a rejected pod need not sit out its backoff."""
-        head = self._active.head() or self._early.head()
-        if head is None:
-            return None
-        self._unfile(head[1])
-        return head[1]
+        if (leader := self._last_leader) and leader.equals:
+            pod = self._state.get(Pod, leader.key)
+            if pod is None or not pod.pending or pod.status.nominated_node_name:
+                self._hand_over(leader)
+        self._last_leader = None
+        while head := self._active.head() or self._early.head():
+            entry = head[1]
+            self._unfile(entry)
+            if entry.equals is None:
+                return entry
+            if entry.equals.is_worth_trying(self._scheduler, self._state):
+                self._last_leader = entry
+                return entry
+            self._passed_over.append(entry)
+        return None
+
+    def end_cycle(self, *, kept: bool) -> None:
+        """Call it after the last `pop` of a cycle, and before the queue hears of the cycle's changes."""
+        passed_over, self._passed_over, self._last_leader = self._passed_over, [], None
+        for entry in passed_over:
+            if kept and entry.equals:
+                entry.queue, entry.equals.leader = "unschedulable", None
+                self._sleep(entry, entry.equals)
+            else:
+                self._file(entry)
+        for equals in () if kept else self._backlog:
+            equals.causes = None  # The hints were asked about a state that has been undone.
 
     def take(self, entry: QueuedPod) -> None:
         """Pops a given pod, out of turn: a group's pods are tried together."""
@@ -261,26 +160,34 @@ class SchedulingQueue:
 
     def fail(
         self, key: str, now: datetime, message: str, rejected_by: frozenset[str] | None, attempt: int = 0
-    ) -> None:
-        """Returns a popped pod after a rejection, or with None a fault, behind those yet to be tried."""
+    ) -> list[QueuedPod]:
+        """Returns a popped pod after a rejection, or with None a fault, behind those yet to be tried.
+
+        A leader keeps its place, and its failure is that of its equals. Gives those whose message it changed.
+        """
         if (entry := self._entries.get(key)) is None:
-            return
+            return []
         self._unfile(entry)
         entry.attempts = max(entry.attempts, attempt - 1)
         entry.note_failure(self._scheduler, now, message, rejected_by)
-        entry.position = self._last_position = self._last_position + 1
+        if (led := entry.equals) is None:
+            entry.position = self._last_position = self._last_position + 1
+        else:
+            led.leader = entry.equals = None
+            self._overdue.discard(led)
         self._changed[entry] = None
         self._file(entry)
+        return self._answer_for(led, entry, now) if led else []
 
     def observe(
         self,
-        state: ClusterState,
         changes: Sequence[Change],
         now: datetime,
         revision: int,
         first_step: int = 0,
     ) -> None:
         """Follows changes that the state already holds, and requeues the pods that they could help."""
+        self._now = now
         for step, change in enumerate(changes, first_step):
             pod = change.new or change.old
             if not isinstance(pod, Pod):
@@ -294,22 +201,35 @@ class SchedulingQueue:
                     )
                 )
             elif entry := self._entries.get(pod.key):
-                self._update(entry, pod, now)
-        for entry in self._pool.helped_by(self._scheduler, state, changes):
-            self._requeue(entry, now)
+                self._update(entry, pod)
+        for equals, causes in self._backlog.helped_by(self._scheduler, self._state, changes):
+            self._wake(equals, causes)
 
     def flush(self, now: datetime) -> None:
         """Requeues pods that have been unschedulable for long, and activates those whose backoff is over."""
-        for heap in (self._overdue, self._backoff):
-            while (head := heap.head()) and head[0] <= now:
-                self._requeue(head[1], now)
+        self._now, woken = now, 0
+        while (overdue := self._overdue.head()) and overdue[0] <= now and woken < FLUSHED_AT_ONCE:
+            self._overdue.discard(equals := overdue[1])
+            woken += equals.likeness.fail_together
+            self._wake(equals, None)
+        while (head := self._backoff.head()) and head[0] <= now:
+            self._requeue(head[1])
+
+    def wake_leaders(self, now: datetime) -> None:
+        """Wakes one pod of each set that fails together. A restored queue does not know which were awake."""
+        self._now = now
+        for equals in [each for each in self._backlog if each.likeness.fail_together]:
+            self._wake(equals, None)
 
     def reconfigure(self, scheduler: Scheduler) -> None:
         """With a new scheduler any pod may fit, and the order may differ."""
         self._scheduler = scheduler
-        self._active, self._early = _Heap(), _Heap()  # Ranks from different schedulers may not compare.
+        # Ranks from different schedulers may not compare.
+        self._active, self._backoff, self._early = (RankedHeap[QueuedPod]() for _ in range(3))
+        self._backlog, self._overdue = Backlog(), RankedHeap()
         for entry in self._entries.values():
-            self._unfile(entry)
+            if entry.equals:
+                entry.queue, entry.equals = "unschedulable", None  # As it is stored, even for a leader.
             self._admit(entry, "active")
 
     def has_ready(self) -> bool:
@@ -323,22 +243,91 @@ class SchedulingQueue:
 
     def take_changed(self) -> list[QueuedPod]:
         """The entries that differ from how they were added, or from the last call: what there is to store."""
-        changed, self._changed = list(self._changed), {}
+        changed = list(self._changed)
+        # A leader that is stored awake must be stored again if it goes back to sleep untried.
+        self._changed = {each: None for each in changed if each.equals and each.equals.leader is each}
         return changed
 
-    def _update(self, entry: QueuedPod, pod: Pod, now: datetime) -> None:
+    def _update(self, entry: QueuedPod, pod: Pod) -> None:
         old, entry.pod = entry.pod, pod
-        if (old.spec, old.metadata) != (pod.spec, pod.metadata):
-            self._requeue(entry, now)
+        edited = (old.spec, old.metadata) != (pod.spec, pod.metadata)
+        if not edited and old.status.nominated_node_name == pod.status.nominated_node_name:
+            return
+        if entry.equals and entry.equals.leader is entry:
+            self._hand_over(entry)
+            self._changed[entry] = None
+        if edited:
+            self._requeue(entry)
         elif entry.filed and entry.queue == "unschedulable":
-            self._pool.discard(entry)
-            self._pool.add(entry)
+            self._unfile(entry)
+            self._file(entry)
 
-    def _requeue(self, entry: QueuedPod, now: datetime) -> None:
+    def _requeue(self, entry: QueuedPod) -> None:
         self._unfile(entry)
+        self._admit(entry, self._queue_after_waking(entry))
+
+    def _queue_after_waking(self, entry: QueuedPod) -> SubQueue:
         blameless = entry.queue == "unschedulable" and not entry.rejected_by
-        backing_off = entry.backoff_until is not None and entry.backoff_until > now and not blameless
-        self._admit(entry, "backoff" if backing_off else "active")
+        backing_off = entry.backoff_until and self._now and entry.backoff_until > self._now and not blameless
+        return "backoff" if backing_off else "active"
+
+    def _wake(self, equals: EqualPods, causes: list[ClusterEvent] | None) -> None:
+        if not equals.likeness.fail_together:
+            for entry in list(equals.asleep):
+                self._requeue(entry)
+        elif equals.leader is None:
+            equals.causes = None if causes is None else deque(causes)
+            self._wake_next(equals)
+        elif causes is None or equals.causes is None:
+            equals.causes = None
+        else:
+            equals.causes += causes
+
+    def _wake_next(self, equals: EqualPods) -> None:
+        """Makes the first in line the leader. That is not stored, as most leaders go back to sleep."""
+        if head := equals.asleep.head():
+            equals.leader = leader = head[1]
+            equals.asleep.discard(leader)
+            leader.queue = self._queue_after_waking(leader)
+            self._file(leader)
+        self._drop_if_empty(equals)
+
+    def _hand_over(self, leader: QueuedPod) -> None:
+        if equals := leader.equals:
+            equals.leader = leader.equals = None
+            self._wake_next(equals)
+
+    def _answer_for(self, equals: EqualPods, failed: QueuedPod, now: datetime) -> list[QueuedPod]:
+        """Passes a leader's failure on to its equals, and wakes those for which it does not hold."""
+        joined, message, answered = failed.equals, failed.message, list[QueuedPod]()
+        if joined is equals:
+            many = self._max_recounted is not None and len(equals.asleep) > self._max_recounted
+            if not many or without_counts(equals.message) != without_counts(message):
+                equals.message = message
+                answered = [each for each in equals.asleep if each.message != message]
+        else:
+            shared = joined.likeness if joined and joined.likeness.fail_together else None
+            for entry in list(equals.asleep):
+                if joined and shared and likeness_of(self._scheduler, entry, shared.rejected_by) == shared:
+                    equals.asleep.discard(entry)
+                    self._sleep(entry, joined)
+                    answered.append(entry)
+                else:
+                    self._requeue(entry)
+            self._drop_if_empty(equals)
+        for entry in answered:
+            entry.message, entry.rejected_by, entry.failed_at = message, failed.rejected_by, now
+            self._changed[entry] = None
+        return answered
+
+    def _sleep(self, entry: QueuedPod, equals: EqualPods) -> None:
+        entry.filed, entry.equals = True, equals
+        equals.asleep.push(entry, self._scheduler.sort_key(entry.pod, entry.position))
+
+    def _drop_if_empty(self, equals: EqualPods) -> None:
+        if not (equals.leader or equals.asleep):
+            self._backlog.drop(equals)
+            self._overdue.discard(equals)
 
     def _regroup(self, entry: QueuedPod, group: tuple[str, Hashable] | None) -> None:
         if entry.group:
@@ -357,7 +346,9 @@ class SchedulingQueue:
             entry.queue, entry.message = "gated", gate
         else:
             entry.queue, entry.message = queue, "" if entry.queue == "gated" else entry.message
-        if (entry.queue, entry.message) != was:
+        if entry.queue == "gated":
+            self._hand_over(entry)
+        if (entry.queue, entry.message) != was and not entry.equals:
             self._changed[entry] = None
         self._file(entry)
 
@@ -371,16 +362,21 @@ class SchedulingQueue:
                 rank = entry.backoff_until, self._scheduler.sort_key(entry.pod, entry.position)
                 self._early.push(entry, rank)
         elif entry.queue == "unschedulable" and entry.failed_at:
-            self._pool.add(entry)
-            overdue = entry.failed_at.replace(microsecond=0) + MAX_UNSCHEDULABLE
-            self._overdue.push(
-                entry, overdue + timedelta(seconds=FLUSH_SECONDS - overdue.second % FLUSH_SECONDS)
-            )
+            equals = self._backlog.set_for(entry, likeness_of(self._scheduler, entry, entry.rejected_by))
+            self._sleep(entry, equals)
+            if equals not in self._overdue:
+                overdue = entry.failed_at.replace(microsecond=0) + MAX_UNSCHEDULABLE
+                flush_at = overdue + timedelta(seconds=FLUSH_SECONDS - overdue.second % FLUSH_SECONDS)
+                self._overdue.push(equals, flush_at)
 
     def _unfile(self, entry: QueuedPod) -> None:
         entry.filed = False
         if entry.queue == "active":
             self._active.discard(entry)
-        else:
-            for each in (self._backoff, self._early, self._overdue, self._pool):
-                each.discard(entry)
+        elif entry.queue == "backoff":
+            self._backoff.discard(entry)
+            self._early.discard(entry)
+        elif equals := entry.equals:
+            entry.equals = None
+            equals.asleep.discard(entry)
+            self._drop_if_empty(equals)

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from django.db.models import QuerySet
 
+from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk
 from scheduler_core.store.models import Attempt, Check, Event, Preemption, Tally, Write
@@ -35,17 +37,46 @@ def shortened(message: str) -> str:
 
 
 def add_events(cluster_id: int, notices: Iterable[PodEvent], now: datetime) -> None:
-    rows = [
+    """A FailedScheduling event replaces the pod's earlier one with the same reasons, and counts it."""
+    rows: list[bulk.Row] = [
         {
             "pod": pod.key,
             "uid": pod.metadata.uid,
             "type": "Warning" if reason == "FailedScheduling" else "Normal",
             "reason": reason,
             "message": shortened(message),
+            "count": 1,
         }
         for pod, reason, message in notices
     ]
+    failures = [row for row in rows if row["reason"] == "FailedScheduling"]
+    earlier = Event.objects.filter(cluster_id=cluster_id, reason="FailedScheduling")
+    for row, replaced in _fold(earlier, failures, "count"):
+        row["count"] += replaced
     bulk.insert(Event, rows, cluster_id=cluster_id, created_at=now)
+
+
+def add_attempts(cluster_id: int, rows: list[bulk.Row], **shared: object) -> None:
+    """A failed attempt replaces the pod's earlier one with the same reasons. Its number counts them all."""
+    failed = (Attempt.Outcome.UNSCHEDULABLE, Attempt.Outcome.ERROR)
+    repeats = [row for row in rows if row["number"] > 1 and row["outcome"] in failed]
+    _fold(Attempt.objects.filter(cluster_id=cluster_id, outcome__in=failed), repeats, "number")
+    bulk.insert(Attempt, rows, cluster_id=cluster_id, **shared)
+
+
+def _fold(stored: QuerySet[Any], rows: list[bulk.Row], column: str) -> list[tuple[bulk.Row, int]]:
+    """Deletes the stored rows that new ones repeat. Gives each new row with the old one's `column`."""
+    new = {(row["pod"], row["uid"], without_counts(row["message"])): row for row in rows}
+    found = {
+        id_: (row, value)
+        for pods in bulk.chunks([pod for pod, _, _ in new])
+        for id_, pod, uid, message, value in stored.filter(pod__in=pods).values_list(
+            "id", "pod", "uid", "message", column
+        )
+        if (row := new.get((pod, uid, without_counts(message))))
+    }
+    bulk.delete(stored, "id", list(found))
+    return list(found.values())
 
 
 def preemption_row(preemptor: Pod, node: str | None, victims: list[str], report: object) -> bulk.Row:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.scheduling.queue import QueuedPod, SubQueue
+from scheduler_core.scheduling.backlog import QueuedPod, SubQueue
 from scheduler_core.store import bulk, models
 from scheduler_core.store.models import QueueEntry
 

@@ -15,8 +15,9 @@ from django.utils import timezone
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
 from scheduler_core.objects.pod import Pod
+from scheduler_core.scheduling.backlog import QueuedPod
 from scheduler_core.scheduling.binding import Binding, BindingCycle, binding_units
-from scheduler_core.scheduling.queue import QueuedPod, position_of
+from scheduler_core.scheduling.queue import position_of
 from scheduler_core.store import bulk, history, leases, outbox, queueing, writing
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation

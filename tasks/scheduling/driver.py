@@ -22,7 +22,7 @@ from scheduler_core.store import bulk, leases, log, queueing, writing
 from scheduler_core.store.models import Cluster, Lease, LogEntry
 from scheduler_core.store.warm import ClusterCache
 from tasks import histograms, schedulers
-from tasks.scheduling.recording import record
+from tasks.scheduling.recording import record, record_answered
 from tasks.waking import wake_binder
 
 BATCH_PODS = 2000
@@ -76,6 +76,8 @@ class SchedulingDriver:
         )
         self._loop.reconfigure(scheduler, obstacle)
         self._restore([pod for pod in pods if pod.pending])
+        if _reached(lease.due_at):
+            self._loop.queue.wake_leaders(timezone.now())
 
     def close(self) -> None:
         self._loop.scheduler.close()
@@ -165,6 +167,7 @@ class SchedulingDriver:
         record(cluster, cycle, base_revision)
         self.cache.revision = cluster.revision
         self._loop.accept(cycle, cluster.revision)
+        record_answered(cluster, cycle)
         queueing.save(cluster.pk, self._loop.queue.take_changed(), self._loop.scheduler.awaited)
         self._lease.seen_revision, self._lease.due_at = cluster.revision, self._loop.due_at(timezone.now())
         self._held.renew(seen_revision=self._lease.seen_revision, due_at=self._lease.due_at)

@@ -8,13 +8,17 @@ from django.db.models import Q
 
 from scheduler_core.engine import ENGINE_VERSION
 from scheduler_core.framework.decision import Placement, empty_summary
+from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.binding import BindingStage, join_unbound_gangs
 from scheduler_core.scheduling.cycle import AttemptRecord, SchedulingCycle
 from scheduler_core.store import bulk, history, outbox
 from scheduler_core.store.history import PodEvent
-from scheduler_core.store.models import Attempt, Cluster, Preemption, Reservation
+from scheduler_core.store.models import Cluster, Preemption, Reservation
 from tasks import histograms
+
+_REPEATS_PER_EVENT = 8
+"""With an attempt at each flush, this renews an event within the hour for which an API server keeps it."""
 
 
 def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None:
@@ -24,7 +28,7 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
     join_unbound_gangs(filter(None, (each.reservation for each in placements)), unbound_gangs)
     insert = partial(bulk.insert, cluster_id=cluster.pk, revision=cluster.revision)
     for_replays = {"revision": base_revision, "seed": cluster.seed, "engine_version": ENGINE_VERSION}
-    insert(Attempt, list(map(_attempt, attempts)), created_at=cycle.now, **for_replays)
+    history.add_attempts(cluster.pk, list(map(_attempt, attempts)), created_at=cycle.now, **for_replays)
     reserved = [each for each in attempts if each.placement.reservation]
     insert(Reservation, list(map(_reservation, reserved)), due_at=cycle.now)
     insert(Preemption, [_preemption(each) for each in placements if each.victims], created_at=cycle.now)
@@ -41,6 +45,14 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
         outbox.add(cluster, [*_statuses(cluster, cycle), *_evictions(cluster, cycle)])
 
 
+def record_answered(cluster: Cluster, cycle: SchedulingCycle) -> None:
+    """Once the cycle is accepted: a pod that took an equal's message gets a new condition, and no event."""
+    answered = (each for equals in cycle.answered.values() for each in equals)
+    outbox.add(
+        cluster, (outbox.failure(each.pod, each.message, fault=False, nomination="") for each in answered)
+    )
+
+
 def _statuses(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.PlannedWrite]:
     changed = {each.new.key: each.new for each in cycle.changes if isinstance(each.new, Pod)}
     failed = {
@@ -49,8 +61,12 @@ def _statuses(cluster: Cluster, cycle: SchedulingCycle) -> Iterator[outbox.Plann
     for key, placement in failed.items():
         pod, message = placement.pod, placement.message
         nomination = changed.get(key, pod).status.nominated_node_name
-        yield outbox.failure(pod, message, fault=placement.outcome == "error", nomination=nomination)
-        yield outbox.event(PodEvent(pod, "FailedScheduling", message))
+        attempt, told = cycle.last_attempts[key], pod.status.condition("PodScheduled") is not None
+        if not (told and message == attempt.entry.message and key not in changed):
+            yield outbox.failure(pod, message, fault=placement.outcome == "error", nomination=nomination)
+        repeated = without_counts(message) == without_counts(attempt.entry.message)
+        if not (repeated and attempt.number % _REPEATS_PER_EVENT):
+            yield outbox.event(PodEvent(pod, "FailedScheduling", message))
     for old, _ in cycle.changes:
         if isinstance(old, Pod) and old.status.nominated_node_name and old.key not in failed:
             pod = changed[old.key]

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.kinds import from_stored
-from scheduler_core.scheduling import queue as queue_module
+from scheduler_core.scheduling import backlog
 from scheduler_core.scheduling.queue import SchedulingQueue
 from scheduler_core.state import ClusterState
 from tests.support.builders import node, pod
@@ -20,7 +20,7 @@ def at(seconds):
 class Bench:
     def __init__(self):
         self.state, self.rules, self.revision = ClusterState(), make_scheduler(), 0
-        self.queue = SchedulingQueue(self.rules)
+        self.queue = SchedulingQueue(self.state, self.rules)
         self.hints = 0
         could_help = self.rules.could_help
 
@@ -48,7 +48,7 @@ class Bench:
 
     def _observe(self, changes, now):
         self.revision += 1
-        self.queue.observe(self.state, changes, now, self.revision)
+        self.queue.observe(changes, now, self.revision)
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_replicas_share_a_hint_and_placements_ask_for_none(bench):
 
 
 def test_pods_are_retried_unasked_when_hints_would_cost_more(bench, monkeypatch):
-    monkeypatch.setattr(queue_module, "MAX_HINTS", 8)
+    monkeypatch.setattr(backlog, "MAX_HINTS", 8)
     bench.put(*(pod(f"big-{index}", cpu=str(20 + index)) for index in range(3)))
     bench.reject_all()
     bench.put(node("n1"), node("n2"), node("n3"))

@@ -69,6 +69,7 @@ class GPUDevices(Plugin):
         ),
         Rejection.of("NoWholeGPU", "node(s) didn't have enough wholly free GPUs", unresolvable=False),
     )
+    treats_replicas_alike = True
     wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.POD_UPDATED
     awaits = "a pod with a GPU leaves or shrinks, or a node with suitable GPUs is added"
 

@@ -53,6 +53,7 @@ class NetworkTopology(Plugin):
     name = "NetworkTopology"
     args_type = NetworkTopologyArgs
     args: NetworkTopologyArgs
+    treats_replicas_alike = True
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a link or node changes, a network peer arrives or leaves, or bandwidth is freed"
 

@@ -69,6 +69,7 @@ class Event(ClusterRow):
     type = models.CharField(max_length=16, choices=Type)
     reason = models.TextField(help_text="Scheduled, FailedScheduling or Preempted.")
     message = models.TextField()
+    count = models.IntegerField(db_default=1, help_text="How often it happened. The time is the last one's.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
