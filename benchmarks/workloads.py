@@ -1,13 +1,16 @@
-"""Six standard workloads: a cluster as it stands, and the pods to place on it."""
+"""The standard workloads: a cluster as it stands, and the pods to place on it."""
 
 import random
+from copy import deepcopy
 from typing import Any, NamedTuple
 
+from scheduler_core.objects.grouping import grouped
 from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class
+from tests.support.fleet import fleet
 
 Json = dict[str, Any]
 
-NAMES = ["basic", "distinct", "spread", "anti-affinity", "deployments", "preemption"]
+NAMES = ["basic", "distinct", "spread", "anti-affinity", "deployments", "preemption", "fleet"]
 _DEPLOYMENT_RULES = ["plain", "spread", "anti-affinity", "soft-anti-affinity", "selector"]
 _REPLICAS = 20
 
@@ -20,6 +23,8 @@ class Workload(NamedTuple):
 
 def build(name: str, node_count: int, pod_count: int) -> Workload:
     dice = random.Random(1)
+    if name == "fleet":
+        return _fleet(node_count, pod_count, dice)
     full = name == "preemption"
     nodes = [_node(index) for index in range(node_count)]
     running = [
@@ -74,3 +79,39 @@ def _rules(kind: str, app: str) -> Json:
         "selector": {"nodeSelector": {"disk": "ssd"}},
     }
     return rules.get(kind, {})
+
+
+def _fleet(node_count: int, pod_count: int, dice: random.Random) -> Workload:
+    """The fleet without its pending pods. Workloads drawn at random each double their replicas."""
+    cluster = [each for each in fleet(node_count, 1) if each["kind"] != "Pod" or "nodeName" in each["spec"]]
+    named = {(each["kind"], each["metadata"]["name"]): each for each in cluster}
+    pods = (each for each in cluster if each["kind"] == "Pod")
+    replicas = grouped((each["metadata"]["ownerReferences"][0]["name"], each) for each in pods)
+    owners = [name for name in replicas if ("DaemonSet", name) not in named]
+    dice.shuffle(owners)
+    pending = []
+    for running in [each for name in owners for each in replicas[name]][:pod_count]:
+        new = _renamed(running)
+        del new["status"], new["spec"]["nodeName"]
+        for volume in new["spec"].get("volumes", ()):
+            source = volume["persistentVolumeClaim"]
+            claim, disk = _claim_like(named["PersistentVolumeClaim", source["claimName"]], named)
+            source["claimName"] = claim["metadata"]["name"]
+            cluster += [claim, disk]
+        pending.append(new)
+    return Workload(cluster, pending, False)
+
+
+def _claim_like(model: Json, named: dict[tuple[str, str], Json]) -> tuple[Json, Json]:
+    """A new claim, and the volume that it is bound to."""
+    claim, disk = _renamed(model), _renamed(named["PersistentVolume", model["spec"]["volumeName"]])
+    claim["spec"]["volumeName"] = disk["spec"]["csi"]["volumeHandle"] = disk["metadata"]["name"]
+    disk["spec"]["claimRef"] = {key: claim["metadata"][key] for key in ("namespace", "name")}
+    return claim, disk
+
+
+def _renamed(obj: Json) -> Json:
+    new = deepcopy(obj)
+    new["metadata"]["name"] += "-new"
+    del new["metadata"]["uid"], new["metadata"]["creationTimestamp"]
+    return new
