@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from scheduler_core.framework.profile import Profile
 
 Evaluate = Callable[["Cycle", NodeView], Column | int | None]
+
+# Reading an enum's member from its class is slow, and this is done for every plugin and pod.
+_NODES, _TOTALS = Reads.NODES, Reads.TOTALS
 
 
 class Cycle:
@@ -64,39 +68,43 @@ class Cycle:
 
         It is an int if all nodes get the same value.
         """
-        key = self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)
-        if plugin.reads is not Reads.NODES:
-            return self._follow_pods(plugin, key, evaluate)
-        return self.table.memo.get(key, lambda: collapsed(evaluate(self, NodeView(self.state))))
+        key, reads = (
+            (self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)),
+            plugin.reads,
+        )
+        if reads is _NODES:
+            result = self.table.memo.find(key)
+            if result is None:
+                result = self.table.memo.get(key, partial(self._for_all_nodes, evaluate))
+            return result  # type: ignore[no-any-return]
+        compute = partial(self._for_rows, evaluate)
+        if reads is _TOTALS:
+            return self.state.columns.per_total(key, compute, self.info.shape.usage, compute)
+        return self.state.columns.per_row(key, compute)
 
-    def _follow_pods(self, plugin: Plugin, key: Hashable, evaluate: Evaluate) -> Column:
-        state = self.state
+    def _for_all_nodes(self, evaluate: Evaluate) -> Column | int:
+        return collapsed(evaluate(self, NodeView(self.state)))
 
-        def compute(rows: Rows) -> Column:
-            return _as_column(evaluate, self, NodeView(state, rows))
-
-        if plugin.reads is Reads.OWN_NODE:
-            return state.columns.per_row(key, compute)
-        usage = self.info.shape.usage
-        return state.columns.per_total(
-            key,
-            compute,
-            usage,
-            lambda rows: _as_column(evaluate, self, _ViewWithOneMorePod(state, rows, usage)),
+    def _for_rows(self, evaluate: Evaluate, rows: Rows, replicas: Ints | None = None) -> Column:
+        if replicas is None:
+            return _as_column(evaluate, self, NodeView(self.state, rows))
+        return _as_column(
+            evaluate, self, _ViewWithReplicas(self.state, rows, self.info.shape.usage, replicas)
         )
 
 
-class _ViewWithOneMorePod(NodeView):
-    """A view in which every node has one more pod of a given usage."""
+class _ViewWithReplicas(NodeView):
+    """A view in which each node has a given number of further pods of one usage."""
 
-    __slots__ = ("_usage",)
+    __slots__ = ("_replicas", "_usage")
 
-    def __init__(self, state: ClusterState, rows: Rows, usage: Amounts) -> None:
+    def __init__(self, state: ClusterState, rows: Rows, usage: Amounts, replicas: Ints) -> None:
         super().__init__(state, rows)
         self._usage = usage
+        self._replicas = replicas
 
     def requested(self, resource: str) -> Ints:
-        return super().requested(resource) + self._usage.get(resource, 0)
+        return super().requested(resource) + self._replicas * self._usage.get(resource, 0)
 
 
 def _as_column(evaluate: Evaluate, cycle: Cycle, nodes: NodeView) -> Column:

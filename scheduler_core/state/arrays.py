@@ -36,6 +36,8 @@ class Memo:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._values: dict[Hashable, Any] = {}
+        self.find = self._values.get
+        """The value, or None if it is yet to be built."""
 
     def get(self, key: Hashable, build: Callable[[], V]) -> V:
         value = self._values.get(key, _ABSENT)

@@ -148,14 +148,10 @@ class ClusterState:
 
     def _follow(self, change: Change) -> None:
         old, new = change
-        if self._pod_counts and isinstance(change.subject, Pod):
-            self._recount(change)
-        if isinstance(old, Pod):
-            self._leave(old)
-            self.jobs.follow(old, -1)
-        if isinstance(new, Pod):
-            self._arrive(new)
-            self.jobs.follow(new, 1)
+        if isinstance(old, Pod) or isinstance(new, Pod):
+            if self._pod_counts:
+                self._recount(change)
+            self._follow_pod(old, new)  # type: ignore[arg-type]
         elif isinstance(change.subject, Node) and old != new:
             self._node_edits[change.subject.name] = new if isinstance(new, Node) else None
             if old is None or new is None:
@@ -177,22 +173,38 @@ class ClusterState:
                 if not counts[before]:
                     del counts[before]
 
-    def _arrive(self, pod: Pod) -> None:
-        if _takes_room(pod):
-            self._move(PodInfo(pod), 1)
-        elif _is_nominated(pod):
-            self._set_nominees({**self.nominees, pod.key: PodInfo(pod)}, pod)
+    def _follow_pod(self, old: Pod | None, new: Pod | None) -> None:
+        before = self._node_pods[old.spec.node_name].find(old.key) if old and _takes_room(old) else None
+        after = PodInfo(new) if new and _takes_room(new) else None
+        if before and after and _counts_alike(before, after):
+            self._update(before, after)
+        else:
+            if before:
+                self._move(before, -1)
+            elif old and _is_nominated(old):
+                self._set_nominees({key: info for key, info in self.nominees.items() if key != old.key}, old)
+            if after:
+                self._move(after, 1)
+            elif new and _is_nominated(new):
+                self._set_nominees({**self.nominees, new.key: PodInfo(new)}, new)
+        if old:
+            self.jobs.follow(old, -1)
+        if new:
+            self.jobs.follow(new, 1)
 
-    def _leave(self, pod: Pod) -> None:
-        if _takes_room(pod):
-            key = pod.key
-            self._move(next(each for each in self._node_pods[pod.spec.node_name].pods if each.key == key), -1)
-        elif _is_nominated(pod):
-            self._set_nominees({key: info for key, info in self.nominees.items() if key != pod.key}, pod)
+    def _update(self, before: PodInfo, after: PodInfo) -> None:
+        """A change that no total or count notices, such as a pod's start."""
+        node = after.pod.spec.node_name
+        self._node_pods[node] = self._node_pods[node].replaced(before, after)
+        for index in self._indexes.values():
+            index.follow(before)
+            index.follow(after)
+        if self._columns:
+            self._columns.touch(node, 0, after.shape.usage)
 
     def _move(self, info: PodInfo, sign: int) -> None:
         node = info.pod.spec.node_name
-        node_pods = self._node_pods[node] = self.node_pods(node).changed(info, sign)
+        node_pods = self._node_pods[node] = self._node_pods.get(node, NO_PODS).changed(info, sign)
         if not node_pods.pods:
             del self._node_pods[node]
         for entry in info.index_entries:
@@ -206,6 +218,11 @@ class ClusterState:
         self.nominees = nominees
         if self._columns:
             self._columns.touch(changed.status.nominated_node_name)
+
+
+def _counts_alike(one: PodInfo, other: PodInfo) -> bool:
+    same_node = one.pod.spec.node_name == other.pod.spec.node_name
+    return same_node and one.shape is other.shape and one.index_entries == other.index_entries
 
 
 def _takes_room(pod: Pod) -> bool:

@@ -5,6 +5,7 @@ go.
 """
 
 from array import array
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -14,19 +15,20 @@ import numpy as np
 from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.arrays import Column, Ints, Rows, cache_capacity
-from scheduler_core.state.index_entries import IndexQuery
+from scheduler_core.state.index_entries import IndexEntry, IndexKeys, IndexQuery
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
 ALL_ROWS = slice(None)
 _JOURNAL_LENGTH = 65536
-
-
-# Working out what one more replica would do is worth it only for several nodes at once.
-_PREDICTION_BATCH = 8
+_BRIEFLY_KEPT = 24
+_STEPS_TO_START = 4
+"""The most that one pod adds to the journal as it is placed, annotated and started."""
 
 Compute = Callable[[Rows], Column]
+Predict = Callable[[Rows, Ints], Column]
+"""Computes a column as if each of the rows had this many more replicas."""
 
 
 @dataclass(slots=True)
@@ -59,8 +61,11 @@ class LiveColumns:
         self.totals = {name: column.copy() for name, column in (requested or {}).items()}
         self._counts: dict[IndexQuery, Ints] = {}
         self._watchers: dict[Hashable, list[IndexQuery]] = {}
+        self._counting: dict[IndexEntry, list[Ints]] = {}
+        """The counts that an entry adds to, so that its replicas need not be matched again."""
         self._results: dict[Hashable, _CachedColumn] = {}
-        self._asked_once: set[Hashable] = set()
+        self._asked: set[Hashable] = set()
+        self._asked_lately: deque[Hashable] = deque()
         self._journal = array("q")
         self._moves: list[tuple[int, Amounts | None]] = []
         """For each row in the journal, the usage that it gained or lost, if that is what changed."""
@@ -82,55 +87,66 @@ class LiveColumns:
             if len(self._counts) >= self._capacity:
                 self._counts.clear()
                 self._watchers.clear()
-            column = self._counts[query] = self._count_afresh(query)
-            for index_key in self._pod_index.narrowest(query.key_choices):
+            self._counting.clear()
+            keys = self._pod_index.narrowest(query.key_choices)
+            column = self._counts[query] = self._count_afresh(query, keys)
+            for index_key in keys:
                 self._watchers.setdefault(index_key, []).append(query)
         return column
 
-    def per_row(self, key: Hashable, compute: Compute) -> Column:
+    def per_row(self, key: Hashable, compute: Compute, repeats: bool = False) -> Column:
         """A column in which each row depends only on that node and its pods.
 
         Only the rows touched since the last call with this key are computed again, in place.
+        With `repeats`, `compute` may be given a row twice, which can cost less than weeding it out.
         """
         result = self._results.get(key)
         if result is None or self._is_far_behind(result):
             return self._keep(key, compute(ALL_ROWS))
         if touched := self._journal[result.seen :]:
-            self._catch_up(result, compute, array("q", set(touched)))
+            self._catch_up(result, compute, touched if repeats else array("q", set(touched)))
         return result.values
 
-    def per_total(self, key: Hashable, compute: Compute, usage: Amounts, predict: Compute) -> Column:
+    def per_total(self, key: Hashable, compute: Compute, usage: Amounts, predict: Predict) -> Column:
         """Like `per_row`, for a pod's column that depends only on each node's requested totals.
 
-        `predict` computes it as if each node had one more pod of this `usage`. A run of replicas then costs
-        a look-up each: an array operation takes as long for one node as for hundreds.
+        What one more pod of this `usage` would do to each node is worked out ahead. A run of replicas then
+        costs a look-up each: an array operation takes as long for one node as for hundreds.
         """
         result = self._results.get(key)
-        if result is None and key not in self._asked_once:
-            # Pods of a size that never comes again would only push the useful columns out.
-            if len(self._asked_once) >= self._capacity:
-                self._asked_once.clear()
-            self._asked_once.add(key)
-            return compute(ALL_ROWS)
-        row = self._took_one_replica(result.seen, usage) if result else None
-        if result is None or (row is None and self._is_far_behind(result)):
+        if result is None:
+            self._keep_briefly(key)
             return self._keep(key, compute(ALL_ROWS))
-        if row is not None and result.predicted is not None and row not in result.stale_predictions:
-            result.values[row], result.seen = result.predicted[row], len(self._journal)
-            result.stale_predictions.add(row)
-            return result.values
-        # A row that repeats costs less to compute twice than to weed out.
-        if touched := self._journal[result.seen :]:
-            self._catch_up(result, compute, touched)
+        row = self._took_one_replica(result.seen, usage)
         if row is None:
-            return result.values
-        if result.predicted is None:
-            result.predicted = predict(ALL_ROWS).astype(result.values.dtype)
-        elif len(result.stale_predictions) >= _PREDICTION_BATCH:
-            rows = np.fromiter(result.stale_predictions, np.int64)
-            result.predicted[rows] = predict(rows)
-            result.stale_predictions.clear()
+            return self.per_row(key, compute, repeats=True)
+        predicted = result.predicted
+        if predicted is None or row in result.stale_predictions:
+            predicted = self._predict(result, predict, row)
+        result.values[row], result.seen = predicted[row], len(self._journal)
+        result.stale_predictions.add(row)
         return result.values
+
+    def _keep_briefly(self, key: Hashable) -> None:
+        """A column stays once it is computed a second time. Sizes that never recur would crowd the cache."""
+        if key not in self._asked:
+            if len(self._asked) >= self._capacity:
+                self._asked.clear()
+            self._asked.add(key)
+            self._asked_lately.append(key)
+            if len(self._asked_lately) > _BRIEFLY_KEPT:
+                self._results.pop(self._asked_lately.popleft(), None)
+
+    def _predict(self, result: _CachedColumn, predict: Predict, row: int) -> Column:
+        """Brings the predictions up to date. The replica that `row` has just taken is its one more."""
+        if result.predicted is None:
+            result.predicted = predict(ALL_ROWS, (self._nodes.all_rows != row).astype(np.int64))
+        else:
+            rows = np.fromiter(result.stale_predictions, np.int64)
+            result.predicted = _updated(result.predicted, rows, predict(rows, (rows != row).astype(np.int64)))
+        result.values = _wide_enough(result.values, result.predicted)
+        result.stale_predictions.clear()
+        return result.predicted
 
     def _is_far_behind(self, result: _CachedColumn) -> bool:
         return len(self._journal) - result.seen > self._nodes.size // 4 + 1
@@ -143,10 +159,7 @@ class LiveColumns:
 
     def _catch_up(self, result: _CachedColumn, compute: Compute, touched: "array[int]") -> None:
         rows = slice(touched[0], touched[0] + 1) if len(touched) == 1 else np.frombuffer(touched, np.int64)
-        fresh = compute(rows)
-        if fresh.dtype != result.values.dtype:
-            result.values = result.values.astype(np.result_type(fresh, result.values))
-        result.values[rows] = fresh
+        result.values = _updated(result.values, rows, compute(rows))
         result.seen = len(self._journal)
         if result.predicted is not None:
             result.stale_predictions.update(touched)
@@ -156,8 +169,7 @@ class LiveColumns:
         journal, gained = self._journal, 0
         if (steps := len(journal) - since) == 1:
             return journal[since] if self._moves[since] == (1, usage) else None
-        # Placing and then starting a pod adds, removes and adds it.
-        if steps != 3:
+        if steps > _STEPS_TO_START:
             return None
         for index in range(since, since + steps):
             sign, moved = self._moves[index]
@@ -171,15 +183,23 @@ class LiveColumns:
         row = self.touch(node, sign, info.shape.usage)
         if row is None:
             return
-        totals = self._node_pods.get(node, NO_PODS).totals
+        totals, columns = self._node_pods.get(node, NO_PODS).totals, self.totals
         for name in info.shape.usage:
-            if (column := self.totals.get(name)) is not None:
-                column[row] = min(totals.get(name, 0), MAX_INT64)
+            if name in columns:
+                total = totals.get(name, 0)
+                columns[name][row] = total if total < MAX_INT64 else MAX_INT64
         for entry in info.index_entries if self._watchers else ():
-            for index_key in (entry, *entry.index_keys):
-                for query in self._watchers.get(index_key, ()):
-                    if query.accepts(entry):
-                        self._counts[query][row] += sign
+            for counts in self._counts_of(entry):
+                counts[row] += sign
+
+    def _counts_of(self, entry: IndexEntry) -> list[Ints]:
+        counts = self._counting.get(entry)
+        if counts is None:
+            if len(self._counting) >= self._capacity:
+                self._counting.clear()
+            queries = [each for key in (entry, *entry.index_keys) for each in self._watchers.get(key, ())]
+            counts = self._counting[entry] = [self._counts[each] for each in queries if each.accepts(entry)]
+        return counts
 
     def touch(self, node: str, sign: int = 0, usage: Amounts | None = None) -> int | None:
         row = self._nodes.row_of.get(node)
@@ -192,12 +212,21 @@ class LiveColumns:
             self._moves.append((sign, usage))
         return row
 
-    def _count_afresh(self, query: IndexQuery) -> Ints:
+    def _count_afresh(self, query: IndexQuery, keys: IndexKeys) -> Ints:
         column = np.zeros(self._nodes.size, np.int64)
         row_of = self._nodes.row_of
-        holders = map(self._pod_index.nodes_with, self._pod_index.matching(query))
-        found = [(row_of[node], count) for each in holders for node, count in each.items() if node in row_of]
-        if found:
-            rows, counts = np.array(found).T
-            np.add.at(column, rows, counts)
+        for entry in self._pod_index.matching(query, keys):
+            for node, count in self._pod_index.nodes_with(entry).items():
+                if node in row_of:
+                    column[row_of[node]] += count
         return column
+
+
+def _updated(column: Column, rows: Rows, values: Column) -> Column:
+    column = _wide_enough(column, values)
+    column[rows] = values
+    return column
+
+
+def _wide_enough(column: Column, values: Column) -> Column:
+    return column if column.dtype == values.dtype else column.astype(np.result_type(column, values))

@@ -34,8 +34,17 @@ class NodePods:
                     totals[name] = totals.get(name, 0) + amount
         self.totals: Amounts = totals
 
+    def find(self, key: str) -> PodInfo:
+        # Most changes are to the pod that came last.
+        return next(each for each in reversed(self.pods) if each.key == key)
+
+    def replaced(self, old: PodInfo, new: PodInfo) -> "NodePods":
+        """With a new version of a pod, which has the same usage."""
+        position = self.pods.index(old)
+        return NodePods((*self.pods[:position], *self.pods[position + 1 :], new), self.totals)
+
     def changed(self, info: PodInfo, sign: int) -> "NodePods":
-        totals = dict(self.totals)
+        totals = self.totals.copy()
         for name, amount in info.shape.usage.items():
             totals[name] = totals.get(name, 0) + sign * amount
         pods = (*self.pods, info) if sign > 0 else tuple(each for each in self.pods if each.key != info.key)
@@ -77,15 +86,21 @@ class PodIndex:
         """The same object until a pod with the entry comes, goes or changes."""
         return self._nodes.get(entry, _NOWHERE)
 
-    def matching(self, query: IndexQuery) -> list[IndexEntry]:
-        keys = self.narrowest(query.key_choices)
+    def matching(self, query: IndexQuery, keys: IndexKeys | None = None) -> list[IndexEntry]:
+        """`keys` is one of the query's `key_choices`, by default the narrowest."""
+        keys = self.narrowest(query.key_choices) if keys is None else keys
         return [entry for key in keys for entry in self.entries_at(key) if query.accepts(entry)]
 
     def narrowest(self, choices: Sequence[IndexKeys]) -> IndexKeys:
         """The keys that have the fewest entries."""
         if len(choices) == 1:
             return choices[0]
-        return min(choices, key=lambda keys: sum([len(self._by_key.get(key, ())) for key in keys]))
+        entries_at = self._by_key.get
+        sizes = [0] * len(choices)
+        for position, keys in enumerate(choices):
+            for key in keys:
+                sizes[position] += len(entries_at(key, ()))
+        return choices[sizes.index(min(sizes))]
 
     def change(self, entry: IndexEntry, node: str, sign: int) -> None:
         before = self._nodes.get(entry, _NOWHERE)

@@ -110,18 +110,19 @@ def _identity(namespace: str, labels: tuple[tuple[str, str], ...], terminating: 
     return PodIdentity(namespace, tuple(sorted(labels)), terminating)
 
 
-_latest: list[tuple[tuple[str, PodSpec, bytes | None], PodShape]] = []
+_MAX_RECENT = 4096
+_recent: dict[int, tuple[tuple[str, PodSpec, bytes | None], PodShape]] = {}
 
 
 def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> PodShape:
-    """The spec's shape. The last one is checked first, as comparing is quicker than encoding."""
-    source = namespace, spec, status
-    for known, shape in _latest:
-        if known == source:
-            return shape
-    shape = _shape(namespace, _encode(spec), status)
-    _latest[:] = [(source, shape)]
-    return shape
+    """The spec's shape. Replicas mostly share their containers, and comparing is quicker than encoding."""
+    source, hint = (namespace, spec, status), id(spec.containers)
+    known = _recent.get(hint)
+    if known is None or known[0] != source:
+        if len(_recent) >= _MAX_RECENT:
+            _recent.clear()
+        known = _recent[hint] = source, _shape(namespace, _encode(spec), status)
+    return known[1]
 
 
 @lru_cache(maxsize=32768)
