@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from scheduler_core.objects.meta import Labels, Model
@@ -106,6 +107,8 @@ class Selector(NamedTuple):
         """A null selector matches nothing, an empty one everything."""
         if selector is None:
             return NOTHING
+        if not selector.match_expressions:
+            return Selector.of_labels(selector.match_labels)
         expressions = (
             Requirement(each.key, each.operator, tuple(sorted(each.values)))
             for each in selector.match_expressions
@@ -114,7 +117,7 @@ class Selector(NamedTuple):
 
     @staticmethod
     def of_labels(labels: Mapping[str, str]) -> "Selector":
-        return Selector(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
+        return _selector_of(tuple(labels.items()))
 
     def narrowed(self, more: Iterable[Requirement]) -> "Selector":
         return Selector(tuple(sorted({*self.requirements, *more})))
@@ -137,6 +140,11 @@ class Selector(NamedTuple):
 
     def __str__(self) -> str:
         return "<nothing>" if self == NOTHING else ",".join(map(str, self.requirements)) or "<everything>"
+
+
+@lru_cache(maxsize=32768)
+def _selector_of(labels: tuple[tuple[str, str], ...]) -> Selector:
+    return Selector(tuple([Requirement(key, "In", (value,)) for key, value in sorted(labels)]))
 
 
 EVERYTHING = Selector()

@@ -4,6 +4,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import MAX_SCORE, Plugin, Reads
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
@@ -27,18 +28,22 @@ class ImageLocality(Plugin):
         table, images = nodes.table, self.signature(cycle.info)
         if not images or cycle.bare_nodes:
             return 0
-        present = np.zeros(table.size, np.int64)
-        for image in images:
-            present += table.stable_memo.get(("image", image), partial(_credit, table, image))
+        present = sum(_credit(table, image) for image in images)
+        if isinstance(present, int):  # No node has any of them.
+            return 0
         most = _MAX_BYTES_PER_CONTAINER * len(images)
         return nodes.take(MAX_SCORE * (present.clip(_MIN_BYTES, most) - _MIN_BYTES) // (most - _MIN_BYTES))
 
 
 def _credit(table: NodeTable, image: str) -> Ints | int:
     name = image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
-    rows = [row for row, info in enumerate(table.infos) if name in info.images]
+    rows = table.stable_memo.get("rows by image", partial(_rows_by_image, table)).get(name)
     if not rows:
         return 0
     credit = np.zeros(table.size, np.int64)
     credit[rows] = int(table.infos[rows[0]].images[name] * (len(rows) / table.size))
     return credit
+
+
+def _rows_by_image(table: NodeTable) -> dict[str, list[int]]:
+    return grouped((name, row) for row, info in enumerate(table.infos) for name in info.images)
