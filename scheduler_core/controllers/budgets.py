@@ -48,7 +48,7 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
     `earlier` are changes to pods that the transaction's base already holds.
     """
     edited = [new for _, new in txn.edited(PodDisruptionBudget) if new]
-    if not edited and not txn.base.count(PodDisruptionBudget):
+    if not edited and not txn.base.has(PodDisruptionBudget):
         return
     stale = {each.key for each in edited if each.status is None}
     stale.update(_after_node_changes(txn))
@@ -79,7 +79,7 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
 
 
 def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:
-    keys = sorted(_cached_index(catalog).covering(pod)) if catalog.count(PodDisruptionBudget) else []
+    keys = sorted(_cached_index(catalog).covering(pod)) if catalog.has(PodDisruptionBudget) else []
     return [budget for key in keys if (budget := catalog.get(PodDisruptionBudget, key))]
 
 

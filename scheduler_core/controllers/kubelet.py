@@ -106,7 +106,7 @@ def start(txn: CatalogTransaction, pod: Pod) -> None:
 
 def hand_over_volumes(txn: CatalogTransaction, earlier: Iterable[PodChange] = ()) -> None:
     """Starts the pods that waited for the volumes of pods that have left, here or `earlier`."""
-    changes = chain(txn.edited(Pod) if txn.base.count(PersistentVolumeClaim) else (), earlier)
+    changes = chain(txn.edited(Pod) if txn.base.has(PersistentVolumeClaim) else (), earlier)
     left = [old for old, new in changes if old and _has_started(old) and not _has_started(new)]
     for old in left:
         for name in claim_names(old.spec.volumes):

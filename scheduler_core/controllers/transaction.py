@@ -190,7 +190,7 @@ class CatalogTransaction:
 
     def edited(self, kind: type[T]) -> Iterator[tuple[T | None, T | None]]:
         """Each edited object of a kind, before and after."""
-        known = self.base.count(kind) > 0
+        known = self.base.has(kind)
         for key, new in list(self._edits[kind].items()):
             old = self.base.get(kind, key) if known else None
             if old != new:

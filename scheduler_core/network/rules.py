@@ -39,7 +39,7 @@ class TermFinder:
     @staticmethod
     def in_use(state: ClusterState) -> bool:
         """Whether any placed pod can have a term."""
-        return bool(state.pod_index.entries_at(ALL_NETWORK_TERMS) or state.catalog.count(AppGroup))
+        return bool(state.pod_index.entries_at(ALL_NETWORK_TERMS) or state.catalog.has(AppGroup))
 
     def role(self, pod: PodInfo) -> AppGroupRole | None:
         return self.groups.role(pod.identity.namespace, pod.identity.labels)

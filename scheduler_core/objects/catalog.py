@@ -97,6 +97,10 @@ class Catalog:
             self._index_recent(kind.kind_id)
         return len(self._buckets.get(kind.kind_id, _EMPTY))
 
+    def has(self, kind: type[KubeObject]) -> bool:
+        """Cheaper than `count`, as it leaves recent changes unindexed."""
+        return bool(self._recent.get(kind.kind_id)) or kind.kind_id in self._buckets
+
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
         self._index_recent(kind.kind_id)
         return self._listing(kind.kind_id if namespace is None else (kind.kind_id, namespace))

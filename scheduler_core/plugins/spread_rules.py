@@ -51,7 +51,7 @@ def rules_of(
     """The pod's own constraints if it has any, or else the defaults over its Services and controller."""
     if pod.spec.topology_spread_constraints:
         return own_rules(pod, action)
-    if not (pod.metadata.owner_references or catalog.count(Service)):
+    if not (pod.metadata.owner_references or catalog.has(Service)):
         return []
     constraints = [each for each in defaults if each.when_unsatisfiable == action]
     selector = _default_selector(catalog, pod) if constraints else EVERYTHING
@@ -59,7 +59,7 @@ def rules_of(
 
 
 def _default_selector(catalog: Catalog, pod: Pod) -> Selector:
-    labels = _service_labels(catalog, pod) if catalog.count(Service) else {}
+    labels = _service_labels(catalog, pod) if catalog.has(Service) else {}
     owner = pod.metadata.controller
     kind = owner and _CONTROLLERS.get((owner.api_version, owner.kind))
     controller = catalog.get(kind, f"{pod.namespace}/{owner.name}") if owner and kind else None

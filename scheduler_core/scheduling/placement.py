@@ -106,7 +106,7 @@ class PlacementContext:
     running: PodStatus = field(init=False)
 
     def __post_init__(self) -> None:
-        self.has_budgets = bool(self.cluster.state.catalog.count(PodDisruptionBudget))
+        self.has_budgets = self.cluster.state.catalog.has(PodDisruptionBudget)
         nodes = self.cluster.state.nodes
         self.dead_nodes = nodes.memo.get(
             "dead", lambda: {each.node.name for each in nodes.infos if not each.node.ready}
