@@ -43,9 +43,9 @@ class Row(NamedTuple):
 
 
 def _decisions(name: str) -> Iterator[Row]:
-    workload = workloads.build(name, NODES, PODS // 4 if name == "preemption" else PODS)
+    workload = workloads.standard(name)
     ours, theirs = decisions.decisions_per_second(workload), peer.measure(workload, 0)
-    target, rate = 10 if name in ("distinct", "preemption") else 20, theirs.decisions_per_second
+    target, rate = {"basic": 30, "distinct": 12, "fleet": 15}.get(name, 25), theirs.decisions_per_second
     yield Row(f"Decisions: {name}", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, target)
     if name == "basic":
         ours, rate = (

@@ -26,16 +26,14 @@ from tests.oracle.controlplane import MissingBinariesError, binary_folder
 from tests.support.asking import what_if
 from tests.support.builders import listing
 
-# Preemption takes kube-scheduler so long that it gets this share of the pods.
-_PREEMPTION_SHARE = 4
 # One run takes under a second, so a stall of the machine would decide it.
 _RUNS = 5
 
 
 @click.command(help=__doc__)
 @click.argument("names", type=click.Choice(workloads.NAMES), nargs=-1)
-@click.option("--nodes", type=click.IntRange(1), default=5000, show_default=True)
-@click.option("--pods", type=click.IntRange(_PREEMPTION_SHARE), default=2000, show_default=True)
+@click.option("--nodes", type=click.IntRange(1), help="[default: 5000, and 1000 for the fleet]")
+@click.option("--pods", type=click.IntRange(4), default=2000, show_default=True)
 @click.option(
     "--percent",
     type=click.IntRange(0, 100),
@@ -43,17 +41,17 @@ _RUNS = 5
     help="kube-scheduler's percentageOfNodesToScore. The default, 0, samples a tenth of 5,000 nodes.",
 )
 @click.option("--alone", is_flag=True, help="Time only Stowage.")
-def main(names: tuple[str, ...], nodes: int, pods: int, percent: int, alone: bool) -> None:
+def main(names: tuple[str, ...], nodes: int | None, pods: int, percent: int, alone: bool) -> None:
     if not alone:
         binary_folder()
     click.echo("| Workload | Nodes | Pods | Stowage | kube-scheduler | Ratio |\n|---|--:|--:|--:|--:|--:|")
     for name in names or workloads.NAMES:
-        count = pods // _PREEMPTION_SHARE if name == "preemption" else pods
-        workload = workloads.build(name, nodes, count)
+        workload = workloads.standard(name, nodes, pods)
+        size = sum(each["kind"] == "Node" for each in workload.cluster)
         ours = decisions_per_second(workload)
         theirs = None if alone else peer.decisions_per_second(workload, percent)
         versus = f"{theirs:,.0f} | {ours / theirs:.1f}" if theirs else " | "
-        click.echo(f"| {name} | {nodes:,} | {count:,} | {ours:,.0f} | {versus} |")
+        click.echo(f"| {name} | {size:,} | {len(workload.pending):,} | {ours:,.0f} | {versus} |")
 
 
 def decisions_per_second(workload: workloads.Workload) -> float:

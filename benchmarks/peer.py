@@ -4,16 +4,23 @@ import ssl
 import time
 import urllib.request
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.workloads import Json, Workload
-from tests.oracle.controlplane import ControlPlane, free_port
+from tests.oracle.controlplane import Client, ControlPlane, free_port, object_path
 
+_RUNS = 3
 _CONNECTIONS = 8
+_NEEDED_FIRST = ("Namespace", "PriorityClass")
+_UNREAD = ("Deployment", "DaemonSet", "ResourceQuota")
+"""kube-scheduler does not watch these kinds."""
+_POD = {"apiVersion": "v1", "kind": "Pod"}
 _PATIENCE_SECONDS = 1800
 _POLL_SECONDS = 0.25
 _ATTEMPTS = ("scheduling_algorithm_duration_seconds_count", "")
@@ -32,32 +39,66 @@ def decisions_per_second(workload: Workload, percent: int) -> float:
 
 
 def measure(workload: Workload, percent: int) -> Speed:
+    """The median of three runs, each by a new scheduler. They share a control plane, as it fills slowly."""
     with ControlPlane() as plane:
         # Every pod exists before the scheduler starts, so creating them costs it nothing.
-        create_all(plane, workload.cluster)
+        create_all(
+            plane, [_without_pod_status(each) for each in workload.cluster if each["kind"] not in _UNREAD]
+        )
         create_all(plane, workload.pending)
-        port, certificates = free_port(), plane.folder / "scheduler"
-        flags = [
-            f"--secure-port={port}",
-            f"--cert-dir={certificates}",
-            "--authorization-always-allow-paths=/metrics",
-        ]
-        with plane.scheduler({"percentageOfNodesToScore": percent}, *flags):
-            metrics, seconds = _final_metrics(workload, port, certificates)
+        runs = [_run(plane, workload, percent)]
+        while len(runs) < _RUNS:
+            _restore(plane, workload)
+            runs.append(_run(plane, workload, percent))
+    return Speed(*map(median, zip(*runs, strict=True)))
+
+
+def create_all(plane: ControlPlane, objects: list[Json]) -> None:
+    # The API server refuses an object whose namespace or priority class it lacks.
+    for needed_first in (True, False):
+        batch = [each for each in objects if (each["kind"] in _NEEDED_FIRST) == needed_first]
+        _for_each(plane, Client.create, [each for each in batch if each["metadata"]["name"] != "kube-system"])
+
+
+def _for_each(plane: ControlPlane, call: Callable[[Client, Json], object], objects: list[Json]) -> None:
+    def share(start: int) -> None:
+        api = plane.client()
+        for obj in objects[start::_CONNECTIONS]:
+            call(api, obj)
+
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        list(pool.map(share, range(_CONNECTIONS)))
+
+
+def _without_pod_status(obj: Json) -> Json:
+    """A status takes a second request, and kube-scheduler counts a pod whether or not it has started."""
+    return {key: value for key, value in obj.items() if key != "status"} if obj["kind"] == "Pod" else obj
+
+
+def _restore(plane: ControlPlane, workload: Workload) -> None:
+    """Makes the pods pending again, and brings their victims back."""
+    changed = workload.pending
+    if workload.preempts:
+        pods = plane.client().call("GET", "/api/v1/pods")["items"]
+        victims = {object_path(_POD | each) for each in pods if "deletionTimestamp" in each["metadata"]}
+        changed = [each for each in workload.cluster if object_path(each) in victims] + changed
+    _for_each(plane, Client.remove, changed)
+    create_all(plane, changed)
+
+
+def _run(plane: ControlPlane, workload: Workload, percent: int) -> Speed:
+    port, certificates = free_port(), plane.folder / "scheduler"
+    flags = [
+        f"--secure-port={port}",
+        f"--cert-dir={certificates}",
+        "--authorization-always-allow-paths=/metrics",
+    ]
+    with plane.scheduler({"percentageOfNodesToScore": percent}, *flags):
+        metrics, seconds = _final_metrics(workload, port, certificates)
     busy = metrics["scheduling_algorithm_duration_seconds_sum", ""]
     if workload.preempts:
         busy += metrics["framework_extension_point_duration_seconds_sum", "PostFilter"]
     return Speed(metrics[_ATTEMPTS] / busy, metrics[_BOUND] / seconds)
-
-
-def create_all(plane: ControlPlane, objects: list[Json]) -> None:
-    def create_share(start: int) -> None:
-        api = plane.client()
-        for obj in objects[start::_CONNECTIONS]:
-            api.create(obj)
-
-    with ThreadPoolExecutor(_CONNECTIONS) as pool:
-        list(pool.map(create_share, range(_CONNECTIONS)))
 
 
 def _final_metrics(

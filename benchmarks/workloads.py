@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from scheduler_core.objects.grouping import grouped
 from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class
-from tests.support.fleet import fleet
+from tests.support.fleet import ZONES, fleet
 
 Json = dict[str, Any]
 
@@ -19,6 +19,12 @@ class Workload(NamedTuple):
     cluster: list[Json]
     pending: list[Json]
     preempts: bool
+
+
+def standard(name: str, node_count: int | None = None, pod_count: int = 2000) -> Workload:
+    """At the size of its target. kube-scheduler preempts slowly, so that gets a quarter of the pods."""
+    nodes = node_count or (1000 if name == "fleet" else 5000)
+    return build(name, nodes, pod_count // 4 if name == "preemption" else pod_count)
 
 
 def build(name: str, node_count: int, pod_count: int) -> Workload:
@@ -103,10 +109,12 @@ def _fleet(node_count: int, pod_count: int, dice: random.Random) -> Workload:
 
 
 def _claim_like(model: Json, named: dict[tuple[str, str], Json]) -> tuple[Json, Json]:
-    """A new claim, and the volume that it is bound to."""
+    """A new claim, and the volume that it is bound to. That is in the next zone, so that spreads can hold."""
     claim, disk = _renamed(model), _renamed(named["PersistentVolume", model["spec"]["volumeName"]])
     claim["spec"]["volumeName"] = disk["spec"]["csi"]["volumeHandle"] = disk["metadata"]["name"]
     disk["spec"]["claimRef"] = {key: claim["metadata"][key] for key in ("namespace", "name")}
+    zones = disk["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"]
+    zones[0] = ZONES[(ZONES.index(zones[0]) + 1) % len(ZONES)]
     return claim, disk
 
 
