@@ -126,7 +126,7 @@ class Graph:
 
     def _build_core(self) -> None:
         hanging = np.flatnonzero(self.uplink != NO_LINK)
-        inner = np.setdiff1d(np.arange(len(self.links)), self.uplink[hanging])
+        inner = np.delete(np.arange(len(self.links)), self.uplink[hanging])
         gateways = [tuple(each) for each in self.gateways]
         switches = self.ends[self.uplink[hanging]].sum(axis=1) - hanging
         for row, switch in zip(hanging.tolist(), switches.tolist(), strict=True):

@@ -19,16 +19,20 @@ Route = tuple[int, ...]
 
 NO_LINK = -1
 
-# SciPy is imported where it is used: that takes longer than a small question does, and most never need it.
+SCIPY_FROM_ARCS = 200
+"""A smaller core is searched as quickly in Python, and importing SciPy takes longer than a small question."""
 
 
 def components(size: int, pairs: Ints) -> Ints:
-    """Per vertex, a number shared by all that these pairs join it to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    matrix = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (size, size))
-    return connected_components(matrix.tocsr(), directed=False)[1].astype(np.int64)
+    """Per vertex, the lowest vertex that these pairs join it to."""
+    lowest = np.arange(size)
+    while True:
+        one, other = lowest[pairs].T
+        if (one == other).all():
+            return lowest
+        np.minimum.at(lowest, np.maximum(one, other), np.minimum(one, other))
+        while ((further := lowest[lowest]) != lowest).any():
+            lowest = further
 
 
 class CoreGraph:
@@ -39,7 +43,7 @@ class CoreGraph:
         gateways = np.array([each + each[:1] * (width - len(each)) for each in sites], np.int64).reshape(
             -1, width
         )
-        used = np.union1d(gateways, ends)
+        used = np.flatnonzero(np.bincount(np.append(gateways, ends)))
         self.size = len(used)
         self.site_count = len(sites)
         self.gateways = np.searchsorted(used, gateways)
@@ -52,8 +56,36 @@ class CoreGraph:
         self.tails, self.heads, self.arc_links = tails[order], heads[order], numbers[order]
         self.arc_latency = latency[self.arc_links]
 
+    def search(self, roots: list[int]) -> tuple[Floats, Ints]:
+        """Dijkstra's search. Per vertex, the latency from the nearest root, and its parent or itself."""
+        if len(self.heads) < SCIPY_FROM_ARCS:
+            return self._search_in_python(roots)
+        from scipy.sparse.csgraph import dijkstra
+
+        reach, parents, _ = dijkstra(self._matrix, indices=roots, min_only=True, return_predecessors=True)
+        return reach, np.where(parents < 0, np.arange(self.size), parents)
+
+    def _search_in_python(self, roots: list[int]) -> tuple[Floats, Ints]:
+        reach, parents = [0 if each in roots else inf for each in range(self.size)], list(range(self.size))
+        # Of vertices that tie the highest goes first, as in SciPy.
+        heap = sorted((0.0, -each) for each in roots)
+        while heap:
+            vertex = -heappop(heap)[1]
+            for head, latency in self._arcs_by_tail[vertex]:
+                if reach[vertex] + latency < reach[head]:
+                    reach[head], parents[head] = reach[vertex] + latency, vertex
+                    heappush(heap, (reach[head], -head))
+        return np.array(reach, np.float64), np.array(parents)
+
     @cached_property
-    def matrix(self) -> Any:
+    def _arcs_by_tail(self) -> list[list[tuple[int, float]]]:
+        arcs: list[list[tuple[int, float]]] = [[] for _ in range(self.size)]
+        for arc, tail in enumerate(self.tails.tolist()):
+            arcs[tail].append((self.heads.item(arc), self.arc_latency.item(arc)))
+        return arcs
+
+    @cached_property
+    def _matrix(self) -> Any:
         from scipy.sparse import csr_array
 
         # Of parallel links only the fastest goes in, since a sparse matrix would add them up.
@@ -66,14 +98,9 @@ class PathTree:
     """The shortest paths between one site and all the others. Routes run towards this site."""
 
     def __init__(self, core: CoreGraph, site: int) -> None:
-        from scipy.sparse.csgraph import dijkstra
-
         self._core = core
         self._roots = set(core.gateways[site].tolist())
-        reach, parents, _ = dijkstra(
-            core.matrix, indices=sorted(self._roots), min_only=True, return_predecessors=True
-        )
-        self._parents = np.where(parents < 0, np.arange(core.size), parents)
+        reach, self._parents = core.search(sorted(self._roots))
         on_time = (reach[core.tails] + core.arc_latency == reach[core.heads]) & (reach[core.heads] < inf)
         self._arcs = np.flatnonzero(on_time)
         options = reach[core.gateways]
