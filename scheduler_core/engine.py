@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from importlib.metadata import version
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,10 +16,17 @@ from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeReso
 from scheduler_core.plugins.old_names import modernize
 from scheduler_core.plugins.registry import DEFAULT_PLUGINS, PluginRegistry
 
-__all__ = ["ENGINE_VERSION", "UPSTREAM_VERSION", "ExtenderAccess", "Scheduler", "make_scheduler"]
+__all__ = ["UPSTREAM_VERSION", "ExtenderAccess", "Scheduler", "engine_version", "make_scheduler"]
 
-ENGINE_VERSION = version("stowage-scheduler")
 UPSTREAM_VERSION = "1.34"
+
+
+@cache
+def engine_version() -> str:
+    # Imported late: it is slow to import, and a question has no need of it.
+    from importlib.metadata import version
+
+    return version("stowage-scheduler")
 
 
 def make_scheduler(

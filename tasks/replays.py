@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.engine import ENGINE_VERSION, Scheduler
+from scheduler_core.engine import Scheduler, engine_version
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.objects.errors import InputError, Problem
@@ -65,8 +65,8 @@ def _caveats(attempt: Attempt, state: ClusterState, scheduler: Scheduler, pod: P
     profile, size = scheduler.profile_named(pod.spec.scheduler_name), state.nodes.size
     samples = profile.percentage is not None and nodes_to_find(size, profile.percentage) < size
     doubts = {
-        f"It was decided by engine {attempt.engine_version}, and this is {ENGINE_VERSION}.": (
-            attempt.engine_version != ENGINE_VERSION
+        f"It was decided by engine {attempt.engine_version}, and this is {engine_version()}.": (
+            attempt.engine_version != engine_version()
         ),
         "It was decided in a trial of its whole gang or queue; the replay tries the pod alone.": (
             scheduler.group_of(pod) is not None

@@ -1,6 +1,5 @@
 """The programs `stowage`, `kubectl-stowage` and `manage.py`: the commands of `api.cli` and `web.launch`."""
 
-import gc
 import os
 import sys
 
@@ -8,6 +7,9 @@ import click
 
 from api.cli import AS_KUBECTL_PLUGIN, LazyGroup
 from api.cli.text import examples
+
+# Stowage's arrays are too small to share among threads, and NumPy would start one for each core on import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 _SERVICE_COMMANDS = {
     "account": "web.launch.account:account",
@@ -31,8 +33,6 @@ _SERVICE_COMMANDS = {
 @click.version_option(package_name="stowage-scheduler")
 def main() -> None:
     """Stowage is a Kubernetes scheduler that can be asked questions."""
-    # The subcommand is imported by now. Modules stay until the end, so the collector need not walk them.
-    gc.freeze()
 
 
 def kubectl_plugin() -> None:

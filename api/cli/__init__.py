@@ -1,5 +1,6 @@
 """The commands that ask about a cluster. `web.main` adds those that start the service."""
 
+import gc
 import sys
 from collections.abc import Mapping
 from pkgutil import resolve_name
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from api.cli.text import printable
+from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError
 
 BAD_INPUT = 2
@@ -49,8 +51,12 @@ class LazyGroup(CommandGroup):
         return sorted(self._paths | _question_commands())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        path = self._paths.get(cmd_name) or _question_commands().get(cmd_name)
-        return resolve_name(path) if path else None
+        with collector_paused():
+            path = self._paths.get(cmd_name) or _question_commands().get(cmd_name)
+            command: click.Command | None = resolve_name(path) if path else None
+            # Modules stay until the end, so the collector need never walk them.
+            gc.freeze()
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

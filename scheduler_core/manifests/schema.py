@@ -51,8 +51,18 @@ def strict_decoder(model: type) -> Callable[[Json], object]:
     return msgspec.json.Decoder(_strict_type(shape_of(model))).decode
 
 
-# Inspecting a type is slow enough to show in the time of a request, so each is inspected once.
-shape_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
+def shape_of(model: type) -> inspect.Type:
+    """Inspecting a type is slow enough to show in the time of a request, so each is inspected once."""
+    return _object_shapes()[model] if model in IGNORED else _other_shape(model)
+
+
+_other_shape = cache(inspect.type_info)
+
+
+@cache
+def _object_shapes() -> dict[type, inspect.Type]:
+    """The kinds and their parts, in one pass. One by one, each workload would inspect a pod's spec again."""
+    return dict(zip(IGNORED, inspect.multi_type_info(IGNORED), strict=True))
 
 
 @cache
@@ -69,11 +79,16 @@ def _strict_type(shape: inspect.Type) -> Any:
     if isinstance(shape, inspect.VarTupleType) and (item := _strict_type(shape.item_type)) is not msgspec.Raw:
         return list[item]  # type: ignore[valid-type]
     if isinstance(shape, inspect.StructType) and shape.cls in IGNORED:
-        members = dict.fromkeys(IGNORED[shape.cls], msgspec.Raw)
-        members |= {name: _strict_type(each.type) for name, each in fields_of(shape.cls).items()}
-        fields = [(name, member, None) for name, member in members.items()]
-        return msgspec.defstruct(shape.cls.__name__, fields, forbid_unknown_fields=True, gc=False)
+        return _strict_struct(shape.cls)
     return msgspec.Raw
+
+
+@cache
+def _strict_struct(model: type) -> type:
+    members = dict.fromkeys(IGNORED[model], msgspec.Raw)
+    members |= {name: _strict_type(each.type) for name, each in fields_of(model).items()}
+    fields = [(name, member, None) for name, member in members.items()]
+    return msgspec.defstruct(model.__name__, fields, forbid_unknown_fields=True, gc=False)
 
 
 def coerce(data: Any, model: type[T], report: Report) -> T | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING
 
 from scheduler_core.framework.config import PluginEntry, refusal
 from scheduler_core.framework.plugin import Plugin
@@ -32,6 +32,9 @@ from scheduler_core.plugins.taint_toleration import TaintToleration
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
 from scheduler_core.plugins.volume_zone import VolumeZone
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "stowage.plugins"
 
@@ -70,7 +73,10 @@ BUILT_IN = {plugin.name: plugin for plugin in (*_DEFAULTS, *_OPTIONAL)}
 
 
 @cache
-def _installed() -> dict[str, EntryPoint]:
+def _installed() -> dict[str, "EntryPoint"]:
+    # Imported late: it is slow to import, and most configurations name only built-in plugins.
+    from importlib.metadata import entry_points
+
     return {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP) if each.name not in BUILT_IN}
 
 
@@ -95,7 +101,7 @@ class PluginRegistry(Mapping[str, type[Plugin]]):
         return len({**self._loaded, **_installed()})
 
 
-def _load(entry: EntryPoint) -> type[Plugin]:
+def _load(entry: "EntryPoint") -> type[Plugin]:
     try:
         plugin = entry.load()
     except Exception as error:

@@ -16,7 +16,7 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.config import incluster_config, kube_config
 
-from scheduler_core.engine import ENGINE_VERSION
+from scheduler_core.engine import engine_version
 from scheduler_core.objects.errors import InputError, Problem
 
 CONNECTIONS = 96
@@ -27,7 +27,7 @@ _RELOAD_SECONDS = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MAX_PAUSE_SECONDS = 60
 _RETRIES_WHEN_BUSY = 7
-_USER_AGENT = f"stowage/{ENGINE_VERSION}"
+_USER_AGENT = f"stowage/{engine_version()}"
 
 _load_in_cluster: Callable[..., None] = incluster_config.load_incluster_config
 _merge_kubeconfigs: Callable[..., Any] = kube_config.KubeConfigMerger

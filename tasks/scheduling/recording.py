@@ -6,7 +6,7 @@ from functools import partial
 
 from django.db.models import Q
 
-from scheduler_core.engine import ENGINE_VERSION
+from scheduler_core.engine import engine_version
 from scheduler_core.framework.decision import Placement, empty_summary
 from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.pod import Pod
@@ -27,7 +27,7 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
     unbound_gangs = cluster.reservations.exclude(gang="").values_list("gang", flat=True).distinct()
     join_unbound_gangs(filter(None, (each.reservation for each in placements)), unbound_gangs)
     insert = partial(bulk.insert, cluster_id=cluster.pk, revision=cluster.revision)
-    for_replays = {"revision": base_revision, "seed": cluster.seed, "engine_version": ENGINE_VERSION}
+    for_replays = {"revision": base_revision, "seed": cluster.seed, "engine_version": engine_version()}
     history.add_attempts(cluster.pk, list(map(_attempt, attempts)), created_at=cycle.now, **for_replays)
     reserved = [each for each in attempts if each.placement.reservation]
     insert(Reservation, list(map(_reservation, reserved)), due_at=cycle.now)

@@ -17,6 +17,7 @@ from scheduler_core.planning import registry
 from scheduler_core.planning.inputs import ScenarioField
 from scheduler_core.planning.question import Json, Manifests, QuestionRequest, QuestionResult, to_json
 from tests.support.builders import node, pod
+from tests.support.service import ROOT
 from web.main import main
 
 FILES = {
@@ -136,13 +137,15 @@ def test_every_question_has_a_command_with_distinct_options():
             assert len(set(words)) == len(words), command.name
 
 
-def test_a_question_about_files_imports_nothing_that_only_the_service_needs(stowage):
+def test_a_what_if_about_the_demo_imports_nothing_slow_that_it_does_not_use():
+    question = "whatif --cluster web/demo --place-pending examples/checkout.yaml"
     script = (
         "import atexit, sys; from web.main import main; "
-        "atexit.register(lambda: print(*sys.modules)); main('whatif -c cluster pod'.split())"
+        f"atexit.register(lambda: print(*sys.modules)); main({question.split()})"
     )
-    printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout
-    assert "1 pod: 1 scheduled" in printed
-    assert {"celery", "django", "httpx", "kubernetes", "rich"}.isdisjoint(printed.split())
+    printed = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout
+    assert "3 pods: 3 scheduled" in printed
+    for_the_service = {"celery", "django", "httpx", "kubernetes", "rich"}
+    for_other_input = {"scipy", "numpy.ma", "importlib.metadata", "importlib.resources"}
+    for_other_options = {"xml", "multiprocessing", "jsonpatch", "scheduler_core.planning.rebalance"}
+    assert (for_the_service | for_other_input | for_other_options).intersection(printed.split()) == set()

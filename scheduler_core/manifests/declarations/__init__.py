@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from hashlib import sha256
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -69,7 +69,7 @@ def _parsed(json: bytes) -> Declaration:
 @cache
 def built_in() -> dict[str, Declaration]:
     """By kind, such as Rollout.argoproj.io."""
-    names = sorted((each for each in files(__name__).iterdir() if each.name.endswith(".yaml")), key=str)
+    names = sorted(Path(__file__).parent.glob("*.yaml"))
     documents = (yaml.load(each.read_bytes(), _YAML_LOADER) for each in names)
     written = (each["spec"] for document in documents for each in document.get("items", [document]))
     specs = msgspec.convert(list(written), list[DeclarationSpec])

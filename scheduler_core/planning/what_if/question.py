@@ -9,7 +9,6 @@ from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes.fixer import FixFinder, WhatIfReplay
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.model_gaps import contradictions
 from scheduler_core.planning.question import Input, Manifests, QuestionRequest, refusal
@@ -66,9 +65,12 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
     """Places the pods that the scenario displaces, and then the manifests' pods."""
     bundle, scenario = request.bundle, request.scenario
     removed = request.removed.bundle.objects if request.removed else []
-    fixer = (
-        FixFinder(WhatIfReplay(context, bundle, scenario, request.each, removed)) if request.fixes else None
-    )
+    fixer = None
+    if request.fixes:
+        # Imported late: it brings the rebalancer with it, and most what-ifs need neither.
+        from scheduler_core.planning.fixes.fixer import FixFinder, WhatIfReplay
+
+        fixer = FixFinder(WhatIfReplay(context, bundle, scenario, request.each, removed))
     with collector_paused():
         own, kind = context.fork(), _ExplainingSimulation if request.explain else Simulation
         simulation = kind(own, on_unschedulable=fixer.note if fixer else None)

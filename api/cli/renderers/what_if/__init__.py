@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from api.cli import remote
 from api.cli.listing import ALL_NODES_OPTION, ALL_PODS_OPTION, NAMESPACE_OPTION, Listing
 from api.cli.progress import Activity
 from api.cli.question_command import Options, QuestionCommand
-from api.cli.renderers.what_if.reports import junit, markdown
 from api.cli.renderers.what_if.table import table
 from api.cli.verdict_text import scope_note
 from scheduler_core.manifests import Bundle, read_paths
@@ -22,6 +22,13 @@ _LISTS = {
 }
 
 
+def _report(form: str, result: WhatIfResult, **options: Any) -> str:
+    """Imports the reports, and their XML and HTML libraries, only when one is asked for."""
+    from api.cli.renderers.what_if import reports
+
+    return {"markdown": reports.markdown, "junit": reports.junit}[form](result, **options)
+
+
 class PlacementsCommand(QuestionCommand[RequestT, WhatIfResult]):
     """The command for a question whose result is a what-if's."""
 
@@ -31,8 +38,8 @@ class PlacementsCommand(QuestionCommand[RequestT, WhatIfResult]):
             table,
             [NAMESPACE_OPTION, ALL_PODS_OPTION, ALL_NODES_OPTION],
             example,
-            markdown=partial(markdown, command=name),
-            junit=partial(junit, command=name),
+            markdown=partial(_report, "markdown", command=name),
+            junit=partial(_report, "junit", command=name),
         )
 
     def json_chunks(self, result: WhatIfResult, document: Json | None, options: Options) -> Iterable[bytes]:
