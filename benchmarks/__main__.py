@@ -18,7 +18,7 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from benchmarks import decisions, live, loading, peer, service_speed, workloads
+from benchmarks import decisions, live, loading, peer, service_speed, shell, workloads
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 
 ROOT = Path(__file__).parents[1]
@@ -119,12 +119,19 @@ def _two_workers() -> Iterator[Row]:
     yield Row("Two workers, two clusters", takeover, "", ours.overlap * 100, 50, "% of the time at once")
 
 
+def _shell() -> Iterator[Row]:
+    found = shell.measure(shell.WHAT_IF)
+    seconds = f"{found.seconds:.2f} s", f"{found.baseline_seconds:.2f} s at {shell.BASELINE}"
+    yield Row("A what-if from the shell", *seconds, found.ratio * 100, 50, "% of the time", ceiling=True)
+
+
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     **{name: partial(_decisions, name) for name in workloads.NAMES},
     "live": _live,
     "what-if": _what_if,
     "loading": _loading,
     "two-workers": _two_workers,
+    "shell": _shell,
 }
 
 
