@@ -30,6 +30,7 @@ def test_every_fault_strikes_mid_work_and_nothing_is_lost(workload, outcome):
     struck, evidence = outcome
     assert struck == STRIKES.keys()
     assert evidence.victims
+    assert sum(len(job.interrupted) for job in evidence.jobs) >= 2
     assert {claim: each for claim, each in audit.Audit(workload, evidence).breaches.items() if each} == {}
 
 
@@ -120,6 +121,33 @@ def lose_the_queue(evidence):
     return replace(evidence, queued=set())
 
 
+def with_struck_job(evidence, change):
+    job = next(each for each in evidence.jobs if each.interrupted)
+    return replace(evidence, jobs=[job._replace(**change(job))])
+
+
+def end_a_job_twice(evidence):
+    return with_struck_job(evidence, lambda job: {"endings": job.endings * 2})
+
+
+def lose_an_outage(evidence):
+    return with_struck_job(
+        evidence, lambda job: {"result": job.result | {"outages": job.result["outages"][1:]}}
+    )
+
+
+def answer_a_part_twice(evidence):
+    return with_struck_job(evidence, lambda job: {"parts": job.parts | {0: [2, 3]}})
+
+
+def let_a_lost_claim_answer(evidence):
+    return with_struck_job(evidence, lambda job: {"parts": {part: [1] for part in job.parts}})
+
+
+def keep_a_part(evidence):
+    return with_struck_job(evidence, lambda job: {"parts_left": 1})
+
+
 @pytest.mark.parametrize(
     ("damage", "claim"),
     [
@@ -139,6 +167,11 @@ def lose_the_queue(evidence):
         (split_a_gang_for_a_while, audit.GANGS),
         (keep_a_reservation, audit.RESERVATIONS),
         (lose_the_queue, audit.AGREEMENT),
+        (end_a_job_twice, audit.ANALYSES),
+        (lose_an_outage, audit.ANALYSES),
+        (answer_a_part_twice, audit.PARTS),
+        (let_a_lost_claim_answer, audit.PARTS),
+        (keep_a_part, audit.PARTS),
     ],
 )
 def test_the_audit_notices(workload, outcome, damage, claim):

@@ -38,11 +38,14 @@ class Rig:
         return pid_in(self.value(f"SELECT holder FROM {leases} WHERE name = %s", cluster))
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
+        return self.execute(sql, *parameters).fetchall()
+
+    def execute(self, sql: str, *parameters: object) -> psycopg.Cursor[Any]:
         """On one connection, which makes it cheap enough to poll with."""
         self._connection = self._connection or psycopg.connect(
             self.service.environment["DATABASE_URL"], autocommit=True
         )
-        return self._connection.execute(sql, parameters or None).fetchall()
+        return self._connection.execute(sql, parameters or None)
 
     def value(self, sql: str, *parameters: object) -> Any:
         rows = self.query(sql, *parameters)
@@ -60,7 +63,7 @@ def pid_in(name: str | None) -> int | None:
 
 
 @contextmanager
-def rig(scheduling: int = 1, binding: int = 1, **environment: object) -> Iterator[Rig]:
+def rig(scheduling: int = 1, binding: int = 1, analysis: int = 0, **environment: object) -> Iterator[Rig]:
     with (
         tempfile.TemporaryDirectory(prefix="stowage-rig-") as folder,
         postgresql() as database,
@@ -71,7 +74,7 @@ def rig(scheduling: int = 1, binding: int = 1, **environment: object) -> Iterato
         try:
             made.hire("web", "--port", str(service.port))
             until(lambda: made.value("SELECT to_regclass('store_worker')"), _START_SECONDS, pause=0.1)
-            roles = ["scheduling"] * scheduling + ["binding"] * binding + ["beat"]
+            roles = ["scheduling"] * scheduling + ["binding"] * binding + ["analysis"] * analysis + ["beat"]
             for role in roles:
                 made.hire(role)
             until(lambda: made.value("SELECT count(*) FROM store_worker") == len(roles), _START_SECONDS, 0.1)

@@ -15,9 +15,22 @@ ONCE = "no pod is bound twice"
 GANGS = "no gang is partial"
 RESERVATIONS = "no reservation is left over"
 AGREEMENT = "the rows agree with the log"
+ANALYSES = "each analysis ends once, with the result that one process gives"
+PARTS = "each part is answered once, and an interrupted one by a later try"
 ERRORS = "no attempt or process failed"
 LIMITS = {kind: f"no {kind} is overcommitted" for kind in ("node", "link", "device", "quota")}
-CLAIMS = (ACCOUNTED, STRANDED, ONCE, *LIMITS.values(), GANGS, RESERVATIONS, AGREEMENT, ERRORS)
+CLAIMS = (
+    ACCOUNTED,
+    STRANDED,
+    ONCE,
+    *LIMITS.values(),
+    GANGS,
+    RESERVATIONS,
+    AGREEMENT,
+    ANALYSES,
+    PARTS,
+    ERRORS,
+)
 
 Account = tuple[str, str, Any]
 """One of the kinds in LIMITS, whose it is, and which part."""
@@ -44,6 +57,7 @@ class Audit:
         self._check_stranded()
         self._check_bindings()
         self._check_gangs()
+        self._check_analyses()
         self.breaches[RESERVATIONS] += evidence.reserved
         self.breaches[ERRORS] += evidence.errors
 
@@ -186,6 +200,20 @@ class Audit:
                 self.bereft.append(gang)
             elif 0 < started[gang] < minimum:
                 self.breaches[GANGS].append(f"{gang} has {started[gang]} pods bound, and needs {minimum}")
+
+    def _check_analyses(self) -> None:
+        for job in self._evidence.jobs:
+            if job.endings != ["done"]:
+                self.breaches[ANALYSES].append(f"analysis {job.id} ended as {job.endings}")
+            elif job.result != job.whole:
+                self.breaches[ANALYSES].append(f"analysis {job.id} has another result")
+            if job.parts_left:
+                self.breaches[PARTS].append(f"analysis {job.id} has left {job.parts_left} parts behind")
+            for part, tries in job.parts.items():
+                if len(tries) != 1 or (part in job.interrupted and tries == [1]):
+                    self.breaches[PARTS].append(
+                        f"part {part} of analysis {job.id} was answered by tries {tries}"
+                    )
 
 
 def _by_family(pods: Iterable[Pod]) -> Counter[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+from tests.e2e.faults.analyses import Job, Sweeps
 from tests.e2e.faults.workload import GPU, Json
 from tests.support.rig import Rig
 
@@ -58,11 +59,12 @@ class Evidence:
     bindings: list[tuple[str, str]]
     """The uid and node of each Scheduled event."""
     victims: set[str]
+    jobs: list[Job]
     errors: list[str]
     """Attempts that ended in a fault, exceptions in the processes' output, and processes that died."""
 
 
-def gather(rig: Rig) -> Evidence:
+def gather(rig: Rig, sweeps: Sweeps) -> Evidence:
     log = rig.query("SELECT revision, author, payload FROM store_logentry ORDER BY revision")
     rows = rig.query("SELECT name, document, state, message FROM store_pod")
     events = rig.query("SELECT uid, message FROM store_event WHERE reason = 'Scheduled'")
@@ -74,6 +76,7 @@ def gather(rig: Rig) -> Evidence:
         reserved=[key for (key,) in rig.query("SELECT pod FROM store_reservation")],
         bindings=[(uid, message.split()[-1]) for uid, message in events],
         victims={_name(key) for (keys,) in rig.query("SELECT victims FROM store_preemption") for key in keys},
+        jobs=sweeps.gather(),
         errors=[
             *(f"{key}: {message}" for key, message in failed),
             *(line for line in rig.service.output().splitlines() if _is_error(line)),

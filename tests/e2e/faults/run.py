@@ -17,7 +17,7 @@ def run_faults(workload: Workload, seed: int, tell: Callable[[str], object]) -> 
     """Returns the faults that struck mid-work, and what the service made of it all."""
     dice, struck = Random(seed), set()
     planned = dice.sample(list(STRIKES), len(STRIKES))
-    with rig(scheduling=2, binding=2, **_SETTINGS) as servers:
+    with rig(scheduling=2, binding=2, analysis=2, **_SETTINGS) as servers:
         try:
             run = Run(servers, workload, seed)
             tell("the service is up")
@@ -34,7 +34,7 @@ def run_faults(workload: Workload, seed: int, tell: Callable[[str], object]) -> 
             error.add_note(f"The service's last words:\n{servers.service.output()[-_OUTPUT_SHOWN:]}")
             raise
         tell("the service is at rest")
-        evidence = gather(servers)
+        evidence = gather(servers, run.sweeps)
         if evidence.errors:
             tell(servers.service.output())
         return struck, evidence

@@ -14,12 +14,15 @@ from typing import TypeVar
 import httpx
 import redis
 
+from tests.e2e.faults.analyses import Sweeps
 from tests.e2e.faults.workload import Json, Workload
 from tests.support.builders import listing
 from tests.support.rig import Rig, pid_in
 from tests.support.service import until
 
 T = TypeVar("T")
+Work = Callable[[], str | None]
+"""Says what is under way, if anything is."""
 
 CLUSTER = "faults"
 PATIENCE_SECONDS = 600
@@ -37,6 +40,7 @@ class Run:
         self.waves = deque(workload.waves)
         self._rig, self._workload, self._dice = rig, workload, Random(seed)
         self._gang_members: list[str] = []
+        self.sweeps = Sweeps(rig)
         rig.service.cluster(CLUSTER, *workload.cluster())
 
     def feed(self) -> None:
@@ -55,6 +59,7 @@ class Run:
                 """SELECT seen_revision = revision
                     AND NOT EXISTS (SELECT FROM store_reservation)
                     AND NOT EXISTS (SELECT FROM store_queueentry WHERE queue <> 'unschedulable')
+                    AND NOT EXISTS (SELECT FROM store_analysis WHERE finished_at IS NULL)
                     AND (due_at IS NULL OR due_at > now() + interval '10 seconds')
                 FROM store_lease JOIN store_cluster ON id = cluster_id"""
             )
@@ -88,6 +93,28 @@ class Run:
         until(lambda: not self._claims()[pid], PATIENCE_SECONDS)
         os.kill(pid, signal.SIGCONT)
         return f"{claimed} reservations claimed; resumed once another worker had taken them"
+
+    def kill_analyst(self) -> str | None:
+        """The sweep is not waited for, so the faults that follow strike it too."""
+        if not (pid := self._frozen_analyst()):
+            return None
+        self._replace(pid)
+        held = self.sweeps.held_by(pid)
+        self.sweeps.interrupted |= held
+        return f"{len(held)} parts of a sweep claimed" if held else None
+
+    def pause_analyst(self) -> str | None:
+        if not (pid := self._frozen_analyst()):
+            return None
+        held = self.sweeps.held_by(pid)
+        until(lambda: not self.sweeps.held_by(pid), PATIENCE_SECONDS)
+        os.kill(pid, signal.SIGCONT)
+        self.sweeps.interrupted |= held
+        return (
+            f"{len(held)} parts of a sweep claimed; resumed once another worker had taken them"
+            if held
+            else None
+        )
 
     def flush_redis(self) -> str | None:
         if not self._catch(self._in_flight):
@@ -159,27 +186,34 @@ class Run:
             return None
         return f"{' and '.join(names)}, while {first[0]} of a gang was being bound"
 
+    def _frozen_analyst(self) -> int | None:
+        self._post("analyses/outages/", self.sweeps.request())
+        return self._freeze(self.sweeps.busy_worker, self.sweeps.unfinished)
+
     def _submit(self, manifests: list[Json]) -> None:
+        self._post("objects/", listing(*manifests))
+
+    def _post(self, route: str, body: Json) -> None:
         def accepted() -> bool:
-            response = self._rig.service.client.post(f"{_PATH}/objects/", json=listing(*manifests))
+            response = self._rig.service.client.post(f"{_PATH}/{route}", json=body)
             if response.status_code != httpx.codes.SERVICE_UNAVAILABLE and not response.is_success:
                 raise AssertionError(f"The API answered {response.status_code}: {response.text}")
             return bool(response.is_success)
 
         until(accepted, PATIENCE_SECONDS, pause=0.2)
 
-    def _catch(self, probe: Callable[[], T]) -> T | None:
-        """The probe's first true result, or None once the work at hand is done."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def _catch(self, probe: Callable[[], T], work: Work | None = None) -> T | None:
+        """The probe's first true result, or None once the work is done. By default that is the pods."""
+        deadline, work = time.monotonic() + PATIENCE_SECONDS, work or self._in_flight
         while not (found := probe()):
-            if not self._in_flight():
+            if not work():
                 return None
             if time.monotonic() > deadline:
-                raise AssertionError(f"The service is stuck, with {self._in_flight()}.")
+                raise AssertionError(f"The service is stuck, with {work()}.")
             time.sleep(_POLL_SECONDS)
         return found
 
-    def _freeze(self, busy: Callable[[], int | None]) -> int | None:
+    def _freeze(self, busy: Callable[[], int | None], work: Work | None = None) -> int | None:
         """Stops a process, and keeps it stopped only if it then still has work in hand."""
 
         def frozen() -> int | None:
@@ -191,7 +225,7 @@ class Run:
                 os.kill(pid, signal.SIGCONT)
             return None
 
-        return self._catch(frozen)
+        return self._catch(frozen, work)
 
     def _replace(self, pid: int) -> None:
         role = self._rig.workers[pid][0]
@@ -249,6 +283,8 @@ STRIKES: dict[str, Strike] = {
     "a scheduling worker is paused past its lease": Run.pause_scheduler,
     "a binding worker is killed": Run.kill_binder,
     "a binding worker is paused past its claim": Run.pause_binder,
+    "an analysis worker is killed": Run.kill_analyst,
+    "an analysis worker is paused past its claim": Run.pause_analyst,
     "Redis is flushed": Run.flush_redis,
     "Redis is restarted": Run.restart_redis,
     "PostgreSQL is restarted": Run.restart_postgresql,
