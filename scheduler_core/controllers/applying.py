@@ -148,7 +148,7 @@ class BundleApplier:
 
     def _put_pods(self) -> None:
         txn = self._txn
-        any_known = txn.base.count(Pod) > 0
+        any_known = txn.base.has(Pod)
         for position, pod in self._given[Pod].items():
             key = pod.key
             old = txn.get(Pod, key) if any_known else None

@@ -161,8 +161,8 @@ def _adjust(txn: CatalogTransaction, key: str, gain: int) -> bool:
 def _recompute(txn: CatalogTransaction, budgets: list[PodDisruptionBudget]) -> None:
     index = _BudgetIndex(budgets)
     members: dict[str, list[Pod]] = {each.key: [] for each in budgets}
-    for pods in txn.by_namespace(Pod, {each.namespace for each in budgets}).values():
-        for pod in pods:
+    for namespace in {each.namespace for each in budgets}:
+        for pod in txn.all(Pod, namespace):
             for key in index.covering(pod):
                 members[key].append(pod)
     for budget in budgets:

@@ -62,7 +62,7 @@ def expand(txn: CatalogTransaction, bundle: Bundle, exports: bool = False) -> Bu
 
     An object that has a uid is only recorded, unless it was edited or `exports` asks to apply those too.
     """
-    if not (txn.base.count(CustomResource) or any(type(each) in _OWN_KINDS for each in bundle.objects)):
+    if not (txn.base.has(CustomResource) or any(type(each) in _OWN_KINDS for each in bundle.objects)):
         return bundle
     return _Expansion(txn, bundle, exports).run()
 

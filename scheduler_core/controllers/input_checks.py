@@ -43,7 +43,7 @@ def _warn_if_podless(txn: CatalogTransaction, workload: Workload) -> None:
     if isinstance(workload, CronJob) or (isinstance(workload, Job) and workload.ended):
         return
     # A DaemonSet may well suit no node, and an owner speaks for its ReplicaSets.
-    wanted = workloads.size(workload, nodes=0 if txn.given_pods or txn.base.count(Pod) else 1)
+    wanted = workloads.size(workload, nodes=0 if txn.given_pods or txn.base.has(Pod) else 1)
     if not wanted or txn.controller_of(workload):
         return
     if not (ownership.pods_of(txn, workload) or ownership.unowned_pods_of(txn, workload)):

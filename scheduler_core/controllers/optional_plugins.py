@@ -177,9 +177,7 @@ def _node_labels(txn: CatalogTransaction) -> set[str]:
         return {key for key in (*_CLOUDS, _OPENSHIFT) if any(key in each.metadata.labels for each in nodes)}
 
     return (
-        txn.base.derived(_node_labels, (Node,), found, reads_status=False)
-        if txn.base.count(Node)
-        else found()
+        txn.base.derived(_node_labels, (Node,), found, reads_status=False) if txn.base.has(Node) else found()
     )
 
 

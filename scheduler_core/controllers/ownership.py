@@ -26,21 +26,14 @@ def pods_of(txn: CatalogTransaction, workload: Workload) -> list[Pod]:
     owners = [workload, *children_of(txn, workload)]
     pods = [pod for owner in owners for pod in txn.controlled_by(Pod, owner)]
     if kind := _BETWEEN.get(type(workload)):
-        for name in _absent_owners(txn).get((workload.namespace, kind.kind, workload.name), ()):
-            owner = kind(ObjectMeta(name=name, namespace=workload.namespace))
-            if txn.get(kind, owner.key) is None:
+        for namespace, owner_kind, name in txn.controllers_named_after(Pod, workload):
+            if owner_kind == kind.kind and txn.get(kind, f"{namespace}/{name}") is None:
+                owner = kind(ObjectMeta(name=name, namespace=namespace))
                 selector = workload.pod_selector
                 pods += [
                     pod for pod in txn.controlled_by(Pod, owner) if selector.matches(pod.metadata.labels)
                 ]
     return pods
-
-
-@once_per_transaction
-def _absent_owners(txn: CatalogTransaction) -> dict[tuple[str, str, str], list[str]]:
-    """The names of pods' controllers, such as web-7d4b9c, by the workload that they are named after."""
-    owners = sorted(txn.controllers(Pod))
-    return grouped(((namespace, kind, name.rpartition("-")[0]), name) for namespace, kind, name in owners)
 
 
 @once_per_transaction

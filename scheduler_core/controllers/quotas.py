@@ -17,6 +17,7 @@ from scheduler_core.objects.workloads import WORKLOAD_KINDS
 
 _MUST_BE_STATED = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
 _ONE = 1000
+_MAX_SHAPES = 2048
 
 _Charge = dict[tuple[str, str], int]
 """Thousandths, by the name of a quota and of a resource that it limits."""
@@ -64,36 +65,90 @@ def _out_of_range(txn: CatalogTransaction, claim: KubeObject) -> str:
 
 def ledger_of(txn: CatalogTransaction, namespace: str) -> "ResourceQuotaLedger":
     """The namespace's ledger, which follows the transaction's edits from now on."""
-    ledger = txn.watchers.get(namespace) or txn.memo.get((ResourceQuotaLedger, namespace))
-    if ledger is None:
+    if (ledger := txn.memo.get((ResourceQuotaLedger, namespace))) is None:
         ledger = txn.memo[ResourceQuotaLedger, namespace] = ResourceQuotaLedger(txn, namespace)
         if ledger.quotas:
             txn.watchers[namespace] = ledger
     return cast(ResourceQuotaLedger, ledger)
 
 
+class _QuotaMeter:
+    """What a namespace's ResourceQuotas charge for an object."""
+
+    def __init__(self, quotas: Iterable[ResourceQuota]) -> None:
+        self.quotas = {each.name: each for each in quotas}
+        limited = {name for each in self.quotas.values() for name in each.spec.hard}
+        self.kinds = tuple(
+            kind
+            for kind, count_name in (_COUNT_NAMES.items() if limited else ())
+            if kind in (Pod, PersistentVolumeClaim) or limited & {count_name, count_name.partition("/")[2]}
+        )
+        self._by_shape: dict[Hashable, tuple[PodSpec, _Charge]] = {}
+
+    @staticmethod
+    def of(txn: CatalogTransaction, namespace: str) -> "_QuotaMeter":
+        """The same object while the quotas stay, so that the catalog keeps its totals."""
+
+        def build() -> _QuotaMeter:
+            return _QuotaMeter(txn.all(ResourceQuota, namespace))
+
+        if txn.edits_in(ResourceQuota, namespace):
+            return build()
+        if not txn.base.all(ResourceQuota, namespace):
+            return _UNMETERED
+        return txn.base.derived((_QuotaMeter, namespace), (ResourceQuota,), build, reads_status=False)
+
+    def charge(self, obj: KubeObject | None) -> _Charge:
+        if obj is None or type(obj) not in self.kinds:
+            return {}
+        if not (isinstance(obj, Pod) and is_active(obj)):
+            return self._counted(obj)
+        # Replicas share these parts. The spec is held as well, so that their ids are not reused.
+        spec = obj.spec
+        parts = (spec.containers, spec.init_containers, spec.resources, spec.affinity, spec.overhead or None)
+        shape = (*map(id, parts), spec.priority_class_name, spec.active_deadline_seconds)
+        if (known := self._by_shape.get(shape)) is None:
+            if len(self._by_shape) >= _MAX_SHAPES:
+                self._by_shape.clear()
+            known = self._by_shape[shape] = spec, self._counted(obj)
+        return known[1]
+
+    def _counted(self, obj: KubeObject) -> _Charge:
+        usage = _usage_of(obj)
+        return {
+            (quota.name, name): amount
+            for quota in self.quotas.values()
+            if _covers(quota, obj)
+            for name, amount in usage.items()
+            if amount and name in quota.spec.hard
+        }
+
+
+_UNMETERED = _QuotaMeter(())
+
+
 class ResourceQuotaLedger:
-    """How much of each of a namespace's ResourceQuotas is in use."""
+    """How much of each of a namespace's ResourceQuotas is in use, with a transaction's edits."""
 
     def __init__(self, txn: CatalogTransaction, namespace: str) -> None:
-        self.quotas = {each.name: each for each in txn.all(ResourceQuota, namespace)}
-        self._used: Counter[tuple[str, str]] = Counter()
-        self._charged: dict[Ref, _Charge] = {}
-        self._by_shape: dict[Hashable, tuple[PodSpec, _Charge]] = {}
-        limited = {name for each in self.quotas.values() for name in each.spec.hard}
-        for kind, count_name in _COUNT_NAMES.items() if limited else ():
-            if kind in (Pod, PersistentVolumeClaim) or limited & {count_name, count_name.partition("/")[2]}:
-                for obj in txn.by_namespace(kind, {namespace})[namespace]:
-                    self.track(obj.ref, obj)
+        meter = _QuotaMeter.of(txn, namespace)
+        self.quotas = meter.quotas
+        self._base, self._charge = txn.base, meter.charge
+        self._used: Counter[tuple[str, str]] = txn.base.totals(namespace, meter) if meter.kinds else Counter()
+        self._edited: dict[Ref, _Charge] = {}
+        for kind in meter.kinds:
+            for key, obj in txn.edits_in(kind, namespace).items():
+                self.track(Ref(kind.kind_id, key), obj)
 
     def track(self, ref: Ref, obj: KubeObject | None) -> None:
         """Notes an object as it now is, or that it is gone."""
-        for entry, amount in self._charged.pop(ref, {}).items():
-            self._used[entry] -= amount
-        if obj is not None and (charge := self._charge(obj)):
-            self._charged[ref] = charge
-            for entry, amount in charge.items():
-                self._used[entry] += amount
+        if (before := self._paid(ref)) != (after := self._charge(obj)):
+            self._used.subtract(before)
+            self._used.update(after)
+        self._edited[ref] = after
+
+    def _paid(self, ref: Ref) -> _Charge:
+        return self._edited[ref] if ref in self._edited else self._charge(self._base.find(ref))
 
     def refusal(self, obj: KubeObject) -> str:
         """Why the object may not be created. Empty if it may."""
@@ -105,7 +160,7 @@ class ResourceQuotaLedger:
                 ]:
                     return f"ResourceQuota {quota.name} requires every container to set {', '.join(unstated)}"
         # A claim that grows needs room only for the difference.
-        paid = self._charged.get(obj.ref, {}) if isinstance(obj, PersistentVolumeClaim) else {}
+        paid = self._paid(obj.ref) if isinstance(obj, PersistentVolumeClaim) else {}
         for (quota_name, name), whole in self._charge(obj).items() if self.quotas else ():
             limit, used = self.quotas[quota_name].spec.hard[name], self._used[quota_name, name]
             amount = whole - paid.get((quota_name, name), 0)
@@ -132,27 +187,6 @@ class ResourceQuotaLedger:
             for (quota, name), amount in needed.items()
         )
         return min(rooms, default=None)
-
-    def _charge(self, obj: KubeObject) -> _Charge:
-        if not (isinstance(obj, Pod) and is_active(obj)):
-            return self._counted(obj)
-        # Replicas share these parts. The spec is held as well, so that their ids are not reused.
-        spec = obj.spec
-        parts = (spec.containers, spec.init_containers, spec.resources, spec.affinity, spec.overhead or None)
-        shape = (*map(id, parts), spec.priority_class_name, spec.active_deadline_seconds)
-        if shape not in self._by_shape:
-            self._by_shape[shape] = spec, self._counted(obj)
-        return self._by_shape[shape][1]
-
-    def _counted(self, obj: KubeObject) -> _Charge:
-        usage = _usage_of(obj)
-        return {
-            (quota.name, name): amount
-            for quota in self.quotas.values()
-            if _covers(quota, obj)
-            for name, amount in usage.items()
-            if amount and name in quota.spec.hard
-        }
 
 
 def _in_words(name: str, thousandths: int) -> str:

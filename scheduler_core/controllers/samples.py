@@ -40,7 +40,7 @@ class PodSample(NamedTuple):
 
 def _cluster(txn: CatalogTransaction) -> Catalog | CatalogTransaction:
     """The cluster before this change. While a cluster is loaded, there is only the change."""
-    return txn.base if txn.base.count(Pod) else txn
+    return txn.base if txn.base.has(Pod) else txn
 
 
 def real_workloads(txn: CatalogTransaction, namespace: str | None = None) -> list[Workload]:
@@ -60,7 +60,7 @@ def _real_workloads(txn: CatalogTransaction) -> dict[str, list[Workload]]:
         found = (each for kind in WORKLOAD_KINDS for each in _cluster(txn).all(kind))
         return grouped((each.namespace, each) for each in found if _is_real(each))
 
-    if txn.base.count(Pod):
+    if txn.base.has(Pod):
         return txn.base.derived(_real_workloads, WORKLOAD_KINDS, listed)
     if txn.given_pods and _real_workloads not in txn.memo:
         txn.memo[_real_workloads] = listed()
@@ -92,14 +92,14 @@ def sample_of(txn: CatalogTransaction, workload: Workload) -> PodSample | None:
 
 def pod_without_workload(txn: CatalogTransaction, workload: Workload) -> Pod | None:
     """One of its pods, if the cluster's input has those and lacks the workload itself."""
-    if not txn.base.count(Pod) or txn.base.find(workload.ref):
+    if not txn.base.has(Pod) or txn.base.find(workload.ref):
         return None
     return next(iter(ownership.pods_of(_before(txn), workload)), None)
 
 
 @once_per_transaction
 def _before(txn: CatalogTransaction) -> CatalogTransaction:
-    return CatalogTransaction(txn.base, txn.now) if txn.base.count(Pod) else txn
+    return CatalogTransaction(txn.base, txn.now) if txn.base.has(Pod) else txn
 
 
 def samples_in(txn: CatalogTransaction, namespace: str | None = None) -> Iterator[PodSample]:

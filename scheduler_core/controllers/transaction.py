@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.catalog import Catalog, Change, ControllerName, parent_name
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.interrupts import check_interrupt, watching
 from scheduler_core.objects.kinds import KINDS
@@ -23,7 +23,6 @@ from scheduler_core.objects.unknowns import Unknown
 
 T = TypeVar("T", bound=KubeObject)
 Lookup = TypeVar("Lookup", bound=Callable[..., Any])
-_OwnerKey = tuple[str, str, str]
 
 PodChange = tuple[Pod | None, Pod | None]
 Pace = Literal["rolling", "at-once", "additive"]
@@ -52,6 +51,26 @@ class Plan:
     """The workloads whose controllers acted on a manifest."""
 
 
+class _EditIndex:
+    """The keys of one kind's edits. Nothing is taken out, so a reader checks what it finds."""
+
+    def __init__(self, edits: Mapping[str, KubeObject | None]) -> None:
+        self.by_namespace: dict[str, list[str]] = {}
+        self.by_controller: dict[ControllerName, list[str]] = {}
+        self.families: dict[tuple[str, str], list[ControllerName]] = {}
+        for key, obj in edits.items():
+            self.add(key, obj)
+
+    def add(self, key: str, obj: KubeObject | None) -> None:
+        namespace = key.rpartition("/")[0] if obj is None else obj.metadata.namespace
+        self.by_namespace.setdefault(namespace, []).append(key)
+        if obj is not None and (link := obj.metadata.controller):
+            if (controller := (namespace, link.kind, link.name)) not in self.by_controller:
+                self.by_controller[controller] = []
+                self.families.setdefault(parent_name(controller), []).append(controller)
+            self.by_controller[controller].append(key)
+
+
 class CatalogTransaction:
     """Uncommitted edits on top of a catalog. Reads see the edits; the catalog itself is not changed."""
 
@@ -71,7 +90,7 @@ class CatalogTransaction:
         self.memo: dict[Hashable, Any] = {}
         self._stamp = now.isoformat()
         self._edits: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
-        self._owned: dict[type[KubeObject], dict[_OwnerKey, list[str]]] = {}
+        self._indexes: dict[type[KubeObject], _EditIndex] = {}
         self._claimed: dict[tuple[str, str], list[str]] | None = None
         self._pods_allowed = MAX_NEW_PODS
         self._bytes_allowed = MAX_NEW_POD_BYTES
@@ -86,29 +105,21 @@ class CatalogTransaction:
         return key in self._edits[kind] or self.base.get(kind, key) is not None
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
-        edits = self._edits[kind]
+        edits = self._edits[kind] if namespace is None else self.edits_in(kind, namespace)
         if not edits:
             return self.base.all(kind, namespace)
-        prefix = "" if namespace is None else f"{namespace}/"
-        found: dict[str, T | None] = {each.key: each for each in self.base.all(kind, namespace)}
-        found.update({key: each for key, each in edits.items() if key.startswith(prefix)})
+        found = {each.key: each for each in self.base.all(kind, namespace)} | edits
         return [each for key in sorted(found) if (each := found[key]) is not None]
 
-    def by_namespace(self, kind: type[T], namespaces: set[str]) -> dict[str, list[T]]:
-        """Like `all` for several namespaces, in one pass and in no particular order."""
+    def edits_in(self, kind: type[T], namespace: str) -> dict[str, T | None]:
+        """A namespace's objects that have been written, by key. A deleted one is None."""
         edits = self._edits[kind]
-        found = {
-            name: [each for each in self.base.all(kind, name) if each.key not in edits] for name in namespaces
-        }
-        for each in edits.values() if namespaces else ():
-            if each is not None and each.metadata.namespace in found:
-                found[each.metadata.namespace].append(each)
-        return found
+        return {key: edits[key] for key in self._index(kind).by_namespace.get(namespace, ())} if edits else {}
 
     def controlled_by(self, kind: type[T], owner: KubeObject) -> list[T]:
         """The owner's objects of a kind. It matches by name, as uids in an edited dump are often wrong."""
         keys = {each.key for each in self.base.controlled_by(kind, owner)}
-        keys.update(self._owners(kind).get((owner.namespace, owner.kind, owner.name), ()))
+        keys.update(self._index(kind).by_controller.get((owner.namespace, owner.kind, owner.name), ()))
         return [
             each
             for key in sorted(keys)
@@ -132,8 +143,9 @@ class CatalogTransaction:
             if (pod := self.get(Pod, key)) and claim in claim_names(pod.spec.volumes)
         ]
 
-    def controllers(self, kind: type[KubeObject]) -> set[_OwnerKey]:
-        return {*self.base.controllers(kind), *self._owners(kind)}
+    def controllers_named_after(self, kind: type[KubeObject], parent: KubeObject) -> list[ControllerName]:
+        written = self._index(kind).families.get((parent.namespace, parent.name), ())
+        return sorted({*self.base.controllers_named_after(kind, parent), *written})
 
     def controller_of(self, obj: KubeObject) -> KubeObject | None:
         link = obj.metadata.controller
@@ -146,8 +158,8 @@ class CatalogTransaction:
         check_interrupt()
         kind, key = type(obj), obj.key
         self._edits[kind][key] = obj
-        if kind in self._owned:
-            _index(self._owned[kind], key, obj)
+        if kind in self._indexes:
+            self._indexes[kind].add(key, obj)
         if self._claimed is not None and isinstance(obj, Pod):
             self._note_claims(obj)
         if self.watchers and (watcher := self.watchers.get(obj.namespace)):
@@ -168,6 +180,8 @@ class CatalogTransaction:
 
     def delete(self, obj: KubeObject) -> None:
         self._edits[type(obj)][obj.key] = None
+        if index := self._indexes.get(type(obj)):
+            index.add(obj.key, None)
         if watcher := self.watchers.get(obj.namespace):
             watcher.track(obj.ref, None)
 
@@ -234,13 +248,10 @@ class CatalogTransaction:
         for name in claim_names(pod.spec.volumes):
             self._claimed.setdefault((pod.namespace, name), []).append(pod.key)
 
-    def _owners(self, kind: type[KubeObject]) -> dict[_OwnerKey, list[str]]:
-        if kind not in self._owned:
-            self._owned[kind] = {}
-            for key, each in self._edits[kind].items():
-                if each is not None:
-                    _index(self._owned[kind], key, each)
-        return self._owned[kind]
+    def _index(self, kind: type[KubeObject]) -> _EditIndex:
+        if kind not in self._indexes:
+            self._indexes[kind] = _EditIndex(self._edits[kind])
+        return self._indexes[kind]
 
 
 def once_per_transaction(function: Lookup) -> Lookup:
@@ -275,8 +286,3 @@ def too_many_pods() -> InputError:
     return InputError(
         Problem(f"the workloads would create more than the limit of {MAX_NEW_PODS:,} pods at once")
     )
-
-
-def _index(owned: dict[_OwnerKey, list[str]], key: str, obj: KubeObject) -> None:
-    if link := obj.metadata.controller:
-        owned.setdefault((obj.metadata.namespace, link.kind, link.name), []).append(key)

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.manifests.schema import did_you_mean
-from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.catalog import Catalog, ControllerName
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
@@ -29,9 +29,6 @@ _SHORT_NAMES = {
     "vcjob": VolcanoJob.kind_id.lower(),
 }
 _MAX_COMPARED = 5000
-
-ControllerName = tuple[str, str, str]
-"""Its namespace, kind and name."""
 
 
 class WorkloadEntry(NamedTuple):
@@ -106,7 +103,7 @@ class WorkloadIndex:
     def _all(self) -> list[Ref]:
         catalog = self._catalog
         above = catalog.derived("stored workloads", _KINDS, self._stored, reads_status=False)
-        absent = (each for group in self._named_after.values() for each in group if each not in above)
+        absent = (each for each in catalog.controllers(Pod) if each not in above)
         named = (workload_of(catalog, catalog.naming_controller(Pod, each)[0]) for each in absent)
         return sorted({*above.values(), *filter(None, named)}, key=attrgetter("key", "kind"))
 
@@ -126,25 +123,13 @@ class WorkloadIndex:
         catalog, wanted = self._catalog, str(workload)
         namespace, _, name = workload.key.partition("/")
         own = (namespace, workload.kind.partition(".")[0], name)
-        controllers = {own, *self._named_after.get((namespace, name), ())}
+        controllers = {own, *catalog.controllers_named_after(Pod, workload)}
         for kind in PARENT_KINDS:
             children = catalog.naming_controller(KINDS[kind], own)
             controllers |= {(namespace, kind, each.name) for each in children}
         pods = (pod for each in controllers for pod in catalog.naming_controller(Pod, each))
         found = (pod for pod in pods if self.name_of(pod) == wanted or controller_of(pod) == workload)
         return sorted(found, key=lambda pod: pod.key)
-
-    @cached_property
-    def _named_after(self) -> dict[tuple[str, str], list[ControllerName]]:
-        """Pods' controllers, such as web-7d4b9c, under the name that their parent would have."""
-
-        def index() -> dict[tuple[str, str], list[ControllerName]]:
-            return grouped(
-                ((namespace, name.rpartition("-")[0]), (namespace, kind, name))
-                for namespace, kind, name in self._catalog.controllers(Pod)
-            )
-
-        return self._catalog.derived("controllers by prefix", (Pod,), index, reads_status=False)
 
 
 def is_called(kind_id: str, word: str) -> bool:

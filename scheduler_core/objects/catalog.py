@@ -1,11 +1,14 @@
 """All of a cluster's objects, in persistent maps: a fork costs nothing and never sees later changes."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
-from rpds import HashTrieMap
+from rpds import HashTrieMap, HashTrieSet
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
@@ -15,8 +18,12 @@ from scheduler_core.objects.workloads import UNFINISHED, Workload
 T = TypeVar("T", bound=KubeObject)
 V = TypeVar("V")
 
+ControllerName = tuple[str, str, str]
+"""A controller's namespace, kind and name. It need not exist."""
+
 _Bucket: TypeAlias = "HashTrieMap[str, KubeObject]"
 _EMPTY: _Bucket = HashTrieMap()
+_NO_CONTROLLERS: "HashTrieSet[ControllerName]" = HashTrieSet()
 _MAX_DERIVED = 4096
 _SPEC = "spec"
 _CLAIM = "claim"
@@ -33,6 +40,19 @@ class Change(NamedTuple):
         return cast(KubeObject, self.new or self.old)
 
 
+class Meter(Hashable, Protocol):
+    """Says what an object adds to its namespace's totals."""
+
+    kinds: tuple[type[KubeObject], ...]
+
+    def charge(self, obj: KubeObject | None) -> Mapping[Any, int]: ...
+
+
+def parent_name(controller: ControllerName) -> tuple[str, str]:
+    """The namespace and name that a controller's own controller would have: web for web-7d4b9c."""
+    return controller[0], controller[2].rpartition("-")[0]
+
+
 def _index_keys(obj: KubeObject) -> list[Hashable]:
     kind, metadata = obj.kind_id, obj.metadata
     if not obj.namespaced:
@@ -46,6 +66,11 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
     elif UNFINISHED in metadata.annotations:
         keys.append((UNFINISHED, kind))
     return keys
+
+
+def _family_of(bucket: Any) -> tuple[str, str, str] | None:
+    """For the bucket of a controller's objects: their kind, and the controller's `parent_name`."""
+    return (bucket[0], *parent_name(bucket[1:])) if type(bucket) is tuple and len(bucket) == 4 else None
 
 
 def _same_index_keys(old: Any, new: Any) -> bool:
@@ -65,12 +90,16 @@ class Catalog:
     """
 
     def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
-        buckets: dict[Hashable, dict[str, KubeObject]] = {}
+        buckets: dict[Any, dict[str, KubeObject]] = {}
         for (_, key), obj in {(each.kind_id, each.key): each for each in objects}.items():
             for bucket in _index_keys(obj):
                 buckets.setdefault(bucket, {})[key] = obj
         self._buckets: HashTrieMap[Hashable, _Bucket] = HashTrieMap(
             {name: HashTrieMap(bucket) for name, bucket in buckets.items()}
+        )
+        families = grouped((family, name[1:]) for name in buckets if (family := _family_of(name)))
+        self._families: HashTrieMap[tuple[str, str, str], HashTrieSet[ControllerName]] = HashTrieMap(
+            {family: HashTrieSet(names) for family, names in families.items()}
         )
         # Inserting into persistent maps is slow, so new versions wait here until their kind is listed.
         self._recent: dict[str, dict[str, KubeObject]] = {}
@@ -78,12 +107,14 @@ class Catalog:
         # they were built from, so forks can share them without ever reading another's.
         self._tokens: dict[Hashable, object] = {}
         self._derived: dict[Hashable, tuple[list[object], Any]] = {}
+        self._totals: dict[str, tuple[Meter, Counter[Any]]] = {}
 
     def fork(self) -> Self:
         self._index_recent(*self._recent)
         fork = copy(self)
         fork._recent = {}
         fork._tokens = dict(self._tokens)
+        fork._totals = dict(self._totals)
         return fork
 
     def get(self, kind: type[T], key: str) -> T | None:
@@ -110,19 +141,36 @@ class Catalog:
         named = self.naming_controller(kind, (owner.namespace, owner.kind, owner.name))
         return [each for each in named if each.metadata.controller.in_group_of(owner)]
 
-    def naming_controller(self, kind: type[KubeObject], controller: tuple[str, str, str]) -> list[Any]:
+    def naming_controller(self, kind: type[KubeObject], controller: ControllerName) -> list[Any]:
         """The objects of a kind under one of `controllers`, which need not exist."""
         self._index_recent(kind.kind_id)
         return self._listing((kind.kind_id, *controller))
 
-    def controllers(self, kind: type[KubeObject]) -> list[tuple[str, str, str]]:
-        """The namespace, kind and name of everything that objects of a kind name as their controller."""
+    def controllers(self, kind: type[KubeObject]) -> list[ControllerName]:
+        """Everything that objects of a kind name as their controller."""
         self._index_recent(kind.kind_id)
-        return [
-            name[1:]
-            for name in self._buckets
-            if isinstance(name, tuple) and len(name) == 4 and name[0] == kind.kind_id
-        ]
+        return [each for key, names in self._families.items() if key[0] == kind.kind_id for each in names]
+
+    def controllers_named_after(
+        self, kind: type[KubeObject], parent: KubeObject | Ref
+    ) -> list[ControllerName]:
+        """Those `controllers` that have this object's name as their `parent_name`, in order."""
+        self._index_recent(kind.kind_id)
+        namespace, _, name = parent.key.rpartition("/")
+        return sorted(self._families.get((kind.kind_id, namespace, name), ()))
+
+    def totals(self, namespace: str, meter: Meter) -> Counter[Any]:
+        """What a namespace's objects add up to. It is kept up to date until another meter is given."""
+
+        def add_up() -> Counter[Any]:
+            totals: Counter[Any] = Counter()
+            for obj in (each for kind in meter.kinds for each in self.all(kind, namespace)):
+                totals.update(meter.charge(obj))
+            return totals
+
+        if (known := self._totals.get(namespace)) is None or known[0] is not meter:
+            known = self._totals[namespace] = meter, self.derived((meter, namespace), meter.kinds, add_up)
+        return known[1].copy()
 
     def pods_using(self, namespace: str, claim: str) -> list[Pod]:
         """The pods that name a PersistentVolumeClaim."""
@@ -147,6 +195,8 @@ class Catalog:
         self._tokens[kind] = object()
         if old is None or not _same_but_for_status(old, obj):
             self._tokens[kind, _SPEC] = object()
+        if obj.metadata.namespace in self._totals:
+            self._update_totals(obj.metadata.namespace, old, obj)
         return Change(old, obj)
 
     def delete(self, ref: Ref) -> Change | None:
@@ -158,6 +208,8 @@ class Catalog:
         if indexed := self._buckets.get(ref.kind, _EMPTY).get(ref.key):
             self._unindex(indexed)
         self._tokens[ref.kind] = self._tokens[ref.kind, _SPEC] = object()
+        if old.metadata.namespace in self._totals:
+            self._update_totals(old.metadata.namespace, old, None)
         return Change(old, None)
 
     def apply(self, changes: Iterable[Change]) -> None:
@@ -194,9 +246,17 @@ class Catalog:
         recent = self._recent.get(kind)
         return (recent and recent.get(key)) or self._buckets.get(kind, _EMPTY).get(key)
 
+    def _update_totals(self, namespace: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        meter, totals = self._totals[namespace]
+        if (before := meter.charge(old)) != (after := meter.charge(new)):
+            totals = totals.copy()  # Forks share the old ones.
+            totals.subtract(before)
+            totals.update(after)
+            self._totals[namespace] = meter, totals
+
     def _index_recent(self, *kinds: str) -> None:
         for kind in kinds:
-            additions: dict[Hashable, dict[str, KubeObject]] = {}
+            additions: dict[Any, dict[str, KubeObject]] = {}
             for key, obj in self._recent.pop(kind, {}).items():
                 old = self._buckets.get(kind, _EMPTY).get(key)
                 if old is not None and not _same_index_keys(old, obj):
@@ -204,13 +264,24 @@ class Catalog:
                 for name in _index_keys(obj):
                     additions.setdefault(name, {})[key] = obj
             for name, objects in additions.items():
-                self._buckets = self._buckets.insert(name, self._buckets.get(name, _EMPTY).update(objects))
+                bucket = self._buckets.get(name, _EMPTY)
+                self._buckets = self._buckets.insert(name, bucket.update(objects))
+                if not bucket:
+                    self._index_controller(name, present=True)
 
     def _listing(self, name: Hashable) -> list[Any]:
-        bucket: Mapping[str, KubeObject] = dict(self._buckets.get(name, _EMPTY).items())
-        return [bucket[key] for key in sorted(bucket)]
+        bucket = self._buckets.get(name)
+        return [obj for _, obj in sorted(bucket.items(), key=itemgetter(0))] if bucket else []
 
     def _unindex(self, obj: KubeObject) -> None:
         for name in _index_keys(obj):
             rest = self._buckets[name].discard(obj.key)
             self._buckets = self._buckets.insert(name, rest) if rest else self._buckets.discard(name)
+            if not rest:
+                self._index_controller(name, present=False)
+
+    def _index_controller(self, bucket: Any, present: bool) -> None:
+        if family := _family_of(bucket):
+            names = self._families.get(family, _NO_CONTROLLERS)
+            names = names.insert(bucket[1:]) if present else names.discard(bucket[1:])
+            self._families = self._families.insert(family, names) if names else self._families.discard(family)

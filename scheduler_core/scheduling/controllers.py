@@ -7,13 +7,12 @@ from typing import Any
 
 from scheduler_core.controllers import due_at, plan_due, reactions, workloads
 from scheduler_core.controllers.rollouts import Rollout
-from scheduler_core.controllers.transaction import CatalogTransaction, Watcher
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.policy import ResourceQuota
 from scheduler_core.objects.workloads import UNFINISHED, WORKLOAD_KINDS, CronJob, Job, Workload
 from scheduler_core.state import ClusterState
 
@@ -53,9 +52,8 @@ class WorkloadController(Controller):
     def __init__(self, catalog: Catalog, reaction_time: timedelta = _REACTION_TIME) -> None:
         self.reaction_time = reaction_time
         self._unfinished = {each.ref: None for kind in WORKLOAD_KINDS for each in catalog.unfinished(kind)}
-        # Both are caches, which the changed objects bring up to date before each step.
+        # A cache, which the changed objects bring up to date before each step.
         self._rollouts: dict[Ref, Rollout[Any] | None] = {}
-        self._ledgers: dict[str, Watcher] = {}
         self._changed: dict[Ref, KubeObject] = {}
 
     def observe(self, changes: Sequence[Change], now: datetime) -> None:
@@ -71,7 +69,6 @@ class WorkloadController(Controller):
     def reconcile(self, state: ClusterState, now: datetime) -> Sequence[Change]:
         txn = CatalogTransaction(state.catalog, now)
         self._catch_up(txn)
-        txn.watchers = self._ledgers
         for ref in list(self._unfinished):
             workload = state.catalog.find(ref)
             if isinstance(workload, Workload) and UNFINISHED in workload.metadata.annotations:
@@ -79,8 +76,6 @@ class WorkloadController(Controller):
             else:
                 del self._unfinished[ref]
                 self._rollouts.pop(ref, None)
-        if not self._rollouts:
-            self._ledgers = {}
         return reactions.commit(txn).changes
 
     def _step(self, txn: CatalogTransaction, workload: Workload) -> None:
@@ -95,12 +90,10 @@ class WorkloadController(Controller):
 
     def _catch_up(self, txn: CatalogTransaction) -> None:
         changed, self._changed = self._changed, {}
-        if any(isinstance(each, Node | ResourceQuota) for each in changed.values()):
-            self._rollouts, self._ledgers = {}, {}
+        if any(isinstance(each, Node) for each in changed.values()):
+            self._rollouts = {}
             return
         for ref, last_seen in changed.items():
-            if ledger := self._ledgers.get(last_seen.namespace):
-                ledger.track(ref, txn.base.find(ref))
             if isinstance(last_seen, Pod) and (rollout := self._rollout_with(txn, last_seen)):
                 rollout.track(txn, ref.key, txn.get(Pod, ref.key))
 

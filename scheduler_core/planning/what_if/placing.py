@@ -288,7 +288,9 @@ def place_pending(simulation: Simulation) -> None:
 
 def pending_pods(catalog: Catalog) -> list[Pod]:
     """The pending pods, oldest first, which is how they entered the queue."""
-    pods = [pod for pod in catalog.all(Pod) if pod.pending]
-    return sorted(
-        pods, key=lambda pod: created.timestamp() if (created := pod.metadata.creation_timestamp) else 0
-    )
+
+    def listed() -> list[Pod]:
+        pods = (pod for pod in catalog.all(Pod) if pod.pending)
+        return sorted(pods, key=lambda pod: at.timestamp() if (at := pod.metadata.creation_timestamp) else 0)
+
+    return list(catalog.derived(pending_pods, (Pod,), listed))

@@ -137,7 +137,7 @@ def _with_whole_gangs(cycle: Cycle, plugin: Plugin, trials: PreemptionTrials) ->
             whole.records["result"][row] = TrialResult.SPLITS_GANG
         elif others:
             victims = [*victims, *map(PodInfo, others)]
-            whole.set_victims(row, victims, sum(BudgetLookup.of(state.catalog).violating(victims)))
+            whole.set_victims(row, victims, sum(BudgetLookup(state.catalog).violating(victims)))
     return whole
 
 

@@ -111,7 +111,7 @@ def described(catalog: Catalog, victims: Sequence[PodInfo]) -> list[Victim]:
             info.pod.status.start_time.isoformat() if info.pod.status.start_time else None,
             violates,
         )
-        for info, violates in zip(victims, BudgetLookup.of(catalog).violating(victims), strict=True)
+        for info, violates in zip(victims, BudgetLookup(catalog).violating(victims), strict=True)
     ]
 
 
@@ -120,7 +120,7 @@ def _subject(catalog: Catalog, pod: Pod) -> str:
 
 
 def broken_budgets(catalog: Catalog, victims: Sequence[PodInfo]) -> Iterator[BrokenWorkloadRule]:
-    budgets = BudgetLookup.of(catalog)
+    budgets = BudgetLookup(catalog)
     covered = [(budget, info) for info in victims for budget in budgets.covering(info)]
     taken = Counter(budget.key for budget, _ in covered)
     broken = {

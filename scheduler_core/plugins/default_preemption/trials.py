@@ -21,7 +21,7 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.quantity import MAX_INT64
-from scheduler_core.objects.selectors import EVERYTHING, Selector
+from scheduler_core.objects.selectors import EVERYTHING, Selector, SelectorIndex
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -53,32 +53,31 @@ def allowance(budget: PodDisruptionBudget) -> int:
 class BudgetLookup:
     """Finds the disruption budgets that cover a pod, by preemption's rules."""
 
-    def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
-        self._by_namespace: dict[str, list[tuple[Selector, PodDisruptionBudget]]] = {}
-        self._covering: dict[PodIdentity, list[PodDisruptionBudget]] = {}
-        for budget in budgets:
-            # Preemption takes an empty selector to match nothing, though eviction takes it to match all.
-            if (selector := Selector.of(budget.spec.selector)) != EVERYTHING:
-                self._by_namespace.setdefault(budget.namespace, []).append((selector, budget))
-
-    @staticmethod
-    def of(catalog: Catalog) -> "BudgetLookup":
-        return catalog.derived(
-            "budgets", (PodDisruptionBudget,), lambda: BudgetLookup(catalog.all(PodDisruptionBudget))
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._index, self._keys = catalog.derived(
+            BudgetLookup, (PodDisruptionBudget,), self._new_index, reads_status=False
         )
+        self._covering: dict[PodIdentity, list[PodDisruptionBudget]] = {}
+
+    def _new_index(self) -> tuple[SelectorIndex[str], dict[PodIdentity, list[str]]]:
+        budgets = self._catalog.all(PodDisruptionBudget)
+        entries = ((each.namespace, Selector.of(each.spec.selector), each.key) for each in budgets)
+        # Preemption takes an empty selector to match nothing, though eviction takes it to match all.
+        return SelectorIndex(each for each in entries if each[1] != EVERYTHING), {}
 
     def __bool__(self) -> bool:
-        return bool(self._by_namespace)
+        return bool(self._index)
 
-    def covering(self, info: PodInfo) -> Iterator[PodDisruptionBudget]:
+    def covering(self, info: PodInfo) -> list[PodDisruptionBudget]:
         identity = info.identity
-        budgets = self._covering.get(identity)
-        if budgets is None:
-            nearby = self._by_namespace.get(identity.namespace, ()) if identity.labels else ()
-            budgets = self._covering[identity] = [
-                each for selector, each in nearby if selector.matches(identity.labels)
-            ]
-        return (each for each in budgets if info.pod.name not in (each.status or _UNSEEN).disrupted_pods)
+        if (budgets := self._covering.get(identity)) is None:
+            if (keys := self._keys.get(identity)) is None:
+                keys = self._index.matching(identity.namespace, identity.labels) if identity.labels else []
+                self._keys[identity] = keys
+            found = (self._catalog.get(PodDisruptionBudget, key) for key in keys)
+            budgets = self._covering[identity] = list(filter(None, found))
+        return [each for each in budgets if info.pod.name not in (each.status or _UNSEEN).disrupted_pods]
 
     def violating(self, pods: Iterable[PodInfo]) -> list[bool]:
         """For each pod in turn, whether a budget has run out by the time that it is evicted."""
@@ -218,7 +217,7 @@ class _VictimSearch:
 
     def __init__(self, cycle: Cycle, nominated: PodOverlay | None, rows: Ints) -> None:
         state, priority = cycle.state, cycle.info.priority
-        budgets = BudgetLookup.of(state.catalog)
+        budgets = BudgetLookup(state.catalog)
         self._cycle, self._nominated = cycle, nominated
         self._pods: list[PodInfo] = []
         self._violating: list[bool] = []
