@@ -142,13 +142,13 @@ class Decision(Struct, dict=True):
         position = (
             int(np.searchsorted(feasible, table.row_of[self.node])) if self.node else int(totals.argmax())
         )
-        top = []
+        top, lowest = [], np.iinfo(totals.dtype).min
         for _ in range(min(_TOP_NODES, len(feasible))):
             scores = {each.plugin: each.weighted(position) for each in self.scores}
             top.append(
                 {"node": table.names[feasible[position]], "total": sum(scores.values()), "scores": scores}
             )
-            totals[position] = np.iinfo(np.int64).min
+            totals[position] = lowest
             position = int(totals.argmax())
         return top
 

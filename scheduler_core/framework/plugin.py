@@ -161,6 +161,14 @@ class Plugin:
         """Equal for pods that get equal filter and score results. Unused with `Reads.CLUSTER`."""
         return pod.shape, pod.index_entries
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        """Whether the pod's replicas would get the same answers up to Score, and need no Reserve.
+
+        That must hold wherever other pods go, while `ClusterState.epoch` stays. Replicas differ only in their
+        names and, if they have any, their volumes. A settled plugin that scores must read only nodes.
+        """
+        return False
+
     def pre_enqueue(self, pod: Pod) -> str | None:
         """Why the pod must stay out of the queue, if it must."""
         return None

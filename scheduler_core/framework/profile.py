@@ -10,6 +10,7 @@ from scheduler_core.framework.plugin import Plugin, PluginError
 
 if TYPE_CHECKING:
     from scheduler_core.framework.extender import Extender
+    from scheduler_core.framework.scoring import PluginScores
 
 logger = logging.getLogger("stowage.plugins")
 
@@ -105,6 +106,8 @@ class Profile:
         self.protects = having("protects")
         self.unprepared_filters = unprepared("preFilter")
         self.unprepared_scores = unprepared("preScore")
+        self.known_scores: Mapping[str, PluginScores] = {}
+        """In a short profile for replicas, the scores that every node gets for each of them."""
         self.takes_first_fit = not order["score"] and not any(each.ranks_or_filters for each in extenders)
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from scheduler_core.framework.events import Event, classify
 from scheduler_core.framework.filtering import SamplingCursor
 from scheduler_core.framework.plugin import SKIP, Cluster, Plugin, Refused, Reservation, Wait
 from scheduler_core.framework.profile import Profile, fault, logger
+from scheduler_core.framework.replicas import ReplicaRuns
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
@@ -49,6 +50,7 @@ class Scheduler:
             (each.args.bind_timeout_seconds for each in binders), default=_DEFAULT_BIND_TIMEOUT_SECONDS
         )
         self._cursor = SamplingCursor()
+        self._replicas = ReplicaRuns()
         self._instances = grouped(item for each in profiles for item in each.plugins.items())
 
     def __enter__(self) -> Self:
@@ -64,7 +66,7 @@ class Scheduler:
     def fresh(self) -> Self:
         """A copy that shares the plugins, and starts a sampled search where a new scheduler would."""
         other = copy(self)
-        other._cursor = SamplingCursor()
+        other._cursor, other._replicas = SamplingCursor(), ReplicaRuns()
         return other
 
     def with_one_profile(self, name: str) -> Self:
@@ -172,7 +174,16 @@ class Scheduler:
         if profile is None:
             message = f'no profile is named "{pod.spec.scheduler_name}"; there is {", ".join(self.profiles)}'
             return Decision(pod, pod.spec.scheduler_name, "unschedulable", message=message)
-        return attempt(Cycle(state, pod, profile, self.seed), self._cursor, within, preempt)
+        cycle = Cycle(state, pod, profile, self.seed)
+        if self._replicas.shorten(cycle):
+            decision = attempt(cycle, self._cursor, within, preempt=False)
+            if decision.outcome != "unschedulable":
+                return decision
+            # Preemption and diagnosis need every plugin.
+            cycle = Cycle(state, pod, profile, self.seed)
+        decision = attempt(cycle, self._cursor, within, preempt)
+        self._replicas.learn(cycle, decision)
+        return decision
 
     def reserve(self, cluster: Cluster, decision: Decision) -> Reservation:
         """Put the pod on its node, so that it takes room at once, and run Reserve."""

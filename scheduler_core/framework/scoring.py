@@ -8,11 +8,15 @@ from msgspec import Struct
 
 from scheduler_core.framework.cycle import Cycle, collapsed
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Plugin, PluginError, Reads
-from scheduler_core.framework.profile import fault
+from scheduler_core.framework.profile import fault, overrides
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.view import NodeView
 
 _INT64 = np.dtype(np.int64)
+_FINAL = np.dtype(np.int16)
+"""The type of scores that are normalised and checked. Narrow arrays are summed and searched faster."""
+_MAX_NARROW_WEIGHT = np.iinfo(np.int16).max // MAX_SCORE
+_NODES, _CLUSTER = Reads.NODES, Reads.CLUSTER
 _SCRAMBLE = np.uint32(0x9E3779B1)
 
 
@@ -21,7 +25,7 @@ class PluginScores(Struct):
 
     plugin: str
     weight: int
-    scores: Ints | int
+    scores: Column | int
     """Normalised but not weighted: per feasible node, or one for all."""
 
     def weighted(self, position: int) -> int:
@@ -47,7 +51,9 @@ def run_scores(cycle: Cycle, feasible: NodeView) -> list[PluginScores]:
             raise fault(f'running PreScore plugin "{plugin.name}"', error) from error
     results = []
     for plugin in profile.score:
-        if plugin.name not in skipped:
+        if plugin.name in profile.known_scores:
+            results.append(profile.known_scores[plugin.name])
+        elif plugin.name not in skipped:
             try:
                 scores = _score(cycle, plugin, feasible)
             except Exception as error:
@@ -56,19 +62,20 @@ def run_scores(cycle: Cycle, feasible: NodeView) -> list[PluginScores]:
     return results
 
 
-def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
+def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Column | int:
     if plugin.name in cycle.profile.unprepared_scores:
         raise PluginError(cycle.profile.unprepared_scores[plugin.name])
     if cycle.bare_nodes:
         raw = plugin.score(cycle, _BareNodes(cycle.state, feasible.rows))
-    elif plugin.reads is Reads.CLUSTER:
+    elif plugin.reads is _CLUSTER:
         raw = plugin.score(cycle, feasible)
     else:
-        evaluate = partial(_node_scores, plugin) if plugin.reads is Reads.NODES else plugin.score
-        raw = cycle.reuse(plugin, "score", evaluate)
+        raw = cycle.reuse(plugin, "score", partial(_reusable_scores, plugin))
         if isinstance(raw, int):
             return raw
         raw = feasible.take(raw)
+        if raw.dtype is _FINAL:
+            return raw
     if not isinstance(raw, np.ndarray):
         return _normalized_constant(cycle, plugin, raw)
     scores = plugin.normalize_score(cycle, raw)
@@ -76,17 +83,27 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Ints | int:
         scores = scores.astype(_INT64, casting="safe")
     if scores.shape != (len(feasible),):
         raise PluginError(f"returned {scores.size} scores for {len(feasible)} nodes")
-    # Read as unsigned, a negative score is huge, so one pass checks both ends.
-    worst = scores.item(scores.view(np.uint64).argmax())
-    if not 0 <= worst <= MAX_SCORE:
+    if not 0 <= (worst := _worst(scores)) <= MAX_SCORE:
         raise _out_of_range(worst)
-    return scores
+    return scores.astype(_FINAL)
 
 
-def _node_scores(plugin: Plugin, cycle: Cycle, nodes: NodeView) -> Column | int:
-    """Raw scores. If all nodes get the same, which are feasible does not matter, so it is normalised here."""
-    raw = collapsed(plugin.score(cycle, nodes))
-    return raw if isinstance(raw, np.ndarray) else _normalized_constant(cycle, plugin, raw)
+def _reusable_scores(plugin: Plugin, cycle: Cycle, nodes: NodeView) -> Column | int:
+    """Raw scores, or final ones if it does not matter which nodes are feasible."""
+    raw = plugin.score(cycle, nodes)
+    if plugin.reads is _NODES and isinstance(raw := collapsed(raw), int):
+        return _normalized_constant(cycle, plugin, raw)
+    if not isinstance(raw, np.ndarray):
+        return raw
+    if raw.dtype is not _INT64:
+        return raw.astype(_INT64) if raw.dtype is _FINAL else raw
+    is_final = raw.shape == (len(nodes),) and not overrides(type(plugin), "normalize_score")
+    return raw.astype(_FINAL) if is_final and 0 <= _worst(raw) <= MAX_SCORE else raw
+
+
+def _worst(scores: Ints) -> int:
+    """One that is out of range, if any is. Read as unsigned, a negative score is huge."""
+    return scores.item(scores.view(np.uint64).argmax())
 
 
 def _normalized_constant(cycle: Cycle, plugin: Plugin, raw: int) -> int:
@@ -100,12 +117,14 @@ def _out_of_range(score: int) -> PluginError:
     return PluginError(f"returns an invalid score {score}, it should be in the range of [0, {MAX_SCORE}]")
 
 
-def total(results: list[PluginScores], size: int) -> Ints:
+def total(results: list[PluginScores], size: int) -> Column:
     """Each node's weighted sum, less what all nodes get alike. It may be a plugin's own array."""
-    totals = None
+    totals, weights = None, 0
     for each in results:
         if not isinstance(each.scores, int):
-            weighted = each.scores if each.weight == 1 else each.scores * each.weight
+            weights += abs(each.weight)
+            scores = each.scores if weights <= _MAX_NARROW_WEIGHT else each.scores.astype(_INT64)
+            weighted = scores if each.weight == 1 else scores * each.weight
             totals = weighted if totals is None else totals + weighted
     return np.zeros(size, np.int64) if totals is None else totals
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import is_node_report, pods_in
 from scheduler_core.framework.plugin import Plugin, Rejection
 from scheduler_core.objects.catalog import Catalog, Change
@@ -30,6 +31,9 @@ class VolumePlugin(Plugin):
     """The base of the volume plugins, which agree on the changes that could help a pod."""
 
     treats_replicas_alike = True
+
+    def is_settled(self, cycle: Cycle) -> bool:
+        return not cycle.pod.spec.volumes
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         subject = change.subject

@@ -26,6 +26,9 @@ class DynamicResources(Plugin):
     needs = {"preFilter": "not found"}
     idle_at = ("preEnqueue", "reserve", "preBind")
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def pre_filter(self, cycle: Cycle) -> Skip:
         cycle.notes[self.name] = True
         return SKIP

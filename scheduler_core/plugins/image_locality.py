@@ -24,6 +24,9 @@ class ImageLocality(Plugin):
         spec = pod.shape.spec
         return tuple([each.image for each in spec.init_containers + spec.containers])
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
         table, images = nodes.table, self.signature(cycle.info)
         if not images or cycle.bare_nodes:

@@ -79,6 +79,9 @@ class InterPodAffinity(Plugin):
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a pod that its affinity rules concern arrives or leaves, or a node is added or relabelled"
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return not (cycle.info.shape.terms or _rules(cycle.state, cycle.info).concerning)
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         state = cycle.state
         rules = cycle.notes[self.name] = _rules(state, cycle.info)

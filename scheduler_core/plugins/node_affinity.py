@@ -79,6 +79,9 @@ class NodeAffinity(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.node_rules, pod.shape.spec.affinity.node_affinity.preferred
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | frozenset[str] | None:
         spec = cycle.pod.spec
         required = spec.affinity.node_affinity.required

@@ -20,6 +20,9 @@ class NodeName(Plugin):
     def signature(self, pod: PodInfo) -> str:
         return pod.pod.spec.node_name
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask | None:
         wanted = cycle.pod.spec.node_name
         return ~nodes.take(nodes.table.named([wanted])) if wanted else None

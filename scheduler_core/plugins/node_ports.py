@@ -29,6 +29,9 @@ class NodePorts(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.host_ports
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return not cycle.info.shape.host_ports
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         return None if cycle.info.shape.host_ports else SKIP
 

@@ -25,6 +25,9 @@ class NodeUnschedulable(Plugin):
     def signature(self, pod: PodInfo) -> bytes:
         return pod.shape.toleration_key
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask | None:
         if any(each.covers(CORDON) for each in cycle.pod.spec.tolerations):
             return None

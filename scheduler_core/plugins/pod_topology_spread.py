@@ -80,6 +80,9 @@ class PodTopologySpread(Plugin):
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a matching pod arrives or leaves, or the nodes of a domain change"
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return self.name not in cycle.notes and self.name not in cycle.score_notes
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         rules = rules_of(cycle.state.catalog, cycle.pod, HARD, self.args.defaults)
         if not rules:

@@ -36,6 +36,9 @@ class TaintToleration(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.toleration_key
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def filter(self, cycle: Cycle, nodes: NodeView) -> Mask:
         return nodes.take(nodes.table.untolerated(cycle.pod.spec.tolerations, BLOCKING_EFFECTS)) > 0
 

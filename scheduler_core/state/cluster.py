@@ -10,7 +10,7 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace
+from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace, PodDisruptionBudget
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.columns import LiveColumns
 from scheduler_core.state.jobs import JobIndex
@@ -52,6 +52,8 @@ class ClusterState:
     def __init__(self, catalog: Catalog | None = None) -> None:
         self.catalog = catalog.fork() if catalog else Catalog()
         """Change it only through this state."""
+        self.epoch = object()
+        """Replaced when the set of placed pods' rules changes, or any object but a pod or a budget."""
         pods = self.catalog.all(Pod)
         placed = [PodInfo(pod) for pod in pods if _takes_room(pod)]
         by_node = grouped((info.pod.spec.node_name, info) for info in placed)
@@ -75,7 +77,7 @@ class ClusterState:
         table = self.nodes
         fork = copy(self)
         fork.catalog = self.catalog.fork()
-        fork.pod_index = copy(self.pod_index)
+        fork.pod_index = self.pod_index.fork()
         fork.jobs = copy(self.jobs)
         fork._pod_counts = dict(self._pod_counts)
         fork._indexes = {}
@@ -152,7 +154,10 @@ class ClusterState:
             if self._pod_counts:
                 self._recount(change)
             self._follow_pod(old, new)  # type: ignore[arg-type]
-        elif isinstance(change.subject, Node) and old != new:
+            return
+        if not isinstance(change.subject, PodDisruptionBudget):
+            self.epoch = object()
+        if isinstance(change.subject, Node) and old != new:
             self._node_edits[change.subject.name] = new if isinstance(new, Node) else None
             if old is None or new is None:
                 self._columns = None
@@ -208,7 +213,8 @@ class ClusterState:
         if not node_pods.pods:
             del self._node_pods[node]
         for entry in info.index_entries:
-            self.pod_index.change(entry, node, sign)
+            if self.pod_index.change(entry, node, sign) and entry.key_choices:
+                self.epoch = object()
         for index in self._indexes.values():
             index.follow(info)
         if self._columns:

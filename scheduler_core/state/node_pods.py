@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from math import inf
+from typing import Self
 
 from rpds import HashTrieMap, HashTrieSet
 
@@ -61,7 +63,7 @@ NO_PODS = NodePods()
 
 
 class PodIndex:
-    """An index from each entry to its count on each node. Its maps are persistent, so a copy is a fork."""
+    """An index from each entry to its count on each node. Its maps are persistent, so a fork is cheap."""
 
     def __init__(self, pods: Iterable[PodInfo] = ()) -> None:
         nodes = grouped((entry, info.pod.spec.node_name) for info in pods for entry in info.index_entries)
@@ -72,6 +74,15 @@ class PodIndex:
         self._by_key = _persistent(by_key)
         rules = grouped((key, entry) for entry in nodes for key in self._keys_for_rule(entry))
         self._by_key = self._by_key.update(_persistent(rules))
+        self._arrivals: dict[IndexEntry, list[str]] = {}
+        """The nodes of an entry's further replicas. They are filed in bulk, when someone asks."""
+
+    def fork(self) -> Self:
+        for entry in list(self._arrivals):
+            self._file_arrivals(entry)
+        fork = copy(self)
+        fork._arrivals = {}
+        return fork
 
     def __contains__(self, entry: IndexEntry) -> bool:
         return entry in self._nodes
@@ -82,8 +93,10 @@ class PodIndex:
             return (key,) if key in self._nodes else ()
         return self._by_key.get(key, ())
 
-    def nodes_with(self, entry: IndexEntry) -> Mapping[str, int]:
+    def nodes_with(self, entry: IndexEntry) -> "HashTrieMap[str, int]":
         """The same object until a pod with the entry comes, goes or changes."""
+        if entry in self._arrivals:
+            self._file_arrivals(entry)
         return self._nodes.get(entry, _NOWHERE)
 
     def matching(self, query: IndexQuery, keys: IndexKeys | None = None) -> list[IndexEntry]:
@@ -102,17 +115,30 @@ class PodIndex:
                 sizes[position] += len(entries_at(key, ()))
         return choices[sizes.index(min(sizes))]
 
-    def change(self, entry: IndexEntry, node: str, sign: int) -> None:
-        before = self._nodes.get(entry, _NOWHERE)
+    def change(self, entry: IndexEntry, node: str, sign: int) -> bool:
+        """Returns whether the entry is new to the index, or has left it."""
+        if sign > 0 and (entry in self._arrivals or entry in self._nodes):
+            self._arrivals.setdefault(entry, []).append(node)
+            return False
+        before = self.nodes_with(entry)
         count = before.get(node, 0) + sign
         after = before.insert(node, count) if count else before.discard(node)
         self._nodes = self._nodes.insert(entry, after) if after else self._nodes.discard(entry)
-        if before and after:
-            return
-        if after:
+        if not before:
             for key in (*entry.index_keys, *self._keys_for_rule(entry)):
                 self._by_key = self._by_key.insert(key, self._by_key.get(key, _NO_ENTRIES).insert(entry))
-            return
+        elif not after:
+            self._unfile(entry)
+        return not (before and after)
+
+    def _file_arrivals(self, entry: IndexEntry) -> None:
+        before = self._nodes[entry]
+        counts: dict[str, int] = {}
+        for node in self._arrivals.pop(entry):
+            counts[node] = (counts.get(node) or before.get(node, 0)) + 1
+        self._nodes = self._nodes.insert(entry, before.update(counts))
+
+    def _unfile(self, entry: IndexEntry) -> None:
         # Which keys were the narrowest for a rule may have changed since it was filed.
         possible = (key for keys in entry.key_choices for key in rule_keys(type(entry), keys))
         for key in (*entry.index_keys, *possible):

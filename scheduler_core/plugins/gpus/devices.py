@@ -76,6 +76,9 @@ class GPUDevices(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return request_of(pod)
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return request_of(cycle.info) is None
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         request, state = request_of(cycle.info), cycle.state
         concerned = request is not None and (

@@ -94,6 +94,9 @@ class NetworkTopology(Plugin):
             )
         return False
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return not (cycle.info.network_terms or TermFinder.in_use(cycle.state))
+
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | None:
         if (annotation := cycle.pod.metadata.annotations.get(NETWORK_AFFINITY)) is not None:
             try:
