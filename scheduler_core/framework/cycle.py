@@ -76,7 +76,7 @@ class Cycle:
             result = self.table.memo.find(key)
             if result is None:
                 result = self.table.memo.get(key, partial(self._for_all_nodes, evaluate))
-            return result  # type: ignore[no-any-return]
+            return result
         compute = partial(self._for_rows, evaluate)
         if reads is _TOTALS:
             return self.state.columns.per_total(key, compute, self.info.shape.usage, compute)

@@ -39,7 +39,8 @@ class TermFinder:
     @staticmethod
     def in_use(state: ClusterState) -> bool:
         """Whether any placed pod can have a term."""
-        return bool(state.pod_index.entries_at(ALL_NETWORK_TERMS) or state.catalog.has(AppGroup))
+        index = state.pod_index
+        return bool(index.rule_count and index.entries_at(ALL_NETWORK_TERMS)) or state.catalog.has(AppGroup)
 
     def role(self, pod: PodInfo) -> AppGroupRole | None:
         return self.groups.role(pod.identity.namespace, pod.identity.labels)

@@ -144,14 +144,28 @@ class _FieldFinder:
         self._before = before
         self._after = after
         self._marked = _marked(after.catalog)
+        self._has_marked_terms = bool(after.pod_index.entries_at(UNMODELLED))
         self._owners: dict[Ref | None, list[KubeObject]] = {}
 
     def about(self, placement: PlacementReport, node_names: Iterable[str]) -> _Found:
         if (pod := placement.subject) is None:
             return
         nodes = [node for name in node_names if (node := self._after.get(Node, name))]
+        evicted = self._before.get(Pod, placement.pod) if placement.evicted_from else None
+        others = [each for each in self._marked if _applies(self._after.catalog, each, pod)]
+        for obj in filter(unmodelled_in, (*self._owners_of(pod), pod, *filter(None, [evicted]), *others)):
+            yield from _fields(obj, *self._occasions(placement, evicted))
+            yield from _tolerations_used(obj, nodes)
+        if pod.spec.volumes:
+            yield from self._about_volumes(pod)
+        yield from _redactions(pod, nodes)
+        if self._has_marked_terms:
+            yield from self._about_neighbours(pod, nodes)
+        for node in filter(unmodelled_in, nodes):
+            yield from _taints_met(pod, node)
+
+    def _occasions(self, placement: PlacementReport, evicted: Pod | None) -> list[str]:
         stored = self._before.get(Pod, placement.pod)
-        evicted = stored if placement.evicted_from else None
         happens = {
             "placing": True,
             "creation": stored is None or not stored.pending,
@@ -159,17 +173,7 @@ class _FieldFinder:
             "eviction": evicted is not None,
             "unready-eviction": evicted is not None and not is_healthy(evicted),
         }
-        occasions = [name for name, is_so in happens.items() if is_so]
-        others = [each for each in self._marked if _applies(self._after.catalog, each, pod)]
-        for obj in (*self._owners_of(pod), pod, *filter(None, [evicted]), *others):
-            if unmodelled_in(obj):
-                yield from _fields(obj, *occasions)
-                yield from _tolerations_used(obj, nodes)
-        yield from self._about_volumes(pod)
-        yield from _redactions(pod, nodes)
-        yield from self._about_neighbours(pod, nodes)
-        for node in filter(unmodelled_in, nodes):
-            yield from _taints_met(pod, node)
+        return [name for name, is_so in happens.items() if is_so]
 
     def about_new_taints(self) -> _Found:
         """A pod that stays on a newly tainted node may owe that to a stand-in."""
@@ -210,10 +214,9 @@ class _FieldFinder:
         """A placed pod's anti-affinity keeps others away too."""
         state, identity = self._after, PodInfo(pod).identity
         for term in (each for key in identity.term_keys for each in state.pod_index.entries_at(key)):
-            if not (isinstance(term, AffinityTerm) and term.role == "forbidden"):
-                continue
-            rules = term.selector.requirements + term.namespace_selector.requirements
-            if all(each.key != UNMODELLED for each in rules):
+            if not (
+                isinstance(term, AffinityTerm) and term.role == "forbidden" and UNMODELLED in term.index_keys
+            ):
                 continue
             selectors = known_part(term.selector), known_part(term.namespace_selector)
             widest = replace(term, selector=selectors[0], namespace_selector=selectors[1])
@@ -272,10 +275,14 @@ def _redactions(pod: Pod, nodes: list[Node]) -> _Found:
         "tolerations": spec.tolerations,
         "topologySpreadConstraints": spec.topology_spread_constraints,
     }
-    for name, rule in rules.items():
-        if REDACTED.encode() in msgspec.json.encode(rule):
+    for name, rule in rules.items() if _is_redacted(rules) else ():
+        if _is_redacted(rule):
             yield pod, UnmodelledField(f"spec.{name}", REDACTED)
     keys = [each.topology_key for each in spec.affinity.pod_terms]
     for key in keys + [each.topology_key for each in spec.topology_spread_constraints]:
         if node := next((each for each in nodes if REDACTED in each.metadata.labels.get(key, "")), None):
             yield node, UnmodelledField(f"metadata.labels.{key}", REDACTED)
+
+
+def _is_redacted(value: object) -> bool:
+    return REDACTED.encode() in msgspec.json.encode(value)

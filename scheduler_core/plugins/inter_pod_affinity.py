@@ -20,7 +20,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.selectors import NOTHING
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column, Ints, Mask
+from scheduler_core.state.arrays import Column, Ints, Mask, highest_of, lowest_of
 from scheduler_core.state.index_entries import (
     ALL_NAMESPACES,
     AffinityTerm,
@@ -80,18 +80,20 @@ class InterPodAffinity(Plugin):
     awaits = "a pod that its affinity rules concern arrives or leaves, or a node is added or relabelled"
 
     def is_settled(self, cycle: Cycle) -> bool:
-        return not (cycle.info.shape.terms or _rules(cycle.state, cycle.info).concerning)
+        return _rules(cycle.state, cycle.info) is _NO_RULES
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         state = cycle.state
         rules = cycle.notes[self.name] = _rules(state, cycle.info)
         if rules is _NO_RULES:
             return SKIP
+        if rules.required or rules.forbidden:
+            return None
         repelled = any(
             term.role == "forbidden" and _in_any_domain(state, Exactly(term), term.topology_key)
             for term in rules.concerning
         )
-        return None if repelled or rules.required or rules.forbidden else SKIP
+        return None if repelled else SKIP
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
         rules: _AffinityTerms = cycle.notes[self.name]
@@ -146,7 +148,7 @@ class InterPodAffinity(Plugin):
         return sum(weight * _near(nodes, query, key) for query, key, weight in cycle.score_notes[self.name])
 
     def normalize_score(self, cycle: Cycle, scores: Ints) -> Ints:
-        lowest, highest = scores.min(), scores.max()
+        lowest, highest = lowest_of(scores), highest_of(scores)
         # Dividing first rounds differently from multiplying first, and upstream divides first.
         normalized: Ints = (MAX_SCORE * ((scores - lowest) / max(highest - lowest, 1))).astype(np.int64)
         return normalized
@@ -188,16 +190,23 @@ class InterPodAffinity(Plugin):
 
 
 def _rules(state: ClusterState, pod: PodInfo) -> _AffinityTerms:
+    if not (pod.shape.terms or state.pod_index.rule_count):
+        return _NO_RULES
+    return state.epoch.get((_rules, pod.shape.terms, pod.identity), lambda: _find_rules(state, pod))
+
+
+def _find_rules(state: ClusterState, pod: PodInfo) -> _AffinityTerms:
     terms = pod.shape.terms
     nearby: list[IndexEntry] = []
     for index_key in pod.identity.term_keys:
         nearby += state.pod_index.entries_at(index_key)
-    if not (terms or nearby):
+    concerning = list(_matching(state, nearby, pod)) if nearby else []
+    if not (terms or concerning):
         return _NO_RULES
     return _AffinityTerms(
         [term for term in terms if term.role == "required"],
         [term for term in terms if term.role == "forbidden"],
-        list(_matching(state, nearby, pod)) if nearby else [],
+        concerning,
     )
 
 
@@ -217,7 +226,11 @@ def _repelling(cycle: Cycle, rules: _AffinityTerms, nodes: NodeView) -> list[Aff
 
 def targets_of(state: ClusterState, terms: Iterable[AffinityTerm]) -> PodsMatching:
     """The pods that match all of the incoming pod's given terms."""
-    return _query(tuple((_namespaces(state, term), term.selector) for term in terms))
+    terms = tuple(terms)
+    return state.epoch.get(
+        (targets_of, terms),
+        lambda: _query(tuple((_namespaces(state, term), term.selector) for term in terms)),
+    )
 
 
 def _namespaces(state: ClusterState, term: AffinityTerm) -> NamespaceSet:
@@ -245,7 +258,7 @@ def _near(nodes: NodeView, query: IndexQuery, key: str) -> Ints:
 
 def _in_any_domain(state: ClusterState, query: IndexQuery, key: str) -> bool:
     counts, domains = state.columns.count(query), state.nodes.domains(key)
-    return bool((counts if domains.everywhere else counts[domains.present]).any())
+    return highest_of(counts if domains.everywhere else counts * domains.present) > 0
 
 
 def _attracted(cycle: Cycle, terms: list[AffinityTerm], nodes: NodeView) -> Mask:

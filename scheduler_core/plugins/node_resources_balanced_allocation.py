@@ -10,7 +10,7 @@ from scheduler_core.plugins.scoring_strategies import (
     ResourceWeight,
     scored_resources,
 )
-from scheduler_core.state.arrays import Column, Ints
+from scheduler_core.state.arrays import Column, Ints, highest_of
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView
 
@@ -70,7 +70,7 @@ def _fraction(requested: Ints, amount: int, allocatable: Column) -> Column:
     # In place: at thousands of nodes, a new array costs more than the arithmetic.
     fraction = (requested + amount).astype(np.float64)
     fraction /= allocatable
-    return np.minimum(fraction, 1.0, out=fraction)
+    return fraction if highest_of(fraction) <= 1 else np.minimum(fraction, 1.0, out=fraction)
 
 
 def _deviation(fractions: list[Column], present: list[Column]) -> Column:

@@ -1,5 +1,5 @@
 from collections.abc import Hashable
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import NATIVE, is_extended
 from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column, Ints
+from scheduler_core.state.arrays import Column, Ints, lowest_of
 from scheduler_core.state.pod_info import PODS, PodInfo, PodShape
 from scheduler_core.state.view import NodeView
 
@@ -61,8 +61,9 @@ class NodeResourcesFit(Plugin):
     def wanted(self, shape: PodShape) -> list[tuple[str, int]]:
         """What the filter checks, in the order of upstream's reasons."""
         requests = shape.requests
-        others = sorted([name for name in requests if name not in NATIVE and not self._ignores(name)])
-        return [(PODS, 1)] + [(name, amount) for name in (*NATIVE, *others) if (amount := requests.get(name))]
+        others = requests.keys() - NATIVE
+        names = (*NATIVE, *sorted(filterfalse(self._ignores, others))) if others else NATIVE
+        return [(PODS, 1)] + [(name, amount) for name in names if (amount := requests.get(name))]
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
         wanted = self.wanted(cycle.info.shape)
@@ -72,9 +73,9 @@ class NodeResourcesFit(Plugin):
         codes: Column = np.zeros(len(nodes), kind)
         for bit, (resource, amount) in enumerate(wanted, 1):
             allocatable = nodes.allocatable(resource)
-            short = allocatable - nodes.requested(resource) < amount
-            if np.count_nonzero(short):
-                codes |= short * kind(1 << bit)
+            free = allocatable - nodes.requested(resource)
+            if lowest_of(free) < amount:
+                codes |= (free < amount) * kind(1 << bit)
                 if resource != PODS:
                     codes |= (allocatable < amount) * kind(_BEYOND_CAPACITY)
         return codes

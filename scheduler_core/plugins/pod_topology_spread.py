@@ -18,9 +18,10 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node
 from scheduler_core.objects.pod import Pod, SpreadConstraint
-from scheduler_core.plugins.spread_rules import HARD, SOFT, Spread, rules_of, spreads
+from scheduler_core.objects.policy import Service
+from scheduler_core.plugins.spread_rules import HARD, SOFT, ResolvedConstraint, Spread, rules_of, spreads
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column, Ints
+from scheduler_core.state.arrays import Column, Ints, Mask, highest_of, lowest_of
 from scheduler_core.state.index_entries import PodsMatching
 from scheduler_core.state.view import NodeView
 
@@ -84,16 +85,18 @@ class PodTopologySpread(Plugin):
         return self.name not in cycle.notes and self.name not in cycle.score_notes
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
-        rules = rules_of(cycle.state.catalog, cycle.pod, HARD, self.args.defaults)
+        rules = self._rules(cycle, HARD)
         if not rules:
             return SKIP
         cycle.notes[self.name] = spreads(cycle.state, cycle.info, rules)
         return None
 
     def filter(self, cycle: Cycle, nodes: NodeView) -> Column:
+        if len(hard := cycle.notes[self.name]) == 1 and hard[0].domains.everywhere:
+            return _too_skewed(cycle, hard[0], nodes) * np.uint8(_TOO_SKEWED)
         codes = np.zeros(len(nodes), np.uint8)
         # In reverse, so that the first constraint to fail sets the code.
-        for spread in reversed(cycle.notes[self.name]):
+        for spread in reversed(hard):
             np.putmask(codes, _too_skewed(cycle, spread, nodes), _TOO_SKEWED)
             if not spread.domains.everywhere:
                 np.putmask(codes, ~nodes.take(spread.domains.present), _MISSING_LABEL)
@@ -119,7 +122,7 @@ class PodTopologySpread(Plugin):
         return details
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
-        rules = rules_of(cycle.state.catalog, cycle.pod, SOFT, self.args.defaults)
+        rules = self._rules(cycle, SOFT)
         if not rules:
             return SKIP
         cycle.score_notes[self.name] = spreads(cycle.state, cycle.info, rules, self._is_strict(cycle.pod))
@@ -127,29 +130,29 @@ class PodTopologySpread(Plugin):
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints:
         all_spreads: list[Spread] = cycle.score_notes[self.name]
-        counted = np.ones(len(nodes), np.bool_)
-        if self._is_strict(cycle.pod):
-            for spread in all_spreads:
-                counted &= nodes.take(spread.domains.present)
-        crowding = np.zeros(len(nodes))
+        counted = None  # None while that is every node.
+        for spread in all_spreads if self._is_strict(cycle.pod) else ():
+            if not spread.domains.everywhere:
+                present = nodes.take(spread.domains.present)
+                counted = present if counted is None else counted & present
+        crowding: Column | None = None
         for spread in all_spreads:
-            domains = nodes.take(spread.domains.of_node)
-            if spread.constraint.topology_key == HOSTNAME:
-                counts, size = nodes.take(spread.per_node), int(np.count_nonzero(counted))
-                counts = np.zeros_like(counts) if cycle.bare_nodes else counts
-            else:
-                counts, size = _soft_counts(spread, domains, domains[counted])
-            term = counts * log(size + 2) + (spread.constraint.max_skew - 1)
-            crowding += term if spread.domains.everywhere else term * (domains != 0)
-        return np.where(counted, (crowding + 0.5).astype(np.int64), _IGNORED)
+            term = _crowding(cycle, spread, nodes, counted)
+            if not spread.domains.everywhere:
+                term *= nodes.take(spread.domains.present)
+            crowding = term if crowding is None else np.add(crowding, term, out=term)
+        assert crowding is not None
+        scores = (crowding + 0.5).astype(np.int64)
+        return scores if counted is None else np.where(counted, scores, _IGNORED)
 
     def normalize_score(self, cycle: Cycle, scores: Ints) -> Ints:
-        counted = scores != _IGNORED
-        highest = int(scores.max())
+        lowest, highest = lowest_of(scores), highest_of(scores)
         if highest <= 0:
-            return counted * MAX_SCORE
-        lowest = int(scores.min(where=counted, initial=highest))
-        return MAX_SCORE * (highest + lowest - scores) // highest * counted
+            return (scores != _IGNORED) * MAX_SCORE
+        if lowest != _IGNORED:
+            return MAX_SCORE * (highest + lowest - scores) // highest
+        counted = scores != _IGNORED
+        return MAX_SCORE * (highest + lowest_of(scores[counted]) - scores) // highest * counted
 
     def could_help_any(self, change: Change) -> bool:
         return not (only_status_changed(change) or is_node_report(change))
@@ -167,6 +170,14 @@ class PodTopologySpread(Plugin):
             return False
         rules = rules_of(state.catalog, pod, HARD, self.args.defaults)
         return any(rule.selector.matches(other.metadata.labels) for rule in rules for other in others)
+
+    def _rules(self, cycle: Cycle, action: str) -> list[ResolvedConstraint]:
+        state, pod, info = cycle.state, cycle.pod, cycle.info
+        owners = pod.metadata.owner_references
+        if not (pod.spec.topology_spread_constraints or owners or state.catalog.has(Service)):
+            return []
+        key = cycle.profile.fingerprints[self.name], action, info.shape, info.identity, owners
+        return state.epoch.get(key, lambda: rules_of(state.catalog, pod, action, self.args.defaults))
 
     def _is_strict(self, pod: Pod) -> bool:
         """Whether a node must have every constraint's label. The system defaults do not insist."""
@@ -195,13 +206,18 @@ def _too_skewed(cycle: Cycle, spread: Spread, nodes: NodeView) -> Column:
     return counts - np.where(counted, shifted_minimum, spread.minimum(spread.per_domain)) > allowance
 
 
-def _soft_counts(spread: Spread, domains: Ints, scored_domains: Ints) -> tuple[Ints, int]:
-    """Each node's domain count, and the number of domains among the scored nodes."""
-    per_domain = spread.per_domain
-    seen = np.bincount(scored_domains, minlength=len(per_domain)) > 0
+def _crowding(cycle: Cycle, spread: Spread, nodes: NodeView, counted: Mask | None) -> Column:
+    """Each node's count under one constraint, weighed by the number of domains among the `counted` nodes."""
+    slack = spread.constraint.max_skew - 1
+    if spread.constraint.topology_key == HOSTNAME:
+        counts = nodes.take(spread.per_node)
+        size = len(counts) if counted is None else int(np.count_nonzero(counted))
+        return (np.zeros_like(counts) if cycle.bare_nodes else counts) * log(size + 2) + slack
+    domains, per_domain = nodes.take(spread.domains.of_node), spread.per_domain
+    seen = np.bincount(domains if counted is None else domains[counted], minlength=len(per_domain))
     if blank := spread.domains.number_of.get(""):
         # Upstream cannot tell a missing label from an empty one here.
         per_domain = per_domain.copy()
         per_domain[blank] += per_domain[0]
-        seen[blank], seen[0] = seen[blank] | seen[0], False
-    return per_domain[domains], int(np.count_nonzero(seen))
+        seen[blank], seen[0] = seen[blank] + seen[0], 0
+    return (per_domain * log(np.count_nonzero(seen) + 2) + slack)[domains]

@@ -1,7 +1,7 @@
 """Which spread constraints apply to a pod, and how the matching pods are spread under each."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from scheduler_core.objects.policy import Service
 from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Requirement, Selector, SelectorIndex
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, lowest_of
 from scheduler_core.state.index_entries import PodsMatching
 from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
 from scheduler_core.state.pod_info import PodInfo
@@ -119,9 +119,7 @@ class Spread:
             lambda: EligibleNodes(table, pod, constraint, keys),
         )
         self.namespace = pod.identity.namespace
-        # Upstream counts no pod for an empty selector.
-        counting = NOTHING if selector == EVERYTHING else selector
-        self.query = PodsMatching.within(self.namespace, counting, with_terminating=False)
+        self.query = _counted_by(self.namespace, selector)
         self.per_node = state.columns.count(self.query)
 
     @cached_property
@@ -135,7 +133,7 @@ class Spread:
         return len(self.reach.domains) >= (self.constraint.min_domains or 1)
 
     def minimum(self, per_domain: Ints) -> int:
-        return int(per_domain[self.reach.domains].min()) if self.enough_domains else 0
+        return int(lowest_of(per_domain[self.reach.domains])) if self.enough_domains else 0
 
     def skew(self, per_domain: Ints) -> int:
         return int(per_domain[self.reach.domains].max(initial=0)) - self.minimum(per_domain)
@@ -148,6 +146,14 @@ class Spread:
             np.partition(counts, 1)[1] if len(counts) > 1 else _UNBOUNDED
         )
         return result
+
+
+@lru_cache(maxsize=16384)
+def _counted_by(namespace: str, selector: Selector) -> PodsMatching:
+    """Upstream counts no pod for an empty selector."""
+    return PodsMatching.within(
+        namespace, NOTHING if selector == EVERYTHING else selector, with_terminating=False
+    )
 
 
 def spreads(

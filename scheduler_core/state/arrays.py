@@ -30,6 +30,15 @@ def numbered(values: Iterable[V]) -> tuple[list[V], Ints]:
     return list(numbers), column
 
 
+def highest_of(column: Column) -> Any:
+    """Like `max`, which takes twice as long. An empty column gives 0."""
+    return column.item(column.argmax()) if column.size else 0
+
+
+def lowest_of(column: Column) -> Any:
+    return column.item(column.argmin()) if column.size else 0
+
+
 class Memo:
     """A bounded cache that empties itself when it is full. That needs no lock, so threads can share one."""
 

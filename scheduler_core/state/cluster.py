@@ -12,6 +12,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace, PodDisruptionBudget
 from scheduler_core.objects.requests import Amounts
+from scheduler_core.state.arrays import Memo
 from scheduler_core.state.columns import LiveColumns
 from scheduler_core.state.jobs import JobIndex
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
@@ -23,6 +24,7 @@ Classify = Callable[[Pod], K | None]
 """A pod's class, or None to leave it out. It is also the count's name, so define it once."""
 T = TypeVar("T", bound=KubeObject)
 
+_EPOCH_CAPACITY = 8192
 _ALWAYS_READ = (PODS, "cpu", "memory", *NON_ZERO.values())
 
 
@@ -52,8 +54,9 @@ class ClusterState:
     def __init__(self, catalog: Catalog | None = None) -> None:
         self.catalog = catalog.fork() if catalog else Catalog()
         """Change it only through this state."""
-        self.epoch = object()
-        """Replaced when the set of placed pods' rules changes, or any object but a pod or a budget."""
+        self.epoch = Memo(_EPOCH_CAPACITY)
+        """For values that hold however pods come and go. A new one takes its place when the set of the placed
+        pods' rules changes, or any object but a pod or a budget."""
         pods = self.catalog.all(Pod)
         placed = [PodInfo(pod) for pod in pods if _takes_room(pod)]
         by_node = grouped((info.pod.spec.node_name, info) for info in placed)
@@ -156,7 +159,7 @@ class ClusterState:
             self._follow_pod(old, new)  # type: ignore[arg-type]
             return
         if not isinstance(change.subject, PodDisruptionBudget):
-            self.epoch = object()
+            self.epoch = Memo(_EPOCH_CAPACITY)
         if isinstance(change.subject, Node) and old != new:
             self._node_edits[change.subject.name] = new if isinstance(new, Node) else None
             if old is None or new is None:
@@ -179,6 +182,7 @@ class ClusterState:
                     del counts[before]
 
     def _follow_pod(self, old: Pod | None, new: Pod | None) -> None:
+        """Either may be None, for a pod that is created or deleted."""
         before = self._node_pods[old.spec.node_name].find(old.key) if old and _takes_room(old) else None
         after = PodInfo(new) if new and _takes_room(new) else None
         if before and after and _counts_alike(before, after):
@@ -212,9 +216,11 @@ class ClusterState:
         node_pods = self._node_pods[node] = self._node_pods.get(node, NO_PODS).changed(info, sign)
         if not node_pods.pods:
             del self._node_pods[node]
+        pod_index, rule_count = self.pod_index, self.pod_index.rule_count
         for entry in info.index_entries:
-            if self.pod_index.change(entry, node, sign) and entry.key_choices:
-                self.epoch = object()
+            (pod_index.add if sign > 0 else pod_index.remove)(entry, node)
+        if pod_index.rule_count != rule_count:
+            self.epoch = Memo(_EPOCH_CAPACITY)
         for index in self._indexes.values():
             index.follow(info)
         if self._columns:

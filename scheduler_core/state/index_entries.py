@@ -17,6 +17,7 @@ from scheduler_core.objects.network_annotations import network_rules
 from scheduler_core.objects.pod import ANY_ADDRESS, addresses_overlap
 from scheduler_core.objects.policy import NAMESPACE_NAME
 from scheduler_core.objects.selectors import EVERYTHING, NOTHING, Selector
+from scheduler_core.objects.unmodelled import UNMODELLED
 
 IndexKeys = tuple[Hashable, ...]
 TermRole = Literal["required", "forbidden", "preferred"]
@@ -162,6 +163,11 @@ class AffinityTerm(IndexEntry):
     namespaces: frozenset[str]
     namespace_selector: Selector
     weight: int = 0
+
+    @cached_property
+    def index_keys(self) -> IndexKeys:
+        rules = self.selector.requirements + self.namespace_selector.requirements
+        return (UNMODELLED,) if any(each.key == UNMODELLED for each in rules) else ()
 
     @cached_property
     def key_choices(self) -> Sequence[IndexKeys]:

@@ -66,6 +66,9 @@ class PodIndex:
     """An index from each entry to its count on each node. Its maps are persistent, so a fork is cheap."""
 
     def __init__(self, pods: Iterable[PodInfo] = ()) -> None:
+        # Inserting into persistent maps is slow, so additions wait here until someone asks for them.
+        self._arrivals: dict[IndexEntry, list[str]] = {}
+        self._unfiled: dict[Hashable, set[IndexEntry]] = {}
         nodes = grouped((entry, info.pod.spec.node_name) for info in pods for entry in info.index_entries)
         by_key = grouped((key, entry) for entry in nodes for key in entry.index_keys)
         self._nodes = HashTrieMap(
@@ -74,30 +77,40 @@ class PodIndex:
         self._by_key = _persistent(by_key)
         rules = grouped((key, entry) for entry in nodes for key in self._keys_for_rule(entry))
         self._by_key = self._by_key.update(_persistent(rules))
-        self._arrivals: dict[IndexEntry, list[str]] = {}
-        """The nodes of an entry's further replicas. They are filed in bulk, when someone asks."""
+        self.rule_count = sum(bool(entry.key_choices) for entry in nodes)
+        """How many different rules about other pods there are."""
 
     def fork(self) -> Self:
         for entry in list(self._arrivals):
-            self._file_arrivals(entry)
+            self.nodes_with(entry)
+        for key in list(self._unfiled):
+            self.entries_at(key)
         fork = copy(self)
-        fork._arrivals = {}
+        fork._arrivals, fork._unfiled = {}, {}
         return fork
 
     def __contains__(self, entry: IndexEntry) -> bool:
-        return entry in self._nodes
+        return entry in self._arrivals or entry in self._nodes
 
     def entries_at(self, key: Hashable) -> Iterable[IndexEntry]:
         """The entries filed under a key. An entry is also a key, which finds only itself."""
         if isinstance(key, IndexEntry):
-            return (key,) if key in self._nodes else ()
+            return (key,) if key in self else ()
+        if key in self._unfiled:
+            entries = self._by_key.get(key, _NO_ENTRIES).update(self._unfiled.pop(key))
+            self._by_key = self._by_key.insert(key, entries)
         return self._by_key.get(key, ())
 
     def nodes_with(self, entry: IndexEntry) -> "HashTrieMap[str, int]":
         """The same object until a pod with the entry comes, goes or changes."""
+        nodes = self._nodes.get(entry, _NOWHERE)
         if entry in self._arrivals:
-            self._file_arrivals(entry)
-        return self._nodes.get(entry, _NOWHERE)
+            counts: dict[str, int] = {}
+            for node in self._arrivals.pop(entry):
+                counts[node] = (counts.get(node) or nodes.get(node, 0)) + 1
+            nodes = nodes.update(counts)
+            self._nodes = self._nodes.insert(entry, nodes)
+        return nodes
 
     def matching(self, query: IndexQuery, keys: IndexKeys | None = None) -> list[IndexEntry]:
         """`keys` is one of the query's `key_choices`, by default the narrowest."""
@@ -108,41 +121,35 @@ class PodIndex:
         """The keys that have the fewest entries."""
         if len(choices) == 1:
             return choices[0]
-        entries_at = self._by_key.get
         sizes = [0] * len(choices)
         for position, keys in enumerate(choices):
             for key in keys:
-                sizes[position] += len(entries_at(key, ()))
+                sizes[position] += len(self._by_key.get(key, ())) + len(self._unfiled.get(key, ()))
         return choices[sizes.index(min(sizes))]
 
-    def change(self, entry: IndexEntry, node: str, sign: int) -> bool:
-        """Returns whether the entry is new to the index, or has left it."""
-        if sign > 0 and (entry in self._arrivals or entry in self._nodes):
-            self._arrivals.setdefault(entry, []).append(node)
-            return False
-        before = self.nodes_with(entry)
-        count = before.get(node, 0) + sign
-        after = before.insert(node, count) if count else before.discard(node)
-        self._nodes = self._nodes.insert(entry, after) if after else self._nodes.discard(entry)
-        if not before:
+    def add(self, entry: IndexEntry, node: str) -> None:
+        if entry not in self:
+            self.rule_count += bool(entry.key_choices)
             for key in (*entry.index_keys, *self._keys_for_rule(entry)):
-                self._by_key = self._by_key.insert(key, self._by_key.get(key, _NO_ENTRIES).insert(entry))
-        elif not after:
-            self._unfile(entry)
-        return not (before and after)
+                self._unfiled.setdefault(key, set()).add(entry)
+        self._arrivals.setdefault(entry, []).append(node)
 
-    def _file_arrivals(self, entry: IndexEntry) -> None:
-        before = self._nodes[entry]
-        counts: dict[str, int] = {}
-        for node in self._arrivals.pop(entry):
-            counts[node] = (counts.get(node) or before.get(node, 0)) + 1
-        self._nodes = self._nodes.insert(entry, before.update(counts))
-
-    def _unfile(self, entry: IndexEntry) -> None:
+    def remove(self, entry: IndexEntry, node: str) -> None:
+        before = self.nodes_with(entry)
+        count = before[node] - 1
+        if after := before.insert(node, count) if count else before.remove(node):
+            self._nodes = self._nodes.insert(entry, after)
+            return
+        self._nodes = self._nodes.remove(entry)
+        self.rule_count -= bool(entry.key_choices)
         # Which keys were the narrowest for a rule may have changed since it was filed.
         possible = (key for keys in entry.key_choices for key in rule_keys(type(entry), keys))
         for key in (*entry.index_keys, *possible):
-            if entry in (entries := self._by_key.get(key, _NO_ENTRIES)):
+            if entry in (unfiled := self._unfiled.get(key, set())):
+                unfiled.remove(entry)
+                if not unfiled:
+                    del self._unfiled[key]
+            elif entry in (entries := self._by_key.get(key, _NO_ENTRIES)):
                 rest = entries.remove(entry)
                 self._by_key = self._by_key.insert(key, rest) if rest else self._by_key.remove(key)
 

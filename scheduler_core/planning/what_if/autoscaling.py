@@ -6,7 +6,7 @@ from scheduler_core.objects.autoscalers import Autoscaler
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.owners import stood_in_for
-from scheduler_core.objects.pod import is_active
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.workloads import Replicated
 from scheduler_core.planning.answer import AutoscalingReport
 from scheduler_core.planning.capacity.counting import count_sets
@@ -23,7 +23,7 @@ def autoscaling_reports(
     """One for each workload that has an autoscaler, if the manifests' `objects` have changed either."""
     txn, reports = CatalogTransaction(context.state.catalog, context.now), {}
     stand_ins = (each for obj in objects for each in custom_resources.workloads_of(txn, obj))
-    for given in (*objects, *stand_ins):
+    for given in (each for each in (*objects, *stand_ins) if not isinstance(each, Pod)):
         now, was = txn.base.find(given.ref), before.find(given.ref)
         if (
             now is None

@@ -1,0 +1,73 @@
+"""Replicas that are decided together go where they would go if each were decided from scratch."""
+
+from collections import Counter
+
+import pytest
+
+from scheduler_core.engine import make_scheduler
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.plugins.volume_binding import VolumeBinding
+from scheduler_core.state import ClusterState
+from tests.state.test_incremental import World, rebuilt, typed
+from tests.support.builders import node, pod
+
+
+def replica(template, number):
+    name = f"{template['metadata']['name']}-{number}"
+    return typed(template | {"metadata": template["metadata"] | {"name": name}})
+
+
+def small_pod(world, name):
+    manifest = world.pod(name)
+    manifest["spec"]["containers"][0]["resources"]["requests"]["cpu"] = world.choice(["100m", "300m", "1"])
+    tolerant, picky = (
+        {"tolerations": [{"operator": "Exists"}]},
+        {"nodeSelector": {"topology.kubernetes.io/zone": "a"}},
+    )
+    manifest["spec"] |= world.choice([{}, {}, tolerant, picky])
+    return manifest
+
+
+def told(decision):
+    explanation = decision.explanation()
+    victims = [each.key for each in decision.victims]
+    return decision.node, decision.message, victims, decision.summary(), explanation and explanation.nodes()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_runs_of_replicas_are_decided_as_one_pod_at_a_time(seed):
+    world, scheduler = World(seed), make_scheduler()
+    manifests = [world.node() for _ in range(20)] + [world.resident() for _ in range(seed % 3 * 6)]
+    state = ClusterState(Catalog(map(typed, manifests)))
+    templates = [small_pod(world, f"app-{index}") for index in range(4)]
+    template, shortened = templates[0], 0
+    for number in range(70):
+        if world.random() < 0.3:
+            template = world.choice(templates)
+        if world.random() < 0.1:
+            world.change(state)
+        elif world.random() < 0.05:
+            state.put(typed(world.other()))
+        new = replica(template, number)
+        decision = scheduler.decide(state, new)
+        assert told(decision) == told(scheduler.fresh().decide(rebuilt(state), new))
+        shortened += decision.cycle.profile is not scheduler.first_profile
+        if decision.outcome == "scheduled":
+            state.put(new.on_node(decision.node))
+    assert shortened
+
+
+def test_a_settled_plugin_is_asked_about_two_replicas_of_each_interleaved_run(monkeypatch):
+    asked, pre_filter = Counter(), VolumeBinding.pre_filter
+
+    def counted(plugin, cycle):
+        asked[cycle.pod.metadata.labels["app"]] += 1
+        return pre_filter(plugin, cycle)
+
+    monkeypatch.setattr(VolumeBinding, "pre_filter", counted)
+    state, scheduler = ClusterState(Catalog(typed(node(f"n{i}")) for i in range(5))), make_scheduler()
+    for number in range(10):
+        for app in ("web", "db"):
+            new = replica(pod(app, labels={"app": app}, cpu="10m"), number)
+            state.put(new.on_node(scheduler.decide(state, new).node))
+    assert asked == {"web": 2, "db": 2}
