@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from api import queries
 from scheduler_core.inspection.batch import GangStatus
 from scheduler_core.inspection.model import ClusterReadModel
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store.models import Cluster, PodState, Preemption
 from scheduler_core.store.past import snapshot_at

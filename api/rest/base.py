@@ -1,7 +1,6 @@
 """What all REST views share."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
@@ -14,6 +13,7 @@ from api.permissions import Action
 from api.queries import cluster_named
 from api.rest.bodies import read_mapping
 from api.rest.listing import refuse_unknown
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.store.models import Cluster
 
 

@@ -1,7 +1,6 @@
 """What the engine works out from a snapshot: the network, gangs, queues and GPUs."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -20,6 +19,7 @@ from api.rest.schema import schema_of
 from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
 from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
+from scheduler_core.objects.caching import cached_property
 
 
 class ReadModelView(ClusterResource):

@@ -1,7 +1,6 @@
 """The one place where front doors ask about a cluster as it stands."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.batch import BatchStatus, batch_status
@@ -11,6 +10,7 @@ from scheduler_core.inspection.places import Places
 from scheduler_core.inspection.spread import StatedConstraint, distinct_constraints
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.network import BrokenRule, HeldBandwidth, Network
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod

@@ -1,12 +1,12 @@
 """The domains and switches of a cluster, and the nodes in each."""
 
 from bisect import bisect_left
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.network import Link, Network, Vertex
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints

@@ -1,11 +1,11 @@
 """A cluster's workloads, and the pods of each."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.manifests.schema import did_you_mean
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.catalog import Catalog, ControllerName
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped

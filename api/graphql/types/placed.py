@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -20,6 +19,7 @@ from scheduler_core.inspection.spread import Distribution, StatedConstraint, dis
 from scheduler_core.inspection.workloads import WorkloadEntry
 from scheduler_core.objects import pod as objects
 from scheduler_core.objects import policy
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.requests import pod_requests

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
@@ -12,6 +11,7 @@ from scheduler_core import controllers
 from scheduler_core.controllers import evidence, merging, naming, ownership
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, ObjectMeta

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.manifests import read_manifests
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from jsonpatch import JsonPatchException
@@ -13,6 +12,7 @@ from scheduler_core.controllers.evictions import PREEMPTION, fate_of
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.owners import controller_of

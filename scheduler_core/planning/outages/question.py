@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
@@ -14,6 +13,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.network import Link, Network, Vertex
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node

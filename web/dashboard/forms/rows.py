@@ -3,12 +3,12 @@
 Every row's inputs have the same names, so a link can fill them in: `?change=drain&target=a&change=fail&...`.
 """
 
-from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
 from django import forms
 
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.planning.question import Json
 from web.dashboard.forms.fields import OptionalField, form_errors, problems_in
 

@@ -1,7 +1,6 @@
 """The view that every page of a cluster is built on."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -15,6 +14,7 @@ from django.views import View
 from api import allowance, queries
 from api.permissions import Action, allows, require
 from api.problems import ConflictError
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.question import Json
 from scheduler_core.store import warm

@@ -1,12 +1,11 @@
 """The past: the revisions that are kept, and the cluster at one of them."""
 
-from functools import cached_property
-
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from api import allowance
 from api.problems import invalid, problem
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.store import log, past, warm

@@ -1,6 +1,5 @@
 """The page with a question's form. Asking makes an analysis, and goes to that one's page."""
 
-from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
@@ -8,6 +7,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from api import questions
 from api.permissions import Action
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.store.models import Analysis

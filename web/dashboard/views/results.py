@@ -1,7 +1,5 @@
 """An analysis's page: its progress, and then its result. The address can be shared."""
 
-from functools import cached_property
-
 from django.db import transaction
 from django.http import Http404, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
@@ -10,6 +8,7 @@ from api import questions
 from api.permissions import Action, allows, require
 from api.problems import invalid
 from api.unknowns import unknown_rows
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.planning import registry
 from scheduler_core.planning.inputs import object_names
