@@ -38,6 +38,7 @@ _PAUSE_SECONDS, _TURN_SECONDS = 0.1, 0.01
 _running: list["RunningRequest"] = []
 _lock = threading.Lock()
 _arrivals = count()
+_expected_until = 0.0
 
 current: ContextVar["RunningRequest | None"] = ContextVar("current_request", default=None)
 
@@ -114,7 +115,8 @@ class RunningRequest:
 
     def _ahead(self) -> int:
         rank, lately = (self._level, self._arrival), self._seen - _SILENT_SECONDS
-        return sum((each._level, each._arrival) < rank and each._seen > lately for each in list(_running))
+        ahead = sum((each._level, each._arrival) < rank and each._seen > lately for each in list(_running))
+        return ahead + (self._seen < _expected_until)
 
     def _admit(self, is_heavy: bool) -> None:
         """A heavy question needs seats, and may stand and wait for them. A lighter one may just stand."""
@@ -159,6 +161,12 @@ class RunningRequest:
         if is_open:
             self._next_peek = now + _HANG_UP_SECONDS
         return not is_open
+
+
+def expect_request() -> None:
+    """Makes long requests pause for a moment, for one that has arrived and is not yet running."""
+    global _expected_until
+    _expected_until = monotonic() + _POLL_SECONDS
 
 
 def count_as_question(asker: str) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from benchmarks import decisions, live, loading, peer, service_speed, shell, workloads
+from benchmarks import decisions, live, loading, peer, service_speed, shell, under_load, workloads
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 
 ROOT = Path(__file__).parents[1]
@@ -125,6 +125,13 @@ def _shell() -> Iterator[Row]:
     yield Row("A what-if from the shell", *seconds, found.ratio * 100, 50, "% of the time", ceiling=True)
 
 
+def _under_load() -> Iterator[Row]:
+    for each in under_load.measure().slowdowns:
+        loaded, idle = (f"{times.median_seconds * 1000:.1f} ms" for times in (each.loaded, each.idle))
+        work = f"Under heavy questions: {each.work}"
+        yield Row(work, loaded, f"{idle} when idle", each.ratio, under_load.TARGET, ceiling=True)
+
+
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     **{name: partial(_decisions, name) for name in workloads.NAMES},
     "live": _live,
@@ -132,6 +139,7 @@ GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "loading": _loading,
     "two-workers": _two_workers,
     "shell": _shell,
+    "under-load": _under_load,
 }
 
 

@@ -3,8 +3,8 @@
     python -m benchmarks.under_load
 
 One user keeps asking eight what-ifs for 30,000 replicas each, and hangs up on every other one. The same
-user's small requests are timed meanwhile, and before and after. It exits 1 if a median is over 5 times the
-idle one. The set-up is embedded unless DATABASE_URL and REDIS_URL are set.
+user's small requests are timed first on the idle service, and then meanwhile. It exits 1 if a median is
+over 5 times the idle one. The set-up is embedded unless DATABASE_URL and REDIS_URL are set.
 """
 
 import json
@@ -13,11 +13,13 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from math import inf
 from random import Random
+from select import select
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -31,6 +33,8 @@ TARGET = 5
 _WHAT_IF = "/api/v1/clusters/fleet/what-if/"
 _PATIENCE_SECONDS = 3
 """Of the callers that hang up."""
+_POLL_SECONDS = 0.1
+_ENDINGS = {200: "answered", 429: "refused", None: "hung up"}
 
 
 class Latency(NamedTuple):
@@ -62,28 +66,30 @@ def measure(nodes: int = 200, callers: int = 8, replicas: int = 30_000, seconds:
     with tempfile.TemporaryDirectory() as scratch, Service(scratch) as service:
         service.cluster("fleet", *fleet(nodes)).settled(300)
         _time_small_requests(service, 1)
-        before = _time_small_requests(service, seconds / 4)
+        idle = _time_small_requests(service, seconds / 2)
         with _heavy_callers(service, callers, replicas) as endings:
             loaded = _time_small_requests(service, seconds)
-        after = _time_small_requests(service, seconds / 4)
     heavy = Counter(endings)
-    if not (heavy["refused"] or heavy["answered"]):
-        raise click.ClickException("No heavy question was refused or answered; give more seconds.")
-    return UnderLoad(
-        [Slowdown(work, _latency(before[work] + after[work]), _latency(loaded[work])) for work in loaded],
-        heavy,
-    )
+    if not heavy["refused"]:
+        raise click.ClickException("No heavy question was refused; give more seconds or more callers.")
+    slowdowns = [Slowdown(work, _latency(idle[work]), _latency(loaded[work])) for work in loaded]
+    return UnderLoad(slowdowns, heavy)
 
 
 def _latency(times: list[float]) -> Latency:
     return Latency(median(times), quantiles(times, n=20, method="inclusive")[-1], max(times))
 
 
-def _status(service: Service, path: str, body: object = None, patience: float | None = None) -> int:
-    """On a new connection, as a probe or a command makes."""
+def _status(
+    service: Service, path: str, body: object = None, gives_up: Callable[[], bool] = lambda: False
+) -> int | None:
+    """On a new connection, as a probe or a command makes. None if the caller hangs up first."""
     headers = {"Authorization": f"Bearer {service.token}", "Content-Type": "application/json"}
-    with closing(HTTPConnection("127.0.0.1", service.port, timeout=patience)) as connection:
+    with closing(HTTPConnection("127.0.0.1", service.port)) as connection:
         connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
+        while not select([connection.sock], [], [], _POLL_SECONDS)[0]:
+            if gives_up():
+                return None
         response = connection.getresponse()
         response.read()
         return response.status
@@ -106,17 +112,19 @@ def _time_small_requests(service: Service, seconds: float) -> dict[str, list[flo
 
 @contextmanager
 def _heavy_callers(service: Service, callers: int, replicas: int) -> Iterator[list[str]]:
-    """Each asks again as soon as it has an answer or a refusal, or has hung up."""
+    """Each asks again as soon as it has an answer or a refusal, or has hung up. At the end all hang up."""
     endings, done = list[str](), threading.Event()
+
+    def ask(body: object, patience: float) -> str:
+        deadline = time.monotonic() + patience
+        return _ENDINGS[
+            _status(service, _WHAT_IF, body, lambda: done.is_set() or time.monotonic() > deadline)
+        ]
 
     def keep_asking(number: int) -> None:
         body = deployment(f"heavy-{number}", replicas, cpu="10m", memory="8Mi")
         while not done.is_set():
-            try:
-                status = _status(service, _WHAT_IF, body, _PATIENCE_SECONDS if number % 2 else None)
-                endings.append({200: "answered", 429: "refused"}[status])
-            except TimeoutError:
-                endings.append("hung up")
+            endings.append(ask(body, _PATIENCE_SECONDS if number % 2 else inf))
 
     with ThreadPoolExecutor(callers) as pool:
         asking = [pool.submit(keep_asking, number) for number in range(callers)]

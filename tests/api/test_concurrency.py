@@ -24,6 +24,7 @@ def process(monkeypatch, settings):
     """A process with four seats and no other request, in which only what a question creates is heavy."""
     settings.QUESTIONS_AT_ONCE = 4
     monkeypatch.setattr(concurrency, "_running", [])
+    monkeypatch.setattr(concurrency, "_expected_until", 0)
     monkeypatch.setattr(concurrency, "SEAT_WAIT_SECONDS", 0)
     monkeypatch.setattr(concurrency, "thread_time", lambda: 0)
 
@@ -124,6 +125,15 @@ def test_a_long_request_pauses_for_a_short_one_but_not_for_ever(monkeypatch):
     assert clock.pause_of(short) == 0
     short.close()
     assert clock.pause_of(long) == 0
+
+
+def test_a_long_request_pauses_for_a_moment_when_another_arrives(monkeypatch):
+    clock = Clock(monkeypatch)
+    long = RunningRequest()
+    clock.worked = clock.now = 1
+    concurrency.expect_request()
+    long.check()
+    assert 1 < clock.now < 1.01
 
 
 def test_nobody_pauses_for_a_request_that_only_waits(monkeypatch):
