@@ -12,6 +12,7 @@ import msgspec
 
 from scheduler_core.framework.config import ExtenderConfig, TlsConfig, seconds
 from scheduler_core.framework.plugin import PluginError
+from scheduler_core.objects.interrupts import check_interrupt
 
 _DEFAULT_TIMEOUT_SECONDS = 5
 
@@ -44,6 +45,7 @@ class HttpExtenders:
         return None
 
     def post(self, config: ExtenderConfig, verb: str, body: dict[str, Any]) -> Any:
+        check_interrupt()
         url, tls = _address(config, verb), config.tls_config
         try:
             response = _client(tls, config.enable_https).post(

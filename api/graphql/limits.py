@@ -1,9 +1,9 @@
 """What one request may ask for. Its shape is checked before it runs, and its work while it runs."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import inf
+from time import monotonic
 from typing import Any
 
 from graphql import (
@@ -59,7 +59,7 @@ class Exhausted(Interrupted):
 class RequestBudget:
     def __init__(self) -> None:
         self._values = 0
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = monotonic() + MAX_SECONDS
 
     def spend(self) -> None:
         self._values += 1
@@ -69,17 +69,17 @@ class RequestBudget:
 
     def check(self, creating: int = 0) -> None:
         """The query's watch, so that its time runs out inside a field too."""
-        if time.monotonic() > self._deadline:
+        if monotonic() > self._deadline:
             raise Exhausted(f"The query ran for over {MAX_SECONDS} seconds. Ask for smaller pages.")
 
     @contextmanager
     def untimed(self) -> Iterator[None]:
         """For work that no smaller page would shorten."""
-        left, self._deadline = self._deadline - time.monotonic(), inf
+        left, self._deadline = self._deadline - monotonic(), inf
         try:
             yield
         finally:
-            self._deadline = time.monotonic() + left
+            self._deadline = monotonic() + left
 
 
 class LimitsExtension(SchemaExtension):

@@ -19,6 +19,7 @@ from strawberry.types.field import StrawberryField
 from api.filters import Test
 from api.graphql.scalars import as_is
 from api.problems import invalid
+from scheduler_core.objects.interrupts import interruptible
 
 PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1000
@@ -84,7 +85,7 @@ class Page(Generic[T]):
         else:
             start = 0 if after is None else bisect_right(items, order.read(after), key=order.key)
             rest = map(items.__getitem__, range(start, len(items)))
-            found = list(islice(filter(self.keep, rest) if self.keep else rest, first + 1))
+            found = list(islice(filter(self.keep, interruptible(rest)) if self.keep else rest, first + 1))
         shown = found[:first]
         self.results = as_is(list(map(self.show, shown)))
         cursor = order.cursor(shown[-1]) if shown else None
@@ -94,7 +95,7 @@ class Page(Generic[T]):
     def total_count(self) -> int:
         if isinstance(self.items, QuerySet):
             return self.items.count()
-        return sum(map(self.keep, self.items)) if self.keep else len(self.items)
+        return sum(map(self.keep, interruptible(self.items))) if self.keep else len(self.items)
 
 
 def page_by_position(name: str, items: Sequence[Any], keep: Test | None = None) -> Page[Any]:

@@ -10,6 +10,7 @@ from scheduler_core.controllers.kubelet import is_ready
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import OwnerReference, kind_id_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import workload_of
@@ -35,6 +36,7 @@ class _BudgetIndex(SelectorIndex[str]):
         super().__init__((each.namespace, Selector.of(each.spec.selector), each.key) for each in budgets)
 
     def covering(self, pod: Pod) -> list[str]:
+        check_interrupt()
         return self.matching(pod.metadata.namespace, pod.metadata.labels)
 
 

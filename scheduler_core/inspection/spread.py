@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler_core.objects.interrupts import check_interrupt, interruptible
 from scheduler_core.objects.pod import Pod, SpreadConstraint
 from scheduler_core.plugins.spread_rules import HARD, SOFT, ResolvedConstraint, Spread, own_rules
 from scheduler_core.state import ClusterState
@@ -54,6 +55,7 @@ class StatedConstraint(NamedTuple):
         return Spread(state, self.holder, self.rule, self.keys)
 
     def distribution(self, state: ClusterState) -> Distribution:
+        check_interrupt()
         spread, constraint = self.on(state), self.rule.constraint
         counts, eligible = spread.per_domain, spread.reach.domains
         return Distribution(
@@ -90,7 +92,7 @@ def stated_by(pods: Iterable[PodInfo], actions: Sequence[str] = (HARD, SOFT)) ->
         for info in pods
         if info.shape.spec.topology_spread_constraints and not info.identity.terminating
     }
-    for info in holders.values():
+    for info in interruptible(holders.values()):
         for action in actions:
             rules = own_rules(info.pod, action)
             keys = tuple(each.constraint.topology_key for each in rules)

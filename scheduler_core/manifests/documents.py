@@ -14,6 +14,7 @@ import yaml
 
 from scheduler_core.manifests.source import Json, RawDocument, SourceText, YamlParser, printable
 from scheduler_core.objects.errors import Findings, InputError, Problem
+from scheduler_core.objects.interrupts import check_interrupt, interruptible
 from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO, MAX_DEPTH, MAX_OBJECTS
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
@@ -76,6 +77,7 @@ def _json_documents(source: SourceText, findings: Findings) -> list[Json]:
 
 def _slow_split(source: SourceText, findings: Findings) -> Iterator[bytes]:
     def note_repeats(pairs: list[tuple[str, Any]]) -> int:
+        check_interrupt()
         last = dict(pairs)
         for key in (key for key, value in pairs if last[key] != value) if len(last) < len(pairs) else ():
             findings.warn(f"{source.name}: the key `{printable(key)}` appears twice; the last value is used")
@@ -130,7 +132,7 @@ def plain(document: Json, source: str) -> Any:
     if containers > MAX_DEPTH:
         level = [data]
         for _ in range(MAX_DEPTH):
-            members = (each.values() if isinstance(each, dict) else each for each in level)
+            members = (each.values() if isinstance(each, dict) else each for each in interruptible(level))
             level = [each for group in members for each in group if isinstance(each, dict | list)]
         if level:
             raise too_deep(source)
@@ -243,12 +245,14 @@ class _YamlReader:
 
     def _members(self) -> Iterator[Any]:
         while type(event := self._next()) is not yaml.SequenceEndEvent:
+            check_interrupt()
             yield event
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: list[Any] = []
         while type(key := self._next()) is not yaml.MappingEndEvent:
+            check_interrupt()
             name = key.value if type(key) is yaml.ScalarEvent and not key.anchor else self._odd_key(key)
             event = self._next()
             if (

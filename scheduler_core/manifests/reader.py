@@ -21,6 +21,7 @@ from scheduler_core.manifests.other_kinds import OtherKinds
 from scheduler_core.manifests.schema import decoder
 from scheduler_core.manifests.source import RawDocument, Report, SourceText
 from scheduler_core.objects.errors import Findings, InputError, Problem
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_INPUT_BYTES, MAX_OBJECTS
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
@@ -160,6 +161,7 @@ class ManifestReader:
         return self._bundle
 
     def _read(self, source: SourceText, entry: RawDocument, implied: _TypeName, depth: int) -> None:
+        check_interrupt()
         self._entries += 1
         if self._entries > MAX_OBJECTS:
             raise too_many_objects(source.name, MAX_OBJECTS)

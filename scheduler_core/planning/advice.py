@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from scheduler_core.manifests.schema import did_you_mean, nearest
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.pod import Pod, PodSpec
 from scheduler_core.objects.selectors import (
     NOTHING,
@@ -31,7 +32,7 @@ def advice(state: ClusterState, pods: Sequence[Pod]) -> list[str]:
     """One line for each finding, naming the pods that it is about."""
     known: dict[object, list[str]] = {}
     found: dict[str, list[str]] = {}
-    for pod in pods:
+    for pod in interruptible(pods):
         spec = pod.spec
         if spec.node_selector or spec.topology_spread_constraints or spec.affinity != _NO_AFFINITY:
             info = PodInfo(pod)

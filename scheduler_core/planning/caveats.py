@@ -14,6 +14,7 @@ from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.kueue import LocalQueue, WorkloadPriorityClass
 from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
@@ -88,7 +89,9 @@ def caveats(
 def unknowns_about(state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod]) -> list[Unknown]:
     """What is not modelled, and could keep these pods from starting. Give only pods that need a node."""
     catalog, any_queues = state.catalog, state.catalog.count(LocalQueue) > 0
-    found = grouped((gap, pod.key) for pod in pods for gap in _gaps(catalog, scheduler, pod, any_queues))
+    found = grouped(
+        (gap, pod.key) for pod in interruptible(pods) for gap in _gaps(catalog, scheduler, pod, any_queues)
+    )
     return [
         Unknown("unmodelled-field", subject, f"{what} {some(keys)}; {remedy}")
         for (subject, what, remedy), keys in found.items()

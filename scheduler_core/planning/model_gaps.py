@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.objects import kueue, membership, pod_groups, policy, storage, topologies, volcano
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_above, workload_of
@@ -148,6 +149,7 @@ class _FieldFinder:
         self._owners: dict[Ref | None, list[KubeObject]] = {}
 
     def about(self, placement: PlacementReport, node_names: Iterable[str]) -> _Found:
+        check_interrupt()
         if (pod := placement.subject) is None:
             return
         nodes = [node for name in node_names if (node := self._after.get(Node, name))]

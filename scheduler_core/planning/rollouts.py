@@ -8,6 +8,7 @@ from scheduler_core.controllers import kubelet, workloads
 from scheduler_core.controllers.rollouts import Rollout
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import controller_of, stood_in_for, workload_of
 from scheduler_core.objects.pod import Pod, is_active
@@ -26,7 +27,7 @@ def rollout_reports(
     `changed` says of each workload whether it had pods to replace. `changes` are those made since.
     """
     dips, reports = _deepest_dips(txn, changes) if any(changed.values()) else Counter(), []
-    for ref, rolled in changed.items():
+    for ref, rolled in interruptible(changed.items()):
         workload = txn.base.find(ref)
         if isinstance(workload, Job | CronJob):
             reports += _refused_jobs(txn, workload)
@@ -91,7 +92,7 @@ def _deepest_dips(txn: CatalogTransaction, changes: Sequence[Change]) -> Counter
     below: Counter[Ref | None] = Counter()
     deepest: Counter[Ref | None] = Counter()
     owners: dict[Ref | None, Ref | None] = {}
-    for old, new in reversed(changes):
+    for old, new in interruptible(reversed(changes)):
         if isinstance(pod := old or new, Pod):
             if (link := controller_of(pod)) not in owners:
                 owners[link] = workload_of(txn.base, pod)

@@ -6,6 +6,7 @@ from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import MainCause, NodeVerdicts, PlacementReport
@@ -167,6 +168,7 @@ class Simulation(LoopHooks):
         """A question's cycle is never cut short, but its progress callback may raise to cancel it."""
         if not attempts % _PROGRESS_EVERY:
             self.context.progress(min(self._done + attempts, self._total), self._total)
+        check_interrupt()
         return False
 
     def _read(self, cycle: SchedulingCycle, reports: Reports, alone: bool) -> bool:
@@ -174,6 +176,7 @@ class Simulation(LoopHooks):
         evicted = False
         results = [(each.entry.key, each.placement) for each in cycle.attempts]
         for key, placement in results + [(each.pod.key, each) for each in cycle.released]:
+            check_interrupt()
             earlier = reports.get(key)
             if alone and earlier and _first_decision_stands(earlier, placement):
                 continue

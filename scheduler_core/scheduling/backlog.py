@@ -13,6 +13,7 @@ import msgspec
 from scheduler_core.framework.plugin import Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, occupied_node
 from scheduler_core.objects.storage import Volume
@@ -210,7 +211,7 @@ class Backlog:
             if heard and (not plugins or len(heard) * len(sets) > MAX_HINTS):
                 helped += ((each, None) for each in sets.values())
                 continue
-            for equals in sets.values() if heard else ():
+            for equals in interruptible(sets.values()) if heard else ():
                 for index, event in enumerate(heard):
                     if equals.helps(scheduler, state, event):
                         helped.append((equals, heard[index:]))

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.backlog import (
     Backlog,
@@ -188,7 +189,7 @@ class SchedulingQueue:
     ) -> None:
         """Follows changes that the state already holds, and requeues the pods that they could help."""
         self._now = now
-        for step, change in enumerate(changes, first_step):
+        for step, change in enumerate(interruptible(changes), first_step):
             pod = change.new or change.old
             if not isinstance(pod, Pod):
                 continue

@@ -13,6 +13,7 @@ from scheduler_core.controllers import Pace, autoscaling, defaults, naming, owne
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.kinds import catalog_ref
 from scheduler_core.objects.meta import KubeObject, Ref, kind_id_of, with_annotation
 from scheduler_core.objects.owners import stood_in_for
@@ -71,7 +72,7 @@ def admit(state: ClusterState, bundle: Bundle, now: datetime, pace: Pace = "at-o
                 continue
         state.apply([change])
     catalog = state.catalog
-    for obj in [*bundle.objects, *filter(None, map(catalog.find, plan.reconciled))]:
+    for obj in interruptible([*bundle.objects, *filter(None, map(catalog.find, plan.reconciled))]):
         if not (isinstance(obj, Pod) and obj.key in asked):
             asked |= {pod.key: pod for pod in _existing_pods(catalog, obj) if pod.key not in asked}
     pods = [pod for pod in asked.values() if is_active(pod)]
@@ -137,16 +138,20 @@ def _without_unchanged(catalog: Catalog, bundle: Bundle, now: datetime) -> tuple
     txn = CatalogTransaction(catalog, now)
     same = {
         index
-        for index, obj in enumerate(bundle.objects)
+        for index, obj in interruptible(enumerate(bundle.objects))
         if isinstance(obj, Workload) and _is_unchanged(txn, obj)
     }
     if not same:
         return bundle, []
-    pending = [pod.key for index in sorted(same) for pod in _existing_pods(catalog, bundle.objects[index])]
+    pending = [
+        pod.key
+        for index in interruptible(sorted(same))
+        for pod in _existing_pods(catalog, bundle.objects[index])
+    ]
     rest = part_of(bundle, [index for index in range(len(bundle.objects)) if index not in same])
     note = f"unchanged workloads' pods that are pending already are not asked about: {some(pending)}"
     stored = (cast(Workload, catalog.find(bundle.objects[index].ref)) for index in sorted(same))
-    short = [str(each.ref) for each in stored if _lacks_pods(txn, each)]
+    short = [str(each.ref) for each in interruptible(stored) if _lacks_pods(txn, each)]
     lack = f"unchanged workloads already lack some of their pods, which are not asked about: {some(short)}"
     return rest, [note] * bool(pending) + [lack] * bool(short)
 

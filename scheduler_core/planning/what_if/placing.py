@@ -9,6 +9,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction, limited_c
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.custom import original_ref
+from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.owners import workload_of
@@ -192,7 +193,11 @@ class _WhatIfRun:
                 return key in asked and key in victims
             return key in asked or workload_of(catalog, pod) in changed
 
-        return [report for key, report in reports.items() if is_listed(key) or (rolls and report.victims)]
+        return [
+            report
+            for key, report in interruptible(reports.items())
+            if is_listed(key) or (rolls and report.victims)
+        ]
 
     def _lost_work(self, victims: set[str], position: int) -> list[str]:
         """Warnings for the victims that have a controller, and that it gives up."""
@@ -206,7 +211,7 @@ class _WhatIfRun:
     def _waiting_for_room(self) -> Iterator[Pod]:
         """The cluster's pending pods that did not fit before. They are first in line for freed room."""
         scheduler = self._simulation.scheduler.fresh()
-        for pod in pending_pods(self.before.catalog):
+        for pod in interruptible(pending_pods(self.before.catalog)):
             if self._state.get(Pod, pod.key) is pod:
                 profile = scheduler.profile_named(pod.spec.scheduler_name)
                 if scheduler.decide(self.before, pod, profile, preempt=False).outcome != "scheduled":
@@ -214,7 +219,7 @@ class _WhatIfRun:
 
     def _not_started(self, placements: list[PlacementReport]) -> Iterator[AffectedPod]:
         txn = self._reader()
-        for each in placements:
+        for each in interruptible(placements):
             pod = txn.get(Pod, each.pod)
             if self._each and each.subject and each.node and each.outcome == "scheduled":
                 pod = each.subject.on_node(each.node)
