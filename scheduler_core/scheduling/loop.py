@@ -79,6 +79,11 @@ class SchedulerLoop:
             times.append(self.queue.next_retry_at())
         return min(filter(None, times), default=None)
 
+    def has_only_attempts(self, now: datetime) -> bool:
+        """Whether pods are ready, and no controller would act before them."""
+        times = filter(None, (each.due_at() for each in self._controllers))
+        return self.queue.has_ready() and not self._unsettled and all(due > now for due in times)
+
     def reconfigure(self, scheduler: Scheduler, obstacle: str = "") -> None:
         """With an `obstacle`, such as a config that cannot be used, every attempt fails with that message."""
         if scheduler is not self.scheduler:

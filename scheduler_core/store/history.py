@@ -66,13 +66,13 @@ def add_attempts(cluster_id: int, rows: list[bulk.Row], **shared: object) -> Non
 
 def _fold(stored: QuerySet[Any], rows: list[bulk.Row], column: str) -> list[tuple[bulk.Row, int]]:
     """Deletes the stored rows that new ones repeat. Gives each new row with the old one's `column`."""
+    if not rows:
+        return []
     new = {(row["pod"], row["uid"], without_counts(row["message"])): row for row in rows}
+    of_these_pods = stored.filter(bulk.OneOf("pod", [row["pod"] for row in rows]))
     found = {
         id_: (row, value)
-        for pods in bulk.chunks([pod for pod, _, _ in new])
-        for id_, pod, uid, message, value in stored.filter(pod__in=pods).values_list(
-            "id", "pod", "uid", "message", column
-        )
+        for id_, pod, uid, message, value in of_these_pods.values_list("id", "pod", "uid", "message", column)
         if (row := new.get((pod, uid, without_counts(message))))
     }
     bulk.delete(stored, "id", list(found))
@@ -92,14 +92,11 @@ def preemption_row(preemptor: Pod, node: str | None, victims: list[str], report:
 
 def add_tallies(cluster_id: int, counts: Counter[tuple[str, str]]) -> None:
     """Raises a locked cluster's totals, given by name and profile."""
-    if counts:
-        stored = Tally.objects.filter(cluster_id=cluster_id).values_list("name", "profile", "value")
-        totals = counts + Counter({(name, profile): value for name, profile, value in stored})
-        rows = [
-            {"cluster_id": cluster_id, "name": name, "profile": profile, "value": totals[name, profile]}
-            for name, profile in +counts
-        ]
-        bulk.upsert(Tally, rows, ["cluster_id", "name", "profile"])
+    rows = [
+        {"cluster_id": cluster_id, "name": name, "profile": profile, "value": value}
+        for (name, profile), value in (+counts).items()
+    ]
+    bulk.upsert(Tally, rows, ["cluster_id", "name", "profile"], add=True)
 
 
 def trim(cluster_id: int, keep: int) -> None:

@@ -22,8 +22,7 @@ def load(cluster_id: int, pods: Iterable[Pod]) -> list[QueuedPod]:
             rejected_by=frozenset(row.pop("rejected_by")),
             **row,
         )
-        for keys in bulk.chunks(list(by_key))
-        for row in cast(Iterable[bulk.Row], rows.filter(pod__in=keys))
+        for row in cast(Iterable[bulk.Row], rows.filter(bulk.OneOf("pod", by_key)) if by_key else ())
     ]
 
 

@@ -7,6 +7,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.kinds import from_stored
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
+from scheduler_core.store.bulk import OneOf
 from scheduler_core.store.models import rows_of
 
 T = TypeVar("T", bound=KubeObject)
@@ -23,7 +24,9 @@ class RowCluster:
 
     def prefetch(self, kind: type[KubeObject], keys: Iterable[str]) -> None:
         wanted = {Ref(kind.kind_id, key): None for key in keys}
-        rows = rows_of(self.cluster_id, kind.kind_id).filter(key__in=[ref.key for ref in wanted])
+        if not wanted:
+            return
+        rows = rows_of(self.cluster_id, kind.kind_id).filter(OneOf("key", [ref.key for ref in wanted]))
         self._objects |= wanted
         for key, document, revision in rows.values_list("key", "document", "revision"):
             ref = Ref(kind.kind_id, key)

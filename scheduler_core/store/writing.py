@@ -122,18 +122,19 @@ def _write_pods(cluster: Cluster, net_changes: dict[str, _NetChange], reserved: 
         if new.pending and net.arrival is not None and cluster.schedules(new.spec.scheduler_name):
             position = position_of(cluster.revision, net.arrival)
             arrivals.append({"pod": key, "queue": state, "priority": new.priority, "position": position})
+    # These two go first, as they would empty a `WriteBuffer`.
+    _cancel_reservations(cluster, cancelled)
+    bulk.delete(QueueEntry.objects.filter(cluster=cluster), "pod", dequeued)
     bulk.upsert(models.Pod, moved, ["cluster_id", "key"])
     bulk.update(models.Pod, edited, ["cluster_id", "key"])
-    bulk.delete(QueueEntry.objects.filter(cluster=cluster), "pod", dequeued)
     bulk.insert(QueueEntry, arrivals, cluster_id=cluster.pk)
     bulk.update(QueueEntry, reranked, ["cluster_id", "pod"])
-    _cancel_reservations(cluster, cancelled)
 
 
 def _cancel_reservations(cluster: Cluster, pod_keys: list[str]) -> None:
     """The rows stay until a binding worker has run Unreserve for them."""
-    for keys in bulk.chunks(pod_keys):
-        Reservation.objects.filter(cluster=cluster, pod__in=keys).update(
+    if pod_keys:
+        Reservation.objects.filter(bulk.OneOf("pod", pod_keys), cluster=cluster).update(
             stage=Reservation.Stage.CANCELLED, claim="", due_at=cluster.changed_at
         )
 

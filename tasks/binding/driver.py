@@ -78,7 +78,7 @@ def _claim(cluster: Cluster, claim: str) -> list[Binding]:
         busy = set(mates.exclude(claim="").filter(due_at__gt=now).values_list("gang", flat=True))
         rows = [row for row in rows if not row[1].get("gang")]
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields)
-    leases.RESERVATIONS.take(Reservation.objects.filter(id__in=[row[0] for row in rows]), claim)
+    leases.RESERVATIONS.take(Reservation.objects.filter(bulk.OneOf("id", [row[0] for row in rows])), claim)
     return [
         Binding(msgspec.convert(record, plugin.Reservation), stage, now, id_, *rest)
         for id_, record, stage, *rest in rows

@@ -128,7 +128,7 @@ class BindingSender:
             for id_, record, tries, deadline, due_at, _ in rows
             if (pod := view.get(Pod, record["pod"]))
         ]
-        taken = self._rows.filter(id__in=[each.id for each in items])
+        taken = self._rows.filter(bulk.OneOf("id", [each.id for each in items]))
         leases.RESERVATIONS.take(taken, claim, stage=Stage.SEND, retries=F("retries") + 1)
         return items
 

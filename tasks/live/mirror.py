@@ -198,7 +198,7 @@ def _confirm(
     placed = {pod.key: pod for pod in pods if pod.spec.node_name}
     keys = [key for key, pod in placed.items() if assumed.nodes.get(key) == pod.spec.node_name]
     held = assumed.held.values_list("id", "pod", "record", "attempts", named=True)
-    rows = (row for chunk in bulk.chunks(keys) for row in held.filter(pod__in=chunk))
+    rows = held.filter(bulk.OneOf("pod", keys)) if keys else ()
     ended = [row for row in rows if row.record["uid"] == placed[row.pod].metadata.uid]
     bulk.delete(Reservation.objects.all(), "id", [row.id for row in ended])
     notices = [PodEvent.scheduled(placed[row.pod]) for row in ended]

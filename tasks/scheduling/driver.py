@@ -1,6 +1,7 @@
 """Drives one cluster's scheduler loop: feeds it the change log, and commits what it decides."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import cast
 
@@ -60,6 +61,8 @@ class SchedulingDriver:
         self._hooks = _ServiceHooks(lease.pk, histograms.SCHEDULING)
         self._locked_cycles = 0
         self._commit_seconds = 0.0
+        self._ahead: SchedulingCycle | None = None
+        """The next cycle, if it was planned while the database stored the last."""
         catalog = self.cache.state.catalog
         pods = catalog.all(Pod)
         scheduler, obstacle = self._make_scheduler()
@@ -84,28 +87,38 @@ class SchedulingDriver:
 
     def run_cycle(self) -> bool:
         """Plans and commits one cycle. Returns whether more is ready."""
-        self._catch_up(self._entries_until(self._held.revision()))
-        if self._idle():
-            return False
-        base_revision = self.cache.revision
-        cycle = None if self._locked_cycles else self._plan()
-        with leases.locked(self._lease.pk) as cluster:
-            missed = self._entries_until(cluster.revision)
-            if cycle and missed and not self._independent(cycle, missed):
-                # Planning again under the lock cannot fail the same way, so busy writers never starve us.
-                self._loop.discard(cycle)
-                cycle, self._locked_cycles = None, 1 + LOCKED_CYCLES
-            self._catch_up(missed)
-            if cycle is None:
-                base_revision, cycle = self.cache.revision, self._plan()
-            began = time.monotonic()
-            self._commit(cluster, cycle, base_revision)
-        self._commit_seconds = time.monotonic() - began
-        if any(each.placement.reservation for each in cycle.attempts):
-            wake_binder(cluster.pk)
-        more = _reached(self._lease.due_at)
+        cycle, self._ahead, planning = self._ahead, None, None
+        if cycle is None:
+            self._catch_up(self._entries_until(self._held.revision()))
+            if self._idle():
+                return False
+            cycle = None if self._locked_cycles else self._plan(timezone.now())
+        with ThreadPoolExecutor(1, "planner") as planner:
+            with leases.locked(self._lease.pk) as cluster:
+                cycle, base_revision = self._up_to_date(cluster, cycle)
+                began = time.monotonic()
+                writes, now = self._commit(cluster, cycle, base_revision), timezone.now()
+                # Controllers read rows, so they wait for the commit.
+                if writes and not self._locked_cycles and self._loop.has_only_attempts(now):
+                    planning = planner.submit(self._plan, now)
+                writes.send()
+            self._commit_seconds = time.monotonic() - began
+            if any(each.placement.reservation for each in cycle.attempts):
+                wake_binder(cluster.pk)
+        self._ahead = planning.result() if planning else None
+        more = bool(self._ahead) or _reached(self._lease.due_at)
         self._locked_cycles = max(self._locked_cycles - 1, 0) if more else 0
         return more
+
+    def _up_to_date(self, cluster: Cluster, cycle: SchedulingCycle | None) -> tuple[SchedulingCycle, int]:
+        """A cycle that holds for the locked cluster, and the revision that it saw."""
+        base_revision, missed = self.cache.revision, self._entries_until(cluster.revision)
+        if cycle and missed and not self._independent(cycle, missed):
+            # Planning again under the lock cannot fail the same way, so busy writers never starve us.
+            self._loop.discard(cycle)
+            cycle, self._locked_cycles = None, 1 + LOCKED_CYCLES
+        self._catch_up(missed)
+        return (cycle, base_revision) if cycle else (self._plan(timezone.now()), self.cache.revision)
 
     def _make_scheduler(self) -> tuple[Scheduler, str]:
         return schedulers.from_stored(self.cache.config, self._cluster.seed, managed=self._cluster.live)
@@ -120,7 +133,7 @@ class SchedulingDriver:
 
     def _unbound(self, pod_keys: list[str]) -> set[str]:
         reserved = self._cluster.reservations.values_list("pod", flat=True)
-        return {key for keys in bulk.chunks(pod_keys) for key in reserved.filter(pod__in=keys)}
+        return set(reserved.filter(bulk.OneOf("pod", pod_keys))) if pod_keys else set()
 
     def _restore(self, pods: list[Pod]) -> None:
         for entry in queueing.load(self._lease.pk, pods):
@@ -139,11 +152,11 @@ class SchedulingDriver:
                 # A pod that lost its reservation keeps its attempts and its backoff, which its row has.
                 self._restore([cast(Pod, each.new) for each in changes if arrives(each)])
 
-    def _plan(self) -> SchedulingCycle:
+    def _plan(self, now: datetime) -> SchedulingCycle:
         # On a starved machine or a distant database, short cycles would be nearly all commit.
         seconds = min(max(BATCH_SECONDS, 2 * self._commit_seconds), 8 * BATCH_SECONDS)
         self._hooks.deadline = time.monotonic() + seconds
-        return self._loop.plan(timezone.now())
+        return self._loop.plan(now)
 
     def _independent(self, cycle: SchedulingCycle, missed: list[log.DecodedLogEntry]) -> bool:
         """Whether all that happened meanwhile concerns other pods, and not the room that they hold."""
@@ -156,21 +169,25 @@ class SchedulingDriver:
             for ref, pod in entry.objects()
         )
 
-    def _commit(self, cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None:
-        writing.commit(
-            cluster,
-            cycle.changes,
-            author=LogEntry.Author.SCHEDULER,
-            base_revision=base_revision,
-            reserved={each.placement.pod.key for each in cycle.attempts if each.placement.reservation},
-        )
-        record(cluster, cycle, base_revision)
-        self.cache.revision = cluster.revision
-        self._loop.accept(cycle, cluster.revision)
-        record_answered(cluster, cycle)
-        queueing.save(cluster.pk, self._loop.queue.take_changed(), self._loop.scheduler.awaited)
+    def _commit(self, cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> bulk.WriteBuffer:
+        """Accepts the cycle and writes its rows. Returns the writes that have yet to be sent."""
+        writes = bulk.WriteBuffer()
+        with writes.collecting():
+            writing.commit(
+                cluster,
+                cycle.changes,
+                author=LogEntry.Author.SCHEDULER,
+                base_revision=base_revision,
+                reserved={each.placement.pod.key for each in cycle.attempts if each.placement.reservation},
+            )
+            record(cluster, cycle, base_revision)
+            self.cache.revision = cluster.revision
+            self._loop.accept(cycle, cluster.revision)
+            record_answered(cluster, cycle)
+            queueing.save(cluster.pk, self._loop.queue.take_changed(), self._loop.scheduler.awaited)
         self._lease.seen_revision, self._lease.due_at = cluster.revision, self._loop.due_at(timezone.now())
         self._held.renew(seen_revision=self._lease.seen_revision, due_at=self._lease.due_at)
+        return writes
 
 
 def _reached(moment: datetime | None) -> bool:

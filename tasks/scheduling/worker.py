@@ -118,7 +118,8 @@ class SchedulingWorker:
             logger.info("Cluster %d was taken over or deleted; dropping its state", slot.cluster_id)
             slot.empty()
             return True
-        slot.size = slot.driver.cache.size
+        if not (more and slot.size):  # Counting makes the catalog index its new objects, which can wait.
+            slot.size = slot.driver.cache.size
         return more
 
     def _drop_idle(self) -> None:

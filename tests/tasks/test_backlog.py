@@ -60,7 +60,7 @@ def test_a_pod_that_fits_costs_the_queries_that_it_does_without_a_backlog(box, d
             drain()
         assert box.states()[name] == "bound"
         box.finish(f"default/{name}")
-        return len(made), sum(len(each["sql"]) for each in made) // 1000
+        return len(made), sum(len(each["sql"] or "") for each in made) // 1000
 
     box.apply(full_node(), pod("old", cpu="4"))
     queries("new-0")
