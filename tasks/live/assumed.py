@@ -1,6 +1,6 @@
 """Merges the API server's objects with what Stowage has decided and the server does not show yet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from scheduler_core.controllers.pods import keeping_allocations
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.membership import KUEUE_PRIORITY, KUEUE_QUEUE, keeping_admission
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.workloads import Job
+from scheduler_core.store.bulk import OneOf
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.outbox import VOLUME_NOTES, refuse_volumes
 
@@ -25,14 +26,16 @@ class AssumedState:
     They are read from a locked cluster's rows, and only when some object needs them.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, refs: Iterable[Ref]) -> None:
+        """It answers for the objects in `refs`."""
         self._cluster = cluster
+        self._pod_keys = {ref.key for ref in refs if ref.kind == Pod.kind_id}
         self.held = Reservation.objects.filter(cluster=cluster).exclude(stage=Reservation.Stage.CANCELLED)
 
     @cached_property
     def nodes(self) -> dict[str, str]:
         """The node reserved for each pod."""
-        return dict(self.held.values_list("pod", "node"))
+        return dict(self.held.filter(OneOf("pod", self._pod_keys)).values_list("pod", "node"))
 
     @cached_property
     def claims(self) -> dict[str, str | None]:

@@ -20,6 +20,7 @@ from tasks.live.listing import ESSENTIAL, Kind, ServedObject, identify, list_all
 logger = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.03
+MAX_GATHER_SECONDS = 0.25
 BATCH_EVENTS = 5000
 _BACKLOG = 50_000
 """Beyond this the watches wait, and the API server holds the rest."""
@@ -149,6 +150,7 @@ class Informer:
         self._heard: dict[Kind, float] = {}
         self._broken: frozenset[Kind] = frozenset()
         self._held: list[WatchEvent] = []
+        self._taken_at = time.monotonic()
         self.current_at: float | None = None
         """By the monotonic clock, when what is stored was last known to be current."""
         for kind in served_kinds():
@@ -166,13 +168,15 @@ class Informer:
 
     def take(self, seconds: float) -> list[WatchEvent]:
         """The events that have come, waiting up to `seconds` for one. The first lists come all together."""
-        count = 0
+        count, storing_seconds = 0, time.monotonic() - self._taken_at
         with suppress(queue.Empty):
             self._held.append(self._events.get(timeout=seconds))
-            time.sleep(GATHER_SECONDS)
+            # Much of a commit's cost is fixed, so the slower the last one was, the more is gathered.
+            time.sleep(min(max(GATHER_SECONDS, 3 * storing_seconds), MAX_GATHER_SECONDS))
             while count < BATCH_EVENTS:
                 self._held.append(self._events.get_nowait())
                 count += len(self._held[-1].items)
+        self._taken_at = time.monotonic()
         if self._unheard:
             self._unheard -= {each.kind for each in self._held if each.is_conclusive}
         if self._unheard:

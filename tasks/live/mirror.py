@@ -137,7 +137,8 @@ class Mirror:
         with leases.locked(cache.cluster_id) as cluster:
             self._lease.verify()
             touched += self._catch_up(cache, cluster.revision)
-            assumed, changes = AssumedState(cluster), []
+            refs = [*(each.ref for each in (*listed, *events)), *touched, *to_recheck]
+            assumed, changes = AssumedState(cluster, refs), []
             for item in listed:
                 changes += self._take(item, cache, assumed)
             for item in events:

@@ -33,7 +33,7 @@ from tasks.live.mirror import Mirror
 
 logger = logging.getLogger(__name__)
 
-BATCH_WRITES = 200
+BATCH_WRITES = 500
 MAX_TRIES = 8
 EVENT_DELAY = timedelta(seconds=10)
 """How long events give way to bindings."""
