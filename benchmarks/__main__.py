@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import signal
+import statistics
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -48,25 +49,29 @@ def _decisions(name: str) -> Iterator[Row]:
     target, rate = {"basic": 30, "distinct": 12, "fleet": 15}.get(name, 25), theirs.decisions_per_second
     yield Row(f"Decisions: {name}", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, target)
     if name == "basic":
-        ours, rate = (
-            service_speed.bound_per_second(workloads.build(name, NODES, 5000)),
-            theirs.bound_per_second,
-        )
+        submitted, rate = workloads.build(name, NODES, 5000), theirs.bound_per_second
+        ours = statistics.median(service_speed.bound_per_second(submitted) for _ in range(3))
         yield Row(
-            "Submitted to stored binding", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, 4
+            "Submitted to stored binding", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, 6
         )
 
 
 def _live() -> Iterator[Row]:
     runs = (live.compare(500, LIVE_PODS) for _ in range(3))
-    ours, theirs = sorted(runs, key=lambda run: run[1].binding_seconds / run[0].binding_seconds)[1]
+    ours, theirs = sorted(runs, key=lambda run: run[1].event_seconds / run[0].event_seconds)[1]
     own, against = (
-        f"{LIVE_PODS / each.binding_seconds:,.0f} a second; "
-        f"{LIVE_PODS / each.event_seconds:,.0f} with their events"
+        f"{LIVE_PODS / each.event_seconds:,.0f} a second; "
+        f"{LIVE_PODS / each.binding_seconds:,.0f} without events"
         for each in (ours, theirs)
     )
-    ratio = theirs.binding_seconds / ours.binding_seconds
+    ratio = theirs.event_seconds / ours.event_seconds
     yield Row("Bound through a real API server", own, against, ratio, 1.5)
+
+
+def _backlog() -> Iterator[Row]:
+    ours = service_speed.backlog()
+    times = f"{ours.with_backlog * 1000:.0f} ms", f"{ours.without * 1000:.0f} ms with none waiting"
+    yield Row("Binding a pod while 5,000 wait", *times, ours.with_backlog / ours.without, 1.2, ceiling=True)
 
 
 def _what_if() -> Iterator[Row]:
@@ -135,6 +140,7 @@ def _under_load() -> Iterator[Row]:
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     **{name: partial(_decisions, name) for name in workloads.NAMES},
     "live": _live,
+    "backlog": _backlog,
     "what-if": _what_if,
     "loading": _loading,
     "two-workers": _two_workers,

@@ -20,11 +20,11 @@ import click
 
 from benchmarks import peer, workloads
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
-from tests.support.builders import listing, pod
+from tests.support.builders import listing, node, pod
 from tests.support.rig import Rig, rig
 from tests.support.service import Sandbox, until
 
-ROWS = ("binding", "what-if", "two-workers")
+ROWS = ("binding", "backlog", "what-if", "two-workers")
 PODS_PER_NODE = 30
 
 _PATIENCE_SECONDS = 600
@@ -38,6 +38,13 @@ class WhatIf(NamedTuple):
     p99_seconds: float
     bound_per_second: float
     """While the questions were asked."""
+
+
+class Promptness(NamedTuple):
+    """The median seconds until a pod that fits is bound."""
+
+    with_backlog: float
+    without: float
 
 
 class TwoWorkers(NamedTuple):
@@ -58,6 +65,21 @@ def bound_per_second(workload: workloads.Workload) -> float:
         sandbox.post(body)
         _await_bound(servers, "speed", len(workload.pending))
         return len(workload.pending) / (time.perf_counter() - started)
+
+
+def backlog(nodes: int = 500, waiting: int = 5000, rounds: int = 21) -> Promptness:
+    """Two clusters of full nodes take turns. Only one has pods waiting."""
+    cluster = [node(f"n{index}", "4500m") for index in range(nodes)]
+    cluster += [pod(f"old-{index}", cpu="4", nodeName=f"n{index}") for index in range(nodes)]
+    with rig() as servers:
+        sandboxes = {name: _loaded(servers, name, cluster) for name in ("backlog", "clear")}
+        sandboxes["backlog"].post(_body([pod(f"big-{index}", cpu="4") for index in range(waiting)]))
+        until(lambda: sandboxes["backlog"].count("unschedulable") == waiting, _PATIENCE_SECONDS, pause=0.5)
+        times = [
+            [_time_after_changes(servers, name, sandbox, step) for name, sandbox in sandboxes.items()]
+            for step in range(rounds)
+        ]
+    return Promptness(*map(median, zip(*times, strict=True)))
 
 
 def what_if(nodes: int, questions: int = 1000, arrivals_per_second: int = 100) -> WhatIf:
@@ -143,6 +165,19 @@ def _await_bound(servers: Rig, cluster: str, pods: int) -> None:
     until(lambda: _bound(servers, cluster) == pods, _PATIENCE_SECONDS, pause=0.05)
 
 
+def _time_after_changes(servers: Rig, cluster: str, sandbox: Sandbox, step: int) -> float:
+    """Ends the last small pod, gives a node a new label and image, and then times a new small pod."""
+    if step:
+        servers.service.client.delete(f"{sandbox.path}/pods/default/small-{step - 1}/").raise_for_status()
+    changed = node("n0", "4500m", labels={"step": str(step)})
+    changed["status"]["images"] = [{"names": [f"app:{step}"], "sizeBytes": 10**8}]
+    sandbox.apply(changed)
+    started, bound = time.perf_counter(), f"pod = 'default/small-{step}' AND reason = 'Scheduled'"
+    sandbox.apply(pod(f"small-{step}", cpu="100m"))
+    until(lambda: _count(servers, cluster, "store_event", bound), _PATIENCE_SECONDS, pause=0.004)
+    return time.perf_counter() - started
+
+
 def _time_until_bound(servers: Rig, posts: dict[str, tuple[Sandbox, str]], total: int) -> float:
     senders = [threading.Thread(target=sandbox.post, args=(body,)) for sandbox, body in posts.values()]
     started = time.perf_counter()
@@ -204,6 +239,13 @@ def binding_row(ours: float, theirs: float | None) -> str:
     return f"| Submitted to stored binding | {ours:,.0f} pods a second | {versus} |"
 
 
+def backlog_row(ours: Promptness) -> str:
+    return (
+        f"| A pod that fits, with a backlog | {ours.with_backlog * 1000:.0f} ms; "
+        f"{ours.without * 1000:.0f} ms without | | {ours.with_backlog / ours.without:.1f} times |"
+    )
+
+
 def what_if_row(ours: WhatIf, decisions_per_second: float | None) -> str:
     tail = f"99th percentile {ours.p99_seconds / ours.median_seconds:.1f} times the median"
     versus = (
@@ -234,13 +276,15 @@ def two_workers_row(ours: TwoWorkers) -> str:
 @click.option("--alone", is_flag=True, help="Time only Stowage.")
 def main(rows: tuple[str, ...], nodes: int, pods: int, alone: bool) -> None:
     rows = rows or ROWS
-    if not alone and set(rows) != {"two-workers"}:
+    if not alone and set(rows) - {"backlog", "two-workers"}:
         binary_folder()
     click.echo("| Work | Stowage | kube-scheduler | Ratio |\n|---|---|---|---|")
     if "binding" in rows:
         workload = workloads.build("basic", nodes, pods)
         ours = bound_per_second(workload)
         click.echo(binding_row(ours, None if alone else peer.measure(workload, 0).bound_per_second))
+    if "backlog" in rows:
+        click.echo(backlog_row(backlog(max(nodes // 10, 1), pods)))
     if "what-if" in rows:
         sample = workloads.build("basic", nodes, _PEER_ALL_NODE_PODS)
         click.echo(what_if_row(what_if(nodes), None if alone else peer.decisions_per_second(sample, 100)))
