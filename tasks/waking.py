@@ -17,8 +17,8 @@ hosts_broker = threading.Event()
 """Set in the embedded set-up's worker. Others cannot reach its broker, so it watches the database."""
 
 
-def queue_of(worker: str) -> str:
-    return f"{SCHEDULING}.{worker}"
+def queue_of(worker: str, role: str = SCHEDULING) -> str:
+    return f"{role}.{worker}"
 
 
 def wake(cluster_id: int, *, anyone: bool = False) -> None:
@@ -39,10 +39,11 @@ def wake_binder(cluster_id: int) -> None:
         send("stowage.bind", BINDING, cluster_id)
 
 
-def wake_analyst() -> None:
+def wake_analyst(worker: str | None = None) -> None:
+    """Wakes one analysis worker by name, or else any, which may be one that is busy."""
     if _can_send():
         for task in ("stowage.analyse", "stowage.refresh"):
-            send(task, ANALYSIS)
+            send(task, queue_of(worker, ANALYSIS) if worker else ANALYSIS)
 
 
 def _can_send() -> bool:

@@ -183,7 +183,7 @@ class AnalysisRun:
             self._job.asked_at = self._context.now
             for worker in leases.live_workers():
                 if ANALYSIS in worker.roles:
-                    wake_analyst()
+                    wake_analyst(worker.name)
 
     def _answer_part(self, part: AnalysisPart) -> bool:
         """Returns whether to go on with the next."""

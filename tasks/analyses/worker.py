@@ -52,7 +52,7 @@ def run() -> int:
         with ExitStack() as chores:
             for chore, seconds in work:
                 chores.enter_context(repeating(chore, seconds))
-            return consume([ANALYSIS], THREADS, running.stopping.set)
+            return consume([ANALYSIS, waking.queue_of(_NAME, ANALYSIS)], THREADS, running.stopping.set)
     finally:
         with surviving_database_errors():
             Worker.objects.filter(name=_NAME).delete()
@@ -78,7 +78,7 @@ def refresh() -> None:
 def sweep() -> None:
     """Finds what no wake-up announced: a lost message, a dead worker's work, a cluster that changed."""
     if running.due().exists() or running.needing_help().exists() or headroom.due().exists():
-        waking.wake_analyst()
+        waking.wake_analyst(_NAME)
 
 
 def _work_off(slots: threading.Semaphore, step: Callable[[], bool]) -> None:

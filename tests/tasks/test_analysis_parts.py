@@ -11,7 +11,9 @@ from scheduler_core.planning.outages.question import QUESTION, OutagesRequest, O
 from scheduler_core.planning.question import encode, refusal
 from scheduler_core.store import warm
 from scheduler_core.store.models import Analysis, AnalysisPart, Cluster
+from tasks import waking
 from tasks.analyses import jobs, questions, running
+from tasks.worker import record_heartbeat
 from tests.support.builders import node, pod
 from tests.support.sandbox import Stored
 
@@ -177,3 +179,13 @@ def test_a_helper_gives_way_to_a_job_that_is_waiting(sweep):
     assert sweep.begun == [0, 1]
     running.run_next()
     assert list(Analysis.objects.order_by("id").values_list("state", flat=True)) == ["running", "done"]
+
+
+def test_dividing_wakes_each_analysis_worker_through_its_own_queue(sweep, monkeypatch):
+    for name, role in {"one": "analysis", "two": "analysis", "other": "binding"}.items():
+        record_heartbeat(name, [role])
+    sent = []
+    monkeypatch.setattr(waking, "_can_send", lambda: True)
+    monkeypatch.setattr(waking, "send", lambda *message: sent.append(message))
+    sweep.kill_in(0)
+    assert [queue for task, queue in sent if task == "stowage.analyse"] == ["analysis.one", "analysis.two"]
