@@ -19,7 +19,7 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from benchmarks import decisions, live, loading, peer, service_speed, shell, under_load, workloads
+from benchmarks import decisions, live, loading, parts, peer, service_speed, shell, under_load, workloads
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 
 ROOT = Path(__file__).parents[1]
@@ -124,6 +124,12 @@ def _two_workers() -> Iterator[Row]:
     yield Row("Two workers, two clusters", takeover, "", ours.overlap * 100, 50, "% of the time at once")
 
 
+def _parts() -> Iterator[Row]:
+    found = parts.analysis_workers(1000)
+    seconds = f"{found.two_seconds:.1f} s", f"{found.one_seconds:.1f} s with one"
+    yield Row("A sweep on two workers", *seconds, found.ratio * 100, 60, "% of the time", ceiling=True)
+
+
 def _shell() -> Iterator[Row]:
     found = shell.measure(shell.WHAT_IF)
     seconds = f"{found.seconds:.2f} s", f"{found.baseline_seconds:.2f} s at {shell.BASELINE}"
@@ -144,6 +150,7 @@ GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "what-if": _what_if,
     "loading": _loading,
     "two-workers": _two_workers,
+    "parts": _parts,
     "shell": _shell,
     "under-load": _under_load,
 }
