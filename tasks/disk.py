@@ -4,14 +4,17 @@ import errno
 import shutil
 import sqlite3
 import threading
+from time import monotonic
 
 from django.conf import settings
-from django.db import OperationalError, connection, transaction
+from django.db import DatabaseError, OperationalError, connection, transaction
 
 LEAST_FREE_BYTES = 2**20
 
 _POSTGRESQL_DISK_FULL = "53100"
+_TRIAL_SECONDS = 20
 _write_refused = threading.Event()
+_next_trial = 0.0
 
 
 def note_refused_write(error: BaseException | None) -> bool:
@@ -30,11 +33,14 @@ def note_refused_write(error: BaseException | None) -> bool:
 
 
 def is_full() -> bool:
-    """PostgreSQL does not tell its free space, so there it takes a refused write to find out."""
+    """PostgreSQL does not tell its free space, so there it takes a trial write to find out."""
+    global _next_trial
     if settings.EMBEDDED:
         return shutil.disk_usage(settings.DATA_DIR).free < LEAST_FREE_BYTES
-    if _write_refused.is_set() and _postgresql_has_room():
-        _write_refused.clear()
+    if _write_refused.is_set() or monotonic() >= _next_trial:
+        _next_trial = monotonic() + _TRIAL_SECONDS
+        if _postgresql_has_room():
+            _write_refused.clear()
     return _write_refused.is_set()
 
 
@@ -51,4 +57,6 @@ def _postgresql_has_room() -> bool:
         if note_refused_write(error):
             return False
         raise
+    except DatabaseError:
+        pass  # This role may not create tables, which says nothing about the disk.
     return True

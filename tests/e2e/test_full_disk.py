@@ -51,8 +51,7 @@ def test_a_full_disk_is_named_and_the_service_recovers_when_there_is_room(servic
     more = [pod("b"), *(node(f"m{number}", cpu="100m") for number in range(3000))]
     with suppress(OSError):
         (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).total))
-    if service.embedded:
-        assert service.client.get("/readyz").status_code == 503
+    until(lambda: service.client.get("/readyz").status_code == 503, 60, pause=0.5)
 
     write = service.client.post(f"{prod.path}/objects/", json=listing(*more))
     for refused in (write, service.client.get("/readyz"), service.client.get("/readyz")):
