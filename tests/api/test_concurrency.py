@@ -171,6 +171,14 @@ def test_added_nodes_make_a_question_heavy(prod):
     prod.post("what-if/", {"scenario": [{"addNodes": {"like": "n1", "count": 5000}}]}, 429)
 
 
+def test_explained_verdicts_make_a_question_heavy(db, monkeypatch):
+    wide = new_cluster("wide", *(node(f"n{number}") for number in range(50)))
+    fill_seats_of("operator")
+    monkeypatch.setattr(concurrency, "HEAVY_OBJECTS", 11)
+    assert wide.post("what-if/", deployment("web", 10))["ok"]
+    wide.post("what-if/?explain=true", deployment("web", 10), 429)
+
+
 def test_an_answer_keeps_its_seat_until_it_is_sent(prod, monkeypatch):
     monkeypatch.setattr(concurrency, "HEAVY_OBJECTS", 2)
     response = prod.client.post(f"{prod.prefix}what-if/", deployment("web", 3), "application/json")

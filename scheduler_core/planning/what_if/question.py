@@ -8,6 +8,7 @@ from msgspec import Meta
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.model_gaps import contradictions
@@ -17,6 +18,9 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.autoscaling import autoscaling_reports
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
+
+_VERDICTS_PER_OBJECT = 250
+"""They take about as much memory as a new pod, and count as one against the limits."""
 
 
 class WhatIfRequest(QuestionRequest):
@@ -96,6 +100,7 @@ class _ExplainingSimulation(Simulation):
 
         super().__init__(replace(context, progress=progress), explain=True, **options)
         self._explained: set[str] = set()
+        self._announced = 0
 
     def describe(self, decision: Decision, placement: Placement) -> None:
         self._explained.add(placement.pod.key)
@@ -103,12 +108,17 @@ class _ExplainingSimulation(Simulation):
 
     def _check_size(self, pods: int) -> None:
         nodes, limit = self.state.nodes.size if pods else 0, self.context.max_verdicts
-        if limit is not None and pods * nodes > limit:
+        if limit is None:
+            return
+        if pods * nodes > limit:
             raise refusal(
                 "",
                 f"explaining {pods:,} pods on {nodes:,} nodes is over the limit of "
                 f"{limit:,} verdicts; ask about fewer pods, or without `explain`",
             )
+        if (more := pods * nodes // _VERDICTS_PER_OBJECT - self._announced) > 0:
+            self._announced += more
+            check_interrupt(creating=more)
 
 
 QUESTION = Question(
