@@ -17,7 +17,7 @@ from scheduler_core.framework.filtering import (
 )
 from scheduler_core.framework.plugin import PluginError, Rejection
 from scheduler_core.framework.profile import fault
-from scheduler_core.framework.scoring import break_tie, run_scores, total
+from scheduler_core.framework.scoring import best_of, break_tie, run_scores, total
 from scheduler_core.framework.verdicts import Verdicts
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.view import NodeView
@@ -54,9 +54,7 @@ def _decide(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: 
         scores = run_scores(cycle, feasible)
         if profile.extenders:
             scores += extender_scores(cycle, rows)
-        totals = total(scores, len(rows))
-        # Indexing by a mask is several times slower than by its positions.
-        best = (totals == totals.item(totals.argmax())).nonzero()[0]
+        best = best_of(total(scores, len(rows)))
         rows = best if verdicts.rejected is None else rows[best]
     node = cycle.table.names[break_tie(cycle, rows)]
     return Decision(cycle.pod, profile.name, "scheduled", node, cycle=cycle, verdicts=verdicts, scores=scores)

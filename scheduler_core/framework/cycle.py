@@ -88,12 +88,10 @@ class Cycle:
     def _for_rows(self, evaluate: Evaluate, rows: Rows, replicas: Ints | None = None) -> Column:
         if replicas is None:
             return _as_column(evaluate, self, NodeView(self.state, rows))
-        return _as_column(
-            evaluate, self, _ViewWithReplicas(self.state, rows, self.info.shape.usage, replicas)
-        )
+        return _as_column(evaluate, self, ViewWithReplicas(self.state, rows, self.info.shape.usage, replicas))
 
 
-class _ViewWithReplicas(NodeView):
+class ViewWithReplicas(NodeView):
     """A view in which each node has a given number of further pods of one usage."""
 
     __slots__ = ("_replicas", "_usage")

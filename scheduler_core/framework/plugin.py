@@ -162,10 +162,10 @@ class Plugin:
         return pod.shape, pod.index_entries
 
     def is_settled(self, cycle: Cycle) -> bool:
-        """Whether the pod's replicas would get the same answers up to Score, and need no Reserve.
+        """Whether the pod's replicas need no PreFilter, PreScore or Reserve from this plugin.
 
-        That must hold wherever other pods go, while `ClusterState.epoch` stays. Replicas differ only in their
-        names and, if they have any, their volumes. A settled plugin that scores must read only nodes.
+        They must get the same answers from the first two wherever pods go, for as long as the state has
+        the same `epoch`. Replicas differ only in their names and, if they have any, their volumes.
         """
         return False
 

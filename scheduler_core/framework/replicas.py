@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.plugin import Plugin, Reads
-from scheduler_core.framework.profile import Profile
+from scheduler_core.framework.profile import Profile, logger
+from scheduler_core.framework.streak import Streak, reads_only_totals
 
 _MAX_RUNS = 4096
+# Starting a streak costs as much as a few attempts.
+_STREAK_AFTER = 8
 
 
 class _Run(NamedTuple):
@@ -25,6 +28,7 @@ class _Run(NamedTuple):
     """The short profile. It is not made for the first pod, which may have no replica."""
     notes: dict[str, Any] = {}
     """What the settled plugins left at PreFilter."""
+    reads_only_totals: bool = False
 
 
 class ReplicaRuns:
@@ -33,6 +37,10 @@ class ReplicaRuns:
     def __init__(self) -> None:
         self._epoch: object = None
         self._runs: dict[Hashable, _Run] = {}
+        self._last: _Run | None = None
+        """The run of the last pod, if that had a short profile."""
+        self._in_a_row = 0
+        self._streak: Streak | None = None
 
     def shorten(self, cycle: Cycle) -> bool:
         """Gives a new cycle the short profile of its pod's run, if there is one."""
@@ -40,9 +48,26 @@ class ReplicaRuns:
             self._epoch, self._runs = cycle.state.epoch, {}
         run = self._runs.get(_key(cycle))
         if run is None or run.profile is None or run.details != _details(cycle):
+            self._last = None
             return False
+        if run is not self._last:
+            self._last, self._in_a_row, self._streak = run, 0, None
         cycle.profile, cycle.notes = run.profile, run.notes.copy()
         return True
+
+    def next_in_streak(self, cycle: Cycle) -> int | None:
+        """The row of a shortened cycle's node, if it can be told without an attempt."""
+        self._in_a_row += 1
+        if self._in_a_row < _STREAK_AFTER or not (self._last and self._last.reads_only_totals):
+            return None
+        try:
+            self._streak = self._streak or Streak(cycle)
+            row = self._streak.next_row(cycle)
+        except Exception:  # A whole attempt reports a plugin's fault, if it meets it.
+            row = None
+        if row is None:
+            self._in_a_row, self._streak = 0, None
+        return row
 
     def learn(self, cycle: Cycle, decision: Decision) -> None:
         """Takes note of a decision by the full profile, while the state is as it saw it."""
@@ -51,11 +76,20 @@ class ReplicaRuns:
         # Sampling and extenders have effects of their own, so they must run once for each attempt.
         repeatable = profile.percentage is None and not profile.extenders
         if known and known.details == details and decision.scores and repeatable and not cycle.narrowed:
-            settled = {name for name, plugin in profile.plugins.items() if plugin.is_settled(cycle)}
+            settled = {name for name, plugin in profile.plugins.items() if _is_settled(plugin, cycle)}
             notes = {name: note for name, note in cycle.notes.items() if name in settled}
-            self._runs[key] = _Run(details, _short_profile(cycle, decision, settled), notes)
+            short = _short_profile(cycle, decision, settled)
+            self._runs[key] = _Run(details, short, notes, reads_only_totals(short, settled))
         else:
             self._runs[key] = _Run(details)
+
+
+def _is_settled(plugin: Plugin, cycle: Cycle) -> bool:
+    try:
+        return plugin.is_settled(cycle)
+    except Exception:
+        logger.exception('asking plugin "%s" whether it is settled', plugin.name)
+        return False
 
 
 def _key(cycle: Cycle) -> Hashable:
@@ -81,7 +115,6 @@ def _short_profile(cycle: Cycle, decision: Decision, settled: set[str]) -> Profi
     short.reserve = unsettled(full.reserve)
     short.filter = [each for each in full.filter if each.name not in settled or may_reject(each)]
     short.score = [each for each in full.score if each.name not in settled or each.name in scored]
-    short.known_scores = {
-        name: each for name, each in scored.items() if name in settled and isinstance(each.scores, int)
-    }
+    fixed = (name for name in scored if name in settled and full.plugins[name].reads is Reads.NODES)
+    short.known_scores = {name: scored[name] for name in fixed if isinstance(scored[name].scores, int)}
     return short

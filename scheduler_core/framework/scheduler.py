@@ -165,10 +165,12 @@ class Scheduler:
         *,
         within: Mask | None = None,
         preempt: bool = True,
+        explain: bool = True,
     ) -> Decision:
         """Where the pod would go, by the profile that it names unless another is given.
 
         `within` confines it to some nodes. Without `preempt`, PostFilter does not run.
+        Without `explain`, the decision for a pod that fits may lack its verdicts and scores.
         """
         profile = profile or self.profiles.get(pod.spec.scheduler_name)
         if profile is None:
@@ -176,6 +178,8 @@ class Scheduler:
             return Decision(pod, pod.spec.scheduler_name, "unschedulable", message=message)
         cycle = Cycle(state, pod, profile, self.seed)
         if self._replicas.shorten(cycle):
+            if not explain and within is None and (row := self._replicas.next_in_streak(cycle)) is not None:
+                return Decision(pod, profile.name, "scheduled", cycle.table.names[row], cycle=cycle)
             decision = attempt(cycle, self._cursor, within, preempt=False)
             if decision.outcome != "unschedulable":
                 return decision

@@ -78,11 +78,15 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Column | int:
             return raw
     if not isinstance(raw, np.ndarray):
         return _normalized_constant(cycle, plugin, raw)
-    scores = plugin.normalize_score(cycle, raw)
+    return checked(plugin.normalize_score(cycle, raw), len(feasible))
+
+
+def checked(scores: Ints, size: int) -> Column:
+    """Final scores in their narrow type. Raises PluginError unless each node has one that is in range."""
     if scores.dtype != _INT64:
         scores = scores.astype(_INT64, casting="safe")
-    if scores.shape != (len(feasible),):
-        raise PluginError(f"returned {scores.size} scores for {len(feasible)} nodes")
+    if scores.shape != (size,):
+        raise PluginError(f"returned {scores.size} scores for {size} nodes")
     if not 0 <= (worst := _worst(scores)) <= MAX_SCORE:
         raise _out_of_range(worst)
     return scores.astype(_FINAL)
@@ -127,6 +131,12 @@ def total(results: list[PluginScores], size: int) -> Column:
             weighted = scores if each.weight == 1 else scores * each.weight
             totals = weighted if totals is None else totals + weighted
     return np.zeros(size, np.int64) if totals is None else totals
+
+
+def best_of(totals: Column) -> Ints:
+    """The positions of the highest totals. Indexing by a mask would be several times slower."""
+    best: Ints = (totals == totals[totals.argmax()]).nonzero()[0]
+    return best
 
 
 def break_tie(cycle: Cycle, rows: Ints) -> int:

@@ -12,7 +12,7 @@ from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_above, workload_of
-from scheduler_core.objects.pod import Pod, is_healthy
+from scheduler_core.objects.pod import Affinity, Pod, is_healthy
 from scheduler_core.objects.scheduler_messages import kind_of_reason, reasons_in
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.unknowns import Unknown
@@ -25,6 +25,7 @@ from scheduler_core.state.nodes import BLOCKING_EFFECTS
 from scheduler_core.state.pod_info import PodInfo
 
 _Found = Iterator[tuple[KubeObject, UnmodelledField]]
+_NO_AFFINITY = Affinity()
 _SCANNED_KINDS: tuple[type[KubeObject], ...] = (
     policy.LimitRange,
     policy.ResourceQuota,
@@ -271,6 +272,11 @@ def _taints_met(pod: Pod, node: Node) -> _Found:
 def _redactions(pod: Pod, nodes: list[Node]) -> _Found:
     """Values that were different are all the same once they are redacted."""
     spec = pod.spec
+    if (
+        not (spec.node_selector or spec.tolerations or spec.topology_spread_constraints)
+        and spec.affinity == _NO_AFFINITY
+    ):
+        return
     rules = {
         "nodeSelector": spec.node_selector,
         "affinity": spec.affinity,

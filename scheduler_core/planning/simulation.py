@@ -52,7 +52,7 @@ class Simulation(LoopHooks):
         self.cluster = RecordingCluster(self.state)
         """Lists every change that placing pods has made, so that they can be undone."""
         self._settings = LoopSettings(Mode.QUESTION, preempt=preempt, groups=groups)
-        self._explain = explain
+        self.explains = explain
         self._diagnose = diagnose
         self._on_unschedulable = on_unschedulable
         self._diagnosed: set[Hashable] = set()
@@ -150,17 +150,17 @@ class Simulation(LoopHooks):
         return {key: reports[key] for key in order if key in reports} | reports
 
     def describe(self, decision: Decision, placement: Placement) -> None:
-        if self._explain:
+        if self.explains:
             placement.explanation = decision.explanation()
         if decision.report and self._diagnose:
-            placement.preemption = decision.report(self._explain)
+            placement.preemption = decision.report(self.explains)
 
     def on_failure(self, state: ClusterState, placement: Placement, decision: Decision | None) -> None:
         if self._on_unschedulable:
             self._on_unschedulable(state, placement.pod)
         if self._diagnose and decision and decision.cycle and decision.outcome == "unschedulable":
             kind = decision.cycle.info.shape, decision.message
-            if self._explain or (kind not in self._diagnosed and len(self._diagnosed) < _DIAGNOSES_PER_CYCLE):
+            if self.explains or (kind not in self._diagnosed and len(self._diagnosed) < _DIAGNOSES_PER_CYCLE):
                 self._diagnosed.add(kind)
                 self._diagnoses[placement.pod.key] = main_cause(decision)
 

@@ -38,6 +38,9 @@ class NodeResourcesBalancedAllocation(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.size
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
         usage = cycle.info.shape.usage
         for each in scored_resources(self.args.resources, usage):
@@ -56,14 +59,14 @@ class NodeResourcesBalancedAllocation(Plugin):
             for name, capacity in zip(names, capacities, strict=True)
         ]
         if len(names) == 2 and capacities[0].everywhere and capacities[1].everywhere:
-            deviation = np.subtract(fractions[0], fractions[1], out=fractions[0])
-            np.abs(deviation, out=deviation)
-            deviation *= 0.5
+            gap = np.subtract(fractions[0], fractions[1], out=fractions[0])
+            np.abs(gap, out=gap)
         else:
-            deviation = _deviation(fractions, [nodes.take(capacity.present) for capacity in capacities])
-        np.subtract(1.0, deviation, out=deviation)
-        deviation *= MAX_SCORE
-        return deviation.astype(np.int64)
+            gap = 2 * _deviation(fractions, [nodes.take(capacity.present) for capacity in capacities])
+        # Upstream's (1 - deviation) * 100. Doubling and halving do not change how floats round.
+        np.subtract(2.0, gap, out=gap)
+        gap *= MAX_SCORE / 2
+        return gap.astype(np.int64)
 
 
 def _fraction(requested: Ints, amount: int, allocatable: Column) -> Column:

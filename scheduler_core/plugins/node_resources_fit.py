@@ -58,6 +58,9 @@ class NodeResourcesFit(Plugin):
     def signature(self, pod: PodInfo) -> Hashable:
         return pod.shape.size
 
+    def is_settled(self, cycle: Cycle) -> bool:
+        return True
+
     def wanted(self, shape: PodShape) -> list[tuple[str, int]]:
         """What the filter checks, in the order of upstream's reasons."""
         requests = shape.requests

@@ -11,7 +11,7 @@ from msgspec import Meta
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.plugin import MAX_SCORE, Args
 from scheduler_core.objects.requests import NATIVE, Amounts, is_scalar
-from scheduler_core.state.arrays import Ints
+from scheduler_core.state.arrays import Ints, lowest_of
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import NON_ZERO
 from scheduler_core.state.view import NodeView
@@ -60,9 +60,9 @@ class AllocatableColumn:
 
     @staticmethod
     def of(table: NodeTable, resource: str) -> "AllocatableColumn":
-        return table.stable_memo.get(
-            ("capacity", resource), lambda: AllocatableColumn(table.allocatable(resource))
-        )
+        key = "capacity", resource
+        known: AllocatableColumn | None = table.stable_memo.find(key)
+        return known or table.stable_memo.get(key, lambda: AllocatableColumn(table.allocatable(resource)))
 
     def percent(self, amounts: Ints, nodes: NodeView) -> Ints:
         """Each amount, which is within its node's allocatable, in whole percent of it."""
@@ -104,10 +104,11 @@ class ScoringStrategy(Args):
             capacity, weight = AllocatableColumn.of(nodes.table, each.name), each.weight or 1
             allocatable = nodes.take(capacity.allocatable)
             used = nodes.requested(NON_ZERO.get(each.name, each.name)) + requests.get(each.name, 0)
-            np.minimum(used, allocatable, out=used)
             if self.type == "LeastAllocated":
-                np.subtract(allocatable, used, out=used)
-            scores = capacity.percent(used, nodes)
+                free = np.subtract(allocatable, used, out=used)
+                scores = capacity.percent(free if lowest_of(free) >= 0 else np.maximum(free, 0), nodes)
+            else:
+                scores = capacity.percent(np.minimum(used, allocatable, out=used), nodes)
             if shape:
                 scores = _curve(shape)[scores] * nodes.take(capacity.present)
                 weights = weights + (scores > 0) * weight

@@ -61,6 +61,9 @@ class LoopHooks:
     fatal: tuple[type[Exception], ...] = ()
     """The driver's own errors, such as a lost database. They end the cycle, where others are logged."""
 
+    explains = True
+    """False promises that `describe` reads no verdicts or scores of a pod that fits."""
+
     def describe(self, decision: Decision, placement: Placement) -> None:
         """Copies details to the placement, while the state is still as the decision saw it."""
 
@@ -125,7 +128,9 @@ def place(
     profile = None
     if context.settings.mode is Mode.QUESTION:
         profile = scheduler.profile_named(pod.spec.scheduler_name)
-    decision = scheduler.decide(state, pod, profile, within=within, preempt=preempt)
+    decision = scheduler.decide(
+        state, pod, profile, within=within, preempt=preempt, explain=context.hooks.explains
+    )
     if profile and decision.outcome == "scheduled" and pod.spec.volumes:
         _break_tie_for_the_worse(context, decision)
     placement = Placement(pod, decision.outcome, decision.node, decision.message)

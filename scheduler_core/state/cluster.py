@@ -196,7 +196,7 @@ class ClusterState:
                 self._move(after, 1)
             elif new and _is_nominated(new):
                 self._set_nominees({**self.nominees, new.key: PodInfo(new)}, new)
-        if old:
+        if old and self.jobs:
             self.jobs.follow(old, -1)
         if new:
             self.jobs.follow(new, 1)
@@ -238,8 +238,8 @@ def _counts_alike(one: PodInfo, other: PodInfo) -> bool:
 
 
 def _takes_room(pod: Pod) -> bool:
-    return bool(pod.spec.node_name) and not pod.finished
+    return pod.spec.node_name != "" and not pod.finished
 
 
 def _is_nominated(pod: Pod) -> bool:
-    return bool(pod.status.nominated_node_name) and not pod.spec.node_name and not pod.finished
+    return pod.status.nominated_node_name != "" and not pod.spec.node_name and not pod.finished

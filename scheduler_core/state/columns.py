@@ -67,6 +67,8 @@ class LiveColumns:
         self._asked: set[Hashable] = set()
         self._asked_lately: deque[Hashable] = deque()
         self._journal = array("q")
+        self._dropped = 0
+        """How many steps the journal has forgotten."""
         self._moves: list[tuple[int, Amounts | None]] = []
         """For each row in the journal, the usage that it gained or lost, if that is what changed."""
 
@@ -75,9 +77,11 @@ class LiveColumns:
         if column is None:
             on_nodes = map(self._node_pods.get, self._nodes.names, repeat(NO_PODS))
             totals = [each.totals.get(resource, 0) for each in on_nodes]
-            if max(totals, default=0) > MAX_INT64:
-                totals = [min(each, MAX_INT64) for each in totals]
-            column = self.totals[resource] = np.array(totals, np.int64)
+            try:
+                column = np.array(totals, np.int64)
+            except OverflowError:
+                column = np.array([min(each, MAX_INT64) for each in totals], np.int64)
+            self.totals[resource] = column
         return column
 
     def count(self, query: IndexQuery) -> Ints:
@@ -117,7 +121,7 @@ class LiveColumns:
         if result is None:
             self._keep_briefly(key)
             return self._keep(key, compute(ALL_ROWS))
-        row = self._took_one_replica(result.seen, usage)
+        row = self.took_one_replica(self._dropped + result.seen, usage)
         if row is None:
             return self.per_row(key, compute, repeats=True)
         predicted = result.predicted
@@ -164,9 +168,16 @@ class LiveColumns:
         if result.predicted is not None:
             result.stale_predictions.update(touched)
 
-    def _took_one_replica(self, since: int, usage: Amounts) -> int | None:
+    @property
+    def position(self) -> int:
+        """Rises with each change to a node or its pods."""
+        return self._dropped + len(self._journal)
+
+    def took_one_replica(self, position: int, usage: Amounts) -> int | None:
         """The row, if all that has happened since is that one node gained one pod of this usage."""
-        journal, gained = self._journal, 0
+        journal, since, gained = self._journal, position - self._dropped, 0
+        if since < 0:
+            return None
         if (steps := len(journal) - since) == 1:
             return journal[since] if self._moves[since] == (1, usage) else None
         if steps > _STEPS_TO_START:
@@ -205,6 +216,7 @@ class LiveColumns:
         row = self._nodes.row_of.get(node)
         if row is not None:
             if len(self._journal) >= _JOURNAL_LENGTH:
+                self._dropped += len(self._journal)
                 del self._journal[:]
                 self._moves.clear()
                 self._results.clear()

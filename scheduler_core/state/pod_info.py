@@ -20,6 +20,7 @@ from scheduler_core.state.index_entries import (
     HostPort,
     IndexEntry,
     InlineDisk,
+    NetworkTerm,
     PodIdentity,
     TermRole,
     network_terms,
@@ -98,11 +99,13 @@ class PodInfo:
         self.index_entries: tuple[IndexEntry, ...] = (self.identity, *self.shape.index_entries)
         if spec.volumes:
             self.index_entries += tuple(_volume_entries(metadata.namespace, spec.volumes))
-        if metadata.annotations and share_of(metadata.annotations):
-            self.index_entries += (SHARES_GPU,)
-        rules = metadata.annotations.get(NETWORK_AFFINITY)
-        self.network_terms = network_terms(metadata.namespace, rules) if rules else ()
-        self.index_entries += self.network_terms
+        self.network_terms: tuple[NetworkTerm, ...] = ()
+        if annotations := metadata.annotations:
+            if share_of(annotations):
+                self.index_entries += (SHARES_GPU,)
+            if rules := annotations.get(NETWORK_AFFINITY):
+                self.network_terms = network_terms(metadata.namespace, rules)
+                self.index_entries += self.network_terms
 
 
 @lru_cache(maxsize=32768)

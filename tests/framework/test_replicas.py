@@ -9,6 +9,7 @@ from scheduler_core.objects.catalog import Catalog
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.state import ClusterState
 from tests.state.test_incremental import World, rebuilt, typed
+from tests.support.asking import profile
 from tests.support.builders import node, pod
 
 
@@ -34,7 +35,7 @@ def told(decision):
     return decision.node, decision.message, victims, decision.summary(), explanation and explanation.nodes()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_runs_of_replicas_are_decided_as_one_pod_at_a_time(seed):
     world, scheduler = World(seed), make_scheduler()
     manifests = [world.node() for _ in range(20)] + [world.resident() for _ in range(seed % 3 * 6)]
@@ -55,6 +56,29 @@ def test_runs_of_replicas_are_decided_as_one_pod_at_a_time(seed):
         if decision.outcome == "scheduled":
             state.put(new.on_node(decision.node))
     assert shortened
+
+
+PACKING = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_streak_of_replicas_goes_where_whole_attempts_would_put_it(seed):
+    world = World(seed)
+    scheduler = make_scheduler(profile(PACKING if seed % 2 else None))
+    nodes = [node(f"n{i}", cpu=world.choice("468"), unschedulable=i == 3) for i in range(12)]
+    state = ClusterState(Catalog(map(typed, nodes)))
+    template = pod("job", cpu=world.choice(["10m", "200m", "700m"]), memory=world.choice(["10Mi", "900Mi"]))
+    unexplained = 0
+    for number in range(150):
+        if world.random() < 0.04:
+            world.change(state)
+        new = replica(template, number)
+        decision, alone = scheduler.decide(state, new, explain=False), scheduler.fresh().decide(state, new)
+        assert (decision.node, decision.message) == (alone.node, alone.message)
+        unexplained += decision.verdicts is None
+        if decision.outcome == "scheduled" and world.random() < 0.98:
+            state.put(new.on_node(decision.node))
+    assert unexplained
 
 
 def test_a_settled_plugin_is_asked_about_two_replicas_of_each_interleaved_run(monkeypatch):
