@@ -45,7 +45,12 @@ class Service:
         self.url = f"http://127.0.0.1:{self.port}"
         self.token = secrets.token_hex(20)
         self.client = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=120, trust_env=False
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self.token}"},
+            timeout=120,
+            # Gunicorn closes a connection after two idle seconds, and would reset a request sent just then.
+            limits=httpx.Limits(keepalive_expiry=1),
+            trust_env=False,
         )
         self.environment = {
             **os.environ,
