@@ -43,7 +43,7 @@ def measure(workload: Workload, percent: int) -> Speed:
     with ControlPlane() as plane:
         # Every pod exists before the scheduler starts, so creating them costs it nothing.
         create_all(
-            plane, [_without_pod_status(each) for each in workload.cluster if each["kind"] not in _UNREAD]
+            plane, [_quick_to_create(each) for each in workload.cluster if each["kind"] not in _UNREAD]
         )
         create_all(plane, workload.pending)
         runs = [_run(plane, workload, percent)]
@@ -70,8 +70,10 @@ def _for_each(plane: ControlPlane, call: Callable[[Client, Json], object], objec
         list(pool.map(share, range(_CONNECTIONS)))
 
 
-def _without_pod_status(obj: Json) -> Json:
-    """A status takes a second request, and kube-scheduler counts a pod whether or not it has started."""
+def _quick_to_create(obj: Json) -> Json:
+    """Without what kube-scheduler ignores: a pod's status takes a second request, and addresses are slow."""
+    if obj["kind"] == "Service":
+        return obj | {"spec": obj["spec"] | {"clusterIP": "None"}}
     return {key: value for key, value in obj.items() if key != "status"} if obj["kind"] == "Pod" else obj
 
 
