@@ -25,6 +25,7 @@ from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.storage import claim_names
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
+from scheduler_core.state.index_entries import ClaimUse
 
 logger = logging.getLogger(__name__)
 
@@ -131,7 +132,7 @@ def place(
     decision = scheduler.decide(
         state, pod, profile, within=within, preempt=preempt, explain=context.hooks.explains
     )
-    if profile and decision.outcome == "scheduled" and pod.spec.volumes:
+    if profile and decision.outcome == "scheduled" and _shares_a_claim(state, pod):
         _break_tie_for_the_worse(context, decision)
     placement = Placement(pod, decision.outcome, decision.node, decision.message)
     if decision.profile in scheduler.profiles:
@@ -149,6 +150,14 @@ def place(
         nominate(context, other, "")
     evict(context, decision.victims, pod, decision.node)
     return placement
+
+
+def _shares_a_claim(state: ClusterState, pod: Pod) -> bool:
+    """Whether a placed pod uses one of this pending pod's claims."""
+    volumes = pod.spec.volumes
+    return bool(volumes) and any(
+        ClaimUse(pod.namespace, name) in state.pod_index for name in claim_names(volumes)
+    )
 
 
 def _break_tie_for_the_worse(context: PlacementContext, decision: Decision) -> None:
@@ -194,7 +203,7 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
 def _starts_unnoticed(context: PlacementContext, pod: Pod, node_name: str) -> bool:
     """Whether nothing can stop the pod and no budget counts it. It can then arrive running, in one write."""
     catalog = context.cluster.state.catalog
-    if (pod.spec.volumes and claim_names(pod.spec.volumes)) or node_name in context.dead_nodes:
+    if _shares_a_claim(context.cluster.state, pod) or node_name in context.dead_nodes:
         return False
     return not (context.has_budgets and covering(catalog, pod))
 
