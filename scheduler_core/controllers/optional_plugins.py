@@ -51,9 +51,14 @@ class NamespaceRules(NamedTuple):
     """An annotation that cannot be read. The API server then refuses every pod."""
 
 
+_NO_RULES = NamespaceRules()
+
+
 def written_rules(namespace: Namespace | None) -> NamespaceRules:
     """The rules in a namespace's annotations, whether or not anything enforces them."""
     annotations = namespace.metadata.annotations if namespace else {}
+    if annotations.keys().isdisjoint((NODE_SELECTOR, PROJECT_SELECTOR, DEFAULT_TOLERATIONS, WHITELIST)):
+        return _NO_RULES
     # OpenShift leaves a project to PodNodeSelector if it has that plugin's annotation.
     key = NODE_SELECTOR if NODE_SELECTOR in annotations else PROJECT_SELECTOR
     try:

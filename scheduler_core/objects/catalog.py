@@ -27,6 +27,7 @@ _NO_CONTROLLERS: "HashTrieSet[ControllerName]" = HashTrieSet()
 _MAX_DERIVED = 4096
 _SPEC = "spec"
 _CLAIM = "claim"
+_PENDING = ("pending",)
 
 
 class Change(NamedTuple):
@@ -63,6 +64,8 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
     if type(obj) is Pod:
         for name in claim_names(obj.spec.volumes) if obj.spec.volumes else ():
             keys.append((_CLAIM, metadata.namespace, name))
+        if obj.pending:
+            keys.append(_PENDING)
     elif UNFINISHED in metadata.annotations:
         keys.append((UNFINISHED, kind))
     return keys
@@ -71,12 +74,6 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
 def _family_of(bucket: Any) -> tuple[str, str, str] | None:
     """For the bucket of a controller's objects: their kind, and the controller's `parent_name`."""
     return (bucket[0], *parent_name(bucket[1:])) if type(bucket) is tuple and len(bucket) == 4 else None
-
-
-def _same_index_keys(old: Any, new: Any) -> bool:
-    if old.metadata is new.metadata and (type(old) is not Pod or old.spec.volumes is new.spec.volumes):
-        return True
-    return _index_keys(old) == _index_keys(new)
 
 
 def _same_but_for_status(old: Any, new: Any) -> bool:
@@ -97,6 +94,10 @@ class Catalog:
         self._buckets: HashTrieMap[Hashable, _Bucket] = HashTrieMap(
             {name: HashTrieMap(bucket) for name, bucket in buckets.items()}
         )
+        self._by_kind: dict[Any, _Bucket] = {
+            name: self._buckets[name] for name in buckets if type(name) is str
+        }
+        """The buckets of whole kinds again, as a dict is several times faster to read."""
         families = grouped((family, name[1:]) for name in buckets if (family := _family_of(name)))
         self._families: HashTrieMap[tuple[str, str, str], HashTrieSet[ControllerName]] = HashTrieMap(
             {family: HashTrieSet(names) for family, names in families.items()}
@@ -113,6 +114,7 @@ class Catalog:
         self._index_recent(*self._recent)
         fork = copy(self)
         fork._recent = {}
+        fork._by_kind = dict(self._by_kind)
         fork._tokens = dict(self._tokens)
         fork._totals = dict(self._totals)
         return fork
@@ -126,11 +128,11 @@ class Catalog:
     def count(self, kind: type[KubeObject]) -> int:
         if kind.kind_id in self._recent:
             self._index_recent(kind.kind_id)
-        return len(self._buckets.get(kind.kind_id, _EMPTY))
+        return len(self._by_kind.get(kind.kind_id, _EMPTY))
 
     def has(self, kind: type[KubeObject]) -> bool:
         """Cheaper than `count`, as it leaves recent changes unindexed."""
-        return bool(self._recent.get(kind.kind_id)) or kind.kind_id in self._buckets
+        return bool(self._recent.get(kind.kind_id)) or kind.kind_id in self._by_kind
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
         self._index_recent(kind.kind_id)
@@ -177,6 +179,10 @@ class Catalog:
         self._index_recent(Pod.kind_id)
         return self._listing((_CLAIM, namespace, claim))
 
+    def pending_pods(self) -> list[Pod]:
+        self._index_recent(Pod.kind_id)
+        return self._listing(_PENDING)
+
     def unfinished(self, kind: type[Workload]) -> list[Workload]:
         """The workloads of a kind whose controller has more to do."""
         self._index_recent(kind.kind_id)
@@ -184,7 +190,7 @@ class Catalog:
 
     def __iter__(self) -> Iterator[KubeObject]:
         self._index_recent(*self._recent)
-        for kind in sorted(name for name in self._buckets if isinstance(name, str)):
+        for kind in sorted(self._by_kind):
             yield from self._listing(kind)
 
     def put(self, obj: KubeObject) -> Change:
@@ -205,8 +211,8 @@ class Catalog:
         if old is None:
             return None
         self._recent.get(ref.kind, {}).pop(ref.key, None)
-        if indexed := self._buckets.get(ref.kind, _EMPTY).get(ref.key):
-            self._unindex(indexed)
+        if indexed := self._by_kind.get(ref.kind, _EMPTY).get(ref.key):
+            self._unindex(ref.key, _index_keys(indexed))
         self._tokens[ref.kind] = self._tokens[ref.kind, _SPEC] = object()
         if old.metadata.namespace in self._totals:
             self._update_totals(old.metadata.namespace, old, None)
@@ -244,7 +250,7 @@ class Catalog:
 
     def _get(self, kind: str, key: str) -> KubeObject | None:
         recent = self._recent.get(kind)
-        return (recent and recent.get(key)) or self._buckets.get(kind, _EMPTY).get(key)
+        return (recent and recent.get(key)) or self._by_kind.get(kind, _EMPTY).get(key)
 
     def _update_totals(self, namespace: str, old: KubeObject | None, new: KubeObject | None) -> None:
         meter, totals = self._totals[namespace]
@@ -256,16 +262,18 @@ class Catalog:
 
     def _index_recent(self, *kinds: str) -> None:
         for kind in kinds:
+            if not (recent := self._recent.pop(kind, None)):
+                continue
             additions: dict[Any, dict[str, KubeObject]] = {}
-            for key, obj in self._recent.pop(kind, {}).items():
-                old = self._buckets.get(kind, _EMPTY).get(key)
-                if old is not None and not _same_index_keys(old, obj):
-                    self._unindex(old)
-                for name in _index_keys(obj):
+            for key, obj in recent.items():
+                names = _index_keys(obj)
+                if (old := self._by_kind.get(kind, _EMPTY).get(key)) is not None:
+                    self._unindex(key, [name for name in _index_keys(old) if name not in names])
+                for name in names:
                     additions.setdefault(name, {})[key] = obj
             for name, objects in additions.items():
                 bucket = self._buckets.get(name, _EMPTY)
-                self._buckets = self._buckets.insert(name, bucket.update(objects))
+                self._set_bucket(name, bucket.update(objects))
                 if not bucket:
                     self._index_controller(name, present=True)
 
@@ -273,12 +281,19 @@ class Catalog:
         bucket = self._buckets.get(name)
         return [obj for _, obj in sorted(bucket.items(), key=itemgetter(0))] if bucket else []
 
-    def _unindex(self, obj: KubeObject) -> None:
-        for name in _index_keys(obj):
-            rest = self._buckets[name].discard(obj.key)
-            self._buckets = self._buckets.insert(name, rest) if rest else self._buckets.discard(name)
-            if not rest:
+    def _unindex(self, key: str, names: list[Hashable]) -> None:
+        for name in names:
+            if rest := self._buckets[name].discard(key):
+                self._set_bucket(name, rest)
+            else:
+                self._buckets = self._buckets.discard(name)
+                self._by_kind.pop(name, None)
                 self._index_controller(name, present=False)
+
+    def _set_bucket(self, name: Hashable, bucket: _Bucket) -> None:
+        self._buckets = self._buckets.insert(name, bucket)
+        if type(name) is str:
+            self._by_kind[name] = bucket
 
     def _index_controller(self, bucket: Any, present: bool) -> None:
         if family := _family_of(bucket):

@@ -170,7 +170,7 @@ def _lacks_a_node(catalog: Catalog, placement: PlacementReport) -> bool:
 
 
 def pending_note(state: ClusterState) -> list[str]:
-    if pending := [pod.key for pod in state.catalog.all(Pod) if pod.pending]:
+    if pending := [pod.key for pod in state.catalog.pending_pods()]:
         which = (
             "pod that was already Pending is" if len(pending) == 1 else "pods that were already Pending are"
         )
@@ -244,7 +244,7 @@ def _autoscaler(state: ClusterState) -> str | None:
     node_keys = state.nodes.memo.get("keys on nodes", lambda: _keys_on_nodes(state.nodes))
     catalog = state.catalog
     deployments = catalog.derived(
-        "deployment names", (Deployment,), lambda: {each.name for each in catalog.all(Deployment)}
+        "deployment names", (Deployment,), lambda: " ".join(each.name for each in catalog.all(Deployment))
     )
     for program, words in _AUTOSCALERS.items():
         names = [prefix + program for prefix in _CLOUD_PREFIXES]
@@ -252,7 +252,7 @@ def _autoscaler(state: ClusterState) -> str | None:
         pods = (entry for label in labels for entry in state.pod_index.entries_at(("label", *label)))
         if (
             any(key.startswith(f"{program}.") for key in node_keys)
-            or any(program in name for name in deployments)
+            or program in deployments
             or any(isinstance(entry, PodIdentity) for entry in pods)
         ):
             return words

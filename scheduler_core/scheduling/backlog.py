@@ -1,11 +1,11 @@
 """The queue's entries, and its unschedulable pods in sets that one hint or one attempt answers for."""
 
 import heapq
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import count
+from itertools import count, islice
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -25,6 +25,8 @@ SubQueue = Literal["active", "backoff", "unschedulable", "gated"]
 
 MAX_HINTS = 50_000
 """Pods that would need more queueing hints than this for one run of changes are retried without any."""
+_HINTS_PER_ATTEMPT = 128
+"""About how many hints cost as much as trying a pod."""
 
 
 class QueuedPod(msgspec.Struct, eq=False):
@@ -141,6 +143,10 @@ class EqualPods:
     causes: deque[ClusterEvent] | None = None
     """The events that the leader is awake for. With None it is tried whatever the hints say."""
 
+    @property
+    def hints_worth_asking(self) -> int:
+        return _HINTS_PER_ATTEMPT * (1 if self.likeness.fail_together else len(self.asleep))
+
     def helps(self, scheduler: Scheduler, state: ClusterState, event: ClusterEvent) -> bool:
         return (event.ceiling is None or self.pod.priority <= event.ceiling) and scheduler.could_help(
             state, self.pod, self.likeness.rejected_by, event.change
@@ -183,6 +189,8 @@ class Backlog:
 
     def __init__(self) -> None:
         self._sets: dict[frozenset[str], dict[Likeness, EqualPods]] = {}
+        self._revision = 0
+        self._hints: Counter[EqualPods] = Counter()
 
     def __iter__(self) -> Iterator[EqualPods]:
         return (each for sets in self._sets.values() for each in sets.values())
@@ -201,22 +209,39 @@ class Backlog:
                 del self._sets[plugins]
 
     def helped_by(
-        self, scheduler: Scheduler, state: ClusterState, changes: Sequence[Change]
+        self, scheduler: Scheduler, state: ClusterState, changes: Sequence[Change], revision: int
     ) -> list[tuple[EqualPods, list[ClusterEvent] | None]]:
         """Each set that the changes could help, with the events that could, or None if no hint was asked."""
         helped: list[tuple[EqualPods, list[ClusterEvent] | None]] = []
+        if revision != self._revision:
+            self._revision, self._hints = revision, Counter()
         events = [event for change in changes for event in _events(change)] if self._sets else []
         for plugins, sets in self._sets.items():
-            heard = [each for each in events if _listens(scheduler, plugins, each.change)]
-            if heard and (not plugins or len(heard) * len(sets) > MAX_HINTS):
-                helped += ((each, None) for each in sets.values())
+            listened = (each for each in events if _listens(scheduler, plugins, each.change))
+            if not (heard := list(islice(listened, 1))):
                 continue
-            for equals in interruptible(sets.values()) if heard else ():
+            unsure = [each for each in sets.values() if not each.leader or each.causes is not None]
+            # If there are more events than these, no set asks any hint.
+            heard += islice(listened, max((each.hints_worth_asking for each in unsure), default=0))
+            if not plugins or len(heard) * len(sets) > MAX_HINTS:
+                helped += ((each, None) for each in unsure)
+                continue
+            for equals in interruptible(unsure):
+                if self._is_cheaper_to_try(equals, len(heard)):
+                    helped.append((equals, None))
+                    continue
                 for index, event in enumerate(heard):
                     if equals.helps(scheduler, state, event):
                         helped.append((equals, heard[index:]))
                         break
         return helped
+
+    def _is_cheaper_to_try(self, equals: EqualPods, hints: int) -> bool:
+        """Whether the set's hints for this revision, with these, would cost more than trying its pods."""
+        self._hints[equals] += hints
+        if cheaper := self._hints[equals] > equals.hints_worth_asking:
+            del self._hints[equals]
+        return cheaper
 
 
 def _events(change: Change) -> list[ClusterEvent]:

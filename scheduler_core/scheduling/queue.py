@@ -203,7 +203,7 @@ class SchedulingQueue:
                 )
             elif entry := self._entries.get(pod.key):
                 self._update(entry, pod)
-        for equals, causes in self._backlog.helped_by(self._scheduler, self._state, changes):
+        for equals, causes in self._backlog.helped_by(self._scheduler, self._state, changes, revision):
             self._wake(equals, causes)
 
     def flush(self, now: datetime) -> None:

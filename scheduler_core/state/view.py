@@ -5,7 +5,7 @@ A view answers that for many nodes at once. Each node is evaluated with only its
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,26 @@ Measure = str | IndexQuery
 """A resource name, or a query over index entries."""
 
 
+class Overlay(Protocol):
+    """Pods that a view treats as added to their nodes, or as removed from them."""
+
+    adds: bool
+
+    def shift(self, measure: Measure) -> Ints:
+        """Per node of the cluster, by how much the measure differs from the truth."""
+
+    def total(self, measure: Measure) -> Ints:
+        """Per node of the cluster, the measure of all these pods, put back or not."""
+
+    def applied(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
+        """A node's pods as the view has them."""
+
+    def changed_pods(self, rows: Ints) -> Iterator[tuple[int, PodInfo, int]]:
+        """(row, pod, sign) for each pod that it adds (+1) to one of these nodes, or removes (-1)."""
+
+
 class PodOverlay:
-    """Pods that a view treats as added to (+1) or removed from (-1) their nodes. `rows` is ascending."""
+    """An overlay of listed pods, added to (+1) or removed from (-1) their nodes. `rows` is ascending."""
 
     def __init__(self, node_count: int, pods: Sequence[PodInfo], rows: Ints, sign: int) -> None:
         self.pods = pods
@@ -34,7 +52,6 @@ class PodOverlay:
         self._measured: dict[Measure, tuple[Ints, Ints]] = {}
 
     def shift(self, measure: Measure) -> Ints:
-        """Per node of the cluster, by how much the measure differs from the truth."""
         if measure not in self._measured:
             values = np.array(self._measure(measure), np.int64)
             shift = np.zeros(self._node_count, np.int64)
@@ -43,7 +60,6 @@ class PodOverlay:
         return self._measured[measure][1]
 
     def total(self, measure: Measure) -> Ints:
-        """Per node of the cluster, the measure of all these pods, put back or not."""
         self.shift(measure)
         total = np.zeros(self._node_count, np.int64)
         np.add.at(total, self.rows, self._measured[measure][0])
@@ -60,6 +76,10 @@ class PodOverlay:
         changed = [self.pods[index] for index in range(first, end) if self.signs[index]]
         return pods + changed if self.adds else [each for each in pods if each not in changed]
 
+    def changed_pods(self, rows: Ints) -> Iterator[tuple[int, PodInfo, int]]:
+        for index in np.flatnonzero(self.signs * np.isin(self.rows, rows)).tolist():
+            yield self.rows.item(index), self.pods[index], 1 if self.adds else -1
+
     def _measure(self, measure: Measure) -> list[int]:
         if isinstance(measure, str):
             return [info.shape.usage.get(measure, 0) for info in self.pods]
@@ -74,7 +94,7 @@ class NodeView:
     __slots__ = ("_overlays", "rows", "state", "table")
 
     def __init__(
-        self, state: ClusterState, rows: Rows = ALL_ROWS, overlays: tuple[PodOverlay, ...] = ()
+        self, state: ClusterState, rows: Rows = ALL_ROWS, overlays: tuple[Overlay, ...] = ()
     ) -> None:
         self.state = state
         self.table = state.nodes
@@ -97,7 +117,7 @@ class NodeView:
     def only(self, positions: Ints) -> "NodeView":
         return NodeView(self.state, self.row_numbers[positions], self._overlays)
 
-    def with_overlay(self, overlay: PodOverlay) -> "NodeView":
+    def with_overlay(self, overlay: Overlay) -> "NodeView":
         return NodeView(self.state, self.rows, (*self._overlays, overlay))
 
     def take(self, column: NDArray[Scalar]) -> NDArray[Scalar]:
@@ -132,12 +152,15 @@ class NodeView:
 
     def overlay_pods(self) -> Iterator[tuple[int, PodInfo, int]]:
         """(row in the whole cluster, pod, sign) for each pod that the overlays add (+1) or remove (-1)."""
-        for each in self._overlays:
-            for index in np.flatnonzero(each.signs * np.isin(each.rows, self.row_numbers)).tolist():
-                yield each.rows.item(index), each.pods[index], 1 if each.adds else -1
+        return (pod for each in self._overlays for pod in each.changed_pods(self.row_numbers))
 
     def added_entries(self) -> set[IndexEntry]:
-        added = (info for each in self._overlays if each.adds for info in each.pods)
+        added = (
+            info
+            for each in self._overlays
+            if each.adds
+            for _, info, _ in each.changed_pods(self.table.all_rows)
+        )
         return {entry for info in added for entry in info.index_entries}
 
     def nodes(self) -> list[Node]:

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.controllers.admission import RejectedError, admit
@@ -18,11 +19,13 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.question import Manifest, refusal
+from scheduler_core.planning.question import Manifest, refusal, to_json
 from scheduler_core.planning.scenarios.applying import apply_scenario
 from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
+
+_COPIES_KEPT = 32
 
 
 class EditKind(IntEnum):
@@ -121,17 +124,39 @@ class EditTrial:
             return None
 
 
+class EditedClusters:
+    """What a question has made of its cluster so far, and copies of that with edits made."""
+
+    def __init__(self, context: QuestionContext, state: ClusterState) -> None:
+        self.context = context
+        self.state = state
+        self._edited: dict[bytes, tuple[ClusterState, list[str]]] = {}
+
+    def after(self, edits: Edits) -> tuple[ClusterState, list[str]]:
+        """The cluster, and the names of the nodes that the edits add."""
+        if not (steps := steps_of(edits)):
+            return self.state, []
+        if (key := msgspec.json.encode(to_json(Scenario(steps)))) not in self._edited:
+            if len(self._edited) >= _COPIES_KEPT:
+                self._edited.clear()
+            state, now = self.state.fork(), self.context.now
+            played = apply_scenario(state, Scenario(steps), now=now)
+            simulation = Simulation(QuestionContext(state, self.context.scheduler, now))
+            for daemon in played.waiting(state):
+                simulation.place(daemon)
+            self._edited[key] = state, played.added_nodes
+        return self._edited[key]
+
+
 class EditTrials:
     """Tries edits on one pod, and remembers each result."""
 
-    def __init__(self, context: QuestionContext, state: ClusterState, pod: Pod, given: Manifest) -> None:
-        """`state` is what the question has made of the context's cluster so far."""
-        self.context = context
-        self._state = state
+    def __init__(self, clusters: EditedClusters, pod: Pod, given: Manifest) -> None:
+        self.context = clusters.context
+        self._clusters = clusters
         self._pod = pod
         self._given = given
         self._known: dict[Edits, EditTrial | None] = {}
-        self._clusters: dict[Edits, tuple[ClusterState, list[str]]] = {(): (state, [])}
 
     def __len__(self) -> int:
         return len(self._known)
@@ -151,21 +176,11 @@ class EditTrials:
         return self._known[edits]
 
     def _run(self, edits: Edits) -> EditTrial:
-        state, new_nodes = self._cluster(tuple(each for each in edits if each.steps))
+        state, new_nodes = self._clusters.after(edits)
         pod = self._admitted(state, edits) if any(each.rewrite for each in edits) else self._pod
         scheduler = self.context.scheduler
         decision = scheduler.decide(state, pod, scheduler.profile_named(pod.spec.scheduler_name))
         return EditTrial(state, pod, scheduler, decision.outcome, decision.node, new_nodes)
-
-    def _cluster(self, edits: Edits) -> tuple[ClusterState, list[str]]:
-        if edits not in self._clusters:
-            state, now = self._state.fork(), self.context.now
-            played = apply_scenario(state, Scenario(steps_of(edits)), now=now)
-            simulation = Simulation(QuestionContext(state, self.context.scheduler, now))
-            for daemon in played.waiting(state):
-                simulation.place(daemon)
-            self._clusters[edits] = state, played.added_nodes
-        return self._clusters[edits]
 
     def _admitted(self, state: ClusterState, edits: Edits) -> Pod:
         [written] = read_manifests([rewritten(self._given, edits)], "").objects

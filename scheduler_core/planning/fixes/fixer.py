@@ -7,12 +7,21 @@ from itertools import chain, product
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.causes import FilterFailures
-from scheduler_core.planning.fixes.edits import EditKind, Edits, EditTrials, disruption, kinds_of, steps_of
+from scheduler_core.planning.fixes.edits import (
+    EditedClusters,
+    EditKind,
+    Edits,
+    EditTrials,
+    disruption,
+    kinds_of,
+    steps_of,
+)
 from scheduler_core.planning.fixes.nodes import AbsentHardware, counterparts, more_nodes
 from scheduler_core.planning.fixes.patches import PodSource, PodSourceIndex
 from scheduler_core.planning.fixes.proving import FixProver, ProvenFix, WhatIfReplay
@@ -61,14 +70,23 @@ class FixFinder:
         self._subjects = PodSourceIndex(question.bundle.objects if question.bundle else [])
         self._searches: dict[Hashable, _SharedSearch] = {}
         self._unscheduled: dict[str, _UnscheduledPod] = {}
+        self._latest: _SharedSearch | None = None
+        self._clusters: EditedClusters | None = None
 
     def note(self, state: ClusterState, pod: Pod) -> None:
         subject = self._subjects.asked(CatalogTransaction(state.catalog, self._context.now), pod)
         likeness = _likeness(pod, subject)
         if likeness not in self._searches and len(self._searches) < _MAX_SEARCHES:
-            closed = OutOfService(self._state.nodes, state.nodes, self._question.steps)
-            self._searches[likeness] = _SharedSearch(state.fork(), pod, closed)
+            self._latest = self._searches[likeness] = self._new_search(state, pod)
         self._unscheduled[pod.key] = _UnscheduledPod(pod, subject, self._searches.get(likeness))
+
+    def _new_search(self, state: ClusterState, pod: Pod) -> _SharedSearch:
+        """Pods that fail one after another find the same cluster, and share one copy of it."""
+        latest, kinds = self._latest, KINDS.values()
+        if latest and latest.state.catalog.version(*kinds) == state.catalog.version(*kinds):
+            return _SharedSearch(latest.state, pod, latest.closed)
+        closed = OutOfService(self._state.nodes, state.nodes, self._question.steps)
+        return _SharedSearch(state.fork(), pod, closed)
 
     def attach(self, placements: list[PlacementReport]) -> list[str]:
         """Sets the placements' `fixes`, and returns warnings."""
@@ -135,7 +153,9 @@ class FixFinder:
 
     def _edits(self, search: _SharedSearch, subject: PodSource) -> list[Edits]:
         if search.edits is None:
-            trials = EditTrials(self._context, search.state, search.pod, subject.given(search.pod))
+            if self._clusters is None or self._clusters.state is not search.state:
+                self._clusters = EditedClusters(self._context, search.state)
+            trials = EditTrials(self._clusters, search.pod, subject.given(search.pod))
             search.edits = FixSearch(trials, search.closed).run()
         return search.edits
 

@@ -1,7 +1,7 @@
 """Proves a fix the way that its user will: patch the manifest, add the scenario, and ask again."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ from jsonpointer import JsonPointerException
 
 from scheduler_core.controllers.evictions import PREEMPTION, fate_of
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
+from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload
@@ -27,6 +30,9 @@ from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
 
 _KEPT_OF_NAME = 52
 """How much of a workload's name its pods' names are sure to begin with."""
@@ -46,8 +52,13 @@ class WhatIfReplay:
     effort: int = 0
     """How many placements the replays have made."""
 
-    def again(self, patches: Sequence[tuple[PodSource, Patch]], steps: tuple[Step, ...]) -> WhatIfResult:
-        """Asks on the untouched cluster, with the sources patched and the steps added."""
+    def again(
+        self,
+        patches: Sequence[tuple[PodSource, Patch]],
+        steps: tuple[Step, ...],
+        fixed: Set[str] = frozenset(),
+    ) -> WhatIfResult:
+        """Asks on the untouched cluster, with the patches and steps that are to help the `fixed` pods."""
         objects, stored = list(self.bundle.objects) if self.bundle else [], []
         for subject, patch in patches:
             if patch and subject.source and subject.position is None:
@@ -59,11 +70,21 @@ class WhatIfReplay:
             objects = [each for at, each in enumerate(objects) if at in own or not _is_only_tried(each)]
         steps = (*stored, *self.scenario_with(steps).changes)
         bundle = self.bundle and replace(self.bundle, objects=objects, sources=[])
+        applied = [*objects, *(obj for step in steps if step.apply for obj in step.apply.bundle.objects)]
+        new_nodes = any(step.add_nodes for step in steps) or any(isinstance(obj, Node) for obj in applied)
+        untried = () if new_nodes else self._oversized - fixed - {obj.key for obj in applied}
         with collector_paused():
             simulation = Simulation(self.context.fork(progress=unwatched), diagnose=False)
-            result = simulate(simulation, bundle, Scenario(steps) if steps else None, self.each, self.removed)
+            scenario = Scenario(steps) if steps else None
+            result = simulate(simulation, bundle, scenario, self.each, self.removed, untried)
         self.effort += len(result.placements)
         return result
+
+    @cached_property
+    def _oversized(self) -> set[str]:
+        """The pending pods that are too large for every node. Trying them again would change nothing."""
+        state, scheduler = self.context.state, self.context.scheduler
+        return {pod.key for pod in state.catalog.pending_pods() if _is_oversized(state, scheduler, pod)}
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -76,6 +97,19 @@ class WhatIfReplay:
     def unfixed(self) -> WhatIfResult:
         """The answer without any fix."""
         return self.again((), ())
+
+
+def _is_oversized(state: ClusterState, scheduler: Scheduler, pod: Pod) -> bool:
+    """False for a pod whose turn matters to others: one of a job, or one that holds room on a node."""
+    if job_of(pod) or scheduler.group_of(pod) or pod.status.nominated_node_name:
+        return False
+    profile, shape = scheduler.profile_named(pod.spec.scheduler_name), PodInfo(pod).shape
+    return any(
+        (state.nodes.allocatable(resource) < amount).all()
+        for plugin in profile.filter
+        if isinstance(plugin, NodeResourcesFit)
+        for resource, amount in plugin.wanted(shape)
+    )
 
 
 def _is_only_tried(obj: object) -> bool:
@@ -177,7 +211,7 @@ class FixProver:
             patches = [
                 (each, list(difference(given, rewritten(given, edits)))) for each, given in self._given
             ]
-            result = self._question.again(patches, steps)
+            result = self._question.again(patches, steps, self._unscheduled)
         except (InputError, JsonPatchException, JsonPointerException):
             return None
         outcome = "preempts" if EditKind.PRIORITY in kinds_of(edits) else "scheduled"

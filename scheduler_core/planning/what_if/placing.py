@@ -1,6 +1,6 @@
 """Plays a scenario and then manifests on a private state. Other questions build on this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from scheduler_core import controllers
 from scheduler_core.controllers import kubelet, naming, workloads
@@ -43,16 +43,20 @@ def simulate(
     scenario: Scenario | None,
     each: bool = False,
     removed: Sequence[KubeObject] = (),
+    untried: Container[str] = (),
 ) -> WhatIfResult:
-    """The what-if itself, on the simulation's own state. The change deletes the `removed` objects."""
-    state, run = simulation.state, _WhatIfRun(simulation, each)
+    """The what-if itself, on the simulation's own state. The change deletes the `removed` objects.
+
+    `untried` are keys of the cluster's pending pods that are known to fit nowhere. They get no placement.
+    """
+    state, run = simulation.state, _WhatIfRun(simulation, each, untried)
     with limited_creation(state.catalog):
         if scenario:
             run.play(scenario)
         if bundle is not None or removed:
             run.sync(bundle or Bundle(), removed)
         elif not (scenario and any(step.drain or step.fail or step.scale for step in scenario.changes)):
-            run.place(Admitted(pending_pods(state.catalog)))
+            run.place(Admitted(pending_pods(state.catalog, untried)))
     found = run.found
     found.unknowns += run.doubtful_rollouts()
     subjects = [placement.subject for placement in found.placements if placement.subject]
@@ -68,13 +72,14 @@ def simulate(
 class _WhatIfRun:
     """Plays the parts of a what-if in turn, and gathers what they do."""
 
-    def __init__(self, simulation: Simulation, each: bool) -> None:
+    def __init__(self, simulation: Simulation, each: bool, untried: Container[str] = ()) -> None:
         self.found = ScenarioResult()
         self.rollouts: list[RolloutReport] = []
         self.before = simulation.state.fork()
         self._simulation = simulation
         self._state = simulation.state
         self._each = each
+        self._untried = untried
         self._room_freed = False
         self._unverified: list[Ref] = []
 
@@ -211,7 +216,7 @@ class _WhatIfRun:
     def _waiting_for_room(self) -> Iterator[Pod]:
         """The cluster's pending pods that did not fit before. They are first in line for freed room."""
         scheduler = self._simulation.scheduler.fresh()
-        for pod in interruptible(pending_pods(self.before.catalog)):
+        for pod in interruptible(pending_pods(self.before.catalog, self._untried)):
             if self._state.get(Pod, pod.key) is pod:
                 profile = scheduler.profile_named(pod.spec.scheduler_name)
                 if scheduler.decide(self.before, pod, profile, preempt=False).outcome != "scheduled":
@@ -291,11 +296,7 @@ def place_pending(simulation: Simulation) -> None:
     simulation.run(pending_pods(simulation.state.catalog))
 
 
-def pending_pods(catalog: Catalog) -> list[Pod]:
+def pending_pods(catalog: Catalog, but: Container[str] = ()) -> list[Pod]:
     """The pending pods, oldest first, which is how they entered the queue."""
-
-    def listed() -> list[Pod]:
-        pods = (pod for pod in catalog.all(Pod) if pod.pending)
-        return sorted(pods, key=lambda pod: at.timestamp() if (at := pod.metadata.creation_timestamp) else 0)
-
-    return list(catalog.derived(pending_pods, (Pod,), listed))
+    pods = (pod for pod in catalog.pending_pods() if pod.key not in but)
+    return sorted(pods, key=lambda pod: at.timestamp() if (at := pod.metadata.creation_timestamp) else 0)

@@ -8,6 +8,7 @@ run of the ordinary filters judges them all.
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.policy import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.selectors import EVERYTHING, Selector, SelectorIndex
+from scheduler_core.plugins.default_preemption.lower_pods import LowerPodsRemoved, pods_below
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -55,16 +57,16 @@ class BudgetLookup:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._index, self._keys = catalog.derived(
+        self._index = catalog.derived(
             BudgetLookup, (PodDisruptionBudget,), self._new_index, reads_status=False
         )
         self._covering: dict[PodIdentity, list[PodDisruptionBudget]] = {}
 
-    def _new_index(self) -> tuple[SelectorIndex[str], dict[PodIdentity, list[str]]]:
+    def _new_index(self) -> SelectorIndex[str]:
         budgets = self._catalog.all(PodDisruptionBudget)
         entries = ((each.namespace, Selector.of(each.spec.selector), each.key) for each in budgets)
         # Preemption takes an empty selector to match nothing, though eviction takes it to match all.
-        return SelectorIndex(each for each in entries if each[1] != EVERYTHING), {}
+        return SelectorIndex(each for each in entries if each[1] != EVERYTHING)
 
     def __bool__(self) -> bool:
         return bool(self._index)
@@ -72,9 +74,7 @@ class BudgetLookup:
     def covering(self, info: PodInfo) -> list[PodDisruptionBudget]:
         identity = info.identity
         if (budgets := self._covering.get(identity)) is None:
-            if (keys := self._keys.get(identity)) is None:
-                keys = self._index.matching(identity.namespace, identity.labels) if identity.labels else []
-                self._keys[identity] = keys
+            keys = self._index.matching(identity.namespace, identity.labels) if identity.labels else []
             found = (self._catalog.get(PodDisruptionBudget, key) for key in keys)
             budgets = self._covering[identity] = list(filter(None, found))
         return [each for each in budgets if info.pod.name not in (each.status or _UNSEEN).disrupted_pods]
@@ -154,7 +154,16 @@ class PreemptionTrials:
 
     def still_unfit(self) -> list[tuple[Verdict, list[int]]]:
         rows = self.rows(TrialResult.STILL_UNFIT)
-        return list(grouped(zip(self.records["detail"][rows], rows.tolist(), strict=True)).items())
+        details = self.records["detail"]
+        # Many rows hold the very same verdict, and hashing one is slow.
+        by_identity = grouped(zip(map(id, details[rows].tolist()), rows.tolist(), strict=True))
+        equal = grouped((details[same[0]], same) for same in by_identity.values())
+        return [(verdict, sorted(chain(*lists))) for verdict, lists in equal.items()]
+
+    def set_still_unfit(self, rows: Ints, verdict: Verdict) -> None:
+        record = np.zeros(1, _TRIAL)
+        record["result"], record["detail"][0] = TrialResult.STILL_UNFIT, verdict
+        self.records[rows] = record
 
     def with_result(self, rows: Ints, result: TrialResult) -> "PreemptionTrials":
         records = self.records.copy()
@@ -201,8 +210,14 @@ def _try_nodes(cycle: Cycle, resolvable: Mask, nominated: PodOverlay | None, row
     lowest = cycle.state.columns.per_row("lowest priority", partial(_lowest_priorities, cycle.state))
     tried = np.sort(row_numbers[resolvable[rows] & (lowest[rows] < cycle.info.priority)])
     if tried.size:
-        positions = {row: position for position, row in enumerate(row_numbers.tolist())}
-        _VictimSearch(cycle, nominated, tried).run(trials, positions)
+        position_of = np.zeros(table.size, np.int64)
+        position_of[row_numbers] = np.arange(len(row_numbers))
+        emptied = NodeView(cycle.state, tried, (LowerPodsRemoved(cycle.state, cycle.info.priority, tried),))
+        verdicts, index = run_filters(cycle, emptied, nominated, Verdicts(len(tried))).grouped
+        for number, verdict in enumerate(verdicts):
+            trials.set_still_unfit(position_of[tried[index == number]], verdict)
+        if (hopeful := tried[index == FEASIBLE]).size:
+            _VictimSearch(cycle, nominated, hopeful).run(trials, position_of)
     return trials.records
 
 
@@ -213,7 +228,7 @@ def _lowest_priorities(state: ClusterState, rows: Rows) -> Ints:
 
 
 class _VictimSearch:
-    """Removes the lower-priority pods of nodes that have some, and puts back each one that may stay."""
+    """On nodes where the pod fits without the lower-priority pods, puts back each one that may stay."""
 
     def __init__(self, cycle: Cycle, nominated: PodOverlay | None, rows: Ints) -> None:
         state, priority = cycle.state, cycle.info.priority
@@ -223,8 +238,7 @@ class _VictimSearch:
         self._violating: list[bool] = []
         counts = []
         for row in rows.tolist():
-            pods = state.node_pods(state.nodes.names[row]).by_importance
-            lower = [each for each in pods if each.priority < priority]
+            lower = pods_below(state, priority, row)
             violating = budgets.violating(lower) if budgets else [False] * len(lower)
             if any(violating):
                 # Pods whose eviction would violate a budget get the first chance to stay.
@@ -238,24 +252,17 @@ class _VictimSearch:
         self._firsts = np.cumsum(self._counts) - self._counts
         self._removal = PodOverlay(state.nodes.size, self._pods, np.repeat(self.rows, self._counts), -1)
 
-    def run(self, trials: PreemptionTrials, position_of: dict[int, int]) -> None:
-        """Records each node's victims in `trials`, or why evicting is not enough there."""
-        verdicts, index = self._filter(self.rows).grouped
+    def run(self, trials: PreemptionTrials, position_of: Ints) -> None:
+        """Records each node's victims in `trials`."""
         for turn in range(int(self._counts.max())):
-            taking_part = (index == FEASIBLE) & (self._counts > turn)
-            if not taking_part.any():
-                break
+            taking_part = self._counts > turn
             returning = self._firsts[taking_part] + turn
             self._removal.revise(returning, 1)
             self._removal.revise(returning[~self._filter(self.rows[taking_part]).passed()], -1)
         evicted = self._removal.signs.tolist()
-        columns = (self.rows, index, self._firsts, self._counts)
-        for row, verdict, first, count in zip(*(each.tolist() for each in columns), strict=True):
-            position = position_of[row]
-            if verdict != FEASIBLE:
-                trials.records["result"][position] = TrialResult.STILL_UNFIT
-                trials.records["detail"][position] = verdicts[verdict]
-            elif victims := [each for each in range(first, first + count) if evicted[each]]:
+        columns = (position_of[self.rows], self._firsts, self._counts)
+        for position, first, count in zip(*(each.tolist() for each in columns), strict=True):
+            if victims := [each for each in range(first, first + count) if evicted[each]]:
                 violations = sum(self._violating[each] for each in victims)
                 trials.set_victims(position, [self._pods[each] for each in victims], violations)
             else:
