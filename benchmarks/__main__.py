@@ -19,7 +19,18 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from benchmarks import decisions, live, loading, parts, peer, service_speed, shell, under_load, workloads
+from benchmarks import (
+    decisions,
+    fleet,
+    live,
+    loading,
+    parts,
+    peer,
+    service_speed,
+    shell,
+    under_load,
+    workloads,
+)
 from tests.oracle.controlplane import MissingBinariesError, binary_folder
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +65,24 @@ def _decisions(name: str) -> Iterator[Row]:
         yield Row(
             "Submitted to stored binding", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, 6
         )
+
+
+def _fleet() -> Iterator[Row]:
+    found = {each.name: each for each in fleet.measure(fleet.NAMES, 1000)}
+    for name, each in found.items():
+        large, small = (
+            f"{cost.seconds:.2f} s, {cost.mebibytes:,.0f} MiB" for cost in (each.large, each.small)
+        )
+        growth = max(each.of_time, each.of_memory)
+        yield Row(f"Tenfold fleet: {name}", large, small, growth, 13, ceiling=True)
+    rolling, idle = (
+        found[name].large.load_seconds + found[name].large.seconds for name in ("rollout", "unchanged")
+    )
+    times = f"{rolling:.1f} s", f"{idle:.1f} s with nothing changed"
+    yield Row("Gate that rolls every workload", *times, rolling / idle, 4, ceiling=True)
+    for work, name in (("Every single-node outage", "node outages"), ("A rebalancing plan", "rebalance")):
+        load, seconds, _ = found[name].large
+        yield Row(work, f"{seconds:.1f} s", f"{load:.1f} s to load", seconds / load, 10, ceiling=True)
 
 
 def _live() -> Iterator[Row]:
@@ -144,6 +173,7 @@ def _under_load() -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
+    "fleet-questions": _fleet,
     **{name: partial(_decisions, name) for name in workloads.NAMES},
     "live": _live,
     "backlog": _backlog,

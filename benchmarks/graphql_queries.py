@@ -7,7 +7,8 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -53,7 +54,18 @@ def millis(call: Callable[[], Any]) -> float:
     return 1000 * (time.process_time() - started)
 
 
-def measure(nodes: int) -> None:
+@contextmanager
+def served(objects: Iterable[Manifest]) -> Iterator[Any]:
+    """A test client of the embedded set-up, which has the objects loaded. It calls `django.setup`."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="web.settings", STOWAGE_DATA_DIR=folder, DATABASE_URL="", REDIS_URL=""
+        )
+        django.setup()
+        yield _viewer(objects)
+
+
+def _viewer(objects: Iterable[Manifest]) -> Any:
     from django.core.management import call_command
     from django.test import Client
 
@@ -65,30 +77,27 @@ def measure(nodes: int) -> None:
 
     call_command("migrate", verbosity=0)
     cluster = clusters.create("large")
-    clusters.apply(cluster, read_manifests(list(manifests(nodes)), "cluster"))
+    clusters.apply(cluster, read_manifests(list(objects), "cluster"))
     warm.snapshot(cluster)
     secret = issue_token(User.objects.create(username="viewer", role="viewer"), "benchmark")[1]
-    client = Client(headers={"Authorization": f"Bearer {secret}", "Host": "localhost"})
-    rest = statistics.median(millis(lambda: client.get(_REST)) for _ in range(5))
-    click.echo(f"{'REST, 50 pods':28} {rest:18.0f} ms")
-    for name, fields in QUERIES.items():
-        body = {"query": f'{{ cluster(name: "large") {{ {fields} }} }}'}
-        first, *later = (
-            millis(partial(client.post, "/graphql/", body, "application/json")) for _ in range(4)
-        )
-        repeated = statistics.median(later)
-        click.echo(f"{name:28} first {first:5.0f}, then {repeated:4.0f} ms  {repeated / rest:5.1f} x REST")
+    return Client(headers={"Authorization": f"Bearer {secret}", "Host": "localhost"})
+
+
+def query_millis(client: Any, fields: str) -> float:
+    body = {"query": f'{{ cluster(name: "large") {{ {fields} }} }}'}
+    return millis(partial(client.post, "/graphql/", body, "application/json"))
 
 
 @click.command()
 @click.option("--nodes", default=5000, type=click.IntRange(100), help="Each has 30 pods.")
 def main(nodes: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="web.settings", STOWAGE_DATA_DIR=folder, DATABASE_URL="", REDIS_URL=""
-        )
-        django.setup()
-        measure(nodes)
+    with served(manifests(nodes)) as client:
+        rest = statistics.median(millis(lambda: client.get(_REST)) for _ in range(5))
+        click.echo(f"{'REST, 50 pods':28} {rest:18.0f} ms")
+        for name, fields in QUERIES.items():
+            first, *later = (query_millis(client, fields) for _ in range(4))
+            again = statistics.median(later)
+            click.echo(f"{name:28} first {first:5.0f}, then {again:4.0f} ms  {again / rest:5.1f} x REST")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ from scheduler_core.planning.question import read_request
 from tests.support.builders import ZONE, deployment, spread
 from tests.support.fleet import manifests
 
-SPREADS_QUERY = "spreadConstraints(exceeded: true) { totalCount results { skew } }"
-
 
 def _newcomer():
     rules = [spread(ZONE, {"app": "newcomer"})]
