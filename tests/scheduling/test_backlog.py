@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.kinds import from_stored
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.loop import SchedulerLoop
 from scheduler_core.scheduling.placement import LoopHooks, LoopSettings, Mode
@@ -82,18 +83,23 @@ def random_template(rng):
         {"preemptionPolicy": "Never"},
     ]
     size = {"cpu": str(rng.randint(1, 4)), "priority": rng.choice([0, 0, 1, 2])}
+    if rng.random() < 0.2:
+        ports, requests = [{"containerPort": 80, "hostPort": 80}], {"requests": {"cpu": size.pop("cpu")}}
+        size["containers"] = [{"name": "main", "image": "app:1", "ports": ports, "resources": requests}]
     return size | rng.choice(rules) | rng.choice(rules)
 
 
 def random_change(rng, cluster, templates, step):
     state, pods = cluster.state, sorted(cluster.state.catalog.all(Pod), key=lambda each: each.key)
     placed = [each for each in pods if not each.pending]
-    match rng.choice(["pods", "pods", "node", "node", "leave", "leave", "withdraw", "relabel", "shrink"]):
+    match rng.choice(["pods", "node", "leave"] * 2 + ["withdraw", "relabel", "shrink", "lose node"]):
         case "pods":
             spec, names = rng.choice(templates), [f"p{step}-{each}" for each in range(rng.randint(1, 4))]
             cluster.put(*(pod(name, labels={"app": rng.choice("xxyz")}, **spec) for name in names))
         case "node":
             cluster.put(random_node(rng, f"n{rng.randrange(4)}"))
+        case "lose node" if lost := state.get(Node, f"n{rng.randrange(4)}"):
+            cluster.observe([state.delete(lost.ref)])
         case "leave" if placed:
             cluster.delete(rng.choice(placed).name)
         case "withdraw" if pods:
@@ -104,9 +110,8 @@ def random_change(rng, cluster, templates, step):
             cluster.observe([state.put(replace(old, metadata=metadata))])
         case "shrink" if placed:
             old, small = rng.choice(placed), from_stored("Pod", pod("small", cpu="1"))
-            cluster.observe(
-                [state.put(replace(old, spec=replace(old.spec, containers=small.spec.containers)))]
-            )
+            resized = replace(old.spec.containers[0], resources=small.spec.containers[0].resources)
+            cluster.observe([state.put(replace(old, spec=replace(old.spec, containers=(resized,))))])
 
 
 @pytest.mark.parametrize("seed", range(20))

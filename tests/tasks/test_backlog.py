@@ -1,5 +1,6 @@
 """What a backlog costs the service, in attempts, events and writes to a managed cluster."""
 
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,8 @@ from django.db.models import Sum
 from django.test.utils import CaptureQueriesContext
 
 from scheduler_core.scheduling.loop import MAX_RECOUNTED
-from scheduler_core.store import history
+from scheduler_core.store import history, leases
+from tasks.scheduling import driver
 from tests.support.builders import node, pod
 from tests.tasks.test_live import Followed, ours
 
@@ -51,6 +53,28 @@ def test_room_for_one_pod_costs_one_attempt(backlog, later):
     later(20)
     assert (tried(backlog.cluster) - before, backlog.states()["big-0"]) == (1, "bound")
     assert backlog.cluster.pods.filter(state="unschedulable").count() == WAITING - 1
+
+
+def test_a_successor_wakes_the_equals_that_were_still_to_take_freed_room(backlog, drain, monkeypatch):
+    monkeypatch.setattr(driver, "BATCH_PODS", 1)
+    drain.worker.close()
+    backlog.apply(node("n2", "12"))
+    doomed = driver.SchedulingDriver(leases.SCHEDULERS.acquire(backlog.id, "test"))
+    assert doomed.run_cycle()
+    doomed.close()
+    assert Counter(backlog.nodes().values())["n2"] == 1
+    drain()
+    assert Counter(backlog.nodes().values())["n2"] == 3
+
+
+def test_a_pod_that_is_made_anew_on_its_node_frees_what_it_held(box, drain):
+    listening = [{"name": "main", "image": "app:1", "ports": [{"containerPort": 80, "hostPort": 80}]}]
+    box.apply(node("n1"), pod("old", nodeName="n1", containers=listening), pod("new", containers=listening))
+    drain()
+    assert box.states()["new"] == "unschedulable"
+    box.apply(pod("old", nodeName="n1"))
+    drain()
+    assert box.states()["new"] == "bound"
 
 
 def test_a_pod_that_fits_costs_the_queries_that_it_does_without_a_backlog(box, drain, later):
