@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers import operators
 from scheduler_core.controllers.kubelet import is_ready
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange
-from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import OwnerReference, kind_id_of
@@ -78,6 +79,16 @@ def update(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given:
     stale.update(key for (key, _), change in joined.items() if change)
     stale.update(key for key, gain in gained.items() if key not in stale and not _adjust(txn, key, gain))
     _recompute(txn, [budget for key in sorted(stale) if (budget := txn.get(PodDisruptionBudget, key))])
+
+
+def after_start(catalog: Catalog, pod: Pod, now: datetime) -> list[Change]:
+    """The changes to the budgets of a pod that was pending, and that the catalog now holds as ready."""
+    if not (keys := sorted(_cached_index(catalog).covering(pod))):
+        return []
+    txn = CatalogTransaction(catalog, now)
+    if stale := [key for key in keys if not _adjust(txn, key, 1)]:
+        _recompute(txn, [budget for key in stale if (budget := txn.get(PodDisruptionBudget, key))])
+    return [Change(old, new) for old, new in txn.edited(PodDisruptionBudget)]
 
 
 def covering(catalog: Catalog, pod: Pod) -> list[PodDisruptionBudget]:

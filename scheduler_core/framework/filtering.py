@@ -16,6 +16,7 @@ from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.view import NodeView, PodOverlay
 
+_NODES, _CLUSTER = Reads.NODES, Reads.CLUSTER
 _MIN_NODES = 100
 _MIN_PERCENTAGE = 5
 
@@ -127,9 +128,8 @@ def _run(cycle: Cycle, nodes: NodeView, verdicts: Verdicts) -> Verdicts:
 
 
 def evaluate_filter(cycle: Cycle, plugin: Plugin, nodes: NodeView) -> Column | None:
-    reusable = plugin.reads is Reads.NODES or (
-        plugin.reads is not Reads.CLUSTER and nodes.rows is ALL_ROWS and not nodes.has_overlay
-    )
+    reads = plugin.reads
+    reusable = reads is _NODES or (reads is not _CLUSTER and nodes.rows is ALL_ROWS and not nodes.has_overlay)
     if not reusable:
         return plugin.filter(cycle, nodes)
     codes = cycle.reuse(plugin, "filter", plugin.filter)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from scheduler_core.framework.plugin import Reason, Rejection
-from scheduler_core.state.arrays import Column, Ints, Mask
+from scheduler_core.state.arrays import Column, Ints, Mask, highest_of
 
 FEASIBLE = -1
 
@@ -45,9 +45,9 @@ class Verdicts:
         """A PreFilter's rejection of every node."""
 
     def add(self, stage: FilterResult) -> None:
-        if np.count_nonzero(stage.codes):
+        objections = stage.codes.astype(np.bool_)
+        if highest_of(objections):
             self.stages.append(stage)
-            objections = stage.codes.astype(np.bool_)
             self.rejected = objections if self.rejected is None else self.rejected | objections
             vars(self).pop("grouped", None)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from math import inf
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from scheduler_core.objects.meta import Labels, Model
@@ -157,8 +158,7 @@ class SelectorIndex(Generic[T]):
     def __init__(self, entries: Iterable[tuple[str, Selector, T]]) -> None:
         self._filed: dict[tuple[str, ...], list[tuple[int, Selector, T]]] = {}
         for position, (namespace, selector, value) in enumerate(entries):
-            choices = [[(namespace, *label) for label in labels] for labels in selector.anchors]
-            for key in min(choices, key=self._count_under, default=[(namespace,)]):
+            for key in self._rarest_keys(namespace, selector):
                 self._filed.setdefault(key, []).append((position, selector, value))
 
     def __bool__(self) -> bool:
@@ -174,5 +174,13 @@ class SelectorIndex(Generic[T]):
         ]
         return [value for _, value in sorted(found)]
 
-    def _count_under(self, keys: Iterable[tuple[str, ...]]) -> int:
-        return sum(len(self._filed.get(key, ())) for key in keys)
+    def _rarest_keys(self, namespace: str, selector: Selector) -> list[tuple[str, ...]]:
+        """Of the selector's `anchors`, the one under which the least is filed."""
+        rarest: list[tuple[str, ...]] = [(namespace,)]
+        least = inf
+        for label, operator, values in selector.requirements:
+            if operator == "In" and least:
+                keys: list[tuple[str, ...]] = [(namespace, label, value) for value in set(values)]
+                if (size := sum([len(self._filed.get(key, ())) for key in keys])) < least:
+                    rarest, least = keys, size
+        return rarest

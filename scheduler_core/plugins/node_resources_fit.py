@@ -121,13 +121,16 @@ class NodeResourcesFit(Plugin):
         if row is None:
             return False
         allocatable, on_node = state.nodes.infos[row].allocatable, state.node_pods(node)
+        wanted = self.wanted(pod.shape)
+        if any(amount > allocatable.get(name, 0) for name, amount in wanted):
+            return False
         evictable = on_node.by_importance if pod.pod.spec.preemption_policy != "Never" else []
         leaving = list(takewhile(lambda each: each.priority < pod.priority, reversed(evictable)))
         coming = [each for each in nominees_ahead(state, pod) if each.pod.status.nominated_node_name == node]
         return all(
             on_node.totals.get(name, 0) - _usage(leaving, name) + _usage(coming, name) + amount
             <= allocatable.get(name, 0)
-            for name, amount in self.wanted(pod.shape)
+            for name, amount in wanted
         )
 
     def _short(self, cycle: Cycle, code: int) -> list[tuple[str, int]]:

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from scheduler_core import controllers
-from scheduler_core.controllers import kubelet
-from scheduler_core.controllers.budgets import covering
+from scheduler_core.controllers import budgets, kubelet
 from scheduler_core.controllers.lifecycle import preempted
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.decision import Decision, Placement
@@ -173,7 +173,7 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
     scheduler, cluster, pod = context.scheduler, context.cluster, placement.pod
     position = len(cluster.changes)
     starts = not context.trial and context.settings.mode is not Mode.MANAGED
-    if arrives_running := starts and _starts_unnoticed(context, pod, decision.node):
+    if arrives_running := starts and _starts_at_once(context, pod, decision.node):
         decision.pod = Pod(pod.metadata, pod.spec, context.running)
     try:
         reservation = scheduler.reserve(cluster, decision)
@@ -198,14 +198,13 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
         if arrives_running and placement.waits and (held := cluster.get(Pod, pod.key)):
             cluster.put(Pod(held.metadata, held.spec, pod.on_node(placement.node).status))
         settle_placement(context, pod, position, start=not (arrives_running or placement.waits))
+    if arrives_running and context.has_budgets and not placement.waits:
+        run_controller(context, partial(budgets.after_start, cluster.state.catalog, pod, context.now))
 
 
-def _starts_unnoticed(context: PlacementContext, pod: Pod, node_name: str) -> bool:
-    """Whether nothing can stop the pod and no budget counts it. It can then arrive running, in one write."""
-    catalog = context.cluster.state.catalog
-    if _shares_a_claim(context.cluster.state, pod) or node_name in context.dead_nodes:
-        return False
-    return not (context.has_budgets and covering(catalog, pod))
+def _starts_at_once(context: PlacementContext, pod: Pod, node_name: str) -> bool:
+    """Whether nothing can stop the pod. It can then arrive running, in one write."""
+    return not (node_name in context.dead_nodes or _shares_a_claim(context.cluster.state, pod))
 
 
 def settle_placement(context: PlacementContext, pod: Pod, position: int, *, start: bool) -> None:
