@@ -179,12 +179,16 @@ def _recreate_stateful(txn: CatalogTransaction, pod: Pod, link: OwnerReference, 
     rollout.track(txn, pod.key, txn.get(Pod, pod.key))
 
 
+def name_of_copy(txn: CatalogTransaction, pod: Pod, link: OwnerReference) -> str:
+    if link.kind == "StatefulSet":
+        return pod.name
+    prefix = pod.metadata.generate_name or f"{link.name if is_name(link.name) else pod.name}-"
+    return pods.free_name(txn, pod.namespace, prefix, pod.name)
+
+
 def _copy(txn: CatalogTransaction, pod: Pod, link: OwnerReference, owner: Workload | None) -> None:
     """Creates a copy of the pod. A copy has what webhooks added, which the template lacks."""
-    name = pod.name
-    if link.kind != "StatefulSet":
-        prefix = pod.metadata.generate_name or f"{link.name if is_name(link.name) else name}-"
-        name = pods.free_name(txn, pod.namespace, prefix, name)
+    name = name_of_copy(txn, pod, link)
     pod = unadmitted(pod)
     spec = replace(pod.spec, node_name=owner.template.spec.node_name if owner else "")
     if owner and samples.may_have_drifted(pod, owner):

@@ -6,11 +6,12 @@ twice, and planning again after the moves finds nothing to do.
 """
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from scheduler_core.inspection.load import placed_pods
-from scheduler_core.objects.pod import Pod, is_healthy
+from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
-from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
+from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation, likeness
 from scheduler_core.planning.rebalance.plan import Move, UnresolvedPod
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
@@ -20,6 +21,15 @@ from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
 _PROGRESS_EVERY = 256
+_SAME_NODE = "the scheduler would put it back on the same node"
+
+
+class _Refusal(NamedTuple):
+    """Why a move was not made, with how many passes and moves there had been."""
+
+    message: str
+    passes: int
+    moves: int
 
 
 class Balancer:
@@ -36,8 +46,9 @@ class Balancer:
         }
         self.strategies = list(self._protections)
         self._judges = [*self.strategies, *SideEffects(mover).judges]
-        self._refusals: dict[Hashable, str] = {}
-        """Within one pass, equal pods on a node share one refusal."""
+        self._refusals: dict[Hashable, _Refusal] = {}
+        """Equal pods on a node share one refusal. It stands for its pass, and until the next move."""
+        self._passes = 0
         self.moves: list[Move] = []
         self.unresolved: list[UnresolvedPod] = []
 
@@ -53,15 +64,16 @@ class Balancer:
         strategy.begin_pass()
         state = self._mover.state
         row_of = state.nodes.row_of
-        self._refusals.clear()
+        self._passes += 1
         for done, info in enumerate(pods):
             if not done % _PROGRESS_EVERY:
                 self._progress(len(self.moves), 0)
             pod, node = info.pod, info.pod.spec.node_name
             row = row_of[node]
-            if not self._processed[row] or info.identity.terminating or state.get(Pod, info.key) is not pod:
+            if not self._processed[row] or info.identity.terminating:
                 continue
-            if (reason := next(strategy.complaints(info, row), None)) and strategy.covers(info):
+            reason = next(strategy.complaints(info, row), None)
+            if reason and strategy.covers(info) and state.get(Pod, info.key) is pod:
                 obstacle = (
                     self._protections[strategy].objection(pod)
                     or strategy.restraint(info)
@@ -74,13 +86,14 @@ class Balancer:
     def _try(self, strategy: RebalanceStrategy, info: PodInfo, reason: str) -> str | None:
         """Keeps the move, or says what is wrong with it."""
         pod, node = info.pod, info.pod.spec.node_name
-        likeness = (node, info.shape, info.index_entries, pod.metadata.controller, is_healthy(pod))
-        if likeness in self._refusals:
-            return self._refusals[likeness]
+        known = self._refusals.get(key := (strategy, node, likeness(info)))
+        if known and (known.passes == self._passes or known.moves == len(self.moves)):
+            return known.message
         try:
             relocation = self._helpful_move(strategy, info)
         except ImmovableError as error:
-            return self._refusals.setdefault(likeness, str(error))
+            self._refusals[key] = _Refusal(str(error), self._passes, len(self.moves))
+            return str(error)
         self.moves.append(self._mover.record(relocation, strategy.name, reason))
         self._limits.spend(pod)
         strategy.moved(info)
@@ -88,21 +101,29 @@ class Balancer:
 
     def _helpful_move(self, strategy: RebalanceStrategy, info: PodInfo) -> Relocation:
         mover, mark = self._mover, len(self._mover.cluster.changes)
-        relocation = mover.relocate(info.pod)
         row_of = mover.state.nodes.row_of
+        if not strategy.is_rule and (node := mover.preview(info)):
+            if node == info.pod.spec.node_name:
+                raise ImmovableError(_SAME_NODE)
+            if harmed := next((each for each in self.strategies if each.overfills(info, row_of[node])), None):
+                raise ImmovableError(_worse(node, harmed))
+        relocation = mover.relocate(info.pod)
         ends = row_of[info.pod.spec.node_name], row_of[relocation.node]
         if ends[0] == ends[1]:
             mover.cluster.undo(mark)
-            raise ImmovableError("the scheduler would put it back on the same node")
+            raise ImmovableError(_SAME_NODE)
         judges = [each for each in self._judges if each.is_rule or not strategy.is_rule]
         successor = PodInfo(relocation.successor)
         after = {each: each.strain(successor, ends[1], ends) for each in judges}
         changes = mover.cluster.undo(mark)
         before = {each: each.strain(info, ends[0], ends) for each in judges}
-        landing = f"the scheduler would put it on {relocation.node}"
         if harmed := next((each for each in judges if rises(before[each], after[each])), None):
-            raise ImmovableError(f"{landing}, which {harmed.name} would count as worse")
+            raise ImmovableError(_worse(relocation.node, harmed))
         if not rises(after[strategy], before[strategy]):
-            raise ImmovableError(f"{landing}, which is no better")
+            raise ImmovableError(f"the scheduler would put it on {relocation.node}, which is no better")
         mover.cluster.apply(changes)
         return relocation
+
+
+def _worse(node: str, judge: RebalanceStrategy) -> str:
+    return f"the scheduler would put it on {node}, which {judge.name} would count as worse"

@@ -1,7 +1,10 @@
 """Evicting pods and landing their replacements on a private state, in steps that can be taken back."""
 
+from collections.abc import Hashable
 from datetime import datetime
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.controllers import kubelet, workloads
@@ -12,7 +15,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.node import Node, cordoned
 from scheduler_core.objects.owners import workload_of
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_healthy
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.context import QuestionContext
@@ -21,6 +24,7 @@ from scheduler_core.planning.rebalance.plan import Move
 from scheduler_core.planning.scenarios.draining import evictable
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
 
 _RISKS = {
     "lost": "its work would be lost",
@@ -44,6 +48,11 @@ class Relocation(NamedTuple):
         return self.successor.spec.node_name
 
 
+def likeness(info: PodInfo) -> Hashable:
+    """Equal for replicas that their controller and the scheduler treat alike."""
+    return info.shape, info.index_entries, info.pod.metadata.controller, is_healthy(info.pod)
+
+
 class Mover:
     """Moves pods by evicting them and scheduling their replacements.
 
@@ -61,6 +70,8 @@ class Mover:
         self._simulation = Simulation(context, diagnose=False, preempt=False)
         self.cluster = self._simulation.cluster
         """Every change made so far. Undoing some takes moves back."""
+        self._alike: dict[Hashable, Pod] = {}
+        """A pending replacement for each kind of replica whose eviction has changed nothing else."""
 
     def cordon(self, names: list[str]) -> None:
         for node in filter(None, (self.state.get(Node, name) for name in names)):
@@ -76,6 +87,24 @@ class Mover:
         except ImmovableError:
             self.cluster.undo(mark)
             raise
+
+    def preview(self, info: PodInfo) -> str | None:
+        """The node that the pod's replacement would get, at a fraction of the cost of `relocate`.
+
+        None unless a replica like it has been evicted before, and the scheduler simply picks a node.
+        """
+        pod, model = info.pod, self._alike.get(likeness(info))
+        link = pod.metadata.controller
+        if model is None or link is None or self.scheduler.group_of(model) or self.held_back([pod]):
+            return None
+        # The name breaks ties.
+        name = workloads.name_of_copy(self._view(), pod, link)
+        model = replace(model, metadata=replace(model.metadata, name=name))
+        self.state.delete(pod.ref)
+        profile = self.scheduler.profile_named(model.spec.scheduler_name)
+        decision = self.scheduler.decide(self.state, model, profile, preempt=False)
+        self.state.put(pod)
+        return decision.node if decision.outcome == "scheduled" else None
 
     def held_back(self, pods: list[Pod]) -> str | None:
         """Why the pods may not be evicted together."""
@@ -107,6 +136,8 @@ class Mover:
             raise ImmovableError(f"its controller would delete {some(others)} too")
         for new in (new for old, new in changes if old is None and isinstance(new, Pod)):
             if new.pending and workload_of(catalog, new) == workload_of(catalog, pod):
+                if len(changes) == 2:
+                    self._alike[likeness(PodInfo(pod))] = new
                 self.cluster.apply(changes)
                 return new
         waits = (workloads.obstacle_of(new) for _, new in changes if isinstance(new, Workload))

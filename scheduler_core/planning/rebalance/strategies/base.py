@@ -55,6 +55,10 @@ class RebalanceStrategy:
         """
         return [len(list(self.complaints(info, row)))]
 
+    def overfills(self, info: PodInfo, row: int) -> bool:
+        """Whether the pod's coming to this node is sure to raise the strain. It saves trying the move."""
+        return False
+
     def restraint(self, info: PodInfo) -> str | None:
         """Why the strategy may not evict the pod, although the pod should move."""
         return None

@@ -35,15 +35,20 @@ class DuplicatesStrategy(RebalanceStrategy):
         families = grouped((key, info) for info in placed_pods(self.state) if (key := self._family(info)))
         self._shares = {family: self._share(pods) for family, pods in families.items() if len(pods) > 1}
 
+    def begin_pass(self) -> None:
+        places = Counter(map(_place_of, placed_pods(self.state)))
+        self._shared = {place for place, pods in places.items() if pods > 1}
+        """No move of this pass takes a node past its share, so no other place can have a complaint."""
+
     def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
-        family = self._family(info)
-        if family in self._shares and (count := self._count(family, row)) > self._shares[family]:
+        family = self._family(info) if _place_of(info) in self._shared else None
+        if family in self._shares and (count := self._count(info, row)) > self._shares[family]:
             yield f"{count} pods of its controller share the node, where {self._shares[family]} would be even"
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[int]:
         if (family := self._family(info)) not in self._shares:
             return []
-        return [sum(max(self._count(family, each) - self._shares[family], 0) for each in ends)]
+        return [sum(max(self._count(info, each) - self._shares[family], 0) for each in ends)]
 
     def _family(self, info: PodInfo) -> Hashable:
         pod = info.pod
@@ -56,9 +61,22 @@ class DuplicatesStrategy(RebalanceStrategy):
         nodes = int(np.count_nonzero(open_to(self.state.nodes, pods[-1]) & self.processed))
         return ceil(len(pods) / max(nodes, 1))
 
-    def _count(self, family: Hashable, row: int) -> int:
-        neighbours = self.state.node_pods(self.state.nodes.names[row]).pods
-        return sum(self._family(each) == family for each in neighbours)
+    def _count(self, info: PodInfo, row: int) -> int:
+        """The pods of its family on a node."""
+        names = {owner.name for owner in info.pod.metadata.owner_references}
+        related = [
+            each
+            for each in self.state.node_pods(self.state.nodes.names[row]).pods
+            for owner in each.pod.metadata.owner_references
+            if owner.name in names and owner.controller
+        ]
+        family = self._family(info)
+        return sum(self._family(each) == family for each in related)
+
+
+def _place_of(info: PodInfo) -> tuple[str, str]:
+    owner = info.pod.metadata.controller
+    return info.pod.spec.node_name, owner.name if owner else ""
 
 
 class UtilizationStrategy(RebalanceStrategy):
@@ -117,13 +135,25 @@ class LowUtilizationStrategy(UtilizationStrategy):
 
     def complaints(self, info: PodInfo, row: int) -> Iterator[str]:
         for name, bound in self.band.high.items() if self._over[row] else ():
-            if info.shape.usage.get(name) and (share := self._per_cent(name, slice(row, row + 1))[0]) > bound:
+            if info.shape.usage.get(name) and (share := self._per_cent_of(row, name)) > bound:
                 yield f"its node has {share:.3g}% of its {name} requested, above {bound:.3g}%"
 
     def strain(self, info: PodInfo, row: int, ends: tuple[int, int]) -> list[float]:
-        rows = np.array(ends)
-        excesses = [self._per_cent(name, rows) - bound for name, bound in self.band.high.items()]
-        return [max(each, 0) for excess in excesses for each in excess.tolist()]
+        bounds = self.band.high.items()
+        return [max(self._per_cent_of(each, name) - bound, 0) for name, bound in bounds for each in ends]
+
+    def overfills(self, info: PodInfo, row: int) -> bool:
+        amounts = ((name, info.shape.usage.get(name, 0), bound) for name, bound in self.band.high.items())
+        return any(more and self._per_cent_of(row, name, more) > bound for name, more, bound in amounts)
+
+    def _per_cent_of(self, row: int, resource: str, more: int = 0) -> float:
+        """`_per_cent` for one node, which is far quicker without arrays."""
+        allocatable = self.state.nodes.allocatable(resource).item(row)
+        return (
+            100.0 * (self.state.columns.requested(resource).item(row) + more) / allocatable
+            if allocatable
+            else 0
+        )
 
     def restraint(self, info: PodInfo) -> str | None:
         if not self._active and (wanted := self.args.number_of_nodes):
