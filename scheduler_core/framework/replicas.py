@@ -13,10 +13,9 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.plugin import Plugin, Reads
 from scheduler_core.framework.profile import Profile, logger
 from scheduler_core.framework.streak import Streak, reads_only_totals
+from scheduler_core.objects.pod import Pod
 
 _MAX_RUNS = 4096
-# Starting a streak costs as much as a few attempts.
-_STREAK_AFTER = 8
 
 
 class _Run(NamedTuple):
@@ -37,10 +36,6 @@ class ReplicaRuns:
     def __init__(self) -> None:
         self._epoch: object = None
         self._runs: dict[Hashable, _Run] = {}
-        self._last: _Run | None = None
-        """The run of the last pod, if that had a short profile."""
-        self._in_a_row = 0
-        self._streak: Streak | None = None
 
     def shorten(self, cycle: Cycle) -> bool:
         """Gives a new cycle the short profile of its pod's run, if there is one."""
@@ -48,26 +43,15 @@ class ReplicaRuns:
             self._epoch, self._runs = cycle.state.epoch, {}
         run = self._runs.get(_key(cycle))
         if run is None or run.profile is None or run.details != _details(cycle):
-            self._last = None
             return False
-        if run is not self._last:
-            self._last, self._in_a_row, self._streak = run, 0, None
         cycle.profile, cycle.notes = run.profile, run.notes.copy()
         return True
 
-    def next_in_streak(self, cycle: Cycle) -> int | None:
-        """The row of a shortened cycle's node, if it can be told without an attempt."""
-        self._in_a_row += 1
-        if self._in_a_row < _STREAK_AFTER or not (self._last and self._last.reads_only_totals):
-            return None
-        try:
-            self._streak = self._streak or Streak(cycle)
-            row = self._streak.next_row(cycle)
-        except Exception:  # A whole attempt reports a plugin's fault, if it meets it.
-            row = None
-        if row is None:
-            self._in_a_row, self._streak = 0, None
-        return row
+    def streak(self, cycle: Cycle) -> Streak | None:
+        """A streak for replicas of a new cycle's pod, if their plugins allow one."""
+        run = self._runs.get(_key(cycle))
+        allowed = run and run.reads_only_totals and not cycle.state.nominees
+        return Streak(cycle) if allowed and self.shorten(cycle) else None
 
     def learn(self, cycle: Cycle, decision: Decision) -> None:
         """Takes note of a decision by the full profile, while the state is as it saw it."""
@@ -82,6 +66,17 @@ class ReplicaRuns:
             self._runs[key] = _Run(details, short, notes, reads_only_totals(short, settled))
         else:
             self._runs[key] = _Run(details)
+
+
+def are_replicas(one: Pod, other: Pod) -> bool:
+    """Whether two pods differ in nothing that scheduling reads, apart from their names."""
+    ours, theirs = one.metadata, other.metadata
+    return (
+        (ours.labels, ours.namespace, one.spec, one.status)
+        == (theirs.labels, theirs.namespace, other.spec, other.status)
+        and (ours.annotations, ours.owner_references) == (theirs.annotations, theirs.owner_references)
+        and ours.deletion_timestamp == theirs.deletion_timestamp
+    )
 
 
 def _is_settled(plugin: Plugin, cycle: Cycle) -> bool:

@@ -13,6 +13,7 @@ from scheduler_core.framework.filtering import SamplingCursor
 from scheduler_core.framework.plugin import SKIP, Cluster, Plugin, Refused, Reservation, Wait
 from scheduler_core.framework.profile import Profile, fault, logger
 from scheduler_core.framework.replicas import ReplicaRuns
+from scheduler_core.framework.streak import Streak
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
@@ -165,12 +166,10 @@ class Scheduler:
         *,
         within: Mask | None = None,
         preempt: bool = True,
-        explain: bool = True,
     ) -> Decision:
         """Where the pod would go, by the profile that it names unless another is given.
 
         `within` confines it to some nodes. Without `preempt`, PostFilter does not run.
-        Without `explain`, the decision for a pod that fits may lack its verdicts and scores.
         """
         profile = profile or self.profiles.get(pod.spec.scheduler_name)
         if profile is None:
@@ -178,8 +177,6 @@ class Scheduler:
             return Decision(pod, pod.spec.scheduler_name, "unschedulable", message=message)
         cycle = Cycle(state, pod, profile, self.seed)
         if self._replicas.shorten(cycle):
-            if not explain and within is None and (row := self._replicas.next_in_streak(cycle)) is not None:
-                return Decision(pod, profile.name, "scheduled", cycle.table.names[row], cycle=cycle)
             decision = attempt(cycle, self._cursor, within, preempt=False)
             if decision.outcome != "unschedulable":
                 return decision
@@ -188,6 +185,10 @@ class Scheduler:
         decision = attempt(cycle, self._cursor, within, preempt)
         self._replicas.learn(cycle, decision)
         return decision
+
+    def streak(self, state: ClusterState, pod: Pod, profile: Profile) -> Streak | None:
+        """A quick way to choose nodes for the replicas of a pod that was decided lately, if there is one."""
+        return self._replicas.streak(Cycle(state, pod, profile, self.seed))
 
     def reserve(self, cluster: Cluster, decision: Decision) -> Reservation:
         """Put the pod on its node, so that it takes room at once, and run Reserve."""

@@ -145,8 +145,11 @@ def break_tie(cycle: Cycle, rows: Ints) -> int:
 
 
 def tie_breakers(cycle: Cycle, rows: Ints) -> Column:
-    drawn = cycle.table.name_hashes[rows]
-    drawn ^= crc32(f"{cycle.seed}/{cycle.info.key}".encode())
+    return scrambled(cycle.table.name_hashes[rows], cycle.seed, cycle.info.key)
+
+
+def scrambled(name_hashes: Column, seed: int, pod_key: str) -> Column:
+    drawn: Column = name_hashes ^ crc32(f"{seed}/{pod_key}".encode())
     drawn *= _SCRAMBLE
     return drawn
 

@@ -12,7 +12,7 @@ from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_above, workload_of
-from scheduler_core.objects.pod import Affinity, Pod, is_healthy
+from scheduler_core.objects.pod import Pod, PodSpec, is_healthy
 from scheduler_core.objects.scheduler_messages import kind_of_reason, reasons_in
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.unknowns import Unknown
@@ -25,7 +25,6 @@ from scheduler_core.state.nodes import BLOCKING_EFFECTS
 from scheduler_core.state.pod_info import PodInfo
 
 _Found = Iterator[tuple[KubeObject, UnmodelledField]]
-_NO_AFFINITY = Affinity()
 _SCANNED_KINDS: tuple[type[KubeObject], ...] = (
     policy.LimitRange,
     policy.ResourceQuota,
@@ -147,6 +146,8 @@ class _FieldFinder:
         self._after = after
         self._marked = _marked(after.catalog)
         self._has_marked_terms = bool(after.pod_index.entries_at(UNMODELLED))
+        self._rules: dict[int, tuple[PodSpec, list[str], list[str]]] = {}
+        """By the id of a spec, which replicas share."""
         self._owners: dict[Ref | None, list[KubeObject]] = {}
 
     def about(self, placement: PlacementReport, node_names: Iterable[str]) -> _Found:
@@ -161,7 +162,7 @@ class _FieldFinder:
             yield from _tolerations_used(obj, nodes)
         if pod.spec.volumes:
             yield from self._about_volumes(pod)
-        yield from _redactions(pod, nodes)
+        yield from self._redactions(pod, nodes)
         if self._has_marked_terms:
             yield from self._about_neighbours(pod, nodes)
         for node in filter(unmodelled_in, nodes):
@@ -196,6 +197,19 @@ class _FieldFinder:
             found = (state.catalog.find(ref) for ref in refs for state in (self._before, self._after))
             self._owners[owner] = list(filter(None, found))
         return self._owners[owner]
+
+    def _redactions(self, pod: Pod, nodes: list[Node]) -> _Found:
+        """Values that were different are all the same once they are redacted."""
+        if id(spec := pod.spec) not in self._rules:
+            keys = [each.topology_key for each in spec.affinity.pod_terms]
+            keys += [each.topology_key for each in spec.topology_spread_constraints]
+            self._rules[id(spec)] = spec, _redacted_rules(spec), keys
+        _, redacted, keys = self._rules[id(spec)]
+        for name in redacted:
+            yield pod, UnmodelledField(f"spec.{name}", REDACTED)
+        for key in keys:
+            if node := next((each for each in nodes if REDACTED in each.metadata.labels.get(key, "")), None):
+                yield node, UnmodelledField(f"metadata.labels.{key}", REDACTED)
 
     def _about_volumes(self, pod: Pod) -> _Found:
         for name in filter(None, (each.claim_name(pod.name) for each in pod.spec.volumes)):
@@ -269,27 +283,14 @@ def _taints_met(pod: Pod, node: Node) -> _Found:
             yield node, field
 
 
-def _redactions(pod: Pod, nodes: list[Node]) -> _Found:
-    """Values that were different are all the same once they are redacted."""
-    spec = pod.spec
-    if (
-        not (spec.node_selector or spec.tolerations or spec.topology_spread_constraints)
-        and spec.affinity == _NO_AFFINITY
-    ):
-        return
+def _redacted_rules(spec: PodSpec) -> list[str]:
     rules = {
         "nodeSelector": spec.node_selector,
         "affinity": spec.affinity,
         "tolerations": spec.tolerations,
         "topologySpreadConstraints": spec.topology_spread_constraints,
     }
-    for name, rule in rules.items() if _is_redacted(rules) else ():
-        if _is_redacted(rule):
-            yield pod, UnmodelledField(f"spec.{name}", REDACTED)
-    keys = [each.topology_key for each in spec.affinity.pod_terms]
-    for key in keys + [each.topology_key for each in spec.topology_spread_constraints]:
-        if node := next((each for each in nodes if REDACTED in each.metadata.labels.get(key, "")), None):
-            yield node, UnmodelledField(f"metadata.labels.{key}", REDACTED)
+    return [name for name, rule in rules.items() if _is_redacted(rule)] if _is_redacted(rules) else []
 
 
 def _is_redacted(value: object) -> bool:

@@ -10,6 +10,7 @@ from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.profile import fault
 from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.framework.replicas import are_replicas
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.backlog import QueuedPod
 from scheduler_core.scheduling.placement import (
@@ -20,6 +21,7 @@ from scheduler_core.scheduling.placement import (
     evict,
     nominate,
     place,
+    place_replicas,
     settle_placement,
 )
 from scheduler_core.scheduling.queue import SchedulingQueue
@@ -28,6 +30,8 @@ from scheduler_core.state.arrays import Mask
 
 logger = logging.getLogger(__name__)
 
+# Starting a streak costs as much as a few attempts, so it waits for this many replicas in a row.
+_STREAK_EVERY = 8
 _TRIAL = LoopSettings(Mode.QUESTION)
 
 
@@ -72,6 +76,7 @@ class SchedulingCycle:
     def run(self, obstacle: str = "") -> None:
         """Tries the queue's pods in order. With an `obstacle`, each attempt fails with that message."""
         context = self.context
+        may_streak = context.settings.mode is Mode.QUESTION and not context.hooks.explains
         while entry := self._queue.pop():
             self.popped.append(entry)
             pod = self._state.get(Pod, entry.key)
@@ -88,6 +93,33 @@ class SchedulingCycle:
                     self._attempt(entry, self._state.get(Pod, pod.key) or pod, False).backs_off = True
             if context.hooks.should_stop(len(self.attempts)):
                 break
+            if may_streak and not len(self.attempts) % _STREAK_EVERY and not self._run_streak():
+                break
+
+    def _run_streak(self) -> bool:
+        """Places the replicas that follow a run of them in the queue. Returns whether the cycle may go on."""
+        recent = [each.placement for each in self.attempts[-_STREAK_EVERY:]]
+        if not recent or not all(
+            each.reservation and are_replicas(each.pod, recent[-1].pod) for each in recent
+        ):
+            return True
+        model, position = recent[-1].pod, len(self.changes)
+
+        def take() -> Pod | None:
+            entry = self._queue.peek()
+            pod = entry and not entry.group and self._state.get(Pod, entry.key)
+            if not (entry and pod and are_replicas(pod, model)):
+                return None
+            self._queue.take(entry)
+            self.popped.append(entry)
+            return pod
+
+        for placement in place_replicas(self.context, model, take):
+            self._record(self.popped[-1], placement, position)
+            position = len(self.changes)
+            if self.context.hooks.should_stop(len(self.attempts)):
+                return False
+        return True
 
     def _attempt(self, entry: QueuedPod, pod: Pod, preempt: bool) -> Placement:
         context, position = self.context, len(self.changes)

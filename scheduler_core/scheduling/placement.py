@@ -1,7 +1,7 @@
 """Carrying out one pod's decision: nominate and evict, or reserve, permit and start."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,12 +10,14 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler_core import controllers
 from scheduler_core.controllers import budgets, kubelet
 from scheduler_core.controllers.lifecycle import preempted
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.decision import Decision, Placement
-from scheduler_core.framework.plugin import Refused
+from scheduler_core.framework.plugin import Refused, Reservation
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
@@ -63,7 +65,7 @@ class LoopHooks:
     """The driver's own errors, such as a lost database. They end the cycle, where others are logged."""
 
     explains = True
-    """False promises that `describe` reads no verdicts or scores of a pod that fits."""
+    """False lets a question place a streak of replicas without calling `describe` or `timed` for each."""
 
     def describe(self, decision: Decision, placement: Placement) -> None:
         """Copies details to the placement, while the state is still as the decision saw it."""
@@ -129,9 +131,7 @@ def place(
     profile = None
     if context.settings.mode is Mode.QUESTION:
         profile = scheduler.profile_named(pod.spec.scheduler_name)
-    decision = scheduler.decide(
-        state, pod, profile, within=within, preempt=preempt, explain=context.hooks.explains
-    )
+    decision = scheduler.decide(state, pod, profile, within=within, preempt=preempt)
     if profile and decision.outcome == "scheduled" and _shares_a_claim(state, pod):
         _break_tie_for_the_worse(context, decision)
     placement = Placement(pod, decision.outcome, decision.node, decision.message)
@@ -150,6 +150,27 @@ def place(
         nominate(context, other, "")
     evict(context, decision.victims, pod, decision.node)
     return placement
+
+
+def place_replicas(
+    context: PlacementContext, model: Pod, take: Callable[[], Pod | None]
+) -> Iterator[Placement]:
+    """Places the replicas that `take` gives, as `place` would one by one, while there is room for them.
+
+    `model` has just been placed. If its plugins have more to do than choose a node, none is taken.
+    """
+    cluster, profile = context.cluster, context.scheduler.profile_named(model.spec.scheduler_name)
+    streak = context.scheduler.streak(cluster.state, model, profile)
+    if streak is None or (context.dead_nodes and streak.could_choose(context.dead_nodes)):
+        return
+    while streak.has_room() and (pod := take()):
+        key = pod.key
+        node = streak.choose(key)
+        cluster.put(Pod(pod.metadata, replace(pod.spec, node_name=node), context.running))
+        if context.has_budgets:
+            cluster.apply(budgets.after_start(cluster.state.catalog, pod, context.now))
+        reservation = Reservation(key, pod.metadata.uid, node, profile.name)
+        yield Placement(pod, "scheduled", node, profile=profile.name, reservation=reservation)
 
 
 def _shares_a_claim(state: ClusterState, pod: Pod) -> bool:

@@ -139,6 +139,11 @@ class SchedulingQueue:
             self._passed_over.append(entry)
         return None
 
+    def peek(self) -> QueuedPod | None:
+        """The pod that `pop` would give, if it is active and no set of equal pods has a say in that."""
+        head = None if self._last_leader else self._active.head()
+        return head[1] if head and head[1].equals is None else None
+
     def end_cycle(self, *, kept: bool) -> None:
         """Call it after the last `pop` of a cycle, and before the queue hears of the cycle's changes."""
         passed_over, self._passed_over, self._last_leader = self._passed_over, [], None

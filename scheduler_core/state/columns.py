@@ -67,8 +67,6 @@ class LiveColumns:
         self._asked: set[Hashable] = set()
         self._asked_lately: deque[Hashable] = deque()
         self._journal = array("q")
-        self._dropped = 0
-        """How many steps the journal has forgotten."""
         self._moves: list[tuple[int, Amounts | None]] = []
         """For each row in the journal, the usage that it gained or lost, if that is what changed."""
 
@@ -121,7 +119,7 @@ class LiveColumns:
         if result is None:
             self._keep_briefly(key)
             return self._keep(key, compute(ALL_ROWS))
-        row = self.took_one_replica(self._dropped + result.seen, usage)
+        row = self._took_one_replica(result.seen, usage)
         if row is None:
             return self.per_row(key, compute, repeats=True)
         predicted = result.predicted
@@ -168,16 +166,9 @@ class LiveColumns:
         if result.predicted is not None:
             result.stale_predictions.update(touched)
 
-    @property
-    def position(self) -> int:
-        """Rises with each change to a node or its pods."""
-        return self._dropped + len(self._journal)
-
-    def took_one_replica(self, position: int, usage: Amounts) -> int | None:
+    def _took_one_replica(self, since: int, usage: Amounts) -> int | None:
         """The row, if all that has happened since is that one node gained one pod of this usage."""
-        journal, since, gained = self._journal, position - self._dropped, 0
-        if since < 0:
-            return None
+        journal, gained = self._journal, 0
         if (steps := len(journal) - since) == 1:
             return journal[since] if self._moves[since] == (1, usage) else None
         if steps > _STEPS_TO_START:
@@ -216,7 +207,6 @@ class LiveColumns:
         row = self._nodes.row_of.get(node)
         if row is not None:
             if len(self._journal) >= _JOURNAL_LENGTH:
-                self._dropped += len(self._journal)
                 del self._journal[:]
                 self._moves.clear()
                 self._results.clear()

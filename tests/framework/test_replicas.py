@@ -5,12 +5,15 @@ from collections import Counter
 import pytest
 
 from scheduler_core.engine import make_scheduler
+from scheduler_core.framework.streak import Streak
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.state import ClusterState
 from tests.state.test_incremental import World, rebuilt, typed
-from tests.support.asking import profile
-from tests.support.builders import node, pod
+from tests.support.asking import NOW, profile, state_of
+from tests.support.builders import node, pod, resource
 
 
 def replica(template, number):
@@ -61,24 +64,36 @@ def test_runs_of_replicas_are_decided_as_one_pod_at_a_time(seed):
 PACKING = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}}
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_streak_of_replicas_goes_where_whole_attempts_would_put_it(seed):
-    world = World(seed)
-    scheduler = make_scheduler(profile(PACKING if seed % 2 else None))
-    nodes = [node(f"n{i}", cpu=world.choice("468"), unschedulable=i == 3) for i in range(12)]
-    state = ClusterState(Catalog(map(typed, nodes)))
-    template = pod("job", cpu=world.choice(["10m", "200m", "700m"]), memory=world.choice(["10Mi", "900Mi"]))
-    unexplained = 0
-    for number in range(150):
-        if world.random() < 0.04:
-            world.change(state)
-        new = replica(template, number)
-        decision, alone = scheduler.decide(state, new, explain=False), scheduler.fresh().decide(state, new)
-        assert (decision.node, decision.message) == (alone.node, alone.message)
-        unexplained += decision.verdicts is None
-        if decision.outcome == "scheduled" and world.random() < 0.98:
-            state.put(new.on_node(decision.node))
-    assert unexplained
+@pytest.mark.parametrize("seed", range(8))
+def test_a_streak_leaves_the_cluster_as_whole_attempts_would(seed, monkeypatch):
+    world, chosen, choose = World(seed), [], Streak.choose
+    monkeypatch.setattr(Streak, "choose", lambda streak, key: chosen.append(key) or choose(streak, key))
+    nodes = [node(f"n{i}", cpu=world.choice("468"), unschedulable=i == 3) for i in range(10)]
+    if dead := seed == 7:
+        nodes[0]["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    residents = [
+        pod(f"old-{i}", cpu=world.choice("12"), nodeName=f"n{world.randrange(10)}") for i in range(8)
+    ]
+    covered = {"minAvailable": 5, "selector": {"matchLabels": {"app": "job-1"}}}
+    state = state_of(
+        [*nodes, *residents, resource("policy/v1", "PodDisruptionBudget", "b", "default", spec=covered)]
+    )
+    pods = []
+    for app in ("job-0", "job-1", "job-2"):
+        cpu, memory = world.choice(["10m", "200m", "700m"]), world.choice(["10Mi", "900Mi"])
+        template = pod(app, labels={"app": app}, cpu=cpu, memory=memory, priority=10)
+        pods += [replica(template, number) for number in range(world.randrange(20, 50))]
+
+    def outcome(explain):
+        scheduler = make_scheduler(profile(PACKING if seed % 2 else None))
+        simulation = Simulation(QuestionContext(state.fork(), scheduler, NOW), explain, diagnose=False)
+        reports = [(each.pod, each.node, each.victims, each.message) for each in simulation.place_all(pods)]
+        return reports, simulation.cluster.changes
+
+    one_at_a_time = outcome(explain=True)
+    assert not chosen
+    assert outcome(explain=False) == one_at_a_time
+    assert chosen or dead
 
 
 def test_a_settled_plugin_is_asked_about_two_replicas_of_each_interleaved_run(monkeypatch):
