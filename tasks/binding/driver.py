@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import takewhile
-from typing import cast
+from typing import Any, cast
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
@@ -28,6 +29,7 @@ from tasks.waking import wake
 BATCH_RESERVATIONS = 2000
 
 _next_in_line: dict[int, str] = {}
+_decode_record = msgspec.json.Decoder(plugin.Reservation).decode
 
 
 def due_reservations() -> QuerySet[Reservation]:
@@ -48,7 +50,9 @@ def bind_due(cluster_id: int) -> bool:
         in_line.callback(_next_in_line.pop, cluster_id)
         with leases.locked(cluster_id) as cluster:
             in_line.close()
-            batch = _claim(cluster, claim)
+            rows = _claim(cluster, claim)
+    now = timezone.now()
+    batch = [Binding(_decode_record(record), stage, now, id_, *rest) for _, record, stage, id_, *rest in rows]
     view = RowCluster(cluster_id)
     view.prefetch(Pod, [each.reservation.pod for each in batch])
     scheduler, obstacle = schedulers.from_stored(cluster.config, cluster.seed)
@@ -64,25 +68,34 @@ def bind_due(cluster_id: int) -> bool:
     return len(batch) >= BATCH_RESERVATIONS or any(each.result == "untouched" for each in kept)
 
 
-def _claim(cluster: Cluster, claim: str) -> list[Binding]:
+def _claim(cluster: Cluster, claim: str) -> list[tuple[Any, ...]]:
     """Puts the rows out of other tasks' reach for a while. If this task dies, they come due again."""
     now = timezone.now()
     due = due_reservations().filter(cluster=cluster).order_by("due_at", "id")
-    fields = ("id", "record", "stage", "retries", "deadline", "refusal", "attempts")
+    # As text, to be decoded once the lock is free.
+    fields = (
+        "gang",
+        Cast("record", TextField()),
+        "stage",
+        "id",
+        "retries",
+        "deadline",
+        "refusal",
+        "attempts",
+    )
     rows = list(due.values_list(*fields)[:BATCH_RESERVATIONS])
-    if gangs := {record["gang"] for _, record, *_ in rows if record.get("gang")}:
+    if gangs := {gang for gang, *_ in rows if gang}:
         # A gang is claimed whole, and not while another task has part of it.
         mates = Reservation.objects.filter(cluster=cluster, gang__in=gangs).exclude(
             stage=Reservation.Stage.SENT
         )
         busy = set(mates.exclude(claim="").filter(due_at__gt=now).values_list("gang", flat=True))
-        rows = [row for row in rows if not row[1].get("gang")]
+        rows = [row for row in rows if not row[0]]
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields)
-    leases.RESERVATIONS.take(Reservation.objects.filter(bulk.OneOf("id", [row[0] for row in rows])), claim)
-    return [
-        Binding(msgspec.convert(record, plugin.Reservation), stage, now, id_, *rest)
-        for id_, record, stage, *rest in rows
-    ]
+    leases.RESERVATIONS.take(
+        Reservation.objects.filter(bulk.OneOf("id", [id_ for _, _, _, id_, *_ in rows])), claim
+    )
+    return rows
 
 
 def _advance(cycle: BindingCycle, batch: list[Binding]) -> None:
