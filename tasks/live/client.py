@@ -154,6 +154,19 @@ class Credentials:
         return str(error)
 
 
+def _route_to(
+    host: str, manager: urllib3.PoolManager
+) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
+    """What to send requests through, and what goes before their paths.
+
+    Without a proxy it is the server's own pool, as finding that for each request costs a sixth of its time.
+    """
+    with suppress(urllib3.exceptions.LocationValueError):  # The first request will report it.
+        if type(manager) is urllib3.PoolManager:
+            return manager.connection_from_url(host), urlsplit(host).path
+    return manager, host
+
+
 class ApiClient:
     """A connection to one API server, for any number of threads. It can only read unless `writable`."""
 
@@ -208,8 +221,8 @@ class ApiClient:
 
     def _connect(self) -> None:
         settings = self._credentials.load()
-        self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
         self._settings, self._host, self._loaded_at = settings, settings.host.rstrip("/"), time.monotonic()
+        self._route = _route_to(self._host, RESTClientObject(settings).pool_manager)
 
     def _reconnect(self) -> None:
         """Tokens and certificates are rotated under a running process."""
@@ -237,10 +250,10 @@ class ApiClient:
             if token := self._settings.get_api_key_with_prefix("BearerToken"):
                 headers["Authorization"] = token.strip()
             headers.extend(self._settings.identity_headers)
-            pool, host = self._pool, self._host  # A reload must not pair its certificate with these headers.
+            pool, prefix = self._route  # A reload must not pair its certificate with these headers.
         response = pool.urlopen(
             method,
-            f"{host}{path}?{urlencode(query)}" if query else host + path,
+            f"{prefix}{path}?{urlencode(query)}" if query else prefix + path,
             body=body,
             headers=headers,
             timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
