@@ -149,6 +149,15 @@ def test_replicas_share_a_hint_and_placements_ask_for_none(bench):
     assert (bench.hints, bench.popped()) == (2, [])
 
 
+def test_a_pod_is_retried_once_one_revisions_hints_cost_more_than_an_attempt(bench):
+    bench.put(pod("big", cpu="20"))
+    bench.reject_all()
+    bench.put(*(node(f"n{index}") for index in range(100)))
+    assert (bench.hints, bench.popped()) == (100, [])
+    bench.put(*(node(f"m{index}") for index in range(200)))
+    assert (bench.hints, len(bench.popped())) == (100, 1)
+
+
 def test_pods_are_retried_unasked_when_hints_would_cost_more(bench, monkeypatch):
     monkeypatch.setattr(backlog, "MAX_HINTS", 8)
     bench.put(*(pod(f"big-{index}", cpu=str(20 + index)) for index in range(3)))

@@ -1,7 +1,5 @@
 """Errors, headers, health checks and metrics."""
 
-import cProfile
-import pstats
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tasks import clusters, disk, histograms
 from tests.support.builders import listing, node, pod
 from tests.support.callers import Caller, new_cluster, with_token
+from tests.support.work import function_calls
 
 pytestmark = pytest.mark.django_db
 
@@ -101,9 +100,9 @@ def test_more_clusters_add_no_query_and_no_work_for_each_bucket(site):
                 histograms.observe(cluster.pk, histograms.PLUGIN, ("Filter", f"p{plugin}", "Success"), 0.001)
         histograms.flush()
         site.client.get("/metrics")
-        with CaptureQueriesContext(connection) as queries, cProfile.Profile() as profile:
-            buckets = site.client.get("/metrics").content.count(b"_bucket{")
-        return len(queries), pstats.Stats(profile).total_calls, buckets
+        with CaptureQueriesContext(connection) as queries:
+            calls, response = function_calls(lambda: site.client.get("/metrics"))
+        return len(queries), calls, response.content.count(b"_bucket{")
 
     one, many = cost_with(["first"]), cost_with(f"c{number}" for number in range(20))
     more_queries, more_calls, more_buckets = (after - before for before, after in zip(one, many, strict=True))

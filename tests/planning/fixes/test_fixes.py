@@ -1,7 +1,7 @@
 import jsonpatch
 import pytest
 
-from scheduler_core.planning.fixes import search
+from scheduler_core.planning.fixes import proving, search
 from scheduler_core.planning.scenarios.model import parse_scenario
 from tests.oracle.cases import CORPUS, read_case
 from tests.planning.rebalancing.clusters import replicas
@@ -273,3 +273,20 @@ def test_a_pod_with_a_generated_name_gets_fixes():
 def test_a_rollout_that_would_hang_gets_fixes_that_finish_it():
     running = state_of([node("n1", memory="64Gi"), deployment("web", 2, nodeName="n1")])
     assert "Add 1 node like n1 (4 cpu, 64Gi memory)" in whole_fixes(running, deployment("web", 2, cpu="3"))
+
+
+def test_leaving_oversized_pods_out_of_the_replays_changes_no_fix(monkeypatch):
+    sizes = {"huge": "40", "vast": "50", "large": "3", "small": "1"}
+    cluster = [
+        node("n1", cpu="4"),
+        pod("tenant", cpu="2", nodeName="n1"),
+        *(pod(k, cpu=v) for k, v in sizes.items()),
+    ]
+    quick = asked(cluster, None, fixes=True)["placements"]
+    monkeypatch.setattr(proving, "_is_oversized", lambda *_: False)
+    assert quick == asked(cluster, None, fixes=True)["placements"]
+    assert {each["pod"] for each in quick if each.get("fixes")} == {
+        "default/huge",
+        "default/vast",
+        "default/large",
+    }

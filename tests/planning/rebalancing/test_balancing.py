@@ -6,9 +6,11 @@ import pytest
 from scheduler_core.network import Network
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.rebalance.mover import Mover
 from tests.planning.rebalancing.clusters import applied, budget, obstacles, planned, policy, replicas, routes
 from tests.support.asking import profile, state_of
 from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, priority_class, resource, spread
+from tests.support.fleet import fleet
 
 TAINT = [{"key": "repair", "value": "disk", "effect": "NoSchedule"}]
 LOW = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}
@@ -270,3 +272,16 @@ def test_a_pod_moves_nearer_when_a_link_is_too_slow_for_it():
     plan = planned(state, policy=policy(RemovePodsViolatingNetworkAffinity={}))
     assert (routes(plan), plan.ok) == ([("n1", "n3")], True)
     assert Network(applied(state, plan)).broken_rules() == []
+
+
+def test_previews_refuse_only_the_moves_that_playing_them_would(monkeypatch):
+    state, previews, preview = state_of(fleet(30)), [], Mover.preview
+    monkeypatch.setattr(Mover, "preview", lambda *args: previews.append(preview(*args)) or previews[-1])
+    quick = planned(state)
+    monkeypatch.setattr(Mover, "preview", lambda *_: None)
+    played = planned(state)
+    assert sum(map(bool, previews)) > 100
+    assert quick.moves == played.moves != []
+    assert [(each.pod, each.obstacle.split(",")[0]) for each in quick.unresolved] == [
+        (each.pod, each.obstacle.split(",")[0]) for each in played.unresolved
+    ]
