@@ -42,9 +42,7 @@ def measure(workload: Workload, percent: int) -> Speed:
     """The median of three runs, each by a new scheduler. They share a control plane, as it fills slowly."""
     with ControlPlane() as plane:
         # Every pod exists before the scheduler starts, so creating them costs it nothing.
-        create_all(
-            plane, [_quick_to_create(each) for each in workload.cluster if each["kind"] not in _UNREAD]
-        )
+        create_all(plane, [_quick_to_create(each) for each in workload.cluster if _is_read(each)])
         create_all(plane, workload.pending)
         runs = [_run(plane, workload, percent)]
         while len(runs) < _RUNS:
@@ -70,11 +68,17 @@ def _for_each(plane: ControlPlane, call: Callable[[Client, Json], object], objec
         list(pool.map(share, range(_CONNECTIONS)))
 
 
+def _is_read(obj: Json) -> bool:
+    """kube-scheduler looks a ReplicaSet up only for its pods."""
+    return obj["kind"] not in _UNREAD and not (obj["kind"] == "ReplicaSet" and obj["spec"]["replicas"] == 0)
+
+
 def _quick_to_create(obj: Json) -> Json:
-    """Without what kube-scheduler ignores: a pod's status takes a second request, and addresses are slow."""
+    """Without what kube-scheduler ignores: a status takes a second request, and addresses are slow."""
     if obj["kind"] == "Service":
         return obj | {"spec": obj["spec"] | {"clusterIP": "None"}}
-    return {key: value for key, value in obj.items() if key != "status"} if obj["kind"] == "Pod" else obj
+    keeps_status = obj["kind"] in ("Node", "PodDisruptionBudget")
+    return obj if keeps_status else {key: value for key, value in obj.items() if key != "status"}
 
 
 def _restore(plane: ControlPlane, workload: Workload) -> None:
