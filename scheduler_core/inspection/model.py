@@ -52,7 +52,7 @@ class ClusterReadModel:
         return self.state.catalog.derived("stated constraints", (Pod, Node), self._constraints)
 
     def _constraints(self) -> list[StatedConstraint]:
-        pending = (PodInfo(pod) for pod in self.pods if pod.spec.topology_spread_constraints and pod.pending)
+        pending = map(PodInfo, self.state.catalog.pending_pods())
         return distinct_constraints([*placed_pods(self.state), *pending])
 
     @cached_property

@@ -99,7 +99,9 @@ def _headroom(state: ClusterState, driver: str) -> Ints:
                 headroom[table.row_of[name]] -= len(volumes)
         return headroom
 
-    return table.memo.get(("attach headroom", driver, *catalog.version(CSINode, VolumeAttachment)), build)
+    return table.stable_memo.get(
+        ("attach headroom", driver, *catalog.version(CSINode, VolumeAttachment)), build
+    )
 
 
 def _attachments_by_node(catalog: Catalog) -> dict[str, list[VolumeAttachment]]:

@@ -115,7 +115,7 @@ class PlacementContext:
         self.has_budgets = self.cluster.state.catalog.has(PodDisruptionBudget)
         nodes = self.cluster.state.nodes
         self.dead_nodes = nodes.memo.get(
-            "dead", lambda: {each.node.name for each in nodes.infos if not each.node.ready}
+            "dead", lambda: {each.node.name for each in nodes.infos if not each.ready}
         )
         self.running = PodStatus("Running", self.now)
 

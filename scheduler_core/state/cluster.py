@@ -14,6 +14,7 @@ from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace, PodDisrupti
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.arrays import Memo
 from scheduler_core.state.columns import LiveColumns
+from scheduler_core.state.index_entries import ATTACHABLE, Exactly
 from scheduler_core.state.jobs import JobIndex
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
 from scheduler_core.state.nodes import NodeInfo, NodeTable
@@ -89,6 +90,8 @@ class ClusterState:
         fork._node_pods = dict(self._node_pods)
         fork._node_edits = {}
         fork._columns = LiveColumns(table, fork._node_pods, fork.pod_index, self.columns.totals)
+        if ATTACHABLE in self.pod_index:  # It is on most nodes, so it is slow to count again.
+            fork._columns.copy_count(Exactly(ATTACHABLE), self.columns)
         return fork
 
     @property

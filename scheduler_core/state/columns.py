@@ -86,15 +86,22 @@ class LiveColumns:
         """Per node, how many of its pods' index entries the query accepts. Kept up to date from then on."""
         column = self._counts.get(query)
         if column is None:
-            if len(self._counts) >= self._capacity:
-                self._counts.clear()
-                self._watchers.clear()
-            self._counting.clear()
             keys = self._pod_index.narrowest(query.key_choices)
-            column = self._counts[query] = self._count_afresh(query, keys)
-            for index_key in keys:
-                self._watchers.setdefault(index_key, []).append(query)
+            self._keep_count(query, keys, column := self._count_afresh(query, keys))
         return column
+
+    def copy_count(self, query: IndexQuery, source: "LiveColumns") -> None:
+        """Takes a count from the columns that these were forked from."""
+        self._keep_count(query, self._pod_index.narrowest(query.key_choices), source.count(query).copy())
+
+    def _keep_count(self, query: IndexQuery, keys: IndexKeys, column: Ints) -> None:
+        if len(self._counts) >= self._capacity:
+            self._counts.clear()
+            self._watchers.clear()
+        self._counting.clear()
+        self._counts[query] = column
+        for index_key in keys:
+            self._watchers.setdefault(index_key, []).append(query)
 
     def per_row(self, key: Hashable, compute: Compute, repeats: bool = False) -> Column:
         """A column in which each row depends only on that node and its pods.

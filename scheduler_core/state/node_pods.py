@@ -58,6 +58,11 @@ class NodePods:
         reverse_names = sorted(self.pods, key=lambda info: info.key, reverse=True)
         return sorted(reverse_names, key=lambda info: (-info.priority, start_time(info)))
 
+    @cached_property
+    def totals_by_priority(self) -> dict[int, Amounts]:
+        by_priority = grouped((info.priority, info) for info in self.pods)
+        return {priority: NodePods(tuple(infos)).totals for priority, infos in by_priority.items()}
+
 
 NO_PODS = NodePods()
 

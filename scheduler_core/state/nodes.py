@@ -29,10 +29,11 @@ BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 class NodeInfo:
     """A node compiled for scheduling. It outlives the tables that list it."""
 
-    __slots__ = ("allocatable", "images", "name_hash", "node")
+    __slots__ = ("allocatable", "images", "name_hash", "node", "ready")
 
     def __init__(self, node: Node) -> None:
         self.node = node
+        self.ready = node.ready
         allocatable = node.status.allocatable
         self.allocatable: Amounts = {
             **counted(thousandths(allocatable)),

@@ -51,9 +51,13 @@ class LowerPodsRemoved:
         return pods_below(self._state, self._priority, row)
 
     def _usage(self, resource: str, rows: Rows) -> Ints:
-        lists = map(self._below, self._state.nodes.all_rows[rows].tolist())
-        totals = (sum([info.shape.usage.get(resource, 0) for info in pods]) for pods in lists)
-        return np.array([min(each, MAX_INT64) for each in totals], np.int64)
+        state, below, totals = self._state, self._priority, []
+        for row in state.nodes.all_rows[rows].tolist():
+            total = 0
+            for priority, usage in state.node_pods(state.nodes.names[row]).totals_by_priority.items():
+                total += usage.get(resource, 0) if priority < below else 0
+            totals.append(min(total, MAX_INT64))
+        return np.array(totals, np.int64)
 
     def _count(self, query: IndexQuery) -> Ints:
         counts, rows = np.zeros(self._state.nodes.size, np.int64), self._rows
