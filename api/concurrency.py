@@ -133,7 +133,9 @@ class RunningRequest:
 
     def _stand(self) -> bool:
         with _lock:
-            self._is_standing |= sum(each._is_standing for each in _running) < settings.QUESTIONS_AT_ONCE
+            askers = [each.asker for each in _running if each._is_standing]
+            has_room = len(askers) < settings.QUESTIONS_AT_ONCE
+            self._is_standing |= has_room and askers.count(self.asker) < _seats_per_user()
             return self._is_standing
 
     def _sit(self, seats: int) -> str:

@@ -20,7 +20,7 @@ from tasks.replays import replay
 
 class QueueEntrySerializer(serializers.ModelSerializer[QueueEntry]):
     position = serializers.IntegerField(source="place", help_text="From 1, within its queue.")
-    rejected_by = texts(help_text="Plugins.")
+    rejected_by = texts(help_text="The plugins that rejected a node, or kept preemption from making room.")
     waiting_for = texts(source="awaited", help_text="The events that would bring it back.")
 
     class Meta:

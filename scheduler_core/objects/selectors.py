@@ -178,9 +178,10 @@ class SelectorIndex(Generic[T]):
         """Of the selector's `anchors`, the one under which the least is filed."""
         rarest: list[tuple[str, ...]] = [(namespace,)]
         least = inf
-        for label, operator, values in selector.requirements:
-            if operator == "In" and least:
-                keys: list[tuple[str, ...]] = [(namespace, label, value) for value in set(values)]
-                if (size := sum([len(self._filed.get(key, ())) for key in keys])) < least:
-                    rarest, least = keys, size
+        for labels in selector.anchors:
+            keys: list[tuple[str, ...]] = [(namespace, *label) for label in labels]
+            if (size := sum([len(self._filed.get(key, ())) for key in keys])) < least:
+                rarest, least = keys, size
+            if not least:
+                break
         return rarest

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.framework.replicas import are_replicas
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.interrupts import check_interrupt
@@ -196,7 +197,9 @@ class Simulation(LoopHooks):
                     failed.rejected_by,
                     failed.nodes,
                 )
-                report.diagnosis = report.diagnosis and failed.diagnosis
+                # A diagnosis also names the filters that come later, which may tell these pods apart.
+                if report.subject and failed.subject and are_replicas(report.subject, failed.subject):
+                    report.diagnosis = report.diagnosis and failed.diagnosis
         return evicted
 
     def _report(self, key: str, placement: Placement, earlier: PlacementReport | None) -> PlacementReport:

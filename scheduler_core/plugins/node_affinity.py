@@ -67,6 +67,7 @@ class NodeAffinity(Plugin):
     args_type = NodeAffinityArgs
     args: NodeAffinityArgs
     reads = Reads.NODES
+    treats_replicas_alike = True
     rejections = (
         Rejection.of(
             "EnforcedNodeAffinity", "node(s) didn't match scheduler-enforced node affinity", unresolvable=True

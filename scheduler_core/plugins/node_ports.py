@@ -17,6 +17,7 @@ class NodePorts(Plugin):
 
     name = "NodePorts"
     reads = Reads.OWN_NODE
+    treats_replicas_alike = True
     rejections = (
         Rejection.of(
             "PortInUse", "node(s) didn't have free ports for the requested pod ports", unresolvable=False

@@ -10,7 +10,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from scheduler_core.framework.plugin import Reads
+from scheduler_core.framework.plugin import Plugin, Reads
+from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.interrupts import interruptible
@@ -163,9 +164,7 @@ def likeness_of(scheduler: Scheduler, entry: QueuedPod, rejected_by: frozenset[s
     pod, metadata, spec = entry.pod, entry.pod.metadata, entry.pod.spec
     profile, nomination = scheduler.profile_named(spec.scheduler_name), pod.status.nominated_node_name
     plugins = [profile.plugins.get(name) for name in sorted(rejected_by)]
-    # A signature speaks for a plugin's filter, and not for its later stages.
-    later = (*profile.post_filter, *profile.reserve, *profile.permit)
-    signed = [each for each in plugins if each and each.reads is not Reads.CLUSTER and each not in later]
+    signed = [each for each in plugins if each and _is_signed(profile, each)]
     fail_together = not (entry.group or nomination or profile.extenders) and all(
         each and (each in signed or each.treats_replicas_alike) for each in plugins
     )
@@ -175,13 +174,21 @@ def likeness_of(scheduler: Scheduler, entry: QueuedPod, rejected_by: frozenset[s
         spec = msgspec.structs.replace(
             spec, volumes=tuple(v for v in spec.volumes if v != Volume(name=v.name))
         )
-    if not fail_together or len(signed) < len(plugins):
+    told_by_signatures = fail_together and len(signed) == len(plugins)
+    if not told_by_signatures:
         template = name, metadata.namespace, metadata.labels, metadata.annotations, metadata.owner_references
         return Likeness(rejected_by, fail_together, msgspec.json.encode((spec, nomination, template)))
     info = PodInfo(pod)
     return Likeness(
         rejected_by, True, (msgspec.json.encode(spec), *(each.signature(info) for each in signed))
     )
+
+
+def _is_signed(profile: Profile, plugin: Plugin) -> bool:
+    """Whether it rejects pods with one `signature` alike. By default that holds only for its filter."""
+    if plugin.reads is Reads.CLUSTER or plugin in (*profile.post_filter, *profile.reserve, *profile.permit):
+        return False
+    return plugin.treats_replicas_alike or plugin not in profile.pre_filter
 
 
 class Backlog:

@@ -159,6 +159,8 @@ def place_replicas(
 
     `model` has just been placed. If its plugins have more to do than choose a node, none is taken.
     """
+    if claim_names(model.spec.volumes):  # The kubelet may not start them, whichever plugins are enabled.
+        return
     cluster, profile = context.cluster, context.scheduler.profile_named(model.spec.scheduler_name)
     streak = context.scheduler.streak(cluster.state, model, profile)
     if streak is None or (context.dead_nodes and streak.could_choose(context.dead_nodes)):

@@ -148,6 +148,8 @@ class SchedulingQueue:
         """Call it after the last `pop` of a cycle, and before the queue hears of the cycle's changes."""
         passed_over, self._passed_over, self._last_leader = self._passed_over, [], None
         for entry in passed_over:
+            if self._entries.get(entry.key) is not entry:  # It was deleted while the cycle was being stored.
+                continue
             if kept and entry.equals:
                 entry.queue, entry.equals.leader = "unschedulable", None
                 self._sleep(entry, entry.equals)

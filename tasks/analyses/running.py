@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.planning.context import QuestionContext

@@ -83,18 +83,16 @@ def _claim(cluster: Cluster, claim: str) -> list[tuple[Any, ...]]:
         "refusal",
         "attempts",
     )
-    rows = list(due.values_list(*fields)[:BATCH_RESERVATIONS])
-    if gangs := {gang for gang, *_ in rows if gang}:
+    rows = list(due.values_list(*fields, named=True)[:BATCH_RESERVATIONS])
+    if gangs := {row.gang for row in rows if row.gang}:
         # A gang is claimed whole, and not while another task has part of it.
         mates = Reservation.objects.filter(cluster=cluster, gang__in=gangs).exclude(
             stage=Reservation.Stage.SENT
         )
         busy = set(mates.exclude(claim="").filter(due_at__gt=now).values_list("gang", flat=True))
-        rows = [row for row in rows if not row[0]]
-        rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields)
-    leases.RESERVATIONS.take(
-        Reservation.objects.filter(bulk.OneOf("id", [id_ for _, _, _, id_, *_ in rows])), claim
-    )
+        rows = [row for row in rows if not row.gang]
+        rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields, named=True)
+    leases.RESERVATIONS.take(Reservation.objects.filter(bulk.OneOf("id", [row.id for row in rows])), claim)
     return rows
 
 

@@ -235,3 +235,14 @@ def test_a_real_server_frees_the_seat_of_a_caller_that_hangs_up(tmp_path):
             until(lambda: second_is(429), 60, pause=2)
             assert service.client.post(path, json=pod("small")).json()["ok"]
         until(lambda: second_is(200))
+
+
+def test_one_users_waiting_questions_leave_room_for_the_light_questions_of_others(monkeypatch):
+    fill_seats_of("ann"), fill_seats_of("bob")
+    for _ in range(4):
+        with pytest.raises(ServerBusy):
+            question("ann")  # It is not closed, so it keeps the place that it waited in.
+    light = question("cy", 1)
+    monkeypatch.setattr(concurrency, "thread_time", lambda: 2 * concurrency.SHORT_SECONDS)
+    light.check(1)
+    assert light.seats == 0

@@ -12,7 +12,7 @@ from scheduler_core.planning.simulation import Simulation
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.state import ClusterState
 from tests.state.test_incremental import World, rebuilt, typed
-from tests.support.asking import NOW, profile, state_of
+from tests.support.asking import NOW, answer, disabled, profile, state_of
 from tests.support.builders import node, pod, resource
 
 
@@ -110,3 +110,32 @@ def test_a_settled_plugin_is_asked_about_two_replicas_of_each_interleaved_run(mo
             new = replica(pod(app, labels={"app": app}, cpu="10m"), number)
             state.put(new.on_node(scheduler.decide(state, new).node))
     assert asked == {"web": 2, "db": 2}
+
+
+def test_replicas_that_share_a_disk_start_on_one_node_only_even_without_the_volume_plugins():
+    disk = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": "d", "volumeHandle": "h"},
+    }
+    claim = {
+        "accessModes": ["ReadWriteOnce"],
+        "volumeName": "pv",
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
+    cluster = [
+        *(node(name, "10", "100Gi") for name in "ab"),
+        resource("v1", "PersistentVolume", "pv", spec=disk),
+        resource("v1", "PersistentVolumeClaim", "data", "default", spec=claim),
+    ]
+    off = disabled(
+        "VolumeBinding",
+        "VolumeZone",
+        "VolumeRestrictions",
+        "NodeVolumeLimits",
+        "NodeResourcesBalancedAllocation",
+    )
+    config = profile({"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}}, multiPoint=off)
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    result = answer(cluster, [pod(f"p{index}", volumes=volumes) for index in range(14)], config)
+    assert (result["verdict"], len(result["stuck"])) == ("no", 4)

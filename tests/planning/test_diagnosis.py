@@ -5,8 +5,19 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
 from scheduler_core.planning.question import to_json
-from tests.support.asking import NOW, state_of
-from tests.support.builders import HOSTNAME, ZONE, controlled_by, node, pod, pod_affinity, resource, spread
+from tests.planning.clusters import running
+from tests.support.asking import NOW, answer, state_of
+from tests.support.builders import (
+    HOSTNAME,
+    ZONE,
+    controlled_by,
+    deployment,
+    node,
+    pod,
+    pod_affinity,
+    resource,
+    spread,
+)
 
 WEB = {"app": "web"}
 TAINT = {"key": "team", "value": "ml", "effect": "NoSchedule"}
@@ -160,3 +171,15 @@ def test_what_an_unbound_claim_lacks_is_named(spec, why):
     ]
     subject = pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
     assert diagnosis(cluster, subject)["cause"] == f"No node can take it: claim data {why}."
+
+
+def test_a_pod_that_fails_with_its_equals_keeps_its_own_diagnosis():
+    repels_web = pod_affinity("podAntiAffinity", HOSTNAME, {"app": "web"})
+    guard = pod("guard", cpu="3", nodeName="n0", affinity=repels_web)
+    nodes = node("n0", "4", pods="500"), node("n1", "1", pods="500")
+    state = running(*nodes, guard, deployment("churn", 140, cpu="1m", memory="1Mi"))
+    rolled = deployment("churn", 140, cpu="2m", memory="90Mi")
+    rolled["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+    waiting = [pod(name, labels={"app": name}, cpu="2", memory="4Gi") for name in ("web", "db")]
+    web, db = answer(state, [*waiting, rolled], explain=True)["placements"][:2]
+    assert ["InterPodAffinity" in str(each["diagnosis"]) for each in (web, db)] == [True, False]

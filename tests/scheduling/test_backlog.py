@@ -13,7 +13,9 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.loop import SchedulerLoop
 from scheduler_core.scheduling.placement import LoopHooks, LoopSettings, Mode
+from scheduler_core.sdk import Plugin, Reads, Rejection
 from scheduler_core.state import ClusterState
+from tests.support.asking import enabled, profile
 from tests.support.builders import HOSTNAME, ZONE, node, pod, pod_affinity, spread
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -24,9 +26,9 @@ TAINT = {"key": "reserved", "effect": "NoSchedule"}
 class Cluster(LoopHooks):
     """A loop whose clock never reaches the five-minute flush, so only hints wake pods."""
 
-    def __init__(self, rng=None):
+    def __init__(self, rng=None, scheduler=SCHEDULER):
         self.state, self.rng, self.now, self.revision, self.tried = ClusterState(), rng, START, 0, []
-        self.loop = SchedulerLoop(self.state, SCHEDULER, LoopSettings(Mode.SANDBOX), START, hooks=self)
+        self.loop = SchedulerLoop(self.state, scheduler, LoopSettings(Mode.SANDBOX), START, hooks=self)
 
     def should_stop(self, attempts):
         return bool(self.rng) and self.rng.random() < 0.2
@@ -186,3 +188,40 @@ def test_equals_take_their_leaders_new_reasons_untried(full):
     full.delete("old0")
     assert full.rest() == ["p0"]
     assert len(full.pending()) == 8
+
+
+def test_a_leader_that_is_deleted_while_its_cycle_is_stored_leaves_no_entry_behind():
+    cluster = Cluster()
+    cluster.put(node("n0", "4"), pod("old", cpu="4", nodeName="n0"), pod("a", cpu="3"), pod("b", cpu="3500m"))
+    cluster.rest()
+    cluster.now += timedelta(seconds=20)
+    cluster.delete("old")
+    cycle = cluster.loop.plan(cluster.now)
+    cluster.delete("b")
+    cluster.put(pod("b", cpu="3500m"))
+    cluster.loop.accept(cycle, cluster.revision + 1)
+    assert cluster.rest() == ["b"]
+
+
+class Ticket(Plugin):
+    """Its filter reads only nodes, but its PreFilter reads an annotation that its signature leaves out."""
+
+    name = "Ticket"
+    reads = Reads.NODES
+
+    def pre_filter(self, cycle):
+        called = {each.metadata.labels.get("ticket") for each in cycle.state.catalog.all(Node)}
+        is_called = cycle.pod.metadata.annotations["ticket"] in called
+        return None if is_called else Rejection.of("NotCalled", "its ticket is not called", unresolvable=True)
+
+    def filter(self, cycle, nodes):
+        return None
+
+
+def test_a_plugins_signature_does_not_speak_for_its_pre_filter():
+    cluster = Cluster(scheduler=make_scheduler(profile(multiPoint=enabled("Ticket")), plugins=[Ticket]))
+    cluster.put(node("n"), *(pod(name, annotations={"ticket": name}) for name in "ab"))
+    cluster.rest()
+    cluster.put(node("n", labels={"ticket": "b"}))
+    cluster.rest()
+    assert [each.name for each in cluster.pending()] == ["a"]
