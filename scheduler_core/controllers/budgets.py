@@ -175,9 +175,10 @@ def _recompute(txn: CatalogTransaction, budgets: list[PodDisruptionBudget]) -> N
     index = _BudgetIndex(budgets)
     members: dict[str, list[Pod]] = {each.key: [] for each in budgets}
     for namespace in {each.namespace for each in budgets}:
-        for pod in txn.all(Pod, namespace):
-            for key in index.covering(pod):
-                members[key].append(pod)
+        # Replicas share one dict of labels.
+        for alike in grouped((id(pod.metadata.labels), pod) for pod in txn.all(Pod, namespace)).values():
+            for key in index.covering(alike[0]):
+                members[key] += alike
     for budget in budgets:
         pods, before = members[budget.key], budget.status or BudgetStatus()
         try:

@@ -12,6 +12,7 @@ from scheduler_core import controllers
 from scheduler_core.controllers import Pace, autoscaling, defaults, naming, ownership, workloads
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
+from scheduler_core.manifests.template_hashes import whole_part
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.kinds import catalog_ref
@@ -168,6 +169,8 @@ def _is_unchanged(txn: CatalogTransaction, workload: Workload) -> bool:
     old = txn.get(type(workload), workload.key)
     if old is None or old.is_progressing or UNFINISHED in old.metadata.annotations:
         return False
+    if _sets_new_image(workload, old):  # The commonest change, and plain without merging the two.
+        return False
     merged = cast(Workload, defaults.with_defaults(txn, workload, old))
     if isinstance(merged, Replicated):
         merged = autoscaling.within_bounds(txn, merged)
@@ -175,6 +178,14 @@ def _is_unchanged(txn: CatalogTransaction, workload: Workload) -> bool:
         return False
     rollout = workloads.rollout_of(txn, old)
     return not (rollout and rollout.old and rollout.has_work)
+
+
+def _sets_new_image(workload: Workload, old: Workload) -> bool:
+    images = {each.name: each.image for each in old.template.spec.containers}
+    written = (each for each in workload.template.spec.containers if each.image.strip())
+    return whole_part(workload.template_hash) != whole_part(old.template_hash) and any(
+        each.image != images.get(each.name) for each in written
+    )
 
 
 def _settings(workload: Workload) -> tuple[object, ...]:
