@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from scheduler_core.framework.plugin import Reason, Rejection
-from scheduler_core.state.arrays import Column, Ints, Mask, highest_of
+from scheduler_core.state.arrays import Column, Ints, Mask, highest_of, lowest_of
 
 FEASIBLE = -1
 
@@ -67,6 +67,9 @@ class Verdicts:
         verdicts: list[Verdict] = []
         index = np.full(self.size, FEASIBLE)
         for stage in self.stages:
+            if not verdicts and lowest_of(stage.codes) > 0:  # As in a full cluster, one stage rejects all.
+                codes, index = _distinct(stage.codes)
+                return [Verdict(stage.plugin, stage.meaning(code)) for code in codes], index
             rows = np.flatnonzero((index == FEASIBLE) & (stage.codes != 0))
             codes, inverse = _distinct(stage.codes[rows])
             index[rows] = len(verdicts) + inverse
@@ -124,4 +127,4 @@ def _distinct(codes: Column) -> tuple[list[int], Ints]:
         values, inverse = np.unique(codes, return_inverse=True)
         return values.tolist(), inverse
     used = np.bincount(codes.view(np.uint8)) > 0
-    return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[codes.view(np.uint8)]
+    return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1).take(codes.view(np.uint8))

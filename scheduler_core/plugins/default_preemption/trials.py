@@ -25,7 +25,7 @@ from scheduler_core.objects.quantity import MAX_INT64
 from scheduler_core.objects.selectors import EVERYTHING, Selector, SelectorIndex
 from scheduler_core.plugins.default_preemption.lower_pods import LowerPodsRemoved, pods_below
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Column, Ints, Mask, Rows
+from scheduler_core.state.arrays import Column, Ints, Mask, Rows, highest_of, lowest_of
 from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.index_entries import PodIdentity
 from scheduler_core.state.node_pods import start_time
@@ -127,11 +127,16 @@ class PreemptionTrials:
     def __init__(self, records: Column) -> None:
         self.records = records
 
+    @cached_property
+    def _results(self) -> Column:
+        """A compact copy, as searching the records is slow. Search them only when they are final."""
+        return self.records["result"].astype(np.uint8)
+
     def rows(self, result: TrialResult) -> Ints:
-        return (self.records["result"] == int(result)).nonzero()[0]
+        return (self._results == int(result)).nonzero()[0]
 
     def results_present(self) -> set[int]:
-        return set(np.bincount(self.records["result"]).nonzero()[0].tolist())
+        return set(np.bincount(self._results).nonzero()[0].tolist())
 
     def candidates(self) -> Ints:
         return self.rows(TrialResult.CANDIDATE)
@@ -144,7 +149,8 @@ class PreemptionTrials:
             if len(rows) == 1:
                 break
             values = self.records[measure][rows]
-            rows, rule = rows[values == values.min()], applied
+            if (lowest := lowest_of(values)) != highest_of(values):
+                rows, rule = rows[values == lowest], applied
         return rows, rule if len(rows) == 1 else _TIE
 
     def victims(self, row: int) -> Sequence[PodInfo]:
