@@ -87,7 +87,9 @@ def test_graphqls_time_runs_out_inside_a_field(db, monkeypatch):
 
     monkeypatch.setattr(StatedConstraint, "on", take_ten_seconds)
     monkeypatch.setattr(limits, "monotonic", lambda: 10 * len(measured))
-    status, code, message = Asker(with_token("viewer")).error(in_cluster(fleet_questions.SPREADS_QUERY))
+    status, code, message = Asker(with_token("viewer")).error(
+        in_cluster("spreadConstraints(exceeded: true) { totalCount }")
+    )
     assert (status, code, "over 20 seconds" in message, len(measured)) == (400, "TOO_COMPLEX", True, 3)
 
 
