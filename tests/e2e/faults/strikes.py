@@ -29,6 +29,8 @@ PATIENCE_SECONDS = 600
 
 _PATH = f"/api/v1/clusters/{CLUSTER}"
 _POLL_SECONDS = 0.005
+_DELETION_SECONDS = 1.5
+"""Longer than deleting two nodes of the busy cluster takes, and shorter than a claim."""
 _COMMIT_SECONDS = 0.05
 """Time for a statement that a process sent just before it froze."""
 
@@ -165,7 +167,7 @@ class Run:
         if not (pid := self._freeze(lambda: self._busy_binder("gang <> ''"))):
             return None
         # The frozen worker may have the cluster locked, and then the deletion would wait for it.
-        thaw = threading.Timer(0.3, os.kill, (pid, signal.SIGCONT))
+        thaw = threading.Timer(_DELETION_SECONDS, os.kill, (pid, signal.SIGCONT))
         thaw.start()
         rows = self._rig.query("SELECT pod, node, gang FROM store_reservation WHERE claim <> '' ORDER BY id")
         gangs = [row for row in rows if row[2]]
@@ -173,7 +175,8 @@ class Run:
         names = sorted(set(doomed.values()))
         for name in names:
             self._rig.service.client.delete(f"{_PATH}/nodes/{name}/").raise_for_status()
-        thaw.join()
+        thaw.cancel()
+        os.kill(pid, signal.SIGCONT)
         missing = set(self._gang_members).difference(
             name for (name,) in self._rig.query("SELECT name FROM store_pod WHERE name LIKE 'gang%'")
         )
