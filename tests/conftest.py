@@ -1,10 +1,17 @@
 """Fixtures for the service. Its modules are imported late, so that the engine's tests never load them."""
 
+import django.conf
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support.sandbox", "tests.support.service")
 settings.register_profile("long", max_examples=2000, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not django.conf.settings.EMBEDDED:
+        config.hook.pytest_deselected(items=[each for each in items if each.get_closest_marker("embedded")])
+        items[:] = [each for each in items if not each.get_closest_marker("embedded")]
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """On PostgreSQL the next cycle is planned while the database stores the last."""
 
 import pytest
-from django.conf import settings
 from django.db import OperationalError
 
 from scheduler_core.store import bulk, leases
@@ -9,7 +8,7 @@ from scheduler_core.store.models import Tally
 from tasks.scheduling import driver
 from tests.support.builders import node, pod
 
-pytestmark = pytest.mark.skipif(settings.EMBEDDED, reason="SQLite writes in the process itself")
+pytestmark = pytest.mark.tools
 
 
 @pytest.fixture

@@ -16,8 +16,6 @@ from tests.support.builders import deployment, node, pod
 from tests.support.service import Sandbox, Service
 from web.main import main
 
-embedded_only = pytest.mark.skipif(not site.EMBEDDED, reason="PostgreSQL has pg_dump")
-
 
 def backup(file):
     return CliRunner().invoke(main, ["backup", str(file)])
@@ -28,7 +26,7 @@ def clusters_in(file):
         return [name for (name,) in copy.execute("SELECT name FROM store_cluster ORDER BY name")]
 
 
-@embedded_only
+@pytest.mark.embedded
 @pytest.mark.django_db(transaction=True)
 def test_a_backup_is_private_can_be_repeated_and_survives_a_later_one_that_fails(tmp_path):
     file = tmp_path / "it's a backup"
@@ -52,7 +50,7 @@ def test_a_backup_is_private_can_be_repeated_and_survives_a_later_one_that_fails
     assert (clusters_in(file), list(tmp_path.iterdir())) == (["a", "b"], [file])
 
 
-@embedded_only
+@pytest.mark.embedded
 @pytest.mark.django_db
 def test_a_bad_destination_is_named_and_left_alone(tmp_path):
     os.mkfifo(tmp_path / "pipe")

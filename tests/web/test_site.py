@@ -122,7 +122,7 @@ def test_histograms_read_as_prometheus_client_would_write_them(site):
     assert generate_latest(SimpleNamespace(collect=lambda: [family])) in site.client.get("/metrics").content
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="tests/e2e fills PostgreSQL's disk")
+@pytest.mark.embedded
 @pytest.mark.django_db(transaction=True)
 def test_a_write_that_finds_no_room_says_so_and_stores_nothing(site):
     prod = Caller(site.client).cluster(clusters.create("prod").name)
@@ -138,7 +138,7 @@ def test_a_write_that_finds_no_room_says_so_and_stores_nothing(site):
     prod.post("objects/", nodes)
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="tests/e2e fills PostgreSQL's disk")
+@pytest.mark.embedded
 def test_readiness_follows_the_free_space_of_the_data_folder(site, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(disk, "LEAST_FREE_BYTES", 2**62)
