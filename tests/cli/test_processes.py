@@ -127,8 +127,10 @@ def test_no_child_outlives_the_command(tmp_path, method, send, number, said):
         program,
         *["compare", "-c", "cluster", "--with", "packing", "many", "--processes", "2"],
     ]
+    # A shell's background job, such as CI's, hands down an ignored SIGINT.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, process_group=0
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=as_in_a_terminal
     ) as parent:
         # With spawn, multiprocessing starts a helper of its own.
         until(lambda: len(group_of(parent.pid)) >= 3 + (method == "spawn"))
