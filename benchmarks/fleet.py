@@ -4,12 +4,9 @@ Run it as `python -m benchmarks.fleet`. Times are processor time, each in a new 
 """
 
 import json
-import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +15,7 @@ import click
 from api.cli.progress import Activity
 from api.cli.sources import ClusterSource
 from benchmarks import graphql_queries
+from benchmarks.processes import in_new_process, mebibytes
 from tests.support.builders import listing
 from tests.support.fleet import fleet
 from tests.support.fleet_questions import REQUESTS, ask
@@ -53,17 +51,12 @@ def measure(names: Sequence[str], nodes: int) -> Iterator[Growth]:
     with tempfile.TemporaryDirectory() as folder:
         small, large = (Path(folder, str(size)) for size in (nodes // 10, nodes))
         for each in (small, large):
-            _in_new_process(_write_inputs, each, int(each.name), names)
+            in_new_process(_write_inputs, each, int(each.name), names)
         for name in names:
             timer = _time_spreads if name == SPREADS else _time_question
-            runs = [_in_new_process(timer, small, name) for _ in range(_RUNS_WHEN_SMALL)]
+            runs = [in_new_process(timer, small, name) for _ in range(_RUNS_WHEN_SMALL)]
             median = sorted(runs, key=lambda cost: cost.seconds)[_RUNS_WHEN_SMALL // 2]
-            yield Growth(name, median, _in_new_process(timer, large, name))
-
-
-def _in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+            yield Growth(name, median, in_new_process(timer, large, name))
 
 
 def _write_inputs(folder: Path, nodes: int, names: Sequence[str]) -> None:
@@ -75,17 +68,17 @@ def _write_inputs(folder: Path, nodes: int, names: Sequence[str]) -> None:
 
 
 def _time_question(folder: Path, name: str) -> Cost:
-    memory, started = _peak_mebibytes(), time.process_time()
+    memory, started = mebibytes("VmHWM"), time.process_time()
     with ClusterSource((str(folder / "cluster.json"),)).open(Activity()) as context:
         loaded = time.process_time()
         ask(context, name, json.loads((folder / f"{name}.json").read_bytes()))
-        return Cost(loaded - started, time.process_time() - loaded, _peak_mebibytes() - memory)
+        return Cost(loaded - started, time.process_time() - loaded, mebibytes("VmHWM") - memory)
 
 
 def _time_spreads(folder: Path, _: str) -> Cost:
     def objects() -> Iterator[Any]:
         nonlocal memory, started
-        memory, started = _peak_mebibytes(), time.process_time()
+        memory, started = mebibytes("VmHWM"), time.process_time()
         yield from json.loads((folder / "cluster.json").read_bytes())["items"]
 
     memory = started = 0.0
@@ -93,13 +86,7 @@ def _time_spreads(folder: Path, _: str) -> Cost:
         load_seconds = time.process_time() - started
         graphql_queries.query_millis(client, "name")  # The first request builds the schema.
         millis = graphql_queries.query_millis(client, graphql_queries.QUERIES["exceeded constraints"])
-        return Cost(load_seconds, millis / 1000, _peak_mebibytes() - memory)
-
-
-def _peak_mebibytes() -> float:
-    # Unlike getrusage, this does not start at the parent's peak.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(peak[1]) / 1024
+        return Cost(load_seconds, millis / 1000, mebibytes("VmHWM") - memory)
 
 
 @click.command(help=__doc__)

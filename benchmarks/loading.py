@@ -7,22 +7,18 @@ import gc
 import json
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import click
 
 from api.cli.progress import Activity
 from api.cli.sources import ClusterSource
 from benchmarks import dumps, workloads
+from benchmarks.processes import in_new_process, mebibytes
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from tests.support.asking import what_if
-
-R = TypeVar("R")
 
 _PODS_DECIDED = 1000
 
@@ -49,12 +45,7 @@ def measure(nodes: int, realistic: bool) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cluster.json")
         dumps.write(path, nodes, realistic)
-        return Figures(nodes, realistic, _in_new_process(_json_load, path), _in_new_process(_load, path))
-
-
-def _in_new_process(function: Callable[[Path], R], path: Path) -> R:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, path).result()
+        return Figures(nodes, realistic, in_new_process(_json_load, path), in_new_process(_load, path))
 
 
 def _json_load(path: Path) -> float:
@@ -80,10 +71,7 @@ def _load(path: Path) -> Loaded:
             answer = what_if(state, bundle, scheduler, now=now)
             micros[name] = (time.process_time() - started) / len(answer.placements) * 1e6
     gc.collect()
-    resident = next(
-        line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmRSS")
-    )
-    return Loaded(seconds, int(resident.split()[1]) / 1024, micros)
+    return Loaded(seconds, mebibytes("VmRSS"), micros)
 
 
 @click.command(help=__doc__)
