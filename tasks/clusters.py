@@ -4,7 +4,7 @@ Bad input raises InputError, and a cluster that was deleted meanwhile raises Clu
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.what_if.placing import pending_pods
 from scheduler_core.store import log, past, warm, writing
-from scheduler_core.store.models import Cluster, Connection, Lease
+from scheduler_core.store.models import Cluster, Connection, Lease, rows_of
 from tasks import schedulers
 from tasks.waking import wake
 
@@ -35,6 +35,17 @@ class NameTakenError(InputError):
 
 class ReadOnlyError(InputError):
     """The cluster follows a real one."""
+
+
+class ChangedError(InputError):
+    """An edit would overwrite a change that its author has not seen."""
+
+
+class Seen(NamedTuple):
+    """The revision that an edit's author was looking at, and the objects that must be as they were then."""
+
+    revision: int
+    refs: Collection[Ref] = ()
 
 
 class Applied(NamedTuple):
@@ -93,12 +104,13 @@ def hash_key(cluster: Cluster) -> bytes:
     return bytes.fromhex(cluster.hash_key)
 
 
-def apply(cluster: Cluster, bundle: Bundle, *, prune: bool = False) -> Applied:
+def apply(cluster: Cluster, bundle: Bundle, *, prune: bool = False, seen: Seen | None = None) -> Applied:
     """Creates or updates the bundle's objects, and adopts its scheduler config if it has one."""
     return edit(
         cluster,
         lambda catalog, now: plan_apply(catalog, bundle, now=now, prune=prune),
         config=UNSET if bundle.config is None else bundle.config,
+        seen=seen,
     )
 
 
@@ -108,7 +120,11 @@ def set_config(cluster: Cluster, config: log.Config) -> Applied:
 
 
 def edit(
-    cluster: Cluster, planner: Callable[[Catalog, datetime], Plan], *, config: log.Config | UnsetType = UNSET
+    cluster: Cluster,
+    planner: Callable[[Catalog, datetime], Plan],
+    *,
+    config: log.Config | UnsetType = UNSET,
+    seen: Seen | None = None,
 ) -> Applied:
     """Commits what `planner` makes of the current objects. No other writer comes between the two."""
     require_sandbox(cluster)
@@ -118,6 +134,8 @@ def edit(
             notes = scheduler.notes
     warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
     with writing.locked(cluster.pk) as current:
+        if seen:
+            _require_unchanged(current, seen)
         plan = planner(warm.catalog(current), timezone.now())
         writing.commit(current, plan.changes, config=UNSET if config == current.config else config)
         transaction.on_commit(lambda: wake(cluster.pk))
@@ -129,6 +147,15 @@ def edit(
 def scheduler_for(cluster: Cluster, config: Mapping[str, Any] | None = None) -> Scheduler:
     """A scheduler with the given config, or else the cluster's. Close it after use."""
     return schedulers.build(cluster.config if config is None else config, cluster.seed)
+
+
+def _require_unchanged(cluster: Cluster, seen: Seen) -> None:
+    if changed := [
+        ref
+        for ref in seen.refs
+        if rows_of(cluster.pk, ref.kind).filter(key=ref.key, revision__gt=seen.revision).exists()
+    ]:
+        raise ChangedError(*(Problem(f"{ref} was changed after revision {seen.revision}") for ref in changed))
 
 
 def _insert(cluster: Cluster) -> Cluster:

@@ -7,9 +7,11 @@ from scheduler_core.planning import registry
 from web.dashboard.views import (
     batch,
     history,
+    imports,
     live,
     nodes,
     overview,
+    placements,
     pods,
     preemptions,
     questions,
@@ -25,8 +27,8 @@ _QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "reb
 app_name = "page"
 urlpatterns = [
     path("", overview.OverviewPage.as_view(), name="overview"),
-    path("placements/", nodes.PlacementsPage.as_view(), name="placements"),
-    path("map.json", nodes.MapDataView.as_view(), name="map-data"),
+    path("placements/", placements.PlacementsPage.as_view(), name="placements"),
+    path("map.json", placements.MapDataView.as_view(), name="map-data"),
     path("nodes/<path:name>/", nodes.NodePage.as_view(), name="node"),
     path("pods/<path:key>/", pods.PodPage.as_view(), name="pod"),
     path("queues/", queues.QueuesPage.as_view(), name="queues"),
@@ -48,7 +50,7 @@ urlpatterns = [
     path("history/<int:revision>/map.json", history.PastMapDataView.as_view(), name="past-map-data"),
     path("fixes/<path:key>/", pods.PodFixesView.as_view(), name="pod-fixes"),
     path("attempts/<int:id>/", pods.ReplayPage.as_view(), name="replay"),
-    path("setup/", setup.ImportPage.as_view(), name="setup"),
+    path("setup/", imports.ImportPage.as_view(), name="setup"),
     path("setup/config/", setup.ConfigPage.as_view(), name="config"),
     path("setup/priority-classes/", setup.PriorityClassesPage.as_view(), name="priority-classes"),
     path("setup/links/", setup.LinksPage.as_view(), name="links"),

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
@@ -54,6 +55,22 @@ class ClusterView(View):
         """A value from the address."""
         return self.request.GET.get(name, "").strip() or default
 
+    @cached_property
+    def namespace(self) -> str:
+        """The namespace filter, or "" for all. It is `ns` in the address, or else the last one chosen."""
+        session, key = self.request.session, f"namespace:{self.cluster.uid}"
+        kept: str = session.get(key, "")
+        if "ns" not in self.request.GET:
+            return kept
+        # A tab that only refreshes itself must not undo the choice made in another.
+        if (chosen := self.asked("ns")) != kept and self.request.headers.get("Sec-Fetch-Dest") != "empty":
+            session[key] = chosen
+        return chosen
+
+    def in_namespace(self, column: str) -> Q:
+        """Applies the namespace filter to a column that holds namespace/name."""
+        return Q((f"{column}__startswith", f"{self.namespace}/")) if self.namespace else Q()
+
     def posted(self, form: type[forms.Form]) -> Json:
         """The posted values, as the form cleans them. Raises InputError."""
         return cleaned(form(self.request.POST))
@@ -74,6 +91,8 @@ class ClusterPage(ClusterView):
     """A static ES module that the page loads."""
     refresh_seconds = 0
     """How often the template's `live` block is fetched again."""
+    by_namespace = False
+    """Whether the page follows the namespace filter, and so offers it."""
 
     def context(self) -> Context:
         return {}

@@ -15,7 +15,7 @@ from web.dashboard.forms.actions import ForkForm, TimeForm
 from web.dashboard.forms.base import RevisionForm
 from web.dashboard.forms.fields import cleaned
 from web.dashboard.views.base import ClusterPage, Context
-from web.dashboard.views.nodes import MapDataView
+from web.dashboard.views.placements import MapDataView
 
 _CHANGES_SHOWN = 12
 

@@ -1,75 +1,20 @@
-"""The nodes: their map, and one node with the actions that kubectl cordon, taint and label would take."""
+"""One node, with the actions that kubectl cordon, taint and label would take."""
 
 from functools import partial
 
-import msgspec
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 
 from api import changes
-from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
-from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.inspection.load import node_loads
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.planning.question import Json
 from web.dashboard.charts import node_map
 from web.dashboard.forms.actions import NodeForm
-from web.dashboard.views.base import ClusterPage, ClusterView, Context
+from web.dashboard.views.base import ClusterPage, Context
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_PODS_SHOWN = 30
-_FULLEST_SHOWN = 5
-
-
-class MapDataView(ClusterView):
-    def get(self, request: HttpRequest) -> HttpResponse:
-        state = self.snapshot.state
-        with collector_paused():
-            picture = node_map.NodeMap(state, node_map.MapChoices.asked_of(state, self.asked)).as_json()
-        picture |= {"revision": self.snapshot.revision, "home": self.url("overview")}
-        return HttpResponse(msgspec.json.encode(picture), content_type="application/json")
-
-
-class PlacementsPage(ClusterPage):
-    template = "web/pages/placements.html"
-    title = "Placements"
-    script = "web/pages/placements.js"
-    refresh_seconds = 5
-
-    def context(self) -> Context:
-        state, name = self.snapshot.state, self.asked("node")
-        choices = node_map.MapChoices.asked_of(state, self.asked)
-        return {
-            "choices": choices,
-            "labels": node_map.label_keys(state),
-            "colourings": node_map.COLOURINGS,
-            "resources": offered_resources(state),
-            "revision": self.snapshot.revision,
-            **(self._node(name) if name in state.nodes.row_of else self._cluster(choices.resource)),
-        }
-
-    def _node(self, name: str) -> Context:
-        state = self.snapshot.state
-        node = state.nodes.node(state.nodes.row_of[name])
-        pods = sorted(
-            state.node_pods(name).pods, key=lambda info: (-info.shape.usage.get("cpu", 0), info.key)
-        )
-        return {
-            "node": node,
-            "troubles": node_map.troubles(node),
-            "loads": node_loads(state, name),
-            "pods": pods[:_PODS_SHOWN],
-            "more_pods": max(len(pods) - _PODS_SHOWN, 0),
-        }
-
-    def _cluster(self, resource: str) -> Context:
-        state = self.snapshot.state
-        shares = requested_share(state, resource)
-        rows = (-shares).argsort(kind="stable")[:_FULLEST_SHOWN].tolist()
-        return {
-            "loads": loads(state, offered_resources(state)),
-            "fullest": [(state.nodes.names[row], float(shares[row])) for row in rows if shares[row]],
-        }
 
 
 class NodePage(ClusterPage):

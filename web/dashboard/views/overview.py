@@ -11,7 +11,7 @@ from tasks.app import ROLES
 from web.dashboard.charts import causes, time_series
 from web.dashboard.charts.node_map import troubles
 from web.dashboard.views.base import ClusterPage, Context
-from web.dashboard.views.setup import ImportPage, import_form
+from web.dashboard.views.imports import ImportPage, import_form
 
 _CAUSES_SHOWN = 8
 _PREEMPTIONS_SHOWN = 4

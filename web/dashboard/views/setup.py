@@ -1,12 +1,10 @@
-"""Set-up: importing a dump, and editing the scheduler config, priority classes, links and tokens."""
+"""Set-up: editing the scheduler config, priority classes, links and tokens."""
 
 from typing import Any
 
 import yaml
-from django.conf import settings
 from django.db.models import Q
 from django.http import HttpResponse
-from django.urls import reverse
 from django.utils import timezone
 
 from api import changes
@@ -16,7 +14,6 @@ from api.permissions import Action, allows
 from api.problems import invalid
 from scheduler_core.framework.profile import Profile
 from scheduler_core.manifests import read_document
-from scheduler_core.manifests.dump_command import dump_command
 from scheduler_core.objects.links import TopologyLink
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.policy import PriorityClass
@@ -36,26 +33,6 @@ class SetupPage(ClusterPage):
         "links": "Links",
         "tokens": "Tokens",
     }
-
-
-class ImportPage(SetupPage):
-    """Its script sends the file to the REST route, which is how it can show progress."""
-
-    template = "web/pages/setup_import.html"
-    script = "web/pages/import.js"
-
-    def context(self) -> Context:
-        return import_form()
-
-    def act(self) -> HttpResponse:
-        if self.posted(actions.NameForm)["name"] != self.cluster.name:
-            raise invalid("", f"to delete the cluster, type its name: {self.cluster.name}")
-        clusters.delete(self.cluster)
-        return self.done(f"Cluster {self.cluster.name} is deleted.", to=reverse("home"))
-
-
-def import_form() -> Context:
-    return {"dump_command": dump_command(), "upload_limit": settings.MAX_UPLOAD_BYTES}
 
 
 class ConfigPage(SetupPage):
