@@ -141,7 +141,10 @@ class Workload:
             annotations["stowage.dev/preferred-topology"] = RACK
         spec = self._spec(priority=self._dice.choice(_PRIORITIES[:2]), millicores=1000)
         queue = self._dice.choices(QUEUES, weights=(3, 2, 1))[0]
-        return [kueue_job(name, queue, size, annotations=annotations, **spec)]
+        job = kueue_job(name, queue, size, annotations=annotations, **spec)
+        # A pod that goes with its node counts as a failure, and by default the seventh ends the Job.
+        job["spec"]["backoffLimit"] = 1000
+        return [job]
 
     def _deployment(self, name: str) -> list[Json]:
         self.replicas[name] = 20
