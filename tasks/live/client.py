@@ -46,6 +46,13 @@ class ApiError(Exception):
     def transient(self) -> bool:
         return self.status in (0, 401, 408, 429) or self.status >= 500
 
+    @property
+    def explained(self) -> str:
+        """For an operator. The server's own word for a bad token is only "Unauthorized"."""
+        if self.status == HTTPStatus.UNAUTHORIZED:
+            return "the API server does not accept the credentials (401 Unauthorized)"
+        return str(self)
+
     def pause(self, failures: int, longest: float = 30) -> float:
         """Seconds until the next try: as the server asks, or else doubling, with jitter."""
         doubled = min(0.25 * 2.0 ** min(failures, 16), longest) * random.uniform(0.5, 1)

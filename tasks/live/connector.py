@@ -27,7 +27,7 @@ from tasks.live.gate import WriteGate
 from tasks.live.informer import Informer, WatchEvent
 from tasks.live.mirror import Mirror
 from tasks.live.outbox_sender import OutboxSender
-from tasks.live.registration import ConnectOptions, adopt, cluster_for, take_lease
+from tasks.live.registration import ConnectOptions, adopt, cluster_for, report_standby_error, take_lease
 from tasks.live.self_check import SelfCheck
 
 logger = logging.getLogger(__name__)
@@ -60,6 +60,7 @@ def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Ev
             try:
                 with surviving_database_errors():
                     if election and not election.leading:
+                        report_standby_error(cluster.pk, election.error)
                         continue
                     if lease := take_lease(cluster.pk, identity, elected=election is not None):
                         ConnectorSession(client, cluster, options, lease, election).serve(stopped)
@@ -90,7 +91,7 @@ class ConnectorSession:
 
     def __post_init__(self) -> None:
         self._ended = threading.Event()
-        self._reported: tuple[float | None, list[str]] = (None, [])
+        self._reported: tuple[float | None, list[str], str] = (None, [], "")
         self._report_due = 0.0
 
     def serve(self, stopped: threading.Event) -> None:
@@ -139,17 +140,16 @@ class ConnectorSession:
             stopped.wait(1)  # The batch is kept until the database is back.
 
     def _report(self, informer: Informer, mirror: Mirror) -> None:
-        now, (was_current, told) = time.monotonic(), self._reported
+        now, (was_current, told, _) = time.monotonic(), self._reported
         if now < self._report_due and (was_current or not informer.current_at):
             return
         self._report_due, gaps = now + REPORT_SECONDS, gap_warnings(mirror.gaps)
-        if (informer.current_at, gaps) == self._reported:
+        current_at, error = informer.current_at, informer.error
+        if (current_at, gaps, error) == self._reported:
             return
-        synced_at = (
-            timezone.now() - timedelta(seconds=now - informer.current_at) if informer.current_at else None
-        )
-        self._lease.renew(gaps=gaps, **({"synced_at": synced_at} if synced_at else {}))
-        self._reported = informer.current_at, gaps
+        synced_at = timezone.now() - timedelta(seconds=now - current_at) if current_at else None
+        self._lease.renew(gaps=gaps, error=error, **({"synced_at": synced_at} if synced_at else {}))
+        self._reported = current_at, gaps, error
         for gap in gaps:
             if gap not in told:
                 logger.warning("%s: %s", self._cluster, gap)

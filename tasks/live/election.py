@@ -34,6 +34,8 @@ class LeaderElector:
         self.retry_seconds = self._seconds / 7.5
         self.holder = ""
         """As last read."""
+        self.error = ""
+        """Why the last try failed, unless another replica was only quicker."""
 
     @property
     def leading(self) -> bool:
@@ -54,8 +56,10 @@ class LeaderElector:
                 self.holder, self._valid_until = self._identity, began + self._seconds * 2 / 3
             else:
                 self._valid_until = -math.inf
+            self.error = ""
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
+                self.error = error.explained
                 logger.warning("Cannot hold the Lease %s/%s: %s", self._namespace, self._name, error)
 
     def resign(self) -> None:

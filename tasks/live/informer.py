@@ -149,6 +149,7 @@ class Informer:
         self._unheard: set[Kind] = set(served_kinds())
         self._heard: dict[Kind, float] = {}
         self._broken: frozenset[Kind] = frozenset()
+        self._errors: dict[Kind, str] = dict.fromkeys(ESSENTIAL, "")
         self._held: list[WatchEvent] = []
         self._taken_at = time.monotonic()
         self.current_at: float | None = None
@@ -165,6 +166,11 @@ class Informer:
         """Whether a decision made on what is stored may be acted on."""
         at = self.current_at
         return at is not None and time.monotonic() - at < self._stale_seconds and not self._broken
+
+    @property
+    def error(self) -> str:
+        """Why pods or nodes cannot be read now, if they cannot."""
+        return next(filter(None, self._errors.values()), "")
 
     def take(self, seconds: float) -> list[WatchEvent]:
         """The events that have come, waiting up to `seconds` for one. The first lists come all together."""
@@ -196,14 +202,19 @@ class Informer:
             self.current_at = min(self._heard.values())
 
     def _receive(self, event: WatchEvent) -> None:
-        if event.kind in ESSENTIAL and (event.error is not None) != (event.kind in self._broken):
-            self._note_break(event)
+        if event.kind in ESSENTIAL:
+            self._note_health(event)
         while not self._stopped.is_set():
             with suppress(queue.Full):
                 return self._events.put(event, timeout=1)
         return None
 
-    def _note_break(self, event: WatchEvent) -> None:
+    def _note_health(self, event: WatchEvent) -> None:
+        was_broken = event.kind in self._broken
+        # A healthy watch fails once in a while, so only a second failure in a row is reported.
+        self._errors[event.kind] = event.error.explained if event.error and was_broken else ""
+        if was_broken == (event.error is not None):
+            return
         with self._events.mutex:
             self._broken ^= {event.kind}
         if event.error:

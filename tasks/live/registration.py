@@ -68,6 +68,13 @@ def take_lease(cluster_id: int, holder: str, *, elected: bool) -> FencedLease | 
         return FencedLease(leases.CONNECTORS, row) if row else None
 
 
+def report_standby_error(cluster_id: int, error: str) -> None:
+    """A replica that cannot reach the election says why, unless another one follows the cluster."""
+    unheld = Connection.objects.filter(Q(holder="") | leases.CONNECTORS.expired(), pk=cluster_id)
+    if error and unheld.exclude(error=error).exists():
+        unheld.update(error=error)
+
+
 def adopt(lease: FencedLease, options: ConnectOptions, server: str) -> None:
     config, _ = options.profiles()
     with leases.locked(lease.cluster_id) as cluster:
@@ -82,6 +89,7 @@ def adopt(lease: FencedLease, options: ConnectOptions, server: str) -> None:
         )
         Connection.objects.filter(pk=cluster.pk).update(
             server=server,
+            error="",
             stale_seconds=options.stale_seconds,
             config_known=options.config is not None,
             dry_run=options.dry_run,

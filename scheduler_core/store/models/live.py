@@ -19,6 +19,7 @@ class Connection(models.Model):
     synced_at = models.DateTimeField(null=True, help_text="When the objects were last known to be current.")
     stale_seconds = models.FloatField(default=30, help_text="The age at which they count as stale.")
     gaps = models.JSONField(default=list, help_text="Kinds and objects that could not be read, in words.")
+    error = models.TextField(blank=True, db_default="", help_text="Why the API server cannot be read now.")
     config_known = models.BooleanField(default=False, help_text="Whether its scheduler's config was given.")
     paused = models.BooleanField(default=False, help_text="While true, nothing is written to the cluster.")
     dry_run = models.BooleanField(default=False, help_text="Writes are logged and not sent.")
@@ -42,10 +43,11 @@ class Connection(models.Model):
     @property
     def warnings(self) -> list[str]:
         """Warnings for every answer about the cluster."""
+        faults = [f"the connection fails: {self.error}", *self.gaps] if self.error else list(self.gaps)
         if self.age_seconds is None:
-            return ["the cluster has not been read from its API server yet", *self.gaps]
+            return ["the cluster has not been read from its API server yet", *faults]
         age = timedelta(seconds=int(self.age_seconds))
-        return [f"the data is stale: the API server was last heard {age} ago"] * self.stale + list(self.gaps)
+        return [f"the data is stale: the API server was last heard {age} ago"] * self.stale + faults
 
 
 class Check(ClusterRow):
