@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from scheduler_core.planning.question import Json
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
+from web.dashboard.charts.map_matches import MapMatches
 
 DETAIL_NODES = 120
 MAX_GROUPS = 400
@@ -20,7 +21,6 @@ COLOURINGS = ("namespace", "workload", "priority", "load")
 UNGROUPED = "none"
 
 _COLOURS = 8
-_MATCHES_NAMED = 6
 _UNLABELLED, _REST = "(no label)", "(other values)"
 
 # A node gets a new NodePods whenever its pods change, so a tally that is cached here is never stale.
@@ -35,6 +35,8 @@ class MapChoices(NamedTuple):
     colour: str
     resource: str
     search: str
+    workload: str
+    namespace: str
 
     @staticmethod
     def asked_of(state: ClusterState, asked: Callable[..., str]) -> "MapChoices":
@@ -47,7 +49,12 @@ class MapChoices(NamedTuple):
             colour if colour in COLOURINGS else usual,
             resource if resource in offered_resources(state) else "cpu",
             asked("q"),
+            asked("workload"),
+            asked("ns"),
         )
+
+    def matches(self, state: ClusterState) -> MapMatches:
+        return MapMatches(state, self.search, self.workload, self.namespace)
 
 
 def label_keys(state: ClusterState) -> list[str]:
@@ -78,7 +85,10 @@ class NodeMap:
         self.category = self._categoriser()
         self.legend = self._legend()
         self.colours = {name: index for index, name in enumerate(self.legend)}
-        self.search = _MapSearch(view.search)
+        self.matches = view.matches(state)
+        self.matching_nodes = set(self.matches.nodes)
+        self.matching_pods = Counter(self.matches.placed.values())
+        """By node."""
 
     def as_json(self) -> Json:
         groups = [{"name": name, "nodes": list(map(self._node, rows))} for name, rows in self.groups.items()]
@@ -88,7 +98,16 @@ class NodeMap:
             "colour": self.view.colour,
             "legend": self.legend,
             "groups": groups,
-            "found": self.search.found() if self.view.search else None,
+            "found": self._found() if self.matches else None,
+        }
+
+    def _found(self) -> Json:
+        matches, drawn = self.matches, {self.state.nodes.names[row] for row in self.rows}
+        return {
+            "nodes": len(matches.nodes),
+            "placed": len(matches.placed),
+            "pending": len(matches.pending),
+            "elsewhere": sum(name not in drawn for name in (*matches.nodes, *matches.placed.values())),
         }
 
     def _grouped(self) -> dict[str, list[int]]:
@@ -155,11 +174,11 @@ class NodeMap:
         }
         if flags := troubles(node) or ["tainted"] * bool(node.spec.taints):
             entry["flags"] = flags
-        hits: set[str] = set()
-        if self.view.search:
-            entry["match"], hits = self.search.look_at(node, pods)
+        if self.matches:
+            entry["hits"] = hits = self.matching_pods[node.name]
+            entry["match"] = bool(hits) or node.name in self.matching_nodes
         if self.detailed:
-            drawn = [self._pod(info, info.key in hits) for info in pods]
+            drawn = [self._pod(info, info.key in self.matches.placed) for info in pods]
             entry["residents"] = sorted(drawn, key=lambda pod: (pod["colour"], pod["key"]))
         elif self.legend:
             shares = entry["shares"] = [0] * len(self.legend)
@@ -175,34 +194,4 @@ class NodeMap:
             "colour": self.colours.get(category, _COLOURS),
             "requests": [info.shape.usage.get(name, 0) for name in self.resources],
             "match": is_hit,
-        }
-
-
-class _MapSearch:
-    """Part of a name, or a whole label as key=value. It counts what it finds."""
-
-    def __init__(self, text: str) -> None:
-        self._part = text.lower()
-        key, equals, value = text.partition("=")
-        self._label = (key.strip(), value.strip()) if equals else None
-        self._nodes: list[str] = []
-        self._pods: list[str] = []
-
-    def look_at(self, node: Node, pods: Iterable[PodInfo]) -> tuple[bool, set[str]]:
-        """Whether the node or any of its pods matches, and the keys of the pods that do."""
-        label, part = self._label, self._part
-        if label:
-            is_hit = label in node.metadata.labels.items()
-            hits = [info.key for info in pods if label in info.identity.label_items]
-        else:
-            is_hit = part in node.name
-            hits = [info.key for info in pods if part in info.key]
-        self._nodes += [node.name] * is_hit
-        self._pods += hits
-        return is_hit or bool(hits), set(hits)
-
-    def found(self) -> Json:
-        return {
-            kind: {"count": len(names), "first": names[:_MATCHES_NAMED]}
-            for kind, names in (("nodes", self._nodes), ("pods", self._pods))
         }

@@ -16,7 +16,7 @@ export function card(map, node) {
   const element = html(
     "a",
     {
-      class: `node ${node.mark ? `marked ${node.mark.tone}` : ""} ${node.faded ? "faded" : ""}`,
+      class: `node ${node.mark ? `marked ${node.mark.tone}` : ""} ${node.faded ? "faded" : ""} ${node.match ? "match" : ""}`,
       href: map.addressOf("nodes", node.name),
       "data-name": node.name,
       "aria-current": node.name === map.selected && "true",

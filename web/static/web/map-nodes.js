@@ -22,5 +22,5 @@ export function describe(node, resources) {
     const figures = `${amount(requested, resource)} of ${amount(allocatable, resource)}`;
     return `${resourceName(resource)}: ${figures} requested (${percent(shareOf(requested, allocatable))})`;
   });
-  return [node.name, [counted(node.pods, "pod"), ...(node.flags ?? []), node.mark?.text].filter(Boolean).join(" · "), ...loads];
+  return [node.name, [counted(node.pods, "pod"), node.hits && `${node.hits} matching`, ...(node.flags ?? []), node.mark?.text].filter(Boolean).join(" · "), ...loads];
 }

@@ -41,6 +41,7 @@ export class Tiles {
       this.#fill(pen, node, x, y);
       if (node.flags && node.flags[0] !== "tainted") this.#cross(pen, x, y);
       pen.globalAlpha = 1;
+      if (node.match) this.#outline(pen, x, y, "match");
       if (node.mark) this.#outline(pen, x, y, node.mark.tone);
       if (node.name === this.map.selected || (hasFocus && index === this.cursor)) this.#outline(pen, x, y, "text");
     });

@@ -124,7 +124,7 @@ class NodeMap extends HTMLElement {
     const [requested, allocatable] = [sum("requested"), sum("allocatable")];
     const unit = resource === "cpu" ? "cores" : resourceName(resource).toLowerCase();
     const load = `${amount(requested, resource)} of ${amount(allocatable, resource)} ${unit} requested`;
-    const title = this.groupAddress ? html("a", { href: this.groupAddress(name) }, name) : name;
+    const title = this.groupAddress ? html("a", { href: this.groupAddress(name), "data-within": name }, name) : name;
     const figures = isBrief ? percent(shareOf(requested, allocatable)) : `${counted(nodes.length, "node")} · ${load}`;
     return html("div", { class: "map-heading", title: `${name}: ${load}` }, html("b", {}, title), html("span", { class: "quiet small" }, figures));
   }
@@ -136,6 +136,7 @@ class NodeMap extends HTMLElement {
     const entries = colour === "load" ? LOADS.map(({ text }, index) => entry(`l${index}`, text)) : legend.map((name, index) => entry(`c${index}`, prefix(name)));
     if (this.#overlay.arriving?.length) entries.push(entry("arriving", "Would be placed"));
     if (this.leaving.size && detailed) entries.push(entry("leaving", "Would be evicted"));
+    if (this.data.found && !detailed) entries.push(entry("match", "Matches"));
     if (!detailed) entries.push(html("li", { class: "quiet" }, `A tile is a node, filled to its requested share of ${resourceName(resources[0])}. ✕ takes no pods.`));
     return html("ul", { class: "legend" }, entries);
   }
@@ -143,16 +144,17 @@ class NodeMap extends HTMLElement {
   #found() {
     const { found } = this.data;
     if (!found) return [];
-    const links = Object.entries(found).flatMap(([kind, { first }]) => first.map((name) => html("a", { href: this.addressOf(kind, name) }, name)));
-    const total = found.nodes.count + found.pods.count;
-    const words = total ? `Found ${counted(found.nodes.count, "node")} and ${counted(found.pods.count, "placed pod")}:` : "No node or placed pod matches.";
-    return [html("p", { class: "row small", role: "status" }, html("b", {}, words), links, total > links.length && "…")];
+    const counts = [[found.nodes, "node"], [found.placed, "placed pod"], [found.pending, "pending pod"]].filter(([count]) => count);
+    const words = counts.length ? `Found ${new Intl.ListFormat("en-GB").format(counts.map((each) => counted(...each)))}.` : "Nothing matches.";
+    return [html("p", { class: "row small", role: "status" }, html("b", {}, words),
+      found.elsewhere > 0 && html("span", {}, `Not on this map: ${found.elsewhere.toLocaleString("en")}.`),
+      counts.length > 0 && html("a", { href: "#matches" }, "See the list"))];
   }
 }
 
 /** The theme's colours, resolved for a canvas. */
 function palette(parent) {
-  const names = ["sunken", "text", "card", "good", "warn", "bad", "accent", "quiet", ..."012345678".split("").map((n) => `c${n}`), ...LOADS.map((_, n) => `l${n}`)];
+  const names = ["sunken", "text", "card", "good", "warn", "bad", "accent", "quiet", "match", ..."012345678".split("").map((n) => `c${n}`), ...LOADS.map((_, n) => `l${n}`)];
   const probes = names.map((name) => parent.appendChild(html("i", { hidden: "", style: { color: `var(--${name})` } })));
   const colours = Object.fromEntries(names.map((name, index) => [name, getComputedStyle(probes[index]).color]));
   return { ...colours, info: colours.accent, plain: colours.quiet };
