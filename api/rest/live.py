@@ -36,7 +36,7 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
         model = Connection
         fields = [
             *("server", "connected", "leader", "epoch", "synced_at", "age_seconds", "stale", "warnings"),
-            *("scheduler_names", "paused", "dry_run", "evictions_per_minute", "self_check"),
+            *("error", "scheduler_names", "paused", "dry_run", "evictions_per_minute", "self_check"),
         ]
 
     @extend_schema_field(SelfCheckSerializer)

@@ -153,6 +153,16 @@ def test_a_forbidden_kind_makes_a_drain_unknown_and_a_busy_server_is_waited_for(
     assert asked[1] - asked[0] >= 1
 
 
+@pytest.mark.parametrize("flags", [[], ["--manage"]], ids=["mirror", "managed"])
+def test_a_wrong_token_is_reported_until_the_right_one_is_given(service, plane, real, flags):
+    kubeconfig = plane.kubeconfig("stranger", user={"token": "wrong"})
+    real.replicas.append(service.spawn("connect", real.name, "--kubeconfig", kubeconfig, *flags))
+    assert "does not accept the credentials" in until(lambda: real.status().get("error"), 60, pause=0.1)
+    assert "401 Unauthorized" in real.status()["warnings"][1]
+    real.stop()
+    assert real.start(*flags).status()["error"] == ""
+
+
 def test_the_command_line_reads_a_real_cluster_through_an_exec_plugin(plane, real, tmp_path):
     plane.create(node("n1"), node("n2"), secretive("placed", nodeName="n1"))
     version = "client.authentication.k8s.io/v1"

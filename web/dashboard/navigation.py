@@ -36,3 +36,6 @@ SECTIONS = {
         ("setup", "Set-up"),
     ],
 }
+
+ABOUT_THE_CLUSTER = {*dict(SECTIONS["Cluster"]), "node", "pod", "preemption", "search"}
+"""Routes that would describe an empty cluster, if a live one has not been read yet."""

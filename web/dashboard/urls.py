@@ -5,6 +5,7 @@ from django.urls import path
 from api.permissions import Action
 from scheduler_core.planning import registry
 from web.dashboard.views import (
+    base,
     batch,
     history,
     imports,
@@ -17,6 +18,7 @@ from web.dashboard.views import (
     questions,
     queues,
     results,
+    search,
     setup,
     topology,
 )
@@ -27,6 +29,8 @@ _QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "reb
 app_name = "page"
 urlpatterns = [
     path("", overview.OverviewPage.as_view(), name="overview"),
+    path("search/", search.SearchPage.as_view(), name="search"),
+    path("status/", base.StatusView.as_view(), name="status"),
     path("placements/", placements.PlacementsPage.as_view(), name="placements"),
     path("map.json", placements.MapDataView.as_view(), name="map-data"),
     path("nodes/<path:name>/", nodes.NodePage.as_view(), name="node"),

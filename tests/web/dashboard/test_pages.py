@@ -14,6 +14,8 @@ ROUTES = [
     "",
     "placements/",
     "map.json",
+    "search/?q=n",
+    "status/",
     "queues/",
     "preemptions/",
     "topology/",
@@ -60,6 +62,7 @@ def test_nonsense_in_the_address_is_passed_over(drain):
     visitor = busy("prod", 2, drain)
     names = (
         "q group within colour resource node page queue unschedulable span from to open workload like edit"
+        " ns revision pods nodes"
     )
     for route in ROUTES + DETAILS:
         assert "<i>" not in visitor.get(route, **dict.fromkeys(names.split(), "-1'\"<i>%=²")).text
@@ -116,7 +119,7 @@ def test_a_config_that_no_longer_works_fails_in_words_and_can_be_reset():
 def test_a_live_cluster_admits_its_age_and_offers_no_edits():
     new_cluster("prod", node("n1"), pod("theirs"))
     Cluster.objects.update(kind="live")
-    Connection.objects.create(cluster=Cluster.objects.get(), paused=True)
+    Connection.objects.create(cluster=Cluster.objects.get(), paused=True, synced_at="2020-01-01T00:00Z")
     QueueEntry.objects.all().delete()
     page = Visitor().read("nodes/n1/")
     assert "Stale." in page

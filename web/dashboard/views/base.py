@@ -21,9 +21,11 @@ from scheduler_core.planning.question import Json
 from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
 from tasks import clusters
+from web.dashboard import search
 from web.dashboard.forms.fields import cleaned
-from web.dashboard.navigation import LIVE_ONLY, SECTIONS
+from web.dashboard.navigation import ABOUT_THE_CLUSTER, LIVE_ONLY, SECTIONS
 from web.errors import error as error_page
+from web.errors import wants_page
 
 Context = dict[str, Any]
 
@@ -51,6 +53,15 @@ class ClusterView(View):
     def snapshot(self) -> warm.Snapshot:
         return warm.snapshot(self.cluster)
 
+    @property
+    def is_fragment(self) -> bool:
+        """Whether htmx asks, which takes only a part of the reply."""
+        return "HX-Request" in self.request.headers
+
+    @property
+    def is_unread(self) -> bool:
+        return self.cluster.live and self.cluster.connection.synced_at is None
+
     def asked(self, name: str, default: str = "") -> str:
         """A value from the address."""
         return self.request.GET.get(name, "").strip() or default
@@ -63,7 +74,7 @@ class ClusterView(View):
         if "ns" not in self.request.GET:
             return kept
         # A tab that only refreshes itself must not undo the choice made in another.
-        if (chosen := self.asked("ns")) != kept and self.request.headers.get("Sec-Fetch-Dest") != "empty":
+        if (chosen := self.asked("ns")) != kept and wants_page(self.request):
             session[key] = chosen
         return chosen
 
@@ -94,6 +105,16 @@ class ClusterPage(ClusterView):
     by_namespace = False
     """Whether the page follows the namespace filter, and so offers it."""
 
+    @property
+    def route(self) -> str:
+        match = self.request.resolver_match
+        return (match and match.url_name) or ""
+
+    @property
+    def shows_the_present(self) -> bool:
+        """Whether any change to the cluster can make the page out of date. A form or a result is not so."""
+        return self.route in ABOUT_THE_CLUSTER
+
     def context(self) -> Context:
         return {}
 
@@ -119,8 +140,13 @@ class ClusterPage(ClusterView):
             return self.show(problems=[Problem(str(error))])
 
     def show(self, **extra: Any) -> HttpResponse:
+        if self.is_unread and self.shows_the_present:
+            self.refresh_seconds, self.script, self.by_namespace = 0, "", False
+            self.title = self.title or next(reversed(self.kwargs.values()))
+            return render(self.request, "web/pages/unread.html", self._frame() | extra)
         try:
-            template, context = self.template, self.context()
+            context = self.context()
+            template = self.template
         except InputError as error:
             template, context = "web/pages/failed.html", {"failure": error}
         return render(self.request, template, self._frame() | context | extra)
@@ -139,11 +165,11 @@ class ClusterPage(ClusterView):
         return Paginator(rows, size).get_page(self.asked(parameter))
 
     def _frame(self) -> Context:
-        match = self.request.resolver_match
-        here = self.section or (match.url_name if match else "")
+        here = self.section or self.route
+        kept = {"ns": self.namespace} if self.namespace else {}
         navigation = {
             heading: [
-                (self.url(route), label, route == here)
+                (self.url(route, **(kept if route in ABOUT_THE_CLUSTER else {})), label, route == here)
                 for route, label in pages
                 if self.cluster.live or route not in LIVE_ONLY
             ]
@@ -154,7 +180,22 @@ class ClusterPage(ClusterView):
             "cluster": self.cluster,
             "cluster_names": Cluster.objects.values_list("name", flat=True),
             "navigation": navigation,
+            "namespaces": self._namespaces() if self.by_namespace and not self.is_fragment else [],
             "can_change": (can_change := allows(self.request.user, Action.CHANGE)),
             "can_edit_objects": can_change and not self.cluster.live,
             "form": self.request.POST,
         }
+
+    def _namespaces(self) -> list[str]:
+        """The filter's choices. The chosen one is shown even if it is gone, as it still filters."""
+        return sorted({*search.namespaces(self.cluster), self.namespace} - {""})
+
+
+class StatusView(ClusterView):
+    """What an open page asks while it does not refresh: how the connection is, and if it is out of date."""
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        if self.asked("unread") and not self.is_unread:
+            return HttpResponse(status=204, headers={"HX-Refresh": "true"})
+        is_behind = self.asked("revision") not in ("", str(self.cluster.revision))
+        return render(request, "web/parts/status.html", {"cluster": self.cluster, "is_behind": is_behind})

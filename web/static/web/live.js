@@ -1,13 +1,18 @@
 // Keeps #live fresh through htmx, without disturbing someone who is reading or using it.
+// Whenever that is not being done, #status asks whether the page is out of date, and how the connection is.
 
 const live = document.getElementById("live");
 const offline = document.getElementById("offline");
+const status = document.getElementById("status");
 const pause = document.getElementById("pause");
 const CONTROLS = "a, button, summary, [tabindex]";
+const STATUS_MS = 3000;
+const PATIENCE_MS = 15_000;
 
 let paused = false;
 let pressed = false;
 let kept;
+let refreshedAt = performance.now();
 
 function isInUse() {
   const selection = getSelection();
@@ -34,6 +39,7 @@ function keep(event) {
 }
 
 function restore() {
+  refreshedAt = performance.now();
   for (const summary of all("summary")) summary.parentElement.open ||= kept.open.includes(identity(summary));
   all(".scroll").forEach((each, index) => (each.scrollLeft = kept.scrolled[index] ?? 0));
   if (kept.focus) all(CONTROLS).find((each) => identity(each) === kept.focus)?.focus({ preventScroll: true });
@@ -47,18 +53,36 @@ function countDown() {
   }
 }
 
-document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  const { status, readyState } = detail.xhr;
-  if (detail.successful) offline.hidden = true;
-  else if (readyState) report(status);
-});
-document.addEventListener("htmx:sendError", () => report(0));
+function checkStatus() {
+  const isOverdue = performance.now() - refreshedAt > (live.dataset.seconds ?? 0) * 1000 + STATUS_MS / 2;
+  if (isOverdue && !document.hidden) htmx.trigger(status, "refresh");
+}
 
-function report(status) {
-  const causes = { 0: "The server does not answer.", 401: "You are signed out.", 404: "It no longer exists." };
-  offline.textContent = `This view is out of date. ${causes[status] ?? `The server answered ${status}.`}`;
+const CAUSES = { 0: "The server does not answer.", 401: "You are signed out.", 404: "It no longer exists." };
+let failedSource;
+
+function report(source, code) {
+  failedSource = source;
+  offline.textContent = `This view is out of date. ${CAUSES[code] ?? `The server answered ${code}.`}`;
   offline.hidden = false;
 }
+
+document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr, elt } }) => {
+  // A status that comes through does not mean that the block does.
+  if (successful && !(elt === status && failedSource === live && !paused)) offline.hidden = true;
+  else if (!successful && xhr.readyState) report(elt, xhr.status);
+});
+for (const name of ["htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(name, ({ detail }) => report(detail.elt, 0));
+}
+
+status.addEventListener("htmx:configRequest", ({ detail }) => {
+  detail.timeout = PATIENCE_MS;
+  detail.parameters.revision = document.getElementById("freshness").dataset.shown;
+  if (document.querySelector("[data-unread]")) detail.parameters.unread = "1";
+});
+setInterval(checkStatus, STATUS_MS);
+document.addEventListener("visibilitychange", checkStatus);
 
 if (live.dataset.seconds) {
   setInterval(refresh, live.dataset.seconds * 1000);

@@ -2,6 +2,7 @@
 
 import "./live.js";
 import "./node-map.js";
+import "./search.js";
 
 function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
@@ -13,6 +14,8 @@ function on(type, selector, handle) {
 on("change", "form[data-submit-on-change]", (form) => form.requestSubmit());
 
 on("click", "[data-confirm]", (button, event) => confirm(button.dataset.confirm) || event.preventDefault());
+
+on("click", "[data-reload]", () => location.assign(location.pathname + location.search));
 
 on("click", "[data-copy]", async (button) => {
   const source = document.getElementById(button.dataset.copy);
@@ -64,11 +67,6 @@ const menu = document.querySelector(".menu");
 document.addEventListener("click", (event) => menu.contains(event.target) || (menu.open = false));
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") menu.open = false;
-  const search = document.querySelector("input[type=search]");
-  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
-    event.preventDefault();
-    search.focus();
-  }
 });
 
 for (const here of document.querySelectorAll(":is(.sidebar, .tabs) [aria-current]")) {
