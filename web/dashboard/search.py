@@ -1,4 +1,4 @@
-"""Finds a cluster's objects by part of a name. An exact name comes first, and then the order is by key."""
+"""Finds a cluster's objects by part of a name. An exact name comes first, then those that begin so."""
 
 import re
 from typing import Any
@@ -14,18 +14,19 @@ from scheduler_core.store.models import Cluster, rows_of
 def rows(cluster: Cluster, kind_id: str, text: str) -> QuerySet[Any]:
     """The rows of one kind, such as pods or nodes."""
     parts = parts_for(kind_id, text)
-    found = rows_of(cluster.pk, kind_id).filter(
-        Q(*(Q(key__contains=each) for each in parts), _connector=Q.OR)
-    )
-    exact_first = Case(When(Q(name__in=parts) | Q(key__in=parts), then=0), default=1)
-    return found.defer("document").order_by(exact_first, "key")
+
+    def has(lookup: str) -> Q:
+        return Q(*((lookup, part) for part in parts), _connector=Q.OR)
+
+    rank = Case(When(has("name") | has("key"), then=0), When(has("name__startswith"), then=1), default=2)
+    return rows_of(cluster.pk, kind_id).filter(has("key__contains")).defer("document").order_by(rank, "key")
 
 
 def workloads(catalog: Catalog, text: str) -> list[Ref]:
     known = WorkloadIndex(catalog).all
     parts = {kind: parts_for(kind, text) for kind in {each.kind for each in known}}
     found = [each for each in known if any(part in each.key for part in parts[each.kind])]
-    return sorted(found, key=lambda each: {each.key, each.key.partition("/")[2]}.isdisjoint(parts[each.kind]))
+    return sorted(found, key=lambda each: _rank(each.key, parts[each.kind]))
 
 
 def namespaces(cluster: Cluster, text: str = "") -> list[str]:
@@ -36,7 +37,7 @@ def namespaces(cluster: Cluster, text: str = "") -> list[str]:
     known = set(rows_of(cluster.pk, "Namespace").values_list("name", flat=True)).union(*named) - {""}
     parts = parts_for("Namespace", text)
     found = (name for name in known if any(part in name for part in parts))
-    return sorted(found, key=lambda name: (name not in parts, name))
+    return sorted(found, key=lambda name: (_rank(name, parts), name))
 
 
 def parts_for(kind_id: str, text: str) -> list[str]:
@@ -44,3 +45,8 @@ def parts_for(kind_id: str, text: str) -> list[str]:
     text = text.strip().lower()
     word, *rest = re.split(r"\s+|/", text, maxsplit=1)
     return [text, *rest] if is_called(kind_id, word) else [text]
+
+
+def _rank(key: str, parts: list[str]) -> int:
+    name = key.rpartition("/")[2]
+    return 0 if key in parts or name in parts else 1 if name.startswith(tuple(parts)) else 2

@@ -14,12 +14,12 @@ def found(text, **query):
 @pytest.fixture
 def prod():
     pods = pod("a-web", namespace="shop"), pod("web", namespace="webshop"), pod("db", namespace="shop")
-    return new_cluster("prod", node("web-1"), node("n2"), deployment("web", 1), *pods)
+    return new_cluster("prod", node("a-web"), node("web-1"), node("n2"), deployment("web", 1), *pods)
 
 
 def test_one_search_finds_every_kind_with_the_exact_name_first(prod):
     page = found(" WEB ", ns="shop")
-    assert page.startswith("Namespaces 1 webshop Workloads 1 default/web Deployment Nodes 1 web-1 ")
+    assert page.startswith("Namespaces 1 webshop Workloads 1 default/web Deployment Nodes 2 web-1 a-web ")
     assert "Pods 3 webshop/web pending default/web-" in page
 
 
@@ -38,5 +38,5 @@ def test_suggestions_are_few_and_lead_to_all_the_matches():
     visitor = Visitor()
     reply = visitor.client.get(f"{visitor.base}search/?q=web-", headers={"HX-Request": "true"})
     assert words(reply).count("default/web-") == 4
-    assert '<a href="/clusters/prod/search/?q=web-">All 25</a>' in reply.text
+    assert '<a href="/clusters/prod/search/?q=web-#pods">All 25</a>' in reply.text
     assert found("web-", pods=2).count("default/web-") == 5
