@@ -56,7 +56,13 @@ def submit(
     _check_backlog(asked_by)
     trim(cluster)
     job = cluster.analyses.create(
-        question=question.name, request=stored, config=config, revision=revision, asked_by=asked_by
+        question=question.name,
+        request=stored,
+        config=config,
+        revision=revision,
+        # The form reopens with this, as `revision` later becomes the one answered.
+        form_inputs={"revision": "" if revision is None else str(revision)},
+        asked_by=asked_by,
     )
     transaction.on_commit(wake_analyst)
     return job
