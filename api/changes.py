@@ -1,4 +1,7 @@
-"""Changes to single objects. Each reads and writes under the cluster's lock, so none loses another's."""
+"""Changes to single objects. Each reads and writes under the cluster's lock, so none loses another's.
+
+With `seen`, a change raises ChangedError if the object is no longer as its author saw it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -8,6 +11,7 @@ from typing import Any
 from django.http import Http404
 from msgspec import structs
 
+from api.json_patches import patched
 from api.problems import ConflictError, invalid
 from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish
 from scheduler_core.manifests import Bundle, read_manifests
@@ -16,9 +20,10 @@ from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.kinds import KINDS, to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.planning.fixes.patches import editable
 from scheduler_core.store.models import Cluster
 from tasks import clusters
-from tasks.clusters import Applied
+from tasks.clusters import Applied, Seen
 
 Manifest = dict[str, Any]
 
@@ -46,34 +51,39 @@ def create(cluster: Cluster, kind_id: str, manifest: Manifest) -> tuple[Ref, App
     return made.ref, applied
 
 
-def replace(cluster: Cluster, ref: Ref, manifest: Manifest) -> Applied:
+def replace(cluster: Cluster, ref: Ref, manifest: Manifest, seen: Seen | None = None) -> Applied:
     namespace, _, name = ref.key.rpartition("/")
     if isinstance(metadata := manifest.get("metadata") or {}, dict):
         manifest = manifest | {"metadata": {"name": name, "namespace": namespace} | metadata}
-    return rewrite(cluster, ref, lambda current: manifest)
+    return rewrite(cluster, ref, lambda current: manifest, seen)
 
 
-def patch(cluster: Cluster, ref: Ref, changes: Manifest) -> Applied:
-    return rewrite(cluster, ref, lambda current: merge_patch(to_manifest(current), changes))
+def patch(cluster: Cluster, ref: Ref, changes: Manifest, seen: Seen | None = None) -> Applied:
+    return rewrite(cluster, ref, lambda current: merge_patch(to_manifest(current), changes), seen)
 
 
-def scale(cluster: Cluster, ref: Ref, replicas: int) -> Applied:
+def json_patch(cluster: Cluster, ref: Ref, operations: Any, seen: Seen | None = None) -> Applied:
+    """Applies a JSON Patch, as a fix gives one. Raises ConflictError if it does not fit the object."""
+    return rewrite(cluster, ref, lambda current: patched(editable(current), operations), seen)
+
+
+def scale(cluster: Cluster, ref: Ref, replicas: int, seen: Seen | None = None) -> Applied:
     if ref.kind not in SCALABLE:
         raise invalid("kind", f"a {ref.kind} cannot be scaled; these can: {', '.join(SCALABLE)}")
-    return patch(cluster, ref, {"spec": {SCALABLE[ref.kind]: replicas}})
+    return patch(cluster, ref, {"spec": {SCALABLE[ref.kind]: replicas}}, seen)
 
 
-def delete(cluster: Cluster, ref: Ref) -> Applied:
+def delete(cluster: Cluster, ref: Ref, seen: Seen | None = None) -> Applied:
     return clusters.edit(
-        cluster, lambda catalog, now: plan_delete(catalog, [_existing(catalog, ref).ref], now=now)
+        cluster, lambda catalog, now: plan_delete(catalog, [_existing(catalog, ref).ref], now=now), seen=seen
     )
 
 
-def finish(cluster: Cluster, ref: Ref, *, succeeded: bool) -> Applied:
+def finish(cluster: Cluster, ref: Ref, *, succeeded: bool, seen: Seen | None = None) -> Applied:
     def planner(catalog: Catalog, now: datetime) -> Plan:
         return plan_finish(catalog, _existing(catalog, ref).key, now=now, succeeded=succeeded)
 
-    return clusters.edit(cluster, planner)
+    return clusters.edit(cluster, planner, seen=seen)
 
 
 def counted(changes: Iterable[Change]) -> dict[str, Counter[str]]:
@@ -99,7 +109,9 @@ def merge_patch(target: Any, changes: Any) -> Any:
     return merged
 
 
-def rewrite(cluster: Cluster, ref: Ref, rewritten: Callable[[KubeObject], Manifest]) -> Applied:
+def rewrite(
+    cluster: Cluster, ref: Ref, rewritten: Callable[[KubeObject], Manifest], seen: Seen | None = None
+) -> Applied:
     def planner(catalog: Catalog, now: datetime) -> Plan:
         current = _existing(catalog, ref)
         bundle = _read(cluster, ref.kind, rewritten(current))
@@ -110,7 +122,7 @@ def rewrite(cluster: Cluster, ref: Ref, rewritten: Callable[[KubeObject], Manife
             bundle.objects[0] = _edited_pod(new, current)
         return plan_apply(catalog, bundle, now=now)
 
-    return clusters.edit(cluster, planner)
+    return clusters.edit(cluster, planner, seen=seen)
 
 
 def _edited_pod(edited: Pod, current: Pod) -> Pod:

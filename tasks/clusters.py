@@ -4,7 +4,7 @@ Bad input raises InputError, and a cluster that was deleted meanwhile raises Clu
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -16,13 +16,17 @@ from msgspec import UNSET, UnsetType
 from scheduler_core.controllers import Plan, plan_apply
 from scheduler_core.engine import Scheduler
 from scheduler_core.manifests import Bundle
+from scheduler_core.manifests.secrets import refuse_private_keys
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.what_if.placing import pending_pods
 from scheduler_core.store import log, past, warm, writing
-from scheduler_core.store.models import Cluster, Connection, Lease, rows_of
+from scheduler_core.store.conflicts import ChangedError as ChangedError
+from scheduler_core.store.conflicts import Seen as Seen
+from scheduler_core.store.conflicts import require_unchanged
+from scheduler_core.store.models import Cluster, Connection, Lease
 from tasks import schedulers
 from tasks.waking import wake
 
@@ -35,17 +39,6 @@ class NameTakenError(InputError):
 
 class ReadOnlyError(InputError):
     """The cluster follows a real one."""
-
-
-class ChangedError(InputError):
-    """An edit would overwrite a change that its author has not seen."""
-
-
-class Seen(NamedTuple):
-    """The revision that an edit's author was looking at, and the objects that must be as they were then."""
-
-    revision: int
-    refs: Collection[Ref] = ()
 
 
 class Applied(NamedTuple):
@@ -78,21 +71,23 @@ def fork(source: Cluster, name: str, revision: int | None = None) -> Cluster:
     objects = sorted(state.catalog, key=lambda each: positions.get(each.ref, -1))
     with transaction.atomic():
         cluster = _insert(Cluster(name=name, seed=source.seed, hash_key=source.hash_key))
-        writing.commit(cluster, [Change(None, each) for each in objects], config=config)
+        # The log does not hold the text, so an earlier config comes without it.
+        text = source.config_text if config == source.config else ""
+        writing.commit(cluster, [Change(None, each) for each in objects], config=config, config_text=text)
         transaction.on_commit(lambda: wake(cluster.pk))
     return cluster
 
 
-def rename(cluster: Cluster, name: str) -> None:
+def rename(cluster: Cluster, name: str, seen: Seen | None = None) -> None:
     require_sandbox(cluster)
-    with _naming(name), writing.locked(cluster.pk) as current:
+    with _naming(name), _locked(cluster, seen) as current:
         current.name = name
         current.save(update_fields=["name"])
     cluster.name = name
 
 
-def delete(cluster: Cluster) -> None:
-    with writing.locked(cluster.pk) as current:
+def delete(cluster: Cluster, seen: Seen | None = None) -> None:
+    with _locked(cluster, seen) as current:
         if current.live and current.connection.connected:
             raise ReadOnlyError(Problem(f"{current.name} is connected. Stop `stowage connect` first."))
         current.delete()
@@ -114,9 +109,13 @@ def apply(cluster: Cluster, bundle: Bundle, *, prune: bool = False, seen: Seen |
     )
 
 
-def set_config(cluster: Cluster, config: log.Config) -> Applied:
-    """Replaces the scheduler config; None restores the default. A bad one is refused."""
-    return edit(cluster, lambda catalog, now: Plan(changes=[], warnings=[]), config=config)
+def set_config(cluster: Cluster, config: log.Config, *, text: str = "", seen: Seen | None = None) -> Applied:
+    """Replaces the scheduler config; None restores the default. A bad one is refused.
+
+    `text` is what the config was read from. It is kept for its comments and its layout.
+    """
+    refuse_private_keys(text)
+    return edit(cluster, lambda catalog, now: Plan(), config=config, config_text=text, seen=seen)
 
 
 def edit(
@@ -124,22 +123,26 @@ def edit(
     planner: Callable[[Catalog, datetime], Plan],
     *,
     config: log.Config | UnsetType = UNSET,
+    config_text: str = "",
     seen: Seen | None = None,
 ) -> Applied:
-    """Commits what `planner` makes of the current objects. No other writer comes between the two."""
+    """Commits what `planner` makes of the current objects. No other writer comes between the two.
+
+    With `seen`, it raises ChangedError if those objects have changed since, or the config that it would set.
+    """
     require_sandbox(cluster)
     notes = []
     if config is not UNSET:
         with schedulers.build(config, cluster.seed) as scheduler:
             notes = scheduler.notes
     warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
-    with writing.locked(cluster.pk) as current:
-        if seen:
-            _require_unchanged(current, seen)
+    with _locked(cluster, seen, config=config is not UNSET) as current:
         plan = planner(warm.catalog(current), timezone.now())
-        writing.commit(current, plan.changes, config=UNSET if config == current.config else config)
+        if config == current.config and config_text in ("", current.config_text):
+            config = UNSET
+        writing.commit(current, plan.changes, config=config, config_text=config_text)
         transaction.on_commit(lambda: wake(cluster.pk))
-    for column in ("revision", "changed_at", "config"):
+    for column in ("revision", "changed_at", *writing.CONFIG_COLUMNS):
         setattr(cluster, column, getattr(current, column))
     return Applied(current.revision, plan.changes, [*plan.warnings, *notes])
 
@@ -149,13 +152,12 @@ def scheduler_for(cluster: Cluster, config: Mapping[str, Any] | None = None) -> 
     return schedulers.build(cluster.config if config is None else config, cluster.seed)
 
 
-def _require_unchanged(cluster: Cluster, seen: Seen) -> None:
-    if changed := [
-        ref
-        for ref in seen.refs
-        if rows_of(cluster.pk, ref.kind).filter(key=ref.key, revision__gt=seen.revision).exists()
-    ]:
-        raise ChangedError(*(Problem(f"{ref} was changed after revision {seen.revision}") for ref in changed))
+@contextmanager
+def _locked(cluster: Cluster, seen: Seen | None, *, config: bool = False) -> Iterator[Cluster]:
+    with writing.locked(cluster.pk) as current:
+        if seen:
+            require_unchanged(current, seen, config=config)
+        yield current
 
 
 def _insert(cluster: Cluster) -> Cluster:

@@ -1,6 +1,6 @@
 """What all REST views share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db.models import QuerySet
@@ -54,6 +54,8 @@ class Resource(ReadOnlyModelViewSet[Any]):
     parameters: Mapping[str, type[serializers.Serializer[Any]]] = {}
     """Each action's query parameters, which end up in `query`. A list's are its filters."""
     query: dict[str, Any]
+    conditional: Collection[str] = ()
+    """The actions that honour If-Match."""
 
     def initialize_request(self, request: Any, *args: Any, **kwargs: Any) -> Request:
         super().initialize_request(request, *args, **kwargs)  # Sets `action`.

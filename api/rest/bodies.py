@@ -19,6 +19,9 @@ from tasks.clusters import hash_key
 MAX_DOCUMENT_BYTES = 32 * 2**20
 """For every body but an import's, as sent and unpacked."""
 
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+
 _CHUNK = 2**20
 
 
@@ -60,12 +63,27 @@ def read_upload(request: HttpRequest, limit: int) -> bytes:
 
 def read_mapping(request: HttpRequest) -> dict[str, Any]:
     """The body as one JSON or YAML object. No body is an empty one."""
-    body = read_body(request)
+    return mapping_in(request, read_body(request))
+
+
+def mapping_in(request: HttpRequest, body: bytes) -> dict[str, Any]:
     with _curl_hint(request, body):
         document = read_document(body, SOURCE) if body.strip() else {}
         if not isinstance(document, dict):
             raise InputError(Problem("expected one JSON or YAML object", SOURCE))
     return document
+
+
+def read_patch(request: HttpRequest) -> dict[str, Any] | list[Any]:
+    """A list is a JSON Patch, and an object is a merge patch. A media type that names one must be right."""
+    body, declared = read_body(request), request.content_type
+    with _curl_hint(request, body):
+        document = read_document(body, SOURCE) if body.strip() else {}
+        if declared == JSON_PATCH and not isinstance(document, list):
+            raise InputError(Problem("a JSON Patch is a list of operations", SOURCE))
+        if isinstance(document, dict) or (isinstance(document, list) and declared != MERGE_PATCH):
+            return document
+        raise InputError(Problem(f"expected one JSON or YAML object, or a list as {JSON_PATCH}", SOURCE))
 
 
 def read_bundle(request: HttpRequest, body: bytes, cluster: Cluster) -> Bundle:

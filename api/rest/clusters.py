@@ -7,10 +7,14 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from api.changes import SOURCE
 from api.filters import NameFilterSet
 from api.problems import invalid
+from api.rest import etags
 from api.rest.base import ClusterResource, DocumentRequest, Resource, Strict, texts
+from api.rest.bodies import mapping_in, read_body
 from api.rest.schema import MANIFEST_BODY
+from scheduler_core.manifests.files import as_utf8
 from scheduler_core.store.models import Cluster
 from tasks import clusters
 from tasks.health import pod_counts
@@ -53,9 +57,14 @@ class ClusterViewSet(mixins.DestroyModelMixin, Resource):
     filterset_class = NameFilterSet
     lookup_field = "name"
     lookup_url_kwarg = "cluster"
+    conditional = ("update", "partial_update", "destroy")
 
     def get_serializer_class(self) -> type[ClusterSerializer]:
         return ClusterSerializer if self.action == "list" else ClusterDetailSerializer
+
+    def retrieve(self, request: Request, *args: Any, **address: Any) -> Response:
+        """One cluster, with counts of its nodes and pods."""
+        return self._reply(self.get_object(), 200)
 
     def create(self, request: Request) -> Response:
         """Make an empty sandbox."""
@@ -69,7 +78,7 @@ class ClusterViewSet(mixins.DestroyModelMixin, Resource):
         fields = self.checked(ClusterDetailSerializer, {"name": row.name, "seed": row.seed, **request.data})
         if fields["seed"] != row.seed:
             raise invalid("seed", "is fixed when the cluster is made")
-        clusters.rename(row, fields["name"])
+        clusters.rename(row, fields["name"], etags.seen(request, row, everything=True))
         return self._reply(row, 200)
 
     partial_update = update
@@ -81,20 +90,28 @@ class ClusterViewSet(mixins.DestroyModelMixin, Resource):
         return self._reply(clusters.fork(source, **self.checked(ForkSerializer, request.data)), 201)
 
     def perform_destroy(self, instance: Cluster) -> None:
-        clusters.delete(instance)
+        clusters.delete(instance, etags.seen(self.request, instance, everything=True))
 
     def _reply(self, cluster: Cluster, status: int) -> Response:
-        return Response(ClusterDetailSerializer(cluster).data, status=status)
+        return Response(
+            ClusterDetailSerializer(cluster).data, status, headers=etags.header(cluster, cluster.revision)
+        )
 
 
 class ConfigSerializer(serializers.Serializer[Any]):
     revision = serializers.IntegerField()
     config = serializers.DictField(allow_null=True, help_text="Null means kube-scheduler's default.")
+    text = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        help_text="The config as it was typed, with its comments, if that is kept.",
+    )
     warnings = texts()
 
 
 class ConfigView(ClusterResource):
     serializer_class = ConfigSerializer
+    conditional = ("update", "destroy")
 
     def retrieve(self, request: Request, cluster: str) -> Response:
         """The cluster's KubeSchedulerConfiguration."""
@@ -104,18 +121,30 @@ class ConfigView(ClusterResource):
     @extend_schema(request=MANIFEST_BODY)
     def update(self, request: DocumentRequest, cluster: str) -> Response:
         """Replace it. A bad one is refused with the field named, and the running one stays."""
-        if not request.data:
+        target, body = self.cluster, read_body(request._request)
+        if not (config := mapping_in(request._request, body)):
             raise invalid(
                 "", "the body is empty; send a KubeSchedulerConfiguration, or DELETE for the default"
             )
-        return self._reply(clusters.set_config(self.cluster, request.data).warnings)
+        text = as_utf8(body, SOURCE).decode()
+        # JSON from a program has no comments to keep, and reads better as YAML.
+        text = "" if text.lstrip().startswith("{") else text
+        applied = clusters.set_config(target, config, text=text, seen=etags.seen(request, target))
+        return self._reply(applied.warnings)
 
     def destroy(self, request: Request, cluster: str) -> Response:
         """Go back to the default."""
-        clusters.set_config(self.cluster, None)
+        clusters.set_config(self.cluster, None, seen=etags.seen(request, self.cluster))
         return Response(status=204)
 
     def _reply(self, warnings: list[str]) -> Response:
+        cluster = self.cluster
         return Response(
-            {"revision": self.cluster.revision, "config": self.cluster.config, "warnings": warnings}
+            {
+                "revision": cluster.revision,
+                "config": cluster.config,
+                "text": cluster.config_text,
+                "warnings": warnings,
+            },
+            headers=etags.header(cluster, cluster.config_revision),
         )

@@ -16,7 +16,7 @@ from scheduler_core.planning.rebalance.applying import StalePlanError
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.past import CompactedError
 from tasks.analyses.jobs import NotApplicableError
-from tasks.clusters import NameTakenError, ReadOnlyError
+from tasks.clusters import ChangedError, NameTakenError, ReadOnlyError
 
 
 def problems_of(detail: Any, field: str = "") -> Iterator[Problem]:
@@ -39,6 +39,10 @@ def as_problem(error: Exception, context: dict[str, Any]) -> HttpResponse | None
     match error:
         case NameTakenError() | ReadOnlyError() | ConflictError() | StalePlanError() | NotApplicableError():
             return problem(409, str(error))
+        case ChangedError():
+            return problem(
+                412 if "If-Match" in context["request"].headers else 409, str(error), error.problems
+            )
         case CompactedError():
             return problem(410, str(error))
         case TooManyError():

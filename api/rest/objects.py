@@ -12,9 +12,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api import changes, filters, queries
+from api.rest import etags
 from api.rest.base import ClusterResource, DocumentRequest, Strict, texts
-from api.rest.bodies import read_bundle, read_upload
-from api.rest.schema import MANIFEST_BODY, MERGE_PATCH_BODY
+from api.rest.bodies import read_bundle, read_patch, read_upload
+from api.rest.schema import MANIFEST_BODY, PATCH_BODY
 from scheduler_core.objects.meta import Ref
 from scheduler_core.store import models
 from tasks import clusters
@@ -85,6 +86,7 @@ def detailed(row: Any) -> type[RowSerializer]:
 
 class ObjectViewSet(ClusterResource):
     serializer_class: Any
+    conditional = ("update", "partial_update", "destroy", "finish", "scale", "apply")
 
     @property
     def kind_id(self) -> str:
@@ -94,6 +96,10 @@ class ObjectViewSet(ClusterResource):
     def ref(self) -> Ref:
         namespace, name = self.kwargs.get("namespace"), self.kwargs["name"]
         return Ref(self.kind_id, f"{namespace}/{name}" if namespace else name)
+
+    @property
+    def seen(self) -> clusters.Seen | None:
+        return etags.seen(self.request, self.cluster, [self.ref])
 
     def get_serializer_class(self) -> Any:
         return self.serializer_class if self.action == "list" else detailed(self.serializer_class)
@@ -107,35 +113,42 @@ class ObjectViewSet(ClusterResource):
 
     def retrieve(self, request: Request, *args: Any, **address: Any) -> Response:
         """One object, with its manifest."""
-        return Response(self.shown(self.ref))
+        return self.shown(self.ref)
 
     @extend_schema(request=MANIFEST_BODY)
     def create(self, request: DocumentRequest, **address: str) -> Response:
         """Add one object from its manifest, in which apiVersion and kind may be left out."""
         ref, applied = changes.create(self.cluster, self.kind_id, request.data)
-        return Response(self.shown(ref, warnings=applied.warnings), status=201)
+        return self.shown(ref, 201, warnings=applied.warnings)
 
     @extend_schema(request=MANIFEST_BODY)
     def update(self, request: DocumentRequest, **address: str) -> Response:
         """Replace the manifest."""
-        return self.changed(changes.replace(self.cluster, self.ref, request.data))
+        return self.changed(changes.replace(self.cluster, self.ref, request.data, self.seen))
 
-    @extend_schema(request=MERGE_PATCH_BODY)
+    @extend_schema(request=PATCH_BODY)
     def partial_update(self, request: DocumentRequest, **address: str) -> Response:
-        """Change the manifest by a JSON merge patch (RFC 7386)."""
-        return self.changed(changes.patch(self.cluster, self.ref, request.data))
+        """Change the manifest by a JSON merge patch (RFC 7386), or by a JSON Patch (RFC 6902)."""
+        cluster, ref, seen = self.cluster, self.ref, self.seen
+        if isinstance(patch := read_patch(request._request), list):
+            return self.changed(changes.json_patch(cluster, ref, patch, seen))
+        return self.changed(changes.patch(cluster, ref, patch, seen))
 
     def destroy(self, request: DocumentRequest, **address: str) -> Response:
         """Delete the object and its dependants."""
-        changes.delete(self.cluster, self.ref)
+        changes.delete(self.cluster, self.ref, self.seen)
         return Response(status=204)
 
     def changed(self, applied: clusters.Applied) -> Response:
-        return Response(self.shown(self.ref, warnings=applied.warnings))
+        return self.shown(self.ref, warnings=applied.warnings)
 
-    def shown(self, ref: Ref, **extra: Any) -> dict[str, Any]:
+    def shown(self, ref: Ref, status: int = 200, **extra: Any) -> Response:
         (row,) = self.completed([queries.row_of(self.cluster, ref)])
-        return {**self.get_serializer(row).data, **extra}
+        return Response(
+            {**self.get_serializer(row).data, **extra},
+            status,
+            headers=etags.header(self.cluster, row.revision),
+        )
 
 
 class NodeViewSet(ObjectViewSet):
@@ -164,7 +177,9 @@ class PodViewSet(ObjectViewSet):
     def finish(self, request: DocumentRequest, **address: str) -> Response:
         """End a pod's run, which frees its room."""
         return self.changed(
-            changes.finish(self.cluster, self.ref, **self.checked(FinishSerializer, request.data))
+            changes.finish(
+                self.cluster, self.ref, seen=self.seen, **self.checked(FinishSerializer, request.data)
+            )
         )
 
 
@@ -228,15 +243,19 @@ class OtherObjectViewSet(ObjectViewSet):
         bundle = read_bundle(
             request._request, read_upload(request._request, settings.MAX_UPLOAD_BYTES), target
         )
-        applied = clusters.apply(target, bundle, prune=self.query["prune"])
+        seen = etags.seen(request, target, everything=True)
+        applied = clusters.apply(target, bundle, prune=self.query["prune"], seen=seen)
         counts = changes.counted(applied.changes)
         return Response(
-            {"revision": applied.revision, **counts, "skipped": bundle.skipped, "warnings": applied.warnings}
+            {"revision": applied.revision, **counts, "skipped": bundle.skipped, "warnings": applied.warnings},
+            headers=etags.header(target, applied.revision),
         )
 
     @extend_schema(request=ScaleSerializer)
     def scale(self, request: DocumentRequest, **address: str) -> Response:
         """Set a workload's number of pods."""
         return self.changed(
-            changes.scale(self.cluster, self.ref, **self.checked(ScaleSerializer, request.data))
+            changes.scale(
+                self.cluster, self.ref, seen=self.seen, **self.checked(ScaleSerializer, request.data)
+            )
         )

@@ -10,12 +10,28 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema_field
 from rest_framework import serializers
 
+from api.json_patches import OPERATIONS
 from api.problems import MEDIA_TYPE
+from api.rest.bodies import JSON_PATCH, MERGE_PATCH
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.question import JsonValue, QuestionResult
 
 MANIFEST_BODY = {"application/yaml": OpenApiTypes.OBJECT, "application/json": OpenApiTypes.OBJECT}
-MERGE_PATCH_BODY = {"application/merge-patch+json": OpenApiTypes.OBJECT}
+MERGE_PATCH_BODY = {MERGE_PATCH: OpenApiTypes.OBJECT}
+_OPERATION = {
+    "type": "object",
+    "required": ["op", "path"],
+    "properties": {
+        "op": {"type": "string", "enum": list(OPERATIONS)},
+        "path": {"type": "string"},
+        "from": {"type": "string"},
+        "value": {},
+    },
+}
+PATCH_BODY = {**MERGE_PATCH_BODY, JSON_PATCH: {"type": "array", "items": _OPERATION}}
+_IF_MATCH = OpenApiParameter(
+    "If-Match", str, OpenApiParameter.HEADER, description="An ETag. If it is out of date, the reply is 412."
+)
 _NULL = {"type": "null"}
 
 
@@ -54,7 +70,8 @@ class OperationSchema(AutoSchema):
             for name in ("cluster", "kind", "namespace", "name", "username", "id")
             if f"{{{name}}}" in self.path
         ]
-        return [*in_path, *([query] if query else [])]
+        is_conditional = self.view.action in self.view.conditional
+        return [*in_path, *([query] if query else []), *([_IF_MATCH] if is_conditional else [])]
 
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         if (operation := super().get_operation(*args, **kwargs)) is None:

@@ -4,12 +4,14 @@ Only the annotations that scheduling reads are kept. A workload's template is re
 fields, with a keyed hash of the rest to detect a change.
 """
 
+import re
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from scheduler_core.manifests.apply_records import with_hashes
+from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.injection import INJECTION_SETTINGS
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import PodSpec, PodTemplate
@@ -53,7 +55,19 @@ _KEPT_PREFIXES = (
     "autoscaling.keda.sh/paused",
     "openshift.io/node-selector",
 )
+# A PEM key, the same in base64 at each of the three offsets, or whatever a tlsConfig's keyData holds.
+_PRIVATE_KEY = re.compile(
+    r"PRIVATE KEY-----|UFJJVkFURSBLRVktLS0t|BSSVZBVEUgS0VZLS0tLS|QUklWQVRFIEtFWS0tLS0t"
+    r"|keyData\W{1,100}[A-Za-z0-9+/]{40}"
+)
 W = TypeVar("W", bound=Workload)
+
+
+def refuse_private_keys(text: str) -> None:
+    """For text that is stored as it was typed, with the comments that no parser has looked at."""
+    if found := _PRIVATE_KEY.search(text):
+        message = "this looks like a private key; remove it, even from a comment, as secrets are not stored"
+        raise InputError(Problem(message, line=text.count("\n", 0, found.start()) + 1))
 
 
 @lru_cache(maxsize=4096)

@@ -20,6 +20,8 @@ from scheduler_core.store.columns import row_of
 from scheduler_core.store.models import Cluster, LogEntry, QueueEntry, Reservation
 from scheduler_core.store.models.objects import model_of
 
+CONFIG_COLUMNS = ("config", "config_text", "config_revision")
+
 
 @contextmanager
 def locked(cluster_id: int, *, stall_seconds: float | None = None) -> Iterator[Cluster]:
@@ -37,10 +39,14 @@ def commit(
     *,
     author: str = LogEntry.Author.USER,
     config: log.Config | UnsetType = UNSET,
+    config_text: str = "",
     base_revision: int | None = None,
     reserved: Collection[str] = (),
 ) -> None:
-    """Makes the changes the next revision of a `locked` cluster. `reserved` pods are not bound yet."""
+    """Makes the changes the next revision of a `locked` cluster. `reserved` pods are not bound yet.
+
+    A new config always replaces the old one's text, so that the text never says something else.
+    """
     if not changes and config is UNSET:
         return
     LogEntry.objects.create(
@@ -54,8 +60,8 @@ def commit(
     cluster.revision += 1
     cluster.changed_at = timezone.now()
     if config is not UNSET:
-        cluster.config = config
-    cluster.save(update_fields=["revision", "changed_at", *([] if config is UNSET else ["config"])])
+        cluster.config, cluster.config_text, cluster.config_revision = config, config_text, cluster.revision
+    cluster.save(update_fields=["revision", "changed_at", *(() if config is UNSET else CONFIG_COLUMNS)])
     for kind, net_changes in _net_changes(changes).items():
         gone = [key for key, each in net_changes.items() if each.last is None]
         bulk.delete(models.rows_of(cluster.pk, kind), "key", gone)

@@ -27,6 +27,12 @@ class Cluster(models.Model):
     )
     revision = models.BigIntegerField(default=0, help_text="The number of the last change.")
     config = models.JSONField(null=True, help_text="A KubeSchedulerConfiguration; null means the default.")
+    config_text = models.TextField(
+        default="", db_default="", help_text="The config as it was typed, if it was."
+    )
+    config_revision = models.BigIntegerField(
+        default=0, db_default=0, help_text="The revision that last set the config."
+    )
     seed = models.BigIntegerField(default=0, help_text="Breaks ties between nodes of equal score.")
     hash_key = models.CharField(max_length=64, default=new_hash_key, editable=False)
     created_at = models.DateTimeField(default=timezone.now)
