@@ -11,7 +11,8 @@ from scheduler_core.store.models import Cluster
 class Explorer(GraphQLView):
     def page(self, request: Request) -> HttpResponse:
         names = Cluster.objects.values_list("name", flat=True)
-        return render(request._request, "web/explorer.html", {"cluster_names": names})
+        context = {"cluster_names": names, "chosen": request.query_params.get("cluster", "")}
+        return render(request._request, "web/explorer.html", context)
 
 
 graphql = Explorer.as_view({"get": "page", "post": "ask"})

@@ -1,15 +1,19 @@
 import pytest
 
+from tests.support.builders import node
+
 pytestmark = pytest.mark.tools
 
 
 def test_the_explorer_runs_its_examples_browses_the_schema_and_points_at_mistakes(page, service, check):
     from playwright.sync_api import expect
 
-    page.goto(f"{service.url}/graphql/")
+    service.cluster("z-last", node("only", zone="far-away"))
+    page.goto(f"{service.url}/graphql/?cluster=z-last")
     answer, schema = page.locator("#answer"), page.locator("#schema")
-    expect(answer).to_contain_text("largestFree")
+    expect(answer).to_contain_text("far-away")
     page.get_by_label("Cluster").select_option("demo")
+    page.wait_for_url("**/graphql/?cluster=demo#*")
     for example, words in [
         ("The path between two nodes", '"hops"'),
         ("What if a node is drained?", '"placements"'),

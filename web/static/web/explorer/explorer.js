@@ -1,6 +1,6 @@
 // The GraphQL page: two editors, the answer and the schema. The address holds the query.
 
-import { html } from "../dom.js";
+import { html, remember } from "../dom.js";
 import { browseSchema } from "./schema.js";
 
 const [page, cluster, example, run, query, variables, status, errors, answer] =
@@ -87,6 +87,7 @@ async function showExample() {
 }
 
 function changeCluster() {
+  remember({ cluster: cluster.value });
   if (query.value === example.value) return showExample();
   try {
     variables.value = JSON.stringify({ ...givenVariables(), cluster: cluster.value }, null, 2);
