@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -11,6 +10,7 @@ from msgspec import Meta, field
 
 from scheduler_core.framework.plugin import Args
 from scheduler_core.manifests.schema import coerced, shape_of
+from scheduler_core.objects.decoding import explain
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.requests import is_extended
 
@@ -176,22 +176,8 @@ def convert(document: object, kind: type[T], path: str = "") -> T:
     except RecursionError:
         raise refusal(path, "nested too deeply") from None
     except msgspec.ValidationError as error:
-        message, _, place = str(error).partition(" - at ")
-        inner = place.rpartition("`$")[2].strip("`")
-        if unknown := re.match(r"(?:Object contains unknown field `|Invalid enum value ')(.*)['`]$", message):
-            nearest = get_close_matches(
-                unknown[1], _words(msgspec.json.schema(kind, schema_hook=lambda _: {"type": "object"})), 1
-            )
-            message += f"; did you mean {nearest[0]}?" if nearest else ""
-        raise refusal((path + inner).lstrip("."), message[:1].lower() + message[1:]) from None
-
-
-def _words(schema: Any) -> list[str]:
-    """The field names and enum values in a JSON schema."""
-    if isinstance(schema, dict):
-        own = [*schema.get("properties", ()), *schema.get("enum", ())]
-        return [word for word in own if isinstance(word, str)] + _words(list(schema.values()))
-    return [word for each in schema for word in _words(each)] if isinstance(schema, list) else []
+        inner, message = explain(error, kind)
+        raise refusal((path + inner).lstrip("."), message) from None
 
 
 def _without_nulls(document: object) -> object:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from scheduler_core.objects.decoding import explain
 from scheduler_core.objects.links import bits_per_second
 from scheduler_core.objects.meta import Model, decoded_annotation, with_annotation
 from scheduler_core.objects.pod import Pod
@@ -51,12 +52,8 @@ def network_rules(text: str) -> tuple[NetworkRule, ...]:
     try:
         rules = _decode_rules(text) if text.strip() else ()
     except msgspec.ValidationError as error:
-        message, _, place = str(error).partition(" - at `$")
-        message = message[:1].lower() + ascii(message[1:200])[1:-1].replace("\\'", "'")
-        hint = '; it is "All" or "Any"' if place.endswith(".match`") else ""
-        raise ValueError(
-            f"{place.rstrip('`')}: {message}{hint}" if place else f"must be a JSON list like {_EXAMPLE}"
-        ) from None
+        place, message = explain(error, tuple[NetworkRule, ...])
+        raise ValueError(f"{place}: {message}" if place else f"must be a JSON list like {_EXAMPLE}") from None
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         cause = str(error).removeprefix("JSON is malformed: ")
         raise ValueError(f"not valid JSON ({cause}); write it like {_EXAMPLE}") from None

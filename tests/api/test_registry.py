@@ -172,7 +172,7 @@ def test_a_what_if_job_explains_up_to_a_limit(prod, monkeypatch):
 
 
 def test_too_many_changes_are_refused_before_their_manifests_are_read():
-    with pytest.raises(InputError, match="length <= 10000"):
+    with pytest.raises(InputError, match="at most 10,000 entries"):
         read_request(registry.get("what-if").request, {"scenario": [{"apply": "no manifest"}] * 10_001})
 
 

@@ -102,7 +102,7 @@ def test_the_renderer_prints_and_the_result_sets_the_exit_status(stowage, option
         ("--at-least -1", "'--at-least': -1 is not in the range"),
         ("--at-least 1 --share 2", "'--share': 2.0 is not in the range"),
         ("--at-least 1 --order age", "'age' is not one of 'name', 'size'"),
-        ("--at-least 1 --scenario typo", "error: typo: changes[0].drain: object contains unknown field"),
+        ("--at-least 1 --scenario typo", "error: typo: changes[0].drain: unknown field"),
         ("--at-least 1 --scenario bad-pod", "error: bad-pod: changes[0].apply: Pod default/p: spec."),
         ("--at-least 1 --scenario absent", "error: absent: cannot be read"),
         ("--at-least 1 --scenario - -", "Standard input (-) can be read only once."),

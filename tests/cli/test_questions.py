@@ -59,7 +59,7 @@ def stowage(tmp_path, monkeypatch):
         ("whatif changed --scenario grow", 0, "3 pods: 3 scheduled; 1 rollout: none would hang"),
         ("whatif chart --namespace shop", 0, "shop/web-"),
         ("whatif more --fixes", 1, "Fixes, each tried"),
-        ("whatif --scenario more", 2, "error: more: object contains unknown field `apiVersion`"),
+        ("whatif --scenario more", 2, "error: more: unknown field `apiVersion`"),
         ("capacity more", 1, "0 more replicas of Deployment default/more fit. What stops the next: Insuff"),
         ("capacity -w deploy/web --scenario grow", 0, "2 more replicas of Deployment default/web fit, on 1"),
         ("capacity -w deploy/web=2 more --scenario grow --at-least 0", 0, "0 more sets of this mix"),

@@ -13,7 +13,7 @@ MOST_ALLOCATED = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocate
     ("config", "field", "words"),
     [
         ({"percentageOfNodeToScore": 5}, "", "did you mean percentageOfNodesToScore?"),
-        ({"percentageOfNodesToScore": 101}, "percentageOfNodesToScore", "<= 100"),
+        ({"percentageOfNodesToScore": 101}, "percentageOfNodesToScore", "must be at most 100"),
         ({"podInitialBackoffSeconds": 20}, "podMaxBackoffSeconds", "greater than or equal"),
         ({"leaderElection": {"leaseDuration": "soon"}}, "leaderElection", "not a duration"),
         ({"profiles": [{}, {}]}, "profiles[0].schedulerName", "is required"),
@@ -36,7 +36,7 @@ MOST_ALLOCATED = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocate
             "did you mean MostAllocated?",
         ),
         ({"extenders": [{"urlPrefix": "http://127.0.0.1:1"}]}, "extenders[0]", "cannot be called"),
-        (["not", "an", "object"], "", "expected `object`"),
+        (["not", "an", "object"], "", "expected a mapping, found a list"),
     ],
 )
 def test_a_bad_configuration_is_refused_with_its_field(config, field, words):

@@ -96,22 +96,28 @@ def bombs():
         ),
         "queues": ("32 ancestors", asking(*(volcano_queue(f"q{i}", parent=f"q{i + 1}") for i in range(33)))),
         "profiles": (
-            "length <= 100",
+            "at most 100 entries",
             asking(config={"profiles": [{"schedulerName": key} for key in LABELS]}),
         ),
-        "levels": ("length <= 16", asking(config=profile({"NetworkTopology": {"levels": list(LABELS)}}))),
+        "levels": (
+            "at most 16 entries",
+            asking(config=profile({"NetworkTopology": {"levels": list(LABELS)}})),
+        ),
         "a duration": ("not a duration", asking(config={"leaderElection": {"leaseDuration": "9" * 10**6}})),
         "new nodes": (
             "10,000 nodes",
             partial(parse_scenario, [{"addNodes": {"like": "n1", "count": 9000}}] * 2),
         ),
-        "changes": ("length <= 10000", partial(parse_scenario, [{"fail": {"node": "n1"}}] * 10_001)),
-        "headroom": ("<= 200000", partial(read_request, CapacityRequest, {"limit": 10**9})),
+        "changes": ("at most 10,000 entries", partial(parse_scenario, [{"fail": {"node": "n1"}}] * 10_001)),
+        "headroom": ("at most 200,000", partial(read_request, CapacityRequest, {"limit": 10**9})),
         "node types": (
-            "length <= 48",
+            "at most 48 entries",
             partial(read_request, NodePlanRequest, {"nodeTypes": [{"like": "n1"}] * 49}),
         ),
-        "configs": ("length <= 8", partial(read_request, CompareRequest, {"configs": [{"name": "a"}] * 9})),
+        "configs": (
+            "at most 8 entries",
+            partial(read_request, CompareRequest, {"configs": [{"name": "a"}] * 9}),
+        ),
     }
 
 

@@ -113,10 +113,10 @@ def test_a_bad_object_is_refused_with_its_cause(manifest, message):
         ([term("db", maxLatency=100)], r"\[0\].maxLatency: '100' is not a duration with its unit"),
         ([term("db", minBandwidth="2")], r"\[0\].minBandwidth: .* needs its unit"),
         ([term("db", maxLatancy="1ms")], "unknown field `maxLatancy`"),
-        ([term("db", weight=101)], r"\[0\].weight: expected `int` <= 100"),
-        ([term("db", weight=1, match="any")], '"All" or "Any"'),
+        ([term("db", weight=101)], r"\[0\].weight: must be at most 100"),
+        ([term("db", weight=1, match="any")], "must be one of All, Any; did you mean Any"),
         ([{"labelSelector": {"app": "db"}, "weight": 1}], "unknown field `app`"),
-        ([{"weight": 1}], "missing required field `labelSelector`"),
+        ([{"weight": 1}], "labelSelector: is required"),
     ],
 )
 def test_a_bad_rule_is_refused_on_a_pod_and_in_a_template(rules, message):

@@ -206,7 +206,7 @@ def test_a_new_node_gets_daemon_pods_that_came_without_their_daemon_set():
 @pytest.mark.parametrize(
     ("change", "error"),
     [
-        ({"drian": {"node": "a"}}, "changes[1]: object contains unknown field `drian`; did you mean drain?"),
+        ({"drian": {"node": "a"}}, "changes[1]: unknown field `drian`; did you mean drain?"),
         (DRAIN_A | FAIL_A, "changes[1]: give exactly one of"),
         ({"drain": {}}, "changes[1].drain: give one of node, nodes and selector"),
         (
@@ -214,7 +214,7 @@ def test_a_new_node_gets_daemon_pods_that_came_without_their_daemon_set():
             "changes[1].drain.node: the cluster has no Node node-one1; did you",
         ),
         ({"fail": {"selector": {"rack": 7}}}, "changes[1].fail.selector: no node has the labels rack=7"),
-        ({"addNodes": {"like": "a", "count": -1}}, "changes[1].addNodes.count: expected `int` >= 0"),
+        ({"addNodes": {"like": "a", "count": -1}}, "changes[1].addNodes.count: must be at least 0"),
         ({"addNodes": {"template": {"capacity": {"cpu": "x", "memory": 1}}}}, "template: capacity.cpu: 'x'"),
         ({"scale": {"kind": "Deployment", "name": "w", "replicas": 1}}, "scale.name: the cluster has no"),
         ({"delete": {"kind": "Nod", "name": "a"}}, "did you mean Node?"),
