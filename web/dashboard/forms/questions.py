@@ -176,7 +176,7 @@ class OutagesForm(QuestionForm):
     by = TextField("Fail each", widget=forms.Select, initial="node")
 
     def prepare(self) -> None:
-        keys = (*node_groups(self.cluster), self["by"].value())
+        keys = (*node_groups(warm.snapshot(self.cluster).state), self["by"].value())
         labels = filled(
             **{"Value of a node label": {key: key for key in keys if key and key not in _DOMAINS}}
         )
