@@ -20,6 +20,7 @@ from web.dashboard.views import (
     results,
     search,
     setup,
+    suggestions,
     topology,
 )
 
@@ -31,6 +32,7 @@ urlpatterns = [
     path("", overview.OverviewPage.as_view(), name="overview"),
     path("search/", search.SearchPage.as_view(), name="search"),
     path("status/", base.StatusView.as_view(), name="status"),
+    path("suggestions/", suggestions.SuggestionsView.as_view(), name="suggestions"),
     path("placements/", placements.PlacementsPage.as_view(), name="placements"),
     path("map.json", placements.MapDataView.as_view(), name="map-data"),
     path("nodes/<path:name>/", nodes.NodePage.as_view(), name="node"),
