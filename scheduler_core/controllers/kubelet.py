@@ -8,7 +8,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction, PodChange
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod, PodStatus, addresses_overlap, is_active, is_healthy
+from scheduler_core.objects.pod import Pod, addresses_overlap, is_active, is_healthy, running_since
 from scheduler_core.objects.quantity import scheduler_units
 from scheduler_core.objects.requests import Amounts, pod_requests, thousandths
 from scheduler_core.objects.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim, claim_names
@@ -101,7 +101,7 @@ def attachments(txn: CatalogTransaction, pod: Pod) -> Iterator[tuple[PersistentV
 def start(txn: CatalogTransaction, pod: Pod) -> None:
     """Runs a pod that has a node, unless something stops it. It then stays Pending."""
     if not obstacle(txn, pod):
-        txn.put(Pod(pod.metadata, pod.spec, PodStatus("Running", txn.now)))
+        txn.put(Pod(pod.metadata, pod.spec, running_since(txn.now)))
 
 
 def hand_over_volumes(txn: CatalogTransaction, earlier: Iterable[PodChange] = ()) -> None:

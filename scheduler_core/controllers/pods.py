@@ -10,7 +10,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects import gpus
 from scheduler_core.objects.meta import Condition, Labels, ObjectMeta
 from scheduler_core.objects.network_annotations import path_record, with_path_record
-from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
+from scheduler_core.objects.pod import Pod, PodSpec, PodStatus, running_since
 from scheduler_core.objects.requests import thousandths
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.storage import PersistentVolumeClaim
@@ -23,7 +23,7 @@ _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 def first_status(txn: CatalogTransaction, spec: PodSpec) -> PodStatus:
     if spec.node_name:
-        return PodStatus("Running", txn.now)
+        return running_since(txn.now)
     return _GATED if spec.scheduling_gates else PENDING
 
 

@@ -247,6 +247,14 @@ class PodStatus(Model):
         return next((each for each in self.conditions if each.type == type_), None)
 
 
+_STARTED = (Condition("Ready", "True"), Condition("PodScheduled", "True"))
+
+
+def running_since(start: datetime) -> PodStatus:
+    """The status of a pod that a kubelet has started, with the conditions that Stowage reads."""
+    return PodStatus("Running", start, conditions=_STARTED)
+
+
 class PodTemplate(Model):
     """The template from which a workload makes its pods."""
 

@@ -1,30 +1,4 @@
-# A pool for batch work: shared GPUs, two Volcano queues with a gang each, and two Kueue queues in a cohort.
-apiVersion: v1
-kind: NodeList
-items:
-  - metadata:
-      name: batch-a1
-      labels:
-        <<: &pool {example.com/pool: batch, nvidia.com/gpu.product: NVIDIA-L40S, nvidia.com/gpu.memory: "46068"}
-        kubernetes.io/hostname: batch-a1
-        topology.kubernetes.io/zone: zone-a
-        topology.kubernetes.io/rack: rack-a1
-    spec: &batch-only
-      taints: [{key: example.com/pool, value: batch, effect: NoSchedule}]
-    status: &size
-      capacity: {cpu: 32, memory: 128Gi, pods: 110, nvidia.com/gpu: 4}
-      allocatable: {cpu: 31, memory: 120Gi, pods: 110, nvidia.com/gpu: 4}
-      nodeInfo: {kubeletVersion: v1.34.3}
-  - metadata:
-      name: batch-b1
-      labels:
-        <<: *pool
-        kubernetes.io/hostname: batch-b1
-        topology.kubernetes.io/zone: zone-b
-        topology.kubernetes.io/rack: rack-b1
-    spec: *batch-only
-    status: *size
----
+# Work for the batch pool: shared GPUs, two Volcano queues with a gang each, and two Kueue queues in a cohort.
 apiVersion: v1
 kind: Namespace
 metadata: {name: lab}

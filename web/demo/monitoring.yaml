@@ -13,7 +13,7 @@ spec:
       priorityClassName: system-node-critical
       tolerations: [{operator: Exists}]
       containers:
-        - {name: main, image: "monitoring/log-agent:3.2", resources: {requests: {cpu: 400m, memory: 1Gi}}}
+        - {name: main, image: "monitoring/log-agent:3.2", resources: {requests: {cpu: 100m, memory: 512Mi}}}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -98,13 +98,17 @@ spec:
         - {name: main, image: "shop/mailer:0.6", resources: {requests: {cpu: 600m, memory: 1536Mi}}}
 ---
 # Pending: there is no Arm node.
-apiVersion: v1
-kind: Pod
+apiVersion: apps/v1
+kind: Deployment
 metadata: {name: thumbnailer, namespace: shop}
 spec:
-  nodeSelector: {kubernetes.io/arch: arm64}
-  containers:
-    - {name: main, image: "shop/thumbnailer:1.0", resources: {requests: {cpu: 1, memory: 1Gi}}}
+  selector: {matchLabels: {app: thumbnailer}}
+  template:
+    metadata: {labels: {app: thumbnailer}}
+    spec:
+      nodeSelector: {kubernetes.io/arch: arm64}
+      containers:
+        - {name: main, image: "shop/thumbnailer:1.0", resources: {requests: {cpu: 1, memory: 1Gi}}}
 ---
 # Pending: too big for the general nodes, and it does not tolerate the GPU nodes' taint.
 apiVersion: v1

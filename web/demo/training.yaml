@@ -51,13 +51,10 @@ items:
           - name: main
             image: ml/notebook:1.2
             resources: {requests: {cpu: 4, memory: 16Gi}, limits: {nvidia.com/gpu: 1}}
-    status: {phase: Running}
   - metadata: {name: notebook-1, <<: *of-notebook}
     spec: {nodeName: gpu-b1, <<: *notebook}
-    status: {phase: Running}
   - metadata: {name: notebook-2, <<: *of-notebook}
     spec: {nodeName: gpu-b1, <<: *notebook}
-    status: {phase: Running}
   - metadata: {name: ranker, namespace: ml, labels: {app: ranker}}
     spec:
       nodeName: gpu-c1
@@ -67,7 +64,6 @@ items:
         - name: main
           image: ml/ranker:4.0
           resources: {requests: {cpu: 8, memory: 32Gi}, limits: {nvidia.com/gpu: 2}}
-    status: {phase: Running}
 ---
 apiVersion: batch/v1
 kind: Job
