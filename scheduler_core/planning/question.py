@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, dataclass_transform
 
 import msgspec
 from msgspec import Meta, Struct, inspect
@@ -17,6 +17,9 @@ from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.unknowns import Unknown
+
+if TYPE_CHECKING:
+    from scheduler_core.planning.afterwards import BeforeAndAfter
 
 Json = dict[str, Any]
 Manifest = dict[str, Any]
@@ -191,7 +194,7 @@ class Result(Struct):
     """A struct that is part of an answer."""
 
 
-class QuestionResult(Result, kw_only=True):
+class QuestionResult(Result, kw_only=True, dict=True):
     """The base of every question's result.
 
     A question sets `ok` if nothing is known to fail, and lists its `unknowns`. `Question.ask` concludes.
@@ -202,6 +205,10 @@ class QuestionResult(Result, kw_only=True):
     unknowns: Annotated[list[Unknown], Meta(description="What bears on the answer and is not known.")] = []
     revision: Annotated[int, Meta(description="The revision that was asked about; 0 for files.")] = 0
     warnings: list[str] = []
+
+    # It has no annotation, so it is not a field and stays out of the JSON.
+    states = cast("BeforeAndAfter | None", None)
+    """A question sets it if its result has a map."""
 
     def __post_init__(self) -> None:
         # Results that were saved in format 1 have no verdict.

@@ -110,6 +110,11 @@ class ClusterState:
     def node_pods(self, node: str) -> NodePods:
         return self._node_pods.get(node, NO_PODS)
 
+    def nodes_with_other_pods(self, other: "ClusterState") -> list[str]:
+        """The nodes, known or not, whose pods have changed in this state or in a fork of it."""
+        names = self._node_pods.keys() | other._node_pods.keys()
+        return [name for name in names if self.node_pods(name) is not other.node_pods(name)]
+
     def requested_on(self, node: str) -> Amounts:
         """What the node's pods request, in millicores and whole units, with their number under "pods"."""
         totals = self.node_pods(node).totals

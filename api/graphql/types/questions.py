@@ -100,6 +100,7 @@ _RESULT_TYPES.declare(
     blocked=generic(list, _blocked),
     lost=generic(list, _casualty),
     stuck=generic(list, _casualty),
+    removed=generic(list, _casualty),
     rollouts=generic(list, _rollout),
     saved_details=None,
 )

@@ -34,8 +34,13 @@ class FitCount(NamedTuple):
     """The whole sets that were placed, and what stopped the next."""
 
     sets: int
-    nodes: Counter[str]
+    placed: dict[ReplicaSource, Counter[str]]
+    """Each source's replicas, by node."""
     bottleneck: Bottleneck | None
+
+    @property
+    def nodes(self) -> Counter[str]:
+        return sum(self.placed.values(), Counter())
 
 
 def count_sets(simulation: Simulation, mix: list[ReplicaSource], limit: int, progress: Progress) -> FitCount:
@@ -70,7 +75,7 @@ def _filled(simulation: Simulation, source: ReplicaSource) -> FitCount | None:
         return None
     copies, verdicts = found
     nodes = Counter(dict(zip(simulation.state.nodes.names, copies.tolist(), strict=True)))
-    return FitCount(nodes.total(), +nodes, _bottleneck(source.name, verdicts))
+    return FitCount(nodes.total(), {source: +nodes}, _bottleneck(source.name, verdicts))
 
 
 def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, progress: Progress) -> FitCount:
@@ -90,9 +95,10 @@ def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, pr
         if reason := _why_not_started(simulation, pod.key):
             bottleneck = _bottleneck(source.name, None, f"the next replica does not start: {reason}")
             break
-        used.append(placement.node)
+        used.append((source, placement.node))
     sets, spare = divmod(len(used), sum(source.share for source in mix))
-    return FitCount(sets, Counter(used[: len(used) - spare]), bottleneck)
+    placed = grouped(used[: len(used) - spare])
+    return FitCount(sets, {source: Counter(nodes) for source, nodes in placed.items()}, bottleneck)
 
 
 def _why_not_started(simulation: Simulation, key: str) -> str:

@@ -22,6 +22,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning import unread
+from scheduler_core.planning.afterwards import BeforeAndAfter, Copies
 from scheduler_core.planning.capacity.counting import Bottleneck, count_sets
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note, unknowns_about
@@ -170,7 +171,7 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
                 f"{share.workload} is counted pod by pod, without its gang's size or queue's quota"
             )
     noticed = caveats(before, context.scheduler, samples, [], sampling=False)
-    return CapacityResult(
+    result = CapacityResult(
         ok=tally.sets >= request.at_least,
         count=tally.sets,
         exact=tally.bottleneck is not None,
@@ -186,6 +187,9 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
             unmodelled_fields_of_replicas(context.state, state, samples, tally.nodes),
         ),
     )
+    copies = [Copies(source.name, source.sample, nodes) for source, nodes in tally.placed.items()]
+    result.states = BeforeAndAfter(context.state, before, copies)
+    return result
 
 
 def _nothing_to_count(

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from scheduler_core.objects.requests import Amounts, pod_requests
+from scheduler_core.planning.afterwards import BeforeAndAfter
 from scheduler_core.planning.answer import (
     AffectedPod,
     AutoscalingReport,
@@ -17,10 +18,11 @@ from scheduler_core.planning.answer import (
 )
 from scheduler_core.planning.question import QuestionResult, Result, distinct, encode
 from scheduler_core.planning.scenarios.result import ScenarioResult
+from scheduler_core.planning.what_if.removals import removed_pods
+from scheduler_core.state import ClusterState
 
 _CHUNK_BYTES = 256 * 1024
 MAX_SHOWN = 1000
-_MAX_BREAKS = 20
 
 
 class PreemptionBrief(Result):
@@ -61,6 +63,10 @@ class WhatIfResult(QuestionResult):
         list[AutoscalingReport],
         Meta(description="Whether each changed workload fits at its autoscaler's maximum."),
     ] = []
+    removed: Annotated[
+        list[AffectedPod],
+        Meta(description="Those that the change deletes for good. The node of a pending one is empty."),
+    ] = []
     saved_details: Annotated[WhatIfDetails | UnsetType, Meta(description="Only in a saved result.")] = UNSET
 
     @classmethod
@@ -84,6 +90,14 @@ class WhatIfResult(QuestionResult):
             warnings=played.warnings,
         )
 
+    def note_states(self, before: ClusterState, after: ClusterState) -> None:
+        """Keeps the states for the map, and lists the pods that are removed between them."""
+        self.states = BeforeAndAfter(before, after)
+        displaced = {each.pod for each in self.placements if each.evicted_from}
+        displaced.update(victim for each in self.placements for victim in each.victims)
+        harmed = {each.pod for each in (*self.lost, *self.stuck)}
+        self.removed = removed_pods(before, after, displaced, harmed)
+
     def details(self) -> WhatIfDetails:
         if self.saved_details is not UNSET:
             return self.saved_details
@@ -96,9 +110,7 @@ class WhatIfResult(QuestionResult):
                 each.pod: pod_requests(each.subject.spec) for each in shown if each.node and each.subject
             },
             preemptions={
-                each.pod: PreemptionBrief(
-                    report.rule.message, [one.message for one in report.breaks[:_MAX_BREAKS]]
-                )
+                each.pod: PreemptionBrief(report.rule.message, [one.message for one in report.breaks])
                 for each in self.placements
                 if (report := each.preemption)
             },

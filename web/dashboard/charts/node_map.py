@@ -2,25 +2,27 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from scheduler_core.inspection.load import offered_resources
 from scheduler_core.inspection.workloads import WorkloadIndex
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.planning.afterwards import DETAIL_NODES
 from scheduler_core.planning.question import Json
 from scheduler_core.state import ClusterState
 from scheduler_core.state.node_pods import NodePods
 from scheduler_core.state.pod_info import PODS, PodInfo
 from web.dashboard.charts.map_matches import MapMatches
 
-DETAIL_NODES = 120
 MAX_GROUPS = 400
 COLOURINGS = ("namespace", "workload", "priority", "load")
 UNGROUPED = "none"
+ALL_NODES = "All nodes"
+OTHER_COLOUR = 8
 
-_COLOURS = 8
 _UNLABELLED, _REST = "(no label)", "(other values)"
 
 # A node gets a new NodePods whenever its pods change, so a tally that is cached here is never stale.
@@ -65,7 +67,26 @@ def label_keys(state: ClusterState) -> list[str]:
 
 
 def troubles(node: Node) -> list[str]:
-    return ["not ready"] * (not node.ready) + ["cordoned"] * node.spec.unschedulable
+    return flags_of(node.ready, node.spec.unschedulable)
+
+
+def flags_of(ready: bool, cordoned: bool, tainted: bool = False) -> list[str]:
+    """Taints are mentioned only if nothing else keeps pods off the node."""
+    return ["not ready"] * (not ready) + ["cordoned"] * cordoned or ["tainted"] * tainted
+
+
+def rows_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
+    """The positions of each value of a label, in the order that groups are drawn. None is no label."""
+    groups = grouped(
+        (_UNLABELLED if value is None else value or '""', row) for row, value in enumerate(values)
+    )
+    return dict(sorted(groups.items(), key=lambda each: (each[0] == _UNLABELLED, _naturally(each[0]))))
+
+
+def legend_of(totals: Mapping[str, int], key: Callable[[str], Any] = str) -> list[str]:
+    """The categories that request most. The rest share the last colour, OTHER_COLOUR."""
+    largest = sorted((name for name, _ in Counter(totals).most_common(OTHER_COLOUR)), key=key)
+    return largest + [f"{len(totals) - OTHER_COLOUR:,} more"] * (len(totals) > OTHER_COLOUR)
 
 
 def _naturally(name: str) -> str:
@@ -113,12 +134,9 @@ class NodeMap:
     def _grouped(self) -> dict[str, list[int]]:
         table = self.state.nodes
         if self.view.group == UNGROUPED:
-            return {"All nodes": list(range(table.size))} if table.size else {}
-        groups: defaultdict[str, list[int]] = defaultdict(list)
-        for row, info in enumerate(table.infos):
-            value = info.node.metadata.labels.get(self.view.group)
-            groups[_UNLABELLED if value is None else value or '""'].append(row)
-        names = sorted(groups, key=lambda name: (name == _UNLABELLED, _naturally(name)))
+            return {ALL_NODES: list(range(table.size))} if table.size else {}
+        groups = rows_by_value(info.node.metadata.labels.get(self.view.group) for info in table.infos)
+        names = list(groups)
         shown = {name: groups[name] for name in names[:MAX_GROUPS]}
         if names[MAX_GROUPS:]:
             shown[_REST] = [row for name in names[MAX_GROUPS:] for row in groups[name]]
@@ -153,16 +171,13 @@ class NodeMap:
         return tally
 
     def _legend(self) -> list[str]:
-        """The categories that request most. The rest share one colour."""
         if self.view.colour == "load":
             return []
         totals: defaultdict[str, int] = defaultdict(int)
         for row in self.rows:
             for category, amount in self._tally(row).items():
                 totals[category] += amount
-        largest = [name for name, _ in Counter(totals).most_common(_COLOURS)]
-        named = sorted(largest, key=int, reverse=True) if self.view.colour == "priority" else sorted(largest)
-        return named + [f"{len(totals) - _COLOURS:,} more"] * (len(totals) > _COLOURS)
+        return legend_of(totals, (lambda name: -int(name)) if self.view.colour == "priority" else str)
 
     def _node(self, row: int) -> Json:
         node, pods = self.state.nodes.node(row), self._node_pods(row).pods
@@ -172,7 +187,7 @@ class NodeMap:
             "requested": [column[row] for column in self.requested],
             PODS: len(pods),
         }
-        if flags := troubles(node) or ["tainted"] * bool(node.spec.taints):
+        if flags := flags_of(node.ready, node.spec.unschedulable, bool(node.spec.taints)):
             entry["flags"] = flags
         if self.matches:
             entry["hits"] = hits = self.matching_pods[node.name]
@@ -183,7 +198,7 @@ class NodeMap:
         elif self.legend:
             shares = entry["shares"] = [0] * len(self.legend)
             for category, amount in self._tally(row).items():
-                shares[self.colours.get(category, _COLOURS)] += amount
+                shares[self.colours.get(category, OTHER_COLOUR)] += amount
         return entry
 
     def _pod(self, info: PodInfo, is_hit: bool) -> Json:
@@ -191,7 +206,7 @@ class NodeMap:
         return {
             "key": info.key,
             "category": category,
-            "colour": self.colours.get(category, _COLOURS),
+            "colour": self.colours.get(category, OTHER_COLOUR),
             "requests": [info.shape.usage.get(name, 0) for name in self.resources],
             "match": is_hit,
         }

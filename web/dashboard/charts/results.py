@@ -51,7 +51,7 @@ def _what_if(result: WhatIfResult) -> Json:
     return {
         "total": sum(result.summary.values()),
         "victim_count": sum(details.evictions.values()),
-        "pods": [*troubles, *placed],
+        "pods": [*troubles, *placed, *(("removed", each, None, None) for each in result.removed)],
         "overlay": _moves_on_map(result, details),
     }
 

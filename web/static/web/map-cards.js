@@ -5,23 +5,24 @@ import { amount, percent, resourceName } from "./figures.js";
 import { describe, loadColour, shareOf } from "./map-nodes.js";
 import { hideTip, showTip } from "./tooltip.js";
 
-const TONES = { "not ready": "bad", cordoned: "warn" };
+const TONES = { "not ready": "bad", deleted: "bad", cordoned: "warn", new: "info" };
+const MOVES = { arrives: { kind: "arriving", category: "Would be placed" }, leaves: { kind: "leaving", category: "Would leave" } };
 const SHORT = { cpu: "CPU", memory: "Mem", pods: "Pods", "ephemeral-storage": "Disk" };
 
 export function card(map, node) {
   const { resources } = map.data;
   const tips = new Map();
-  const flag = node.flags?.[0];
-  const label = node.mark ?? (flag && { tone: TONES[flag], text: flag });
+  const flag = node.change === "new" ? "new" : node.flags?.[0];
+  const labels = [flag && { tone: TONES[flag], text: flag }, node.mark].filter((label) => label?.text);
   const element = html(
     "a",
     {
       class: `node ${node.mark ? `marked ${node.mark.tone}` : ""} ${node.faded ? "faded" : ""} ${node.match ? "match" : ""}`,
-      href: map.addressOf("nodes", node.name),
+      href: map.addressOf(node),
       "data-name": node.name,
       "aria-current": node.name === map.selected && "true",
     },
-    html("span", { class: "node-name" }, html("b", {}, node.name), label && html("span", { class: label.tone ? `badge ${label.tone}` : "quiet small" }, label.text)),
+    html("span", { class: "node-name" }, html("b", {}, node.name), labels.map(({ tone, text }) => html("span", { class: tone ? `badge ${tone}` : "quiet small" }, text))),
     resources.flatMap((_, index) => strip(map, node, index, tips)),
   );
   element.onpointermove = (event) => showTip(tips.get(event.target) ?? describe(node, resources), event.clientX, event.clientY);
@@ -38,13 +39,13 @@ function strip(map, node, index, tips) {
   const { resources, colour } = map.data;
   const resource = resources[index];
   const hasHits = node.residents.some((pod) => pod.match);
-  const staying = node.residents.filter((pod) => !map.leaving.has(pod.key));
-  const pods = [
-    ...staying.map((pod) => ({ ...pod, kind: `${colour === "load" ? loadColour(node, index) : `c${pod.colour}`} ${hasHits && !pod.match ? "faded" : ""}` })),
-    ...node.arriving.map(({ pod, requests }) => ({ key: pod, kind: "arriving", category: "Would be placed", requests: resources.map((name) => requests[name] ?? 0) })),
-  ];
-  const evicted = node.residents.filter((pod) => map.leaving.has(pod.key)).map((pod) => ({ ...pod, kind: "leaving", category: "Would be evicted" }));
-  const requested = pods.reduce((sum, pod) => sum + pod.requests[index], 0);
+  const drawn = node.residents.map((pod) => ({
+    ...pod,
+    kind: `${colour === "load" ? loadColour(node, index) : `c${pod.colour}`} ${hasHits && !pod.match ? "faded" : ""}`,
+    ...MOVES[pod.move],
+  }));
+  const { true: evicted = [], false: pods = [] } = Object.groupBy(drawn, (pod) => pod.move === "leaves");
+  const requested = node.requested[index];
   const whole = Math.max(node.allocatable[index], requested);
 
   function slice(pod) {

@@ -20,7 +20,8 @@ export function describe(node, resources) {
   const loads = resources.map((resource, index) => {
     const [requested, allocatable] = [node.requested[index], node.allocatable[index]];
     const figures = `${amount(requested, resource)} of ${amount(allocatable, resource)}`;
-    return `${resourceName(resource)}: ${figures} requested (${percent(shareOf(requested, allocatable))})`;
+    const before = node.before ? `, from ${percent(shareOf(node.before[index], allocatable))}` : "";
+    return `${resourceName(resource)}: ${figures} requested (${percent(shareOf(requested, allocatable))}${before})`;
   });
-  return [node.name, [counted(node.pods, "pod"), node.hits && `${node.hits} matching`, ...(node.flags ?? []), node.mark?.text].filter(Boolean).join(" · "), ...loads];
+  return [node.name, [node.change === "new" && "new", counted(node.pods, "pod"), node.hits && `${node.hits} matching`, ...(node.flags ?? []), node.mark?.text].filter(Boolean).join(" · "), ...loads];
 }

@@ -42,7 +42,7 @@ export class Tiles {
       if (node.flags && node.flags[0] !== "tainted") this.#cross(pen, x, y);
       pen.globalAlpha = 1;
       if (node.match) this.#outline(pen, x, y, "match");
-      if (node.mark) this.#outline(pen, x, y, node.mark.tone);
+      if (node.mark) this.#outline(pen, x, y, node.change === "new" ? "match" : node.mark.tone);
       if (node.name === this.map.selected || (hasFocus && index === this.cursor)) this.#outline(pen, x, y, "text");
     });
   }
@@ -52,10 +52,10 @@ export class Tiles {
   }
 
   #fill(pen, node, x, y) {
-    const { palette, data } = this.map;
+    const { palette } = this.map;
     const side = this.pitch - GAP;
-    const parts = node.shares?.map((amount, index) => [`c${index}`, amount]) ?? [[loadColour(node, 0), node.requested[0]]];
-    for (const pod of node.arriving) parts.push(["good", pod.requests[data.resources[0]] ?? 0]);
+    const arriving = node.arriving?.[0] ?? 0;
+    const parts = node.shares?.map((amount, index) => [`c${index}`, amount]) ?? [[loadColour(node, 0), node.requested[0] - arriving], ["good", arriving]];
     const whole = Math.max(node.allocatable[0], parts.reduce((sum, [, amount]) => sum + amount, 0));
     pen.fillStyle = palette.sunken;
     pen.fillRect(x, y, side, side);

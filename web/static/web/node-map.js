@@ -1,10 +1,9 @@
 // <node-map src="…"> draws a cluster's nodes: as cards with each pod to scale, or as tiles when there are many.
 //
-// Its overlay, from a JSON <script> inside it or the `overlay` property, may have:
-//   marks     {node: {tone, text}}, a labelled outline
-//   arriving  [{pod, node, requests}], pods that would be placed
-//   leaving   [pod], pods that would be evicted
-//   dim       true fades the nodes that it does not mention
+// Its overlay, from a JSON <script> inside it, may have:
+//   marks    {node: {tone, text}}, a labelled outline
+//   dim      true fades the nodes that have no mark
+//   picture  the nodes to draw, in place of `src`. `home` is then the cluster's address.
 // Choosing a node fires a cancellable "pick" event, and then opens the node's page.
 
 import { failure, fetchJson, html } from "./dom.js";
@@ -31,6 +30,10 @@ class NodeMap extends HTMLElement {
     this.#resizes.observe(this);
     addEventListener("themechange", this.#redraw);
     this.#scheme.addEventListener("change", this.#redraw);
+    if (this.#overlay.picture) {
+      this.data = { ...this.#overlay.picture, home: this.getAttribute("home") };
+      return this.draw();
+    }
     this.replaceChildren(html("p", { class: "loading" }, "Loading the map"));
     this.load();
   }
@@ -40,11 +43,6 @@ class NodeMap extends HTMLElement {
     this.#resizes.disconnect();
     removeEventListener("themechange", this.#redraw);
     this.#scheme.removeEventListener("change", this.#redraw);
-  }
-
-  set overlay(overlay) {
-    this.#overlay = overlay;
-    this.draw();
   }
 
   get selected() {
@@ -75,11 +73,12 @@ class NodeMap extends HTMLElement {
 
   pick(node) {
     const event = new CustomEvent("pick", { detail: node.name, cancelable: true });
-    if (this.dispatchEvent(event)) location.href = this.addressOf("nodes", node.name);
+    if (this.dispatchEvent(event) && this.addressOf(node)) location.href = this.addressOf(node);
   }
 
-  addressOf(kind, name) {
-    return `${this.data.home}${kind}/${name.split("/").map(encodeURIComponent).join("/")}/`;
+  /** A node that only an answer adds has no page. */
+  addressOf({ name, change }) {
+    return change === "new" ? undefined : `${this.data.home}nodes/${encodeURIComponent(name)}/`;
   }
 
   draw() {
@@ -105,20 +104,21 @@ class NodeMap extends HTMLElement {
     if (focused) [...this.querySelectorAll("[data-name]")].find((each) => each.dataset.name === focused)?.focus({ preventScroll: true });
   }
 
+  get #nodes() {
+    return this.data.groups.flatMap((group) => group.nodes);
+  }
+
   #annotate() {
-    const { marks = {}, arriving = [], leaving = [], dim } = this.#overlay;
+    const { marks = {}, dim } = this.#overlay;
     const marked = new Map(Object.entries(marks));
-    const arrivals = Map.groupBy(arriving, (each) => each.node);
-    this.leaving = new Set(leaving);
-    for (const node of this.data.groups.flatMap((group) => group.nodes)) {
-      const present = new Set(node.residents?.map((pod) => pod.key).filter((key) => !this.leaving.has(key)));
-      node.arriving = (arrivals.get(node.name) ?? []).filter((each) => !present.has(each.pod));
-      node.mark = marked.get(node.name) ?? (node.arriving.length ? { tone: "good", text: `+${counted(node.arriving.length, "pod")}` } : null);
+    for (const node of this.#nodes) {
+      node.mark = marked.get(node.name);
       node.faded = node.match === false || (dim && !node.mark);
     }
   }
 
-  #heading({ name, nodes }, isBrief) {
+  #heading({ name, nodes: drawn }, isBrief) {
+    const nodes = drawn.filter((node) => node.change !== "deleted");
     const resource = this.data.resources[0];
     const sum = (field) => nodes.reduce((total, node) => total + node[field][0], 0);
     const [requested, allocatable] = [sum("requested"), sum("allocatable")];
@@ -134,8 +134,10 @@ class NodeMap extends HTMLElement {
     const entry = (kind, text) => html("li", {}, html("i", { class: `swatch ${kind}` }), text);
     const prefix = (name) => (colour === "priority" && !name.endsWith("more") ? `Priority ${name}` : name);
     const entries = colour === "load" ? LOADS.map(({ text }, index) => entry(`l${index}`, text)) : legend.map((name, index) => entry(`c${index}`, prefix(name)));
-    if (this.#overlay.arriving?.length) entries.push(entry("arriving", "Would be placed"));
-    if (this.leaving.size && detailed) entries.push(entry("leaving", "Would be evicted"));
+    const nodes = this.#nodes;
+    if (nodes.some((node) => node.arriving?.some(Boolean))) entries.push(entry(detailed ? "arriving" : "arrived", "Would be placed"));
+    if (nodes.some((node) => node.residents?.some((pod) => pod.move === "leaves"))) entries.push(entry("leaving", "Would leave"));
+    if (!detailed && nodes.some((node) => node.change === "new")) entries.push(entry("new", "New node"));
     if (this.data.found && !detailed) entries.push(entry("match", "Matches"));
     if (!detailed) entries.push(html("li", { class: "quiet" }, `A tile is a node, filled to its requested share of ${resourceName(resources[0])}. ✕ takes no pods.`));
     return html("ul", { class: "legend" }, entries);

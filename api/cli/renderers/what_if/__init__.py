@@ -17,7 +17,7 @@ from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
 from scheduler_core.planning.what_if.result import WhatIfResult
 
 _LISTS = {
-    **dict.fromkeys(("placements", "blocked", "lost", "stuck"), "pod"),
+    **dict.fromkeys(("placements", "blocked", "lost", "stuck", "removed"), "pod"),
     **dict.fromkeys(("rollouts", "autoscaling"), "workload"),
 }
 

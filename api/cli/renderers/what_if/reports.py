@@ -16,6 +16,7 @@ from api.cli.renderers.what_if.table import (
     details_of,
     fates,
     listed_rollouts,
+    outcomes_of,
     pod_groups,
     pod_table,
     rollout_row,
@@ -74,7 +75,7 @@ def markdown(result: WhatIfResult, listing: Listing = EVERYTHING, command: str =
             for pod, lines in islice(details_of(troubled, listing.all_nodes), _DETAILS_SHOWN)
         ),
         _folded(counted(len(warnings), "warning"), _block(warnings[:_LINES_SHOWN])),
-        _folded(f"{counted(sum(map(len, fine)), 'pod')} scheduled", _table(*pod_table(fine))),
+        _folded(f"{counted(sum(map(len, fine)), 'pod')} {outcomes_of(fine)}", _table(*pod_table(fine))),
     ]
     text = ""
     for section in filter(None, sections):

@@ -12,7 +12,7 @@ from api.cli.text import columns, counted, screen_width, section
 from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.answer import Fix, PlacementReport, RolloutReport
-from scheduler_core.planning.question import some
+from scheduler_core.planning.question import distinct, some
 from scheduler_core.planning.what_if.result import WhatIfResult
 
 _FINE_ON_A_TERMINAL = 25
@@ -21,7 +21,7 @@ AUTOSCALING_HEADER = ("AUTOSCALED", "BOUNDS", "FITTING", "DETAIL")
 
 
 class PodFate(NamedTuple):
-    """What becomes of one pod: a placement, or a pod that is blocked, lost or stuck."""
+    """What becomes of one pod: a placement, or a pod that is blocked, lost, stuck or removed."""
 
     pod: str
     outcome: str
@@ -32,7 +32,7 @@ class PodFate(NamedTuple):
 
     @property
     def is_trouble(self) -> bool:
-        return self.outcome != "scheduled"
+        return self.outcome not in ("scheduled", "removed")
 
 
 def table(result: WhatIfResult, listing: Listing) -> Iterator[str]:
@@ -42,7 +42,7 @@ def table(result: WhatIfResult, listing: Listing) -> Iterator[str]:
     if fine or troubled:
         yield from columns(*pod_table([*fine[:most], *troubled]))
         if more := sum(map(len, fine[most:])):
-            yield f"and {counted(more, 'more scheduled pod')} (--all-pods lists them)"
+            yield f"and {counted(more, f'more {outcomes_of(fine[most:])} pod')} (--all-pods lists them)"
         for name, lines in details_of([*fine, *troubled], listing.all_nodes):
             yield from section(name, lines)
         yield ""
@@ -65,8 +65,13 @@ def fates(result: WhatIfResult) -> Iterator[PodFate]:
     for blocked in result.blocked:
         budget = f"budget {blocked.budget}: " if blocked.budget else ""
         yield PodFate(blocked.pod, "blocked", blocked.node, None, budget + blocked.reason)
-    for outcome, pods in (("lost", result.lost), ("stuck", result.stuck)):
-        yield from (PodFate(each.pod, outcome, each.node, None, each.reason) for each in pods)
+    for outcome, pods in (("lost", result.lost), ("stuck", result.stuck), ("removed", result.removed)):
+        yield from (PodFate(each.pod, outcome, each.node or None, None, each.reason) for each in pods)
+
+
+def outcomes_of(groups: Iterable[Sequence[PodFate]]) -> str:
+    """Such as "scheduled or removed"."""
+    return " or ".join(distinct(group[0].outcome for group in groups))
 
 
 def placed_fate(each: PlacementReport) -> PodFate:
@@ -168,6 +173,8 @@ def tally(result: WhatIfResult) -> str:
     parts = [f"{counted(sum(result.summary.values()), 'pod')}: {', '.join(placed)}"] if placed else []
     troubles = {"blocked": len(result.blocked), "lost": len(result.lost), "stuck": len(result.stuck)}
     parts += [f"{count:,} {trouble}" for trouble, count in troubles.items() if count]
+    if result.removed:
+        parts.append(f"{counted(len(result.removed), 'pod')} removed")
     if result.rollouts:
         hung = sum(each.outcome == "hangs" for each in result.rollouts)
         parts.append(f"{counted(len(result.rollouts), 'rollout')}: {hung or 'none'} would hang")
