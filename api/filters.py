@@ -178,6 +178,7 @@ class ObjectFilterSet(ListFilterSet):
             "node": attrgetter("spec.node_name"),
             "owner": owner_column,
             "state": lambda pod: cluster.status(pod)[0],
+            "cause": cluster.cause,
         }
 
 
@@ -190,6 +191,7 @@ class PodFilterSet(ObjectFilterSet):
     namespace = filters.CharFilter()
     node = filters.CharFilter()
     state = _any_of(PodState.values)
+    cause = filters.CharFilter(help_text="Why it is pending, as a code such as `Insufficient:cpu`.")
     owner = filters.CharFilter(help_text="The controller, as Kind/name.")
     terminating = _flag()
     min_priority = IntegerFilter("priority", "gte")

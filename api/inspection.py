@@ -12,6 +12,7 @@ from django.db.models.functions import Cast
 from msgspec.structs import replace
 
 from api import queries
+from scheduler_core.framework.causes import ON_ARRIVAL
 from scheduler_core.inspection.batch import GangStatus
 from scheduler_core.inspection.model import ClusterReadModel
 from scheduler_core.objects.caching import cached_property
@@ -94,6 +95,14 @@ class StoredCluster(ClusterReadModel):
             return PodState.FINISHED, ""
         stored = self._unsettled.get(pod.key) if self._unsettled else None
         return stored if stored and stored[0] in _RESERVED else _BOUND
+
+    def cause(self, pod: Pod) -> str:
+        """Why it is pending, as a code. Empty for any other pod."""
+        return (self._causes.get(pod.key) or ON_ARRIVAL.get(self.status(pod)[0], "")) if pod.pending else ""
+
+    @cached_property
+    def _causes(self) -> dict[str, str]:
+        return dict(queries.pending(self.row).values_list("key", "cause"))
 
     @property
     def preemptions(self) -> QuerySet[Preemption]:

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Count, F, Max, OuterRef, Q, QuerySet, Subquery, Sum, Window
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Subquery, Sum, Window
 from django.db.models.functions import RowNumber
 from django.http import Http404
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store.models import Attempt, Cluster, PodState, Preemption, QueueEntry, rows_of
+from scheduler_core.store.bulk import OneOf
+from scheduler_core.store.history import VICTIMS_SEEN_WITHIN
+from scheduler_core.store.models import Attempt, Cluster, Departure, PodState, Preemption, QueueEntry, rows_of
 
 
 def cluster_named(name: str) -> Cluster:
@@ -40,6 +43,17 @@ def with_requested(cluster: Cluster, nodes: Sequence[Any]) -> Sequence[Any]:
     return nodes
 
 
+def pending(cluster: Cluster) -> QuerySet[Any]:
+    """The rows of all pods that wait for a node, whichever scheduler has them."""
+    return cluster.pods.filter(state__in=QueueEntry.Queue.values).defer("document")
+
+
+def left_to_others(cluster: Cluster) -> QuerySet[Any]:
+    """A live cluster's pending pods that Stowage does not schedule, and so does not queue."""
+    unqueued = pending(cluster).exclude(key__in=cluster.queue_entries.values("pod"))
+    return unqueued if cluster.live else unqueued.none()
+
+
 def queue(cluster: Cluster) -> QuerySet[QueueEntry]:
     """Queue by queue, each entry with its `place` from 1. Filter it only by queue, or the places shift."""
     order = (F("priority").desc(), F("position"))
@@ -64,9 +78,55 @@ def has_victim(pod: str) -> Q:
     return Q(victims__icontains=json.dumps(pod))
 
 
+def preemptions_in(namespace: str) -> Q:
+    """Those whose preemptor or one of whose victims is in the namespace. All, if it is empty."""
+    start = f"{namespace}/"
+    return Q(preemptor__startswith=start) | Q(victims__icontains=json.dumps(start)[:-1]) if namespace else Q()
+
+
 def preemptions_of(cluster: Cluster, pod: Pod) -> QuerySet[Preemption]:
     """By name, so a StatefulSet's pod shows the preemption that its predecessor fell to. Newest first."""
     return cluster.preemptions.filter(Q(preemptor=pod.key) | has_victim(pod.key)).order_by("-id")
+
+
+def gone_pods(cluster: Cluster, *parts: str) -> QuerySet[Departure]:
+    """The last departure of each name that holds one of the `parts`, and is free now. Newest first."""
+    present = cluster.pods.filter(key=OuterRef("pod"))
+    later = cluster.departures.filter(pod=OuterRef("pod"), id__gt=OuterRef("id"))
+    named = Q(*(Q(pod__contains=each) for each in parts), _connector=Q.OR)
+    return cluster.departures.filter(named, ~Exists(present), ~Exists(later)).order_by("-id")
+
+
+def with_preemptions(cluster: Cluster, departures: Sequence[Any]) -> Sequence[Any]:
+    """Gives each departure its `preemption`, or None."""
+    victims = [each for each in departures if each.preempted]
+    evicting = Q(*(has_victim(each.pod) for each in victims), _connector=Q.OR)
+    found = list(cluster.preemptions.filter(evicting, _around(victims)).defer("report")) if victims else []
+    for each in departures:
+        each.preemption = _nearest(each, [one for one in found if each.preempted and each.pod in one.victims])
+    return departures
+
+
+def with_departures(cluster_id: int, preemptions: Sequence[Any]) -> Sequence[Any]:
+    """Gives each preemption `departures`: by key, how each victim that was seen to leave was replaced."""
+    keys = {key for each in preemptions for key in each.victims}
+    rows = Departure.objects.filter(OneOf("pod", keys), cluster_id=cluster_id, preempted=True)
+    by_pod = grouped((row.pod, row) for row in rows.filter(_around(preemptions))) if keys else {}
+    for each in preemptions:
+        nearest = ((key, _nearest(each, by_pod.get(key, []))) for key in each.victims)
+        each.departures = {key: row for key, row in nearest if row}
+    return preemptions
+
+
+def _around(rows: Sequence[Any]) -> Q:
+    times = [each.created_at for each in rows]
+    return Q(created_at__range=(min(times) - VICTIMS_SEEN_WITHIN, max(times) + VICTIMS_SEEN_WITHIN))
+
+
+def _nearest(row: Any, others: Sequence[Any]) -> Any:
+    """Pairs a preemption and a departure. Pods of one name can be preempted again and again."""
+    near = (each for each in others if abs(each.created_at - row.created_at) <= VICTIMS_SEEN_WITHIN)
+    return min(near, key=lambda each: (abs(each.revision - row.revision), each.pk), default=None)
 
 
 def attempts_of(cluster: Cluster, pod: Pod) -> QuerySet[Attempt]:

@@ -2,7 +2,7 @@
 
 import logging
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Cluster, PodState
@@ -11,9 +11,9 @@ from tasks.app import ROLES, app
 logger = logging.getLogger(__name__)
 
 
-def pod_counts(cluster: Cluster) -> dict[str, int]:
+def pod_counts(cluster: Cluster, *conditions: Q) -> dict[str, int]:
     """How many pods are in each state. The first four states are the queues' depths."""
-    counted = cluster.pods.values_list("state").annotate(Count("id")).order_by()
+    counted = cluster.pods.filter(*conditions).values_list("state").annotate(Count("id")).order_by()
     return dict.fromkeys(PodState.values, 0) | dict(counted)
 
 

@@ -46,7 +46,7 @@ class PodSerializer(RowSerializer):
     class Meta:
         model = models.Pod
         fields = [
-            *("namespace", "name", "node", "state", "message", "nominated_node", "terminating"),
+            *("namespace", "name", "node", "state", "message", "cause", "nominated_node", "terminating"),
             *("priority", "requests", "owner", "labels", "revision"),
         ]
 

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from scheduler_core.framework.causes import NO_NODES
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, Declined, Nomination
 from scheduler_core.framework.extender import extender_filters, extender_scores
@@ -41,7 +42,9 @@ def _decide(cycle: Cycle, cursor: SamplingCursor, within: Mask | None, preempt: 
     state, profile = cycle.state, cycle.profile
     if not cycle.table.size:
         message = "no nodes available to schedule pods"
-        return Decision(cycle.pod, profile.name, "unschedulable", message=message, nomination="")
+        return Decision(
+            cycle.pod, profile.name, "unschedulable", message=message, nomination="", obstacle=NO_NODES
+        )
     verdicts = _find_feasible(cycle, cursor, within)
     feasible = (
         NodeView(state) if verdicts.rejected is None else NodeView(state, (~verdicts.rejected).nonzero()[0])

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from scheduler_core.framework import causes
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import Reservation
 from scheduler_core.framework.report import PreemptionReport
@@ -103,6 +104,23 @@ class Decision(Struct, dict=True):
     report: Callable[[bool], PreemptionReport] | None = None
     blocked_by: frozenset[str] = frozenset()
     """The plugins that kept PostFilter from making room."""
+    obstacle: str = ""
+    """The code of what kept it from looking at any node."""
+
+    @property
+    def cause(self) -> str:
+        """Why the pod has no node yet, as a code. Empty if it has one."""
+        if self.outcome == "scheduled":
+            return ""
+        if self.cycle is None or self.verdicts is None:
+            return self.obstacle or causes.ERROR
+        if self.nomination or (self.nomination is None and self.pod.status.nominated_node_name):
+            return causes.AWAITS_VICTIMS
+        if blanket := self.verdicts.blanket:
+            return blanket.rejection.reasons[0].code
+        counts = self.verdicts.reason_counts().items()
+        reasons = ((plugin, reason.code, nodes) for (plugin, reason), nodes in counts)
+        return causes.main_code(reasons, [each.name for each in self.cycle.profile.filter])
 
     @property
     def rejected_by(self) -> frozenset[str]:
@@ -185,3 +203,5 @@ class Placement(Struct):
     """These three are filled in only for a driver that asks for them."""
     blocked_by: frozenset[str] = frozenset()
     """The plugins that kept PostFilter from making room. Their events bring it back too."""
+    cause: str = ""
+    """Its message as a code. Like `summary`, a filter's code is filled in only for a driver that asks."""

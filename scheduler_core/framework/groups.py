@@ -57,9 +57,13 @@ class GroupDecision:
     """Objects to write first, such as the pods as their quota admits them."""
 
     @classmethod
-    def refusal(cls, pods: Iterable[Pod], plugin: str, message: str) -> Self:
-        """Leaves the pods pending with this message, until an event that wakes the plugin."""
-        return cls([Placement(pod, message=message, rejected_by=frozenset([plugin])) for pod in pods])
+    def refusal(cls, pods: Iterable[Pod], plugin: str, message: str, cause: str = "") -> Self:
+        """Leaves the pods pending with this message, until an event that wakes the plugin.
+
+        Pending pods are grouped by `cause`, a code. Without one, all that the plugin refuses are one group.
+        """
+        rejected_by = frozenset([plugin])
+        return cls([Placement(pod, message=message, rejected_by=rejected_by, cause=cause) for pod in pods])
 
     @property
     def placed(self) -> list[Placement]:

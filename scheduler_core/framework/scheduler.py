@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, Self, TypeVar
 
 from scheduler_core.framework.attempt import attempt
+from scheduler_core.framework.causes import NO_SCHEDULER
 from scheduler_core.framework.config import Configuration
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
@@ -174,7 +175,9 @@ class Scheduler:
         profile = profile or self.profiles.get(pod.spec.scheduler_name)
         if profile is None:
             message = f'no profile is named "{pod.spec.scheduler_name}"; there is {", ".join(self.profiles)}'
-            return Decision(pod, pod.spec.scheduler_name, "unschedulable", message=message)
+            return Decision(
+                pod, pod.spec.scheduler_name, "unschedulable", message=message, obstacle=NO_SCHEDULER
+            )
         cycle = Cycle(state, pod, profile, self.seed)
         if self._replicas.shorten(cycle):
             decision = attempt(cycle, self._cursor, within, preempt=False)

@@ -71,14 +71,6 @@ def filter_stages(
     return found
 
 
-def main_reason(summary: DecisionSummary, profile: Profile, message: str) -> ReasonCount | None:
-    """Of the reasons that the message gives, the commonest of the last filter that turned nodes away."""
-    for stage in reversed(filter_stages(summary, profile)):
-        if reasons := [each for each in stage.reasons if each.message in message]:
-            return max(reasons, key=lambda each: each.nodes)
-    return None
-
-
 def without_preemption(message: str) -> str:
     """kube-scheduler's message without its second half, which says why evicting would not help."""
     return message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from scheduler_core.framework.causes import by_default
 from scheduler_core.framework.plugin import Plugin, Reads
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.scheduler import Scheduler
@@ -52,12 +53,19 @@ class QueuedPod(msgspec.Struct, eq=False):
     """The pod's key, kept because it is read so often."""
     equals: "EqualPods | None" = None
     """The set that it waits in, or that it is awake for."""
+    cause: str = ""
+    """The code of its last failure."""
 
     def __post_init__(self) -> None:
         self.key = self.pod.key
 
     def note_failure(
-        self, scheduler: Scheduler, now: datetime, message: str, rejected_by: frozenset[str] | None
+        self,
+        scheduler: Scheduler,
+        now: datetime,
+        message: str,
+        rejected_by: frozenset[str] | None,
+        cause: str = "",
     ) -> None:
         """Counts a failed attempt: a rejection, or with None a fault."""
         self.attempts += 1
@@ -65,6 +73,7 @@ class QueuedPod(msgspec.Struct, eq=False):
         self.rejections += rejected_by is not None
         self.queue = "backoff" if rejected_by is None else "unschedulable"
         self.failed_at, self.message, self.rejected_by = now, message, rejected_by or frozenset()
+        self.cause = cause or by_default(rejected_by)
         ends = now + backoff(scheduler, self.errors or self.rejections)
         # Whole seconds, as upstream counts them: pods that failed together come back together.
         self.backoff_until = ends.replace(microsecond=0) + timedelta(seconds=1)
@@ -139,6 +148,7 @@ class EqualPods:
     pod: Pod
     """Stands for them all when a hint is asked."""
     message: str
+    cause: str
     asleep: RankedHeap[QueuedPod] = field(default_factory=RankedHeap)
     leader: QueuedPod | None = None
     causes: deque[ClusterEvent] | None = None
@@ -205,7 +215,7 @@ class Backlog:
     def set_for(self, entry: QueuedPod, likeness: Likeness) -> EqualPods:
         sets = self._sets.setdefault(likeness.rejected_by, {})
         if (found := sets.get(likeness)) is None:
-            found = sets[likeness] = EqualPods(likeness, entry.pod, entry.message)
+            found = sets[likeness] = EqualPods(likeness, entry.pod, entry.message, entry.cause)
         return found
 
     def drop(self, equals: EqualPods) -> None:

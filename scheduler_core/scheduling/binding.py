@@ -14,7 +14,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, running_since
 from scheduler_core.scheduling.backlog import backoff
 from scheduler_core.scheduling.placement import LoopHooks, Mode
 
@@ -230,7 +230,7 @@ class BindingCycle:
         """Most pods were started when they were placed. Time spent waiting is no part of a run."""
         pod = self._cluster.get(Pod, key)
         if pod and not pod.terminating and (waited or pod.status.phase != "Running"):
-            self._cluster.put(replace(pod, status=replace(pod.status, phase="Running", start_time=now)))
+            self._cluster.put(replace(pod, status=running_since(now)))
 
     def _wait(self, binding: Binding, wait: Wait, now: datetime) -> None:
         at_permit = binding.stage == BindingStage.PERMIT

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 
 from msgspec import Struct
 
+from scheduler_core.framework.causes import AWAITS_VICTIMS, GANG_NO_ROOM
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Plugin
@@ -203,7 +204,7 @@ class SchedulingCycle:
         earlier = filter(None, (self.last_attempts.get(pod.key) for pod in pods))
         if any(each.placement.outcome == "preempts" and each.position >= placed_at for each in earlier):
             decision = GroupDecision.refusal(
-                pods, plugin.name, "the room that it evicted pods for was taken at once"
+                pods, plugin.name, "the room that it evicted pods for was taken at once", GANG_NO_ROOM
             )
             for placement in decision.placements:
                 placement.backs_off = True
@@ -245,6 +246,7 @@ class SchedulingCycle:
                 settle_placement(context, pod, position, start=not waits)
                 continue
             placement.outcome = "preempts" if placement.node else "unschedulable"
+            placement.cause = AWAITS_VICTIMS if placement.node else placement.cause
             placement.reservation = None
             placement.rejected_by = placement.rejected_by or frozenset([plugin.name])
             if not placement.node:

@@ -135,8 +135,8 @@ class SchedulerLoop:
                 step = record.position
                 faulty = placement.outcome == "error" or placement.backs_off
                 rejected_by = None if faulty else placement.rejected_by | placement.blocked_by
-                key = record.entry.key
-                if equals := self.queue.fail(key, cycle.now, placement.message, rejected_by, record.number):
+                key, message, cause = record.entry.key, placement.message, placement.cause
+                if equals := self.queue.fail(key, cycle.now, message, rejected_by, record.number, cause):
                     cycle.answered[key] = equals
         self.queue.observe(cycle.changes[step:], cycle.now, revision, step)
         self._notify(cycle.changes, cycle.now)

@@ -16,13 +16,14 @@ from scheduler_core import controllers
 from scheduler_core.controllers import budgets, kubelet
 from scheduler_core.controllers.lifecycle import preempted
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.framework.causes import by_default
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.plugin import Refused, Reservation
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.pod import Pod, PodStatus, running_since
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.storage import claim_names
 from scheduler_core.state import ClusterState
@@ -117,7 +118,7 @@ class PlacementContext:
         self.dead_nodes = nodes.memo.get(
             "dead", lambda: {each.node.name for each in nodes.infos if not each.ready}
         )
-        self.running = PodStatus("Running", self.now)
+        self.running = running_since(self.now)
 
 
 def place(
@@ -211,6 +212,7 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
         placement.node, placement.message = "", refusal.message
         placement.outcome = "error" if refusal.retriable else "unschedulable"
         placement.rejected_by = frozenset([refusal.plugin])
+        placement.cause = by_default(None if refusal.retriable else placement.rejected_by)
         # Otherwise its victims' replacements would wake it, and it would evict them in turn, without a pause.
         placement.backs_off = bool(pod.status.nominated_node_name)
         return

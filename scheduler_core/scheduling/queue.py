@@ -167,7 +167,13 @@ class SchedulingQueue:
         self._file(entry)
 
     def fail(
-        self, key: str, now: datetime, message: str, rejected_by: frozenset[str] | None, attempt: int = 0
+        self,
+        key: str,
+        now: datetime,
+        message: str,
+        rejected_by: frozenset[str] | None,
+        attempt: int = 0,
+        cause: str = "",
     ) -> list[QueuedPod]:
         """Returns a popped pod after a rejection, or with None a fault, behind those yet to be tried.
 
@@ -177,7 +183,7 @@ class SchedulingQueue:
             return []
         self._unfile(entry)
         entry.attempts = max(entry.attempts, attempt - 1)
-        entry.note_failure(self._scheduler, now, message, rejected_by)
+        entry.note_failure(self._scheduler, now, message, rejected_by, cause)
         if (led := entry.equals) is None:
             entry.position = self._last_position = self._last_position + 1
         else:
@@ -310,9 +316,10 @@ class SchedulingQueue:
         joined, message, answered = failed.equals, failed.message, list[QueuedPod]()
         if joined is equals:
             many = self._max_recounted is not None and len(equals.asleep) > self._max_recounted
-            if not many or without_counts(equals.message) != without_counts(message):
-                equals.message = message
-                answered = [each for each in equals.asleep if each.message != message]
+            reworded = without_counts(equals.message) != without_counts(message)
+            if not many or reworded or equals.cause != failed.cause:
+                equals.message, equals.cause = told = message, failed.cause
+                answered = [each for each in equals.asleep if (each.message, each.cause) != told]
         else:
             shared = joined.likeness if joined and joined.likeness.fail_together else None
             for entry in list(equals.asleep):
@@ -325,6 +332,7 @@ class SchedulingQueue:
             self._drop_if_empty(equals)
         for entry in answered:
             entry.message, entry.rejected_by, entry.failed_at = message, failed.rejected_by, now
+            entry.cause = failed.cause
             self._changed[entry] = None
         return answered
 

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import bulk
-from scheduler_core.store.models import Attempt, Check, Event, Preemption, Tally, Write
+from scheduler_core.store.models import Attempt, Check, Departure, Event, Preemption, Tally, Write
+
+VICTIMS_SEEN_WITHIN = timedelta(minutes=10)
+"""How far a victim's departure may be from the record of its preemption. A mirror sees the two apart."""
 
 _MAX_MESSAGE = 1024
 
@@ -100,9 +103,14 @@ def add_tallies(cluster_id: int, counts: Counter[tuple[str, str]]) -> None:
 
 
 def trim(cluster_id: int, keep: int) -> None:
-    """Keeps the newest attempts, events, preemptions, checks and writes: `keep` of each."""
+    """Keeps the newest attempts, events, preemptions, checks, writes and departures: `keep` of each."""
     written = Write.objects.exclude(result=Write.Result.PENDING)
-    for kind in (Attempt.objects, Event.objects, Preemption.objects, Check.objects, written):
+    # A victim's departure lasts as long as its preemption does, however many other pods leave.
+    preemptions = Preemption.objects.filter(cluster_id=cluster_id).order_by("id")
+    oldest = preemptions.values_list("created_at", flat=True).first()
+    victims = Q(preempted=True, created_at__gte=oldest - VICTIMS_SEEN_WITHIN) if oldest else Q()
+    departed = Departure.objects.exclude(victims)
+    for kind in (Attempt.objects, Event.objects, Preemption.objects, Check.objects, written, departed):
         rows = kind.filter(cluster_id=cluster_id)
         for newest_dropped in rows.order_by("-id").values_list("id", flat=True)[keep : keep + 1]:
             rows.filter(id__lte=newest_dropped).delete()

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
+from scheduler_core.framework import causes
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.backlog import QueuedPod, SubQueue
 from scheduler_core.store import bulk, models
 from scheduler_core.store.models import QueueEntry
 
-_SHARED = ("position", "attempts", "rejections", "errors", "failed_at", "backoff_until", "message")
+_SHARED = ("position", "attempts", "rejections", "errors", "failed_at", "backoff_until", "message", "cause")
 
 
 def load(cluster_id: int, pods: Iterable[Pod]) -> list[QueuedPod]:
@@ -41,13 +42,17 @@ def save(
         for each in entries
     ]
     bulk.update(QueueEntry, rows, ["cluster_id", "pod"])
-    show_states(cluster_id, [(each.pod.key, each.queue, each.message) for each in entries])
+    show_states(cluster_id, [(each.pod.key, each.queue, each.message, _cause(each)) for each in entries])
 
 
-def show_states(cluster_id: int, states: Iterable[tuple[str, str, str]]) -> None:
-    """Sets the state and message of pods' rows, by key. This raises no revision."""
+def _cause(entry: QueuedPod) -> str:
+    return causes.GATED if entry.queue == "gated" else entry.cause if entry.message else causes.NOT_TRIED
+
+
+def show_states(cluster_id: int, states: Iterable[tuple[str, ...]]) -> None:
+    """Sets pods' rows by key: the state, the message and, if it is pending, the cause. No revision rises."""
     rows = [
-        {"cluster_id": cluster_id, "key": key, "state": state, "message": message}
-        for key, state, message in states
+        {"cluster_id": cluster_id, "key": key, "state": state, "message": message, "cause": "".join(cause)}
+        for key, state, message, *cause in states
     ]
     bulk.update(models.Pod, rows, ["cluster_id", "key"])

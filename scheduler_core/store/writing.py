@@ -11,11 +11,12 @@ from django.db import connection, transaction
 from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
+from scheduler_core.framework.causes import ON_ARRIVAL
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.queue import arrives, position_of
-from scheduler_core.store import bulk, log, models
+from scheduler_core.store import bulk, departures, log, models
 from scheduler_core.store.columns import row_of
 from scheduler_core.store.models import Cluster, LogEntry, QueueEntry, Reservation
 from scheduler_core.store.models.objects import model_of
@@ -69,6 +70,7 @@ def commit(
             _write_pods(cluster, net_changes, reserved)
         else:
             _write_objects(cluster, kind, [each.last for each in net_changes.values() if each.last])
+    departures.record(cluster, changes)
 
 
 @dataclass(slots=True)
@@ -124,7 +126,7 @@ def _write_pods(cluster: Cluster, net_changes: dict[str, _NetChange], reserved: 
                 reranked.append({"cluster_id": cluster.pk, "pod": key, "priority": new.priority})
             continue
         state = _state_of(new, key in reserved)
-        moved.append(row | {"state": state, "message": ""})
+        moved.append(row | {"state": state, "message": "", "cause": ON_ARRIVAL.get(state, "")})
         if new.pending and net.arrival is not None and cluster.schedules(new.spec.scheduler_name):
             position = position_of(cluster.revision, net.arrival)
             arrivals.append({"pod": key, "queue": state, "priority": new.priority, "position": position})

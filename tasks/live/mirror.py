@@ -7,6 +7,7 @@ from typing import cast
 from django.db import DatabaseError, DataError, InterfaceError
 from django.utils import timezone
 
+from scheduler_core.inspection.pending import foreign_cause
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.custom import CustomResource, UnlistedKind
@@ -210,10 +211,10 @@ def _confirm(
     return [(row.pod, "bound", "") for row in ended if not placed[row.pod].finished]
 
 
-def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, str, str]]:
+def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, ...]]:
     """The states of other schedulers' pending pods, taken from what those schedulers say."""
     for item in served_pods:
         pod = cast(Pod, item.obj)
         if pod.pending and not cluster.schedules(pod.spec.scheduler_name):
             state = "gated" if pod.spec.scheduling_gates else "unschedulable" if item.verdict else "active"
-            yield pod.key, state, item.verdict
+            yield pod.key, state, item.verdict, foreign_cause(pod, item.verdict)

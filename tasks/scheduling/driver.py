@@ -41,6 +41,7 @@ class _ServiceHooks(histograms.TimedHooks):
 
     def describe(self, decision: Decision, placement: Placement) -> None:
         placement.summary, placement.preemption = decision.summary(), decision.preemption
+        placement.cause = decision.cause
 
     def should_stop(self, attempts: int) -> bool:
         return attempts >= BATCH_PODS or time.monotonic() > self.deadline

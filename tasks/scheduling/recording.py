@@ -12,7 +12,7 @@ from scheduler_core.framework.verdicts import without_counts
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.binding import BindingStage, join_unbound_gangs
 from scheduler_core.scheduling.cycle import AttemptRecord, SchedulingCycle
-from scheduler_core.store import bulk, history, outbox
+from scheduler_core.store import bulk, departures, history, outbox
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, Preemption, Reservation
 from tasks import histograms
@@ -32,6 +32,7 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
     reserved = [each for each in attempts if each.placement.reservation]
     insert(Reservation, list(map(_reservation, reserved)), due_at=cycle.now)
     insert(Preemption, [_preemption(each) for each in placements if each.victims], created_at=cycle.now)
+    departures.mark_preempted(cluster, (victim for each in placements for victim in each.victims))
     history.add_events(cluster.pk, (event for each in placements for event in _events(each)), cycle.now)
     counts = Counter[tuple[str, str]]((each.outcome, each.profile) for each in placements)
     counts.update(("victims", each.profile) for each in placements for _ in each.victims)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, structs
 
+from scheduler_core.framework import causes
 from scheduler_core.framework.config import Percentage
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.events import Event, classify, is_node_report
@@ -138,11 +139,11 @@ class GangScheduler(JobReader):
         ):
             return self._still_waiting(job, waiting)
         if obstacle := job.obstacle():
-            return GroupDecision.refusal(waiting, Coscheduling.name, obstacle)
+            return GroupDecision.refusal(waiting, Coscheduling.name, obstacle, causes.GANG_INCOMPLETE)
         if lack := _lack_of_resources(self.state, job):
             if self.awaits_victims(waiting):
                 return self._still_waiting(job, waiting)
-            return GroupDecision.refusal(waiting, Coscheduling.name, lack)
+            return GroupDecision.refusal(waiting, Coscheduling.name, lack, causes.GANG_NO_ROOM)
         request = self.request(job, waiting, allowance)
         try:
             trial = self.attempt(job, request)
@@ -155,7 +156,8 @@ class GangScheduler(JobReader):
                 return self.decision(job, trial)
             return self._failure(job, waiting, request, trial)
         except UnknownLevelError as error:
-            return GroupDecision.refusal(waiting, Coscheduling.name, f"{job.terms.name} {error}")
+            message = f"{job.terms.name} {error}"
+            return GroupDecision.refusal(waiting, Coscheduling.name, message, causes.GANG_TOPOLOGY)
 
     def request(
         self, job: BatchJob, waiting: list[Pod], allowance: QueueAllowance | None = None
@@ -264,9 +266,8 @@ class GangScheduler(JobReader):
         return best
 
     def _still_waiting(self, job: BatchJob, waiting: list[Pod]) -> GroupDecision:
-        decision = GroupDecision.refusal(
-            waiting, Coscheduling.name, f"{job.terms.name} waits for terminating pods to leave its nodes"
-        )
+        message = f"{job.terms.name} waits for terminating pods to leave its nodes"
+        decision = GroupDecision.refusal(waiting, Coscheduling.name, message, causes.AWAITS_VICTIMS)
         for placement in decision.placements:
             placement.nomination = None
         return decision
@@ -275,7 +276,7 @@ class GangScheduler(JobReader):
         self, job: BatchJob, waiting: list[Pod], request: GangRequest, trial: GangTrial
     ) -> GroupDecision:
         first = trial.failure or Placement(
-            waiting[0], message="no domain holds all of its pods that are placed"
+            waiting[0], message="no domain holds all of its pods that are placed", cause=causes.GANG_NO_ROOM
         )
         rejected_by = first.rejected_by | {Coscheduling.name}
         if job.short <= 1 and not job.tasks_short and not job.terms.topology:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from typing import Literal
 
+from scheduler_core.framework import causes
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args
@@ -84,7 +85,7 @@ class FairShareRound:
     def run(self) -> Iterator[GroupDecision]:
         for queue in sorted(self._lines):
             if objection := self._shares.objection(queue):
-                yield from self._dismiss(queue, objection)
+                yield from self._dismiss(queue, objection, causes.QUEUE_UNUSABLE)
         while self._lines:
             queue = min(self._lines, key=lambda name: (self._shares.rank(name), name))
             _, _, job = heappop(self._lines[queue])
@@ -137,14 +138,14 @@ class FairShareRound:
 
     def _hold_up(self, queue: str, head: BatchJob) -> Iterator[GroupDecision]:
         if head.short and self._is_fifo(queue):
-            yield from self._dismiss(
-                queue, f"Queue {queue} is first in, first out, and {head.terms.name} is ahead"
-            )
+            message = f"Queue {queue} is first in, first out, and {head.terms.name} is ahead"
+            yield from self._dismiss(queue, message, causes.BEHIND_IN_LINE)
 
-    def _dismiss(self, queue: str, message: str) -> Iterator[GroupDecision]:
+    def _dismiss(self, queue: str, message: str, cause: str) -> Iterator[GroupDecision]:
         for _, _, job in sorted(self._lines.pop(queue)):
             if job.id in self._ready:
-                yield GroupDecision.refusal(job.pending, FairShare.name, job.terms.missing or message)
+                why = (job.terms.missing, causes.GANG_INCOMPLETE) if job.terms.missing else (message, cause)
+                yield GroupDecision.refusal(job.pending, FairShare.name, *why)
 
     def _decide(self, queue: str, job: BatchJob) -> GroupDecision:
         gangs, waiting = self._gangs, job.pending
@@ -197,7 +198,13 @@ class FairShareRound:
             message = f"{job.terms.name} waits for terminating pods to leave its nodes"
             return GroupDecision(
                 [
-                    Placement(each.pod, message=message, nomination=each.node, rejected_by=_WAKERS)
+                    Placement(
+                        each.pod,
+                        message=message,
+                        nomination=each.node,
+                        rejected_by=_WAKERS,
+                        cause=causes.AWAITS_VICTIMS,
+                    )
                     for each in trial.placements
                 ]
             )

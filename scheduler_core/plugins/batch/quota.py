@@ -4,9 +4,11 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import structs
 
+from scheduler_core.framework import causes
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.report import TieBreakRule
 from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
@@ -142,6 +144,13 @@ def _local_key(job: BatchJob) -> str:
     return f"{job.id.namespace}/{local_queue_of(job.members.active[0])}"
 
 
+class NotAdmitted(NamedTuple):
+    """Why a job stays in its line."""
+
+    why: str
+    cause: str = causes.NOT_ADMITTED
+
+
 class AdmissionRound:
     """One pass over Kueue's ClusterQueues, in which each ready job is admitted or told why not."""
 
@@ -159,7 +168,8 @@ class AdmissionRound:
                 yield from self._gangs.place_job(job)
         for job, objection in admissions.excluded:
             if job.id in self._gangs.ready:
-                yield GroupDecision.refusal(job.pending, Quota.name, objection)
+                cause = causes.GANG_INCOMPLETE if objection == job.obstacle() else causes.QUEUE_UNUSABLE
+                yield GroupDecision.refusal(job.pending, Quota.name, objection, cause)
         while heads := [name for name, line in self._lines.items() if line]:
             ledger = admissions.ledger()
             name = heads[0]
@@ -182,21 +192,22 @@ class AdmissionRound:
             ahead.append(job)
             return
         if ahead and queue.spec.queueing_strategy == "StrictFIFO":
-            result: GroupDecision | str = f"{ahead[0].terms.name} is ahead of it, and the queue is StrictFIFO"
+            why = f"{ahead[0].terms.name} is ahead of it, and the queue is StrictFIFO"
+            result: GroupDecision | NotAdmitted = NotAdmitted(why, causes.BEHIND_IN_LINE)
         else:
             result = self._admit(job, queue, ledger)
-        if isinstance(result, str):
+        if isinstance(result, NotAdmitted):
             ahead.append(job)
-            message = f"{job.terms.name} waits at position {len(ahead)} in ClusterQueue {name}: {result}"
-            yield GroupDecision.refusal(job.pending, Quota.name, message)
+            message = f"{job.terms.name} waits at position {len(ahead)} in ClusterQueue {name}: {result.why}"
+            yield GroupDecision.refusal(job.pending, Quota.name, message, result.cause)
             return
         yield result
         yield from self._gangs.place_job(self._gangs.after(job, job.pending, result)[0])
 
-    def _admit(self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger) -> GroupDecision | str:
+    def _admit(self, job: BatchJob, queue: ClusterQueue, ledger: QuotaLedger) -> GroupDecision | NotAdmitted:
         """A gang takes quota only where it can start, so full nodes send it on to the next flavor."""
         passed_over: set[str] = set()
-        no_nodes = ""
+        no_nodes: NotAdmitted | None = None
         while True:
             assignment = self._admissions.assign(job, ledger, passed_over)
             has_quota = assignment.fit is not FlavorFit.NOT_AT_ALL
@@ -204,11 +215,13 @@ class AdmissionRound:
             if result is not None and (result.placed or not result.placements):
                 result.updates = [*assignment.pods, *result.updates]
                 return result
-            no_nodes = no_nodes or (
-                f"its quota suffices, but {result.placements[0].message}" if result else ""
-            )
+            if result and not no_nodes:
+                first = result.placements[0]
+                no_nodes = NotAdmitted(f"its quota suffices, but {first.message}", first.cause)
             if not has_quota or not assignment.choices:
-                return no_nodes or "; ".join(dict.fromkeys(self._admissions.assign(job, ledger).reasons))
+                return no_nodes or NotAdmitted(
+                    "; ".join(dict.fromkeys(self._admissions.assign(job, ledger).reasons))
+                )
             passed_over.add(assignment.choices[-1])
 
     def _try(
@@ -239,12 +252,14 @@ class AdmissionRound:
         try:
             trial = gangs.attempt(job, gangs.request(job, job.pending), without=victims)
         except UnknownLevelError as error:
-            return GroupDecision.refusal(job.pending, Quota.name, f"{job.terms.name} {error}")
+            return GroupDecision.refusal(
+                job.pending, Quota.name, f"{job.terms.name} {error}", causes.GANG_TOPOLOGY
+            )
         if not trial.succeeded:
             why = trial.failure.message if trial.failure else "no domain holds it"
-            return GroupDecision.refusal(
-                job.pending, Quota.name, f"only by evicting jobs, and even then it finds no nodes: {why}"
-            )
+            message = f"only by evicting jobs, and even then it finds no nodes: {why}"
+            cause = trial.failure.cause if trial.failure else causes.GANG_NO_ROOM
+            return GroupDecision.refusal(job.pending, Quota.name, message, cause)
         if all(admissions.queue_of(unit.job).name == queue.name for unit in units):
             rule = TieBreakRule("QueuePriority", f"it outranks other jobs in ClusterQueue {queue.name}")
         else:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from scheduler_core.framework.causes import OVER_SHARE
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle
 from scheduler_core.objects.membership import task_of
@@ -105,7 +106,9 @@ class GangTrial:
     ) -> Placement:
         wanted = self._taken + demand_of([pod]) if allowance else self._taken
         if allowance and (objection := allowance.objection(wanted)):
-            return Placement(pod, message=objection, rejected_by=frozenset([allowance.plugin]))
+            return Placement(
+                pod, message=objection, rejected_by=frozenset([allowance.plugin]), cause=OVER_SHARE
+            )
         placement = self._group.place(self._state, pod, within=within, preempt=preempt)
         if placement.node:
             self._taken = wanted

@@ -3,7 +3,7 @@
 from scheduler_core.store.models.analyses import Analysis, AnalysisPart, SavedHeadroom
 from scheduler_core.store.models.clusters import Checkpoint, Cluster, LogEntry
 from scheduler_core.store.models.dashboard import Sample
-from scheduler_core.store.models.history import Attempt, Event, Histogram, Preemption, Tally
+from scheduler_core.store.models.history import Attempt, Departure, Event, Histogram, Preemption, Tally
 from scheduler_core.store.models.live import Check, Connection, Write
 from scheduler_core.store.models.objects import (
     Node,
@@ -25,6 +25,7 @@ __all__ = [
     "Checkpoint",
     "Cluster",
     "Connection",
+    "Departure",
     "Event",
     "Histogram",
     "Lease",

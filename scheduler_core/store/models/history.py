@@ -57,6 +57,30 @@ class Preemption(ClusterRow):
         ]
 
 
+class Departure(ClusterRow):
+    """A pod that was deleted or evicted, and the pod that replaced it. Its time is when it began to leave."""
+
+    pod = models.TextField(help_text="namespace/name")
+    uid = models.TextField(blank=True)
+    node = models.TextField(blank=True)
+    owner = models.TextField(blank=True, help_text="Its controller, as Kind/name.")
+    slot = models.TextField(blank=True, help_text="Shared with the pods that could replace it.")
+    finished = models.BooleanField(default=False, help_text="Whether its run had ended.")
+    preempted = models.BooleanField(default=False)
+    replacement = models.TextField(blank=True, help_text="namespace/name. Once set, it never changes.")
+    guessed = models.BooleanField(default=False, help_text="Whether only its time suggests the replacement.")
+    revision = models.BigIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_related_name = "departures"
+        indexes = [
+            models.Index(fields=["cluster", "id"], name="departure_order"),
+            models.Index(fields=["cluster", "pod"], name="departure_pod"),
+            models.Index(fields=["cluster", "slot"], name="departure_slot"),
+        ]
+
+
 class Event(ClusterRow):
     """What kube-scheduler would have reported as a Kubernetes event."""
 

@@ -74,6 +74,7 @@ class Pod(ObjectRow):
     requests = models.JSONField(help_text="Millicores of cpu, whole units of the rest.")
     owner = models.TextField(blank=True, help_text="Its controller, as Kind/name.")
     message = models.TextField(blank=True, help_text="Why it is not bound.")
+    cause = models.TextField(blank=True, db_default="", help_text="For a pending pod, why, as a stable code.")
 
     class Meta:
         default_related_name = "pods"

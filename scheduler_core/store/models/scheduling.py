@@ -40,6 +40,7 @@ class QueueEntry(ClusterRow):
     rejected_by = models.JSONField(default=list, help_text="The plugins that rejected the last attempt.")
     awaited = models.JSONField(default=list, help_text="The events that would bring it back.")
     message = models.TextField(blank=True)
+    cause = models.TextField(blank=True, db_default="", help_text="The message as a code.")
 
     class Meta:
         default_related_name = "queue_entries"

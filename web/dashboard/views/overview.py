@@ -2,12 +2,14 @@
 
 from django.utils import timezone
 
+from api import queries
 from scheduler_core.inspection.load import loads, offered_resources
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import leases
-from scheduler_core.store.models import Lease, PodState, QueueEntry
+from scheduler_core.store.models import Lease, PodState
 from tasks import health, schedulers
 from tasks.app import ROLES
+from web.dashboard import freshness
 from web.dashboard.charts import causes, time_series
 from web.dashboard.charts.node_map import troubles
 from web.dashboard.views.base import ClusterPage, Context
@@ -21,35 +23,42 @@ class OverviewPage(ClusterPage):
     template = "web/pages/overview.html"
     title = "Overview"
     refresh_seconds = 3
+    by_namespace = True
 
     def context(self) -> Context:
         state = self.snapshot.state
         if not (self.cluster.live or state.nodes.size or state.catalog.count(Pod)):
-            self.refresh_seconds, self.script = 0, ImportPage.script
+            self.refresh_seconds, self.script, self.by_namespace = 0, ImportPage.script, False
             return {"is_empty": True, **import_form()}
+        preemptions = self.cluster.preemptions.filter(queries.preemptions_in(self.namespace))
         return {
             "nodes": state.nodes.size,
             "closed_nodes": sum(bool(troubles(info.node)) for info in state.nodes.infos),
             "loads": loads(state, offered_resources(state)),
-            "preemptions": self.cluster.preemptions.defer("report").order_by("-id")[:_PREEMPTIONS_SHOWN],
-            "preemption_count": self.cluster.preemptions.count(),
+            "preemptions": preemptions.defer("report").order_by("-id")[:_PREEMPTIONS_SHOWN],
+            "preemption_count": preemptions.count(),
+            "is_stale": freshness.is_stale(self.cluster),
+            "unread_pods": freshness.has_unread_pods(state.catalog),
             **self._pods(),
             **self._charts(),
             **self._health(),
         }
 
     def _pods(self) -> Context:
-        counts = health.pod_counts(self.cluster)
-        pending = sum(counts[queue] for queue in QueueEntry.Queue.values)
+        in_namespace = self.in_namespace("key")
+        counts = health.pod_counts(self.cluster, in_namespace)
+        found = causes.causes(queries.pending(self.cluster).filter(in_namespace))
+        shown = found if self.asked("causes") == "all" else found[:_CAUSES_SHOWN]
         scheduler, config_fault = schedulers.from_stored(self.snapshot.config, self.cluster.seed)
-        with scheduler:
-            found = causes.causes(self.cluster, scheduler, pending)
+        scheduler.close()
         return {
             "counts": counts,
-            "pending": pending,
+            "pending": sum(cause.pods for cause in found),
+            "left_to_others": queries.left_to_others(self.cluster).filter(in_namespace).count(),
             "in_flight": counts[PodState.WAITING] + counts[PodState.BINDING],
-            "causes": found[:_CAUSES_SHOWN],
-            "pods_of_other_causes": sum(cause.pods for cause in found[_CAUSES_SHOWN:]),
+            "causes": causes.with_messages(self.cluster, shown),
+            "other_causes": len(found) - len(shown),
+            "pods_of_other_causes": sum(cause.pods for cause in found[len(shown) :]),
             "config_fault": config_fault,
         }
 
