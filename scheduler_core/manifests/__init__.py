@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scheduler_core.manifests.documents import documents, plain, to_json
+from scheduler_core.manifests.documents import HAND_WRITTEN_BYTES, documents, plain, to_json
 from scheduler_core.manifests.files import InputFile, as_utf8, files_at
 from scheduler_core.manifests.reader import Bundle, ManifestReader
+from scheduler_core.manifests.repeated_keys import refuse_repeated_keys
 from scheduler_core.manifests.source import RawDocument, SourceText
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import Findings, InputError, Problem
@@ -38,9 +39,15 @@ def read_manifests(items: list[Any], source: str, *, hash_key: bytes = b"", edit
 
 
 def read_document(data: bytes, source: str) -> Any:
-    """One JSON or YAML document as plain data. A number that would not read back as written stays text."""
-    text = SourceText(source, as_utf8(data, source))
-    found = list(documents(text, Findings(), split_items=False))
+    """One JSON or YAML document as plain data. A number that would not read back as written stays text.
+
+    A repeated key is an error, except in a Kubernetes object that the document holds.
+    """
+    text, findings = SourceText(source, as_utf8(data, source)), Findings()
+    found = list(documents(text, findings, split_items=False))
     if len(found) != 1:
         raise InputError(Problem(f"expected one document, found {len(found) or 'none'}", source))
-    return plain(found[0].json, source)
+    document = plain(found[0].json, source)
+    if findings.warnings or len(text.text) <= HAND_WRITTEN_BYTES:
+        refuse_repeated_keys(text, found[0])
+    return document

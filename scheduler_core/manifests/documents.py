@@ -20,7 +20,7 @@ from scheduler_core.objects.limits import ALIAS_ALLOWANCE_BYTES, MAX_ALIAS_RATIO
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s|^---|^Cluster info dumped to .*)*", re.M)
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-_HAND_WRITTEN_BYTES = 2**16
+HAND_WRITTEN_BYTES = 2**16
 _MAX_YAML_RETRY_BYTES = 2**22
 _split = msgspec.json.Decoder(msgspec.Raw).decode_lines
 _WORDS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
@@ -67,7 +67,7 @@ def documents(source: SourceText, findings: Findings, split_items: bool = True) 
 
 def _json_documents(source: SourceText, findings: Findings) -> list[Json]:
     # Only the slower parser sees repeated keys, and those occur only in hand-written files.
-    if len(source.text) > _HAND_WRITTEN_BYTES:
+    if len(source.text) > HAND_WRITTEN_BYTES:
         try:
             return list(_split(source.text))
         except msgspec.DecodeError:
@@ -81,7 +81,7 @@ def _slow_split(source: SourceText, findings: Findings) -> Iterator[bytes]:
         last = dict(pairs)
         for key in (key for key, value in pairs if last[key] != value) if len(last) < len(pairs) else ():
             findings.warn(f"{source.name}: the key `{printable(key)}` appears twice; the last value is used")
-        return hash(repr(pairs)) if len(source.text) <= _HAND_WRITTEN_BYTES else 0
+        return hash(repr(pairs)) if len(source.text) <= HAND_WRITTEN_BYTES else 0
 
     decoder = json.JSONDecoder(object_pairs_hook=note_repeats, parse_int=str, parse_float=str)
     text, end = source.text.decode(), 0

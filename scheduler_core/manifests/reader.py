@@ -18,6 +18,7 @@ from scheduler_core.manifests.documents import documents, plain, too_deep, too_m
 from scheduler_core.manifests.files import InputFile, as_utf8, files_in_archive, too_large
 from scheduler_core.manifests.link_tables import link_entries
 from scheduler_core.manifests.other_kinds import OtherKinds
+from scheduler_core.manifests.repeated_keys import SETTINGS_KINDS, refuse_repeated_keys
 from scheduler_core.manifests.schema import decoder
 from scheduler_core.manifests.source import RawDocument, Report, SourceText
 from scheduler_core.objects.errors import Findings, InputError, Problem
@@ -241,6 +242,8 @@ class ManifestReader:
         if self._file.in_folder and not self._file.kind:
             self.findings.warn(f"{source.name}: skipped what is not a Kubernetes object", "not an object")
         else:
+            if not entry.path:  # A request with a repeated key was no request, and so it has ended up here.
+                refuse_repeated_keys(source, entry)
             Report(self.findings, source, entry).refuse((), message)
 
     def _read_object(self, model: type[KubeObject], api_version: str, report: Report) -> None:
@@ -255,6 +258,8 @@ class ManifestReader:
 
     def _read_other_kind(self, api_version: str, report: Report) -> None:
         kind, json = report.kind, report.entry.json
+        if kind in SETTINGS_KINDS and not self._file.in_bundle:
+            refuse_repeated_keys(report.source, report.entry)
         if kind == _CONFIG:
             self._set_config(plain(json, report.source.name), report.source)
         elif kind == "Status" and api_version == "v1":

@@ -41,13 +41,19 @@ class SourceText(NamedTuple):
 
     def line_of(self, entry: RawDocument, path: Path = ()) -> int | None:
         """The line of a field, or of the nearest thing around it that was written."""
+        if (located := self.text_of(entry)) is None:
+            return None
+        text, line = located
+        return line + _lines_down(text, entry.path + path)
+
+    def text_of(self, entry: RawDocument) -> tuple[bytes, int] | None:
+        """A text that begins with the entry, or with the node that holds it, and the number of that line."""
         if entry.start:
             line, column = entry.start
-            text = b" " * column + self.text.split(b"\n", line)[-1][column:]
-            return line + 1 + _lines_down(text, entry.path + path)
+            return b" " * column + self.text.split(b"\n", line)[-1][column:], line + 1
         text = bytes(entry.json)
         offset = self.text.find(text)
-        return None if offset < 0 else self.line_at(offset) + _lines_down(text, path)
+        return None if offset < 0 else (text, self.line_at(offset))
 
     def line_at(self, offset: int) -> int:
         return self.text.count(b"\n", 0, offset) + 1
