@@ -13,13 +13,14 @@ from msgspec import structs
 
 from api.json_patches import patched
 from api.problems import ConflictError, invalid
-from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish
+from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish, priority_classes
 from scheduler_core.manifests import Bundle, read_manifests
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.kinds import KINDS, to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.planning.fixes.patches import editable
 from scheduler_core.store.models import Cluster
 from tasks import clusters
@@ -43,7 +44,7 @@ def create(cluster: Cluster, kind_id: str, manifest: Manifest) -> tuple[Ref, App
     def planner(catalog: Catalog, now: datetime) -> Plan:
         if catalog.find(ref := bundle.objects[0].ref):
             raise ConflictError(f"{ref} exists. Change it with PUT or PATCH.")
-        return plan_apply(catalog, bundle, now=now)
+        return _plan_edit(catalog, bundle, now)
 
     applied = clusters.edit(cluster, planner)
     # Found among the changes, because a name may have been generated.
@@ -120,9 +121,16 @@ def rewrite(
             raise invalid("metadata", f"the body names {new.ref}, but the address names {ref}")
         if isinstance(new, Pod) and isinstance(current, Pod):
             bundle.objects[0] = _edited_pod(new, current)
-        return plan_apply(catalog, bundle, now=now)
+        return _plan_edit(catalog, bundle, now)
 
     return clusters.edit(cluster, planner, seen=seen)
+
+
+def _plan_edit(catalog: Catalog, bundle: Bundle, now: datetime) -> Plan:
+    """An object that has a uid would pass as part of a dump, which may have two default classes."""
+    if isinstance(obj := bundle.objects[0], PriorityClass):
+        priority_classes.check_default(obj, catalog.all(PriorityClass))
+    return plan_apply(catalog, bundle, now=now)
 
 
 def _edited_pod(edited: Pod, current: Pod) -> Pod:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.controllers import evidence, injection, naming, optional_plugins, samples
 from scheduler_core.controllers.label_keys import has_label_keys, with_label_keys
 from scheduler_core.controllers.optional_plugins import NamespaceRules
+from scheduler_core.controllers.priority_classes import default_of
 from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.manifests.source import printable
 from scheduler_core.objects.injection import Injection
@@ -223,8 +224,7 @@ def _priority_of(txn: CatalogTransaction, name: str) -> tuple[str, int, Preempti
         if found is None:
             raise RejectedError("priorityClassName", f"no PriorityClass with name {name} was found")
     else:
-        defaults = [each for each in txn.all(PriorityClass) if each.global_default]
-        found = min(defaults, key=lambda each: each.value, default=PriorityClass())
+        found = default_of(txn.all(PriorityClass)) or PriorityClass()
     return found.name, found.value, found.preemption_policy
 
 

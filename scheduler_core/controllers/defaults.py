@@ -4,12 +4,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import evidence, immutable_fields, merging, optional_plugins, volumes
+from scheduler_core.controllers import (
+    evidence,
+    immutable_fields,
+    merging,
+    optional_plugins,
+    priority_classes,
+    volumes,
+)
 from scheduler_core.controllers.admission import with_limit_defaults
+from scheduler_core.controllers.node_lifecycle import with_controller_taints
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.node import Node, uncordoned
-from scheduler_core.objects.policy import NAMESPACE_NAME, LimitRange, Namespace, PodDisruptionBudget
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.policy import (
+    NAMESPACE_NAME,
+    LimitRange,
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+)
 from scheduler_core.objects.selectors import LabelSelector
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, PhaseStatus
 from scheduler_core.objects.workloads import Job, Replicated, ReplicationController, Workload
@@ -37,6 +51,8 @@ def _defaulted(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject
             return replace(
                 obj, metadata=replace(obj.metadata, labels=obj.metadata.labels | {NAMESPACE_NAME: obj.name})
             )
+        case PriorityClass():
+            priority_classes.check_default(obj, txn.all(PriorityClass) if obj.global_default else ())
         case LimitRange():
             return with_limit_defaults(obj)
         case PersistentVolume():
@@ -53,11 +69,9 @@ def _defaulted(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject
 
 def _with_node_defaults(txn: CatalogTransaction, node: Node, old: Node | None) -> Node:
     node = merging.merged_node(node, old)
-    # An edited export has a uid, and so comes without `old`.
-    if not node.spec.unschedulable and (stored := txn.get(Node, node.key)) and stored.spec.unschedulable:
-        node = uncordoned(node)
-    status = node.status
-    return node if status.allocatable else replace(node, status=replace(status, allocatable=status.capacity))
+    if not node.status.allocatable:
+        node = replace(node, status=replace(node.status, allocatable=node.status.capacity))
+    return with_controller_taints(txn, node)
 
 
 def _with_replicas(workload: Replicated) -> KubeObject:

@@ -11,6 +11,7 @@ from scheduler_core.controllers import (
     lifecycle,
     ownership,
     pods,
+    priority_classes,
     stateful,
     volumes,
     workloads,
@@ -31,6 +32,8 @@ _KIND_ORDER = {kind: index for index, kind in enumerate(KINDS.values())}
 
 def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
     """Owners go first, so that nothing replaces the pods that go with them."""
+    for each in objects:
+        priority_classes.check_deletion(each)
     owners = []
     objects = [*objects, *(each for obj in objects for each in custom_resources.workloads_of(txn, obj))]
     for given in sorted(objects, key=lambda each: _KIND_ORDER[type(each)]):
@@ -109,7 +112,7 @@ def prune(txn: CatalogTransaction, given: list[KubeObject]) -> None:
     given = [*given, *(replace(each, metadata=replace(each.metadata, uid="")) for each in stand_ins)]
     kept = {each.ref for each in given}
     kept.update(each.ref for each in _derived_from(txn, given))
-    gone = [each for each in txn.base if each.ref not in kept]
+    gone = [each for each in txn.base if each.ref not in kept and not priority_classes.is_system_class(each)]
     for each in gone:
         txn.delete(each)
     for each in gone:

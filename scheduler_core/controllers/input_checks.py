@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import naming, ownership, workloads
+from scheduler_core.controllers import naming, ownership, priority_classes, workloads
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import printable
@@ -17,6 +17,7 @@ from scheduler_core.objects.links import UNTYPED_ENDS, LinkEnd, TopologyLink
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.quantity import milli
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
 from scheduler_core.objects.volcano import VolcanoJob, VolcanoQueue
@@ -31,6 +32,8 @@ def warn(txn: CatalogTransaction, recorded: list[Workload], new_pods: list[Pod])
         if job is not None and not naming.made_here(job):
             _warn_if_not_enqueued(txn, job)
     _warn_of_unknown_nodes(txn)
+    if any(txn.edited(PriorityClass)):
+        _warn_of_several_defaults(txn)
     for before, node in txn.edited(Node):
         if node is not None and (before is None or before.status.allocatable != node.status.allocatable):
             _warn_if_no_room(txn, node)
@@ -68,6 +71,14 @@ def _warn_of_unknown_nodes(txn: CatalogTransaction) -> None:
     for name, pod in by_node.items():
         if name and not pod.finished and txn.get(Node, name) is None:
             txn.findings.warn(f"node {name} is not in the cluster, though {pod.ref} is on it", "unknown node")
+
+
+def _warn_of_several_defaults(txn: CatalogTransaction) -> None:
+    defaults = [each for each in txn.all(PriorityClass) if each.global_default]
+    if len(defaults) > 1 and (lowest := priority_classes.default_of(defaults)):
+        txn.findings.warn(
+            f"{len(defaults)} PriorityClasses are the default; the lowest counts, which is {lowest.name}"
+        )
 
 
 def _warn_if_no_room(txn: CatalogTransaction, node: Node) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from copy import deepcopy
 from itertools import pairwise
 from random import Random
@@ -13,11 +14,12 @@ from api.changes import merge_patch
 from scheduler_core.manifests.template_hashes import canonical
 from scheduler_core.objects.apply_record import as_tree
 from scheduler_core.objects.errors import InputError
+from scheduler_core.objects.policy import PriorityClass
 from scheduler_core.objects.workloads import Deployment
 from tests.controllers.sandbox import Sandbox
 from tests.controllers.updates import ADMISSIONS, UPDATES
 from tests.oracle.controlplane import ApiError, ControlPlane, object_path
-from tests.support.builders import deployment, listing, pod, resource
+from tests.support.builders import deployment, listing, pod, priority_class, resource
 
 pytestmark = pytest.mark.tools
 
@@ -163,3 +165,38 @@ def test_optional_plugins_admit_as_the_real_ones(plane, number):
     else:
         real = client.create(pod("p", name, **spec))["spec"]
         assert (real.get("nodeSelector", {}), {each.get("key") for each in real["tolerations"]}) == expected
+
+
+def test_the_api_server_has_the_same_rules_for_priority_classes(plane):
+    client, default = plane.client(), {"globalDefault": True}
+    system = client.get(priority_class("system-node-critical", 0))
+    sandbox = Sandbox(system)
+
+    def refuses(action, *arguments):
+        try:
+            action(*arguments)
+        except (ApiError, InputError):
+            return True
+        return False
+
+    def create_or_update(manifest):
+        if refuses(client.get, manifest):
+            client.create(manifest)
+        else:
+            client.patch(manifest, manifest)
+        time.sleep(0.3)  # Admission reads the classes from an informer.
+
+    steps = [
+        (priority_class("first", 5, **default), False),
+        (priority_class("second", 1, **default), True),
+        (priority_class("second", 1), False),
+        (priority_class("second", 1, **default), True),
+        (priority_class("first", 5, description="edited", **default), False),
+        (priority_class("first", 5, globalDefault=False), False),
+        (priority_class("second", 1, **default), False),
+        (priority_class("second", 1, globalDefault=False), False),
+    ]
+    for manifest, refused in steps:
+        assert (refuses(create_or_update, manifest), refuses(sandbox.apply, manifest)) == (refused, refused)
+    assert refuses(client.call, "DELETE", object_path(system))
+    assert refuses(sandbox.delete, sandbox.catalog.get(PriorityClass, "system-node-critical"))

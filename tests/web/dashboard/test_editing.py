@@ -8,6 +8,7 @@ from tests.web.dashboard.visiting import Visitor, words
 
 pytestmark = pytest.mark.django_db
 
+CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 LINK = {"name": "up", "source": "node/n1", "target": "switch/top", "latency": "5us", "bandwidth": "10G"}
 
 
@@ -22,7 +23,7 @@ def test_a_node_is_cordoned_tainted_and_labelled_and_each_is_undone():
     edited = Node.objects.get()
     assert edited.manifest["spec"] == {
         "unschedulable": True,
-        "taints": [*before["spec"]["taints"], taint | {"value": "b"}],
+        "taints": [*before["spec"]["taints"], CORDON, taint | {"value": "b"}],
     }
     assert edited.labels["disk"] == "ssd"
 
