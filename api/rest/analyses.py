@@ -128,7 +128,7 @@ class AnalysisViewSet(mixins.DestroyModelMixin, AnalysisResource):
 
     def get_queryset(self) -> QuerySet[Analysis]:
         rows = super().get_queryset()
-        return rows.defer("request", "config", "result") if self.action == "list" else rows
+        return rows.defer("request", "config", "result", "nodes") if self.action == "list" else rows
 
     def get_serializer_class(self) -> type[AnalysisSerializer]:
         return AnalysisSerializer if self.action == "list" else AnalysisDetailSerializer

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning import registry
+from scheduler_core.planning.afterwards import NodeAfterwards, nodes_afterwards
 from scheduler_core.planning.question import Json, QuestionResult, encode, from_json, refusal
 from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import RebalanceResult
@@ -111,6 +112,7 @@ def finished_with(result: QuestionResult, *, brief: bool = False) -> dict[str, A
         "verdict": result.verdict,
         "revision": result.revision,
         "result": zlib.compress(encode(result.for_saving(brief=brief)), 1),
+        "nodes": zlib.compress(encode(nodes_afterwards(result.states)), 1) if result.states else None,
         "finished_at": timezone.now(),
     }
 
@@ -124,6 +126,11 @@ def result_of(job: Analysis) -> Any:
     """The question's result struct, or None if the job has no result."""
     kind = registry.get(job.question).result
     return None if job.result is None else from_json(kind, zlib.decompress(job.result))
+
+
+def nodes_of(job: Analysis) -> list[NodeAfterwards] | None:
+    """None if the result has no map, or was saved without the state afterwards."""
+    return None if job.nodes is None else from_json(list[NodeAfterwards], zlib.decompress(job.nodes))
 
 
 def result_json(job: Analysis) -> Json | None:

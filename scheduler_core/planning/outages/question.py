@@ -20,6 +20,7 @@ from scheduler_core.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, No
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.policy import PodDisruptionBudget
 from scheduler_core.objects.unknowns import Unknown
+from scheduler_core.planning.afterwards import BeforeAndAfter
 from scheduler_core.planning.answer import AffectedPod, PlacementReport
 from scheduler_core.planning.caveats import caveats, pending_note, unknowns_about
 from scheduler_core.planning.context import QuestionContext
@@ -315,7 +316,7 @@ class OutageSweep(SplitQuestion[OutagesRequest, AssessedOutage, OutagesResult]):
         noticed = [*pending_note(state), *caveats(state, scheduler, placed, [])]
         warnings = distinct(self._warnings, *(each.warnings for each in pieces), noticed)
         unknowns = distinct(self._prepared.unknowns, *(each.unknowns for each in pieces))
-        return OutagesResult(
+        result = OutagesResult(
             self.request.by,
             self._label,
             harmful,
@@ -324,6 +325,8 @@ class OutageSweep(SplitQuestion[OutagesRequest, AssessedOutage, OutagesResult]):
             warnings=warnings,
             unknowns=unknowns,
         )
+        result.states = BeforeAndAfter(self.context.state, state)
+        return result
 
 
 QUESTION = Question(

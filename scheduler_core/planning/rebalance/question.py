@@ -13,6 +13,7 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning import unread
+from scheduler_core.planning.afterwards import BeforeAndAfter
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.caveats import about_unknown_profiles, unknowns_about
 from scheduler_core.planning.context import QuestionContext, existing
@@ -118,6 +119,7 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
         elif subject := _pod_to_fit(result, mover, request):
             _fit(result, mover, subject, reading)
             result.unknowns += unknowns_about(before, scheduler, [subject])
+        result.states = BeforeAndAfter(before, mover.state)
         result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
     if (untold := len(result.unresolved) - _MAX_UNRESOLVED) > 0:
         del result.unresolved[_MAX_UNRESOLVED:]

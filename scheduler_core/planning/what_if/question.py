@@ -79,6 +79,7 @@ def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
         own, kind = context.fork(), _ExplainingSimulation if request.explain else Simulation
         simulation = kind(own, on_unschedulable=fixer.note if fixer else None)
         result = simulate(simulation, bundle, scenario, request.each, removed)
+        result.note_states(context.state, own.state)
         if bundle and not request.each:
             result.autoscaling = autoscaling_reports(own, context.state.catalog, bundle.objects)
     if not (bundle or scenario or removed):

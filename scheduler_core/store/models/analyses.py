@@ -49,6 +49,7 @@ class Analysis(ClusterRow):
     ok = models.BooleanField(null=True, help_text="Whether the command line would exit 0.")
     verdict = _verdict_field()
     result = models.BinaryField(null=True, help_text="Compressed JSON.")
+    nodes = models.BinaryField(null=True, help_text="The nodes afterwards, for its map. Compressed JSON.")
     error = models.TextField(blank=True)
     claim = models.TextField(blank=True, help_text="Names the task that is working on it.")
     claimed_until = models.DateTimeField(null=True, help_text="By the database's clock.")

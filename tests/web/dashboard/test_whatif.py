@@ -24,8 +24,7 @@ def test_a_viewer_gets_an_answer_with_victims_that_changes_nothing_and_outlasts_
     prod = new_cluster("prod", node("n1"), priority_class("high", 9), pod("low", cpu="3", nodeName="n1"))
     answer = ask(name="urgent", replicas="1", cpu="2", priority="high")
     assert "preempts n1 Evicts default/low" in words(answer)
-    overlay = answer.context["overlay"]
-    assert (overlay["leaving"], overlay["arriving"][0]["requests"]["cpu"]) == (["default/low"], 2000)
+    assert answer.context["overlay"]["marks"]["n1"]["text"] == "+1, evicts 1"
     assert prod.column("pods/") == ["low"]
 
     prod.delete("pods/default/low/")

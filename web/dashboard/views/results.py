@@ -17,6 +17,7 @@ from scheduler_core.store import past
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import headroom, jobs
+from web.dashboard.charts.result_map import result_map
 from web.dashboard.charts.results import figures
 from web.dashboard.forms.actions import ApplyToCopyForm, ResultForm
 from web.dashboard.forms.fields import as_yaml, cleaned
@@ -35,7 +36,7 @@ class ResultListPage(ClusterPage):
 
     def context(self) -> Context:
         analyses = self.cluster.analyses.filter(question__in=registry.names())
-        return {"analyses": self.paged(analyses.defer("result").order_by("-id"))}
+        return {"analyses": self.paged(analyses.defer("result", "nodes").order_by("-id"))}
 
 
 class ResultPage(ClusterPage):
@@ -73,6 +74,7 @@ class ResultPage(ClusterPage):
             "result_template": f"web/questions/results/{job.question}.html",
             "is_kept": result.revision >= past.oldest_revision(self.cluster),
             **figures(result),
+            **result_map(result, jobs.nodes_of(job)),
         }
 
     def show(self, **extra: object) -> HttpResponse:
