@@ -41,6 +41,11 @@ class Connection(models.Model):
         return self.expires_at is not None and self.expires_at > timezone.now()
 
     @property
+    def following(self) -> bool:
+        """Whether a change to the real cluster would be seen now."""
+        return self.connected and not (self.stale or self.error)
+
+    @property
     def warnings(self) -> list[str]:
         """Warnings for every answer about the cluster."""
         faults = [f"the connection fails: {self.error}", *self.gaps] if self.error else list(self.gaps)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.builders import deployment, node, pod
+from tests.support.builders import deployment, node, pod, priority_class
 from tests.support.callers import new_cluster
 from tests.web.dashboard.visiting import Visitor, words
 
@@ -40,3 +40,12 @@ def test_suggestions_are_few_and_lead_to_all_the_matches():
     assert words(reply).count("default/web-") == 4
     assert '<a href="/clusters/prod/search/?q=web-#pods">All 25</a>' in reply.text
     assert found("web-", pods=2).count("default/web-") == 5
+
+
+def test_a_pod_that_is_gone_is_found_with_who_preempted_it(drain):
+    victim = pod("victim", cpu="3", terminationGracePeriodSeconds=0)
+    prod = new_cluster("prod", node("n1"), priority_class("high", 9), victim)
+    drain()
+    prod.apply(pod("urgent", cpu="3", priorityClassName="high"))
+    drain()
+    assert found("vict").startswith("Pods that are gone 1 default/victim preempted by default/urgent ")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from django.core.paginator import Page
 
+from api import queries
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import warm
@@ -39,8 +40,9 @@ class SearchPage(ClusterPage):
             "workloads": ("Workloads", search.workloads(warm.catalog(cluster), text)),
             "nodes": ("Nodes", search.rows(cluster, Node.kind_id, text)),
             "pods": ("Pods", search.rows(cluster, Pod.kind_id, text)),
+            "gone": ("Pods that are gone", queries.gone_pods(cluster, *search.parts_for(Pod.kind_id, text))),
         }
-        matches = (
-            Matches(kind, title, self.paged(rows, kind, size)) for kind, (title, rows) in found.items()
-        )
-        return {"searched": text, "matches": [each for each in matches if each.page]}
+        pages = {kind: self.paged(rows, kind, size) for kind, (_, rows) in found.items()}
+        queries.with_preemptions(cluster, pages["gone"])
+        matches = [Matches(kind, found[kind][0], page) for kind, page in pages.items() if page]
+        return {"searched": text, "matches": matches}
