@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("store", "0012_config_text_and_revision"),
+        ("store", "0014_older_causes_and_victims"),
     ]
 
     operations = [
