@@ -3,7 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
-from scheduler_core.store.models.clusters import ClusterRow
+from scheduler_core.store.models.clusters import Cluster, ClusterRow
 
 
 def _verdict_field() -> "models.CharField[str, str]":
@@ -73,6 +73,28 @@ class Analysis(ClusterRow):
     @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
+
+
+class AppliedAnalysis(models.Model):
+    """Records that an answer was carried out in a sandbox: a plan applied, or a what-if submitted."""
+
+    analysis = models.ForeignKey(Analysis, models.CASCADE, related_name="applications")
+    target = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="+")
+    name = models.CharField(max_length=63, help_text="The sandbox's name at the time.")
+    revision = models.BigIntegerField(help_text="The sandbox's revision that holds the changes.")
+    applied_by = models.TextField()
+    applied_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"analysis {self.analysis_id} in revision {self.revision} of {self.cluster_name}"
+
+    @property
+    def cluster_name(self) -> str:
+        """The sandbox may have been renamed or deleted since."""
+        return self.target.name if self.target else self.name
 
 
 class AnalysisPart(models.Model):
