@@ -73,7 +73,7 @@ class _FleetBuilder:
         self.latest_in = {}
 
     def add(self, api_version, kind, name, namespace=None, labels=None, owner=None, **rest):
-        uid = str(uuid.UUID(int=self.dice.getrandbits(128)))
+        uid = str(uuid.UUID(int=self.dice.getrandbits(128), version=4))
         metadata = {"uid": uid, "creationTimestamp": "2025-01-01T00:00:00Z"}
         if owner:
             link = {key: owner[key] for key in ("apiVersion", "kind")}
