@@ -3,12 +3,13 @@
 Every function is pure: it leaves the catalog alone and returns the changes to apply, in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from scheduler_core.controllers import applying, custom_resources, deleting, lifecycle, reactions, workloads
 from scheduler_core.controllers.lifecycle import due_at as due_at
 from scheduler_core.controllers.reactions import settle as settle
+from scheduler_core.controllers.refreshing import Refresh as Refresh
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.controllers.transaction import Pace as Pace
 from scheduler_core.controllers.transaction import Plan as Plan
@@ -42,13 +43,48 @@ def plan_apply(catalog: Catalog, bundle: Bundle, *, now: datetime, prune: bool =
         txn = CatalogTransaction(catalog, now)
         if prune:
             deleting.prune(txn, bundle.objects)
-        bundle = custom_resources.expand(txn, bundle)
-        order = applying.BundleApplier(txn, bundle).run()
-        for pod, reason in txn.refused:
-            txn.findings.refuse(Problem(reason, object=str(pod.ref)))
-        txn.findings.raise_problems()
-        _warn_of_obstacles(txn)
-        return txn.plan(order, bundle.warnings)
+        return txn.plan(*_apply(txn, bundle))
+
+
+def _apply(txn: CatalogTransaction, bundle: Bundle) -> tuple[dict[str, int], list[str]]:
+    """Returns the order of the new pods, and the bundle's warnings."""
+    bundle = custom_resources.expand(txn, bundle)
+    order = applying.BundleApplier(txn, bundle).run()
+    for pod, reason in txn.refused:
+        txn.findings.refuse(Problem(reason, object=str(pod.ref)))
+    txn.findings.raise_problems()
+    _warn_of_obstacles(txn)
+    return order, bundle.warnings
+
+
+def plan_refresh(catalog: Catalog, bundle: Bundle, refresh: Refresh, *, now: datetime) -> Plan:
+    """Puts a newer dump in place of the earlier one. `refresh` is made from the same catalog and bundle."""
+    with collector_paused():
+        txn = CatalogTransaction(catalog, now)
+        refresh.clear(txn)
+        order, warnings = _apply(txn, bundle)
+        # A transaction of its own, as the budgets' status must now count on from what the dump gave.
+        imported = catalog.fork()
+        imported.apply(txn.changes())
+        settling = CatalogTransaction(imported, now)
+        settled = reactions.commit(settling, [(None, pod) for pod in refresh.settle(settling)])
+        for change in settled.changes:
+            if change.new is None:
+                txn.delete(change.subject)
+            else:
+                txn.put(change.new)
+        return txn.plan(order, [*warnings, *settled.warnings])
+
+
+def plan_restore(catalog: Catalog, earlier: Catalog, queue: Sequence[Pod], *, now: datetime) -> Plan:
+    """Makes the catalog equal to an earlier one, whose pending pods then arrive in the order of `queue`."""
+    with collector_paused():
+        txn = CatalogTransaction(catalog, now)
+        for obj in catalog:
+            txn.delete(obj)
+        for obj in earlier:
+            txn.put(obj)
+        return txn.plan({pod.key: position for position, pod in enumerate(queue)})
 
 
 def plan_trial(catalog: Catalog, bundle: Bundle, *, now: datetime, pace: Pace) -> Plan:

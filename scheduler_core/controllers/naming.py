@@ -34,7 +34,10 @@ def uid(seed: str) -> str:
 
 def made_here(obj: KubeObject) -> bool:
     """Whether Stowage gave the object its uid."""
-    value = obj.metadata.uid
+    return is_own_uid(obj.metadata.uid)
+
+
+def is_own_uid(value: str) -> bool:
     return len(value) == 36 and value[13:15] == "-8" and value[18:20] == "-8"
 
 
