@@ -80,6 +80,14 @@ def _when_not_busy(send: Callable[[], "Response"]) -> "Response":
     return response
 
 
+def revision_at(server: str, time: str) -> int:
+    if not time.strip():
+        raise InputError(Problem("give a time, like 2025-03-01T14:30", "--at"))
+    for entry in call(server, "revisions/", {"at": time, "page_size": 1})["results"]:
+        return int(entry["revision"])
+    raise InputError(Problem("no revision that is kept is as old as that", "--at"))
+
+
 def decoded(kind: type[T], document: object) -> T:
     """A server's answer as a struct."""
     try:

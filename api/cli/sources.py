@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import click
 
+from api.cli import remote
 from api.cli.files import document_in, stdin_only_once
 from api.cli.kubeconfig import KUBECONFIG_OPTIONS, chosen_kubeconfig, read_live
 from api.cli.progress import Activity
@@ -41,6 +42,9 @@ SOURCE_OPTIONS = (
         metavar="N",
         help="With --server, ask about the cluster as it was.",
     ),
+    click.Option(
+        ["--at"], metavar="TIME", help="Like --revision, with the last one made by this time (UTC)."
+    ),
     *KUBECONFIG_OPTIONS,
     click.Option(
         ["--config", "config_file"],
@@ -63,6 +67,7 @@ class ClusterSource:
     files: tuple[str, ...]
     server: str | None = None
     revision: int | None = None
+    at: str | None = None
     kubeconfig: str | None = None
     context: str | None = None
     config_file: str | None = None
@@ -87,6 +92,10 @@ class ClusterSource:
             raise click.UsageError(
                 "--seed, --verbose and --place-pending are for --cluster; a server has its own settings."
             )
+        if source.at is not None:
+            if not source.server or source.revision is not None:
+                raise click.UsageError("--at is for --server, and takes the place of --revision.")
+            source.revision = remote.revision_at(source.server, source.at)
         return source
 
     @cached_property

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404
+from django_filters import CharFilter
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.permissions import SAFE_METHODS
@@ -13,6 +14,7 @@ from rest_framework.response import Response
 from api import allowance, filters, queries
 from api.problems import invalid
 from api.rest.base import ClusterResource, Strict, texts
+from api.times import time_span
 from scheduler_core.store.models import Attempt, Event, LogEntry, Preemption, QueueEntry
 from tasks.clusters import require_sandbox
 from tasks.replays import replay
@@ -156,9 +158,26 @@ class RevisionSerializer(serializers.ModelSerializer[LogEntry]):
         fields = ["revision", "time", "author", "changes"]
 
 
+class RevisionFilterSet(filters.HistoryFilterSet):
+    at = CharFilter(
+        method="as_at", help_text="Up to the end of this second, minute or day, as it is written."
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # At the very time of a revision, the cluster is at that revision.
+        self.filters["until"].lookup_expr = "lte"
+
+    def as_at(self, rows: QuerySet[LogEntry], name: str, text: str) -> QuerySet[LogEntry]:
+        try:
+            return rows.filter(created_at__lte=time_span(text).last)
+        except ValueError as error:
+            raise invalid(name, str(error)) from None
+
+
 class RevisionViewSet(ClusterResource):
-    """The revisions that are kept, newest first. With `until`, the first is the cluster at that time."""
+    """The revisions that are kept, newest first. With `at`, the first is the cluster at that time."""
 
     queryset = LogEntry.objects.defer("payload").order_by("-revision")
     serializer_class = RevisionSerializer
-    filterset_class = filters.HistoryFilterSet
+    filterset_class = RevisionFilterSet

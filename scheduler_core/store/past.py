@@ -6,7 +6,7 @@ from uuid import UUID
 
 from cachetools import LRUCache
 from django.conf import settings
-from django.db.models import Min
+from django.db.models import Max, Min
 
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.errors import InputError, Problem
@@ -37,6 +37,17 @@ def oldest_revision(cluster: Cluster) -> int:
     if cluster.log.filter(revision=1).exists():
         return 0
     return cluster.checkpoints.aggregate(oldest=Min("revision"))["oldest"] or 0
+
+
+def revision_at(cluster: Cluster, time: datetime) -> int | None:
+    """The last revision made by this time. None if the history does not reach back so far."""
+    # The oldest revision that is kept may have only a checkpoint.
+    for rows in (cluster.log, cluster.checkpoints):
+        if (
+            revision := rows.filter(created_at__lte=time).aggregate(last=Max("revision"))["last"]
+        ) is not None:
+            return int(revision)
+    return None
 
 
 def check(cluster: Cluster, revision: int) -> None:
