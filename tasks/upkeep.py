@@ -13,6 +13,7 @@ from scheduler_core.store import history, log, samples
 from scheduler_core.store.models import Cluster, Lease, Worker
 from tasks.analyses import jobs
 from tasks.binding.driver import due_reservations
+from tasks.previews import staging
 
 CHECKPOINT_CHANGES = 5000
 
@@ -38,4 +39,5 @@ def tidy() -> None:
         history.trim(cluster.pk, settings.HISTORY_ROWS)
         samples.trim(cluster, timezone.now())
         jobs.trim(cluster)
+        staging.trim(cluster)
     Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()

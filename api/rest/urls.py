@@ -2,7 +2,18 @@
 
 from django.urls import URLPattern, include, path
 
-from api.rest import accounts, analyses, clusters, descriptions, history, inspected, live, objects, questions
+from api.rest import (
+    accounts,
+    analyses,
+    clusters,
+    descriptions,
+    history,
+    inspected,
+    live,
+    objects,
+    previews,
+    questions,
+)
 from api.rest.base import Resource
 
 _COLLECTION = {"get": "list", "post": "create"}
@@ -57,6 +68,12 @@ _IN_CLUSTER = [
     _route("attempts/<int:id>/", history.AttemptViewSet, "attempt", **_RECORD),
     _route("attempts/<int:id>/replay/", history.AttemptViewSet, "attempt-decision", get="replay"),
     _route("revisions/", history.RevisionViewSet, "revisions", get="list"),
+    _route("imports/", previews.PreviewViewSet, "imports", post="upload"),
+    _route("restores/", previews.PreviewViewSet, "restores", post="restore"),
+    _route("previews/<int:id>/", previews.PreviewViewSet, "preview", get="retrieve"),
+    _route("previews/<int:id>/objects/", previews.PreviewViewSet, "preview-objects", get="names"),
+    _route("previews/<int:id>/again/", previews.PreviewViewSet, "preview-copy", post="again"),
+    _route("previews/<int:id>/apply/", previews.PreviewViewSet, "preview-plan", post="apply"),
     _route("analyses/", analyses.AnalysisViewSet, "analyses", get="list"),
     *(
         _route(f"analyses/{name}/", view, f"analysis-{name}", post="ask")

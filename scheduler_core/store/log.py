@@ -31,6 +31,11 @@ class Payload(msgspec.Struct):
     """Kind, key, and the whole object or null."""
     config: Config | UnsetType = UNSET
 
+    def outcomes(self) -> list[tuple[str, str, bool]]:
+        """Each object once: its kind, its key, and whether it ends up deleted."""
+        last = {(kind, key): document == _DELETED for kind, key, document in self.objects}
+        return [(kind, key, deleted) for (kind, key), deleted in last.items()]
+
     def pack(self) -> bytes:
         return zlib.compress(msgspec.json.encode(self), 1)
 

@@ -15,6 +15,7 @@ from scheduler_core.store.models.objects import (
     TopologyLink,
     rows_of,
 )
+from scheduler_core.store.models.previews import Preview
 from scheduler_core.store.models.scheduling import Lease, QueueEntry, Reservation, Worker
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Pod",
     "PodState",
     "Preemption",
+    "Preview",
     "PriorityClass",
     "QueueEntry",
     "Reservation",

@@ -13,7 +13,7 @@ from web.dashboard.views.setup import SetupPage
 
 
 class ImportPage(SetupPage):
-    """Its script sends the file to the REST route, which is how it can show progress."""
+    """Its script sends the file to REST, which is how it can show progress, and opens the preview."""
 
     template = "web/pages/setup_import.html"
     script = "web/pages/import.js"

@@ -1,31 +1,16 @@
-// Sends a file to the REST import. XMLHttpRequest, because fetch does not report an upload's progress.
+// Sends a file to REST for a preview, and opens that. XMLHttpRequest, because fetch does not report an upload's progress.
 
 import { html } from "../dom.js";
-import { amount, number, percent } from "../figures.js";
+import { amount, percent } from "../figures.js";
 
 const form = document.getElementById("import");
 const stage = document.getElementById("import-stage");
 const result = document.getElementById("import-result");
 const size = (bytes) => `${amount(bytes, "memory")}B`;
 
-function notice(tone, title, lines) {
-  return html("div", { class: `notice ${tone}` }, html("b", {}, title), html("ul", {}, lines.map((line) => html("li", {}, line))));
-}
-
 function refused(lines) {
-  result.replaceChildren(notice("bad", "The file was not imported, and nothing changed.", lines));
-}
-
-function imported(reply) {
-  const lines = ["created", "updated", "deleted", "skipped"].flatMap((verb) => {
-    const kinds = Object.entries(reply[verb]).map(([kind, count]) => `${number(count)} ${kind}`);
-    return kinds.length ? [`${verb[0].toUpperCase()}${verb.slice(1)}: ${kinds.join(", ")}`] : [];
-  });
-  result.replaceChildren(
-    notice("good", "Imported.", lines.length ? lines : ["The cluster had all of it already."]),
-    reply.warnings.length ? notice("warn", "Warnings", reply.warnings) : "",
-    html("div", {}, html("a", { class: "button primary", href: form.dataset.next }, "Open the overview")),
-  );
+  const list = html("ul", {}, lines.map((line) => html("li", {}, line)));
+  result.replaceChildren(html("div", { class: "notice bad" }, html("b", {}, "The file was not imported, and nothing changed."), list));
 }
 
 function describe({ line, object, field, message }) {
@@ -33,15 +18,14 @@ function describe({ line, object, field, message }) {
 }
 
 function finish({ status, response }) {
-  if (status === 200) imported(response);
-  else if (status >= 400 && status < 500) refused(response?.errors?.map(describe) ?? [response?.detail ?? `The server answered ${status}.`]);
-  else result.replaceChildren(notice("bad", "No answer came.", ["An import is stored whole or not at all. The overview shows which."]));
+  if (status === 201) location.assign(form.dataset.preview.replace(/0\/$/, `${response.id}/`));
+  else refused(response?.errors?.map(describe) ?? [response?.detail ?? (status ? `The server answered ${status}.` : "No answer came.")]);
 }
 
 function upload(file) {
   const [bar, button] = [form.querySelector("progress"), form.querySelector("button")];
   const request = new XMLHttpRequest();
-  request.open("POST", `${form.action}?prune=${form.elements.prune.checked}`);
+  request.open("POST", form.action);
   request.responseType = "json";
   request.setRequestHeader("X-CSRFToken", form.elements.csrfmiddlewaretoken.value);
   request.setRequestHeader("Content-Type", "application/octet-stream");
@@ -51,7 +35,7 @@ function upload(file) {
   };
   request.upload.onload = () => {
     bar.removeAttribute("value");
-    stage.textContent = "Checking and storing…";
+    stage.textContent = "Reading it, and working out what it would change…";
   };
   request.onloadend = () => {
     [bar.hidden, button.disabled, stage.textContent] = [true, false, ""];
