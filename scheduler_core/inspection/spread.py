@@ -18,6 +18,11 @@ from scheduler_core.state.arrays import Ints
 from scheduler_core.state.nodes import LabelDomains
 from scheduler_core.state.pod_info import PodInfo
 
+_WITHOUT_LABEL = {
+    HARD: f"With {HARD}, new pods stay pending until one has. Pods that have a node keep it.",
+    SOFT: f"With {SOFT}, pods are still scheduled, but none of their {SOFT} constraints spreads them.",
+}
+
 
 def plain_skew(counts: Collection[int]) -> int:
     """The fullest domain less the emptiest. This is the descheduler's skew."""
@@ -34,6 +39,8 @@ class Distribution(NamedTuple):
     skew: int
     """Under a constraint, it is kube-scheduler's."""
     constraint: SpreadConstraint | None = None
+    problem: str = ""
+    """Why the constraint cannot spread the pods at all, and what that means for them."""
 
     def counts(self) -> dict[str, int]:
         names = (str(self.domains.values[each]) for each in self.eligible.tolist())
@@ -58,9 +65,27 @@ class StatedConstraint(NamedTuple):
         check_interrupt()
         spread, constraint = self.on(state), self.rule.constraint
         counts, eligible = spread.per_domain, spread.reach.domains
+        skew, problem = spread.skew(counts), self._problem(state)
         return Distribution(
-            constraint.topology_key, spread.domains, eligible, counts, spread.skew(counts), constraint
+            constraint.topology_key, spread.domains, eligible, counts, skew, constraint, problem
         )
+
+    def _problem(self, state: ClusterState) -> str:
+        """kube-scheduler needs a node to have the keys of all constraints with one `whenUnsatisfiable`."""
+        table, action = state.nodes, self.rule.constraint.when_unsatisfiable
+        allowed = table.allowed_for(self.holder.shape)
+        labelled = {key: table.domains(key).present for key in self.keys}
+        everywhere = np.logical_and.reduce(list(labelled.values()))
+        if (allowed & everywhere).any():
+            return ""
+        if missing := [key for key, nodes in labelled.items() if not nodes.any()]:
+            cause = f"No node has the label {' or '.join(missing)}."
+        elif allowed.any():
+            labels = f"label{'s' * (len(labelled) > 1)} {' and '.join(labelled)}"
+            cause = f"No node that the pods may use has the {labels}."
+        else:
+            return "No node matches the pods' node selector and affinity, so new pods stay pending."
+        return f"{cause} {_WITHOUT_LABEL[action]}"
 
     @property
     def counted(self) -> tuple[str, str, str]:
@@ -122,11 +147,11 @@ def distribution(state: ClusterState, sample: PodInfo, per_node: Ints, label: st
 
 
 def distributions(
-    state: ClusterState, sample: Pod, pods: Sequence[Pod], labels: Sequence[str]
+    state: ClusterState, sample: Pod, pods: Sequence[Pod], labels: Sequence[str] = ()
 ) -> list[Distribution]:
-    """Under each of the sample's constraints, and then over the other labels."""
+    """Under each of the sample's constraints, and then over those other labels that its nodes have."""
     info, per_node = PodInfo(sample), pods_per_node(state, pods)
     found = [each.distribution(state) for each in stated_by([info])]
     constrained = {each.label for each in found}
     found += [distribution(state, info, per_node, each) for each in labels if each not in constrained]
-    return [each for each in found if len(each.eligible)]
+    return [each for each in found if each.constraint or len(each.eligible)]

@@ -1,6 +1,6 @@
 """A cluster's workloads, and the pods of each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Labels, OwnerReference, Ref
 from scheduler_core.objects.owners import PARENT_KINDS, controller_of, workload_above, workload_of
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Workload
 
@@ -146,6 +146,11 @@ def not_in_the_cluster(wanted: Ref, keys: Sequence[str]) -> InputError:
     namesake = next((each for each in keys if each.endswith(f"/{wanted.key.partition('/')[2]}")), None)
     hint = f"; did you mean {namesake}?" if namesake else did_you_mean(wanted.key, keys[:_MAX_COMPARED])
     return InputError(Problem(f"is not in the cluster{hint}", object=str(wanted)))
+
+
+def newest(pods: Iterable[Pod]) -> Pod:
+    """The pod that best shows what its workload makes now."""
+    return max(pods, key=lambda pod: (is_active(pod), created_at(pod)))
 
 
 def created_at(pod: Pod) -> float:

@@ -8,7 +8,8 @@ from msgspec import Meta
 from scheduler_core.controllers import budgets
 from scheduler_core.controllers.workloads import obstacle_of
 from scheduler_core.inspection.load import node_loads
-from scheduler_core.inspection.workloads import WorkloadEntry, WorkloadIndex, created_at
+from scheduler_core.inspection.spread import distributions
+from scheduler_core.inspection.workloads import WorkloadEntry, WorkloadIndex, newest
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, is_healthy
@@ -25,6 +26,7 @@ from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.what_if.question import QUESTION as WHAT_IF
 from scheduler_core.planning.what_if.question import WhatIfRequest
 from scheduler_core.planning.what_if.result import WhatIfResult
+from scheduler_core.state import ClusterState
 
 PodPhase = Literal["ready", "not ready", "pending", "terminating", "finished"]
 
@@ -49,6 +51,17 @@ class BudgetSummary(Result):
     allowed: Annotated[int, Meta(description="The evictions that it allows now.")]
 
 
+class SpreadSummary(Result):
+    """A topology spread constraint, counted as the scheduler counts it."""
+
+    topology_key: str
+    when_unsatisfiable: str
+    max_skew: int
+    skew: int
+    domains: Annotated[int, Meta(description="How many it counts over.")]
+    problem: Annotated[str, Meta(description="Empty, or why it cannot spread the pods at all.")]
+
+
 class WorkloadDescription(Result):
     """A workload's replicas: where they are, and why the pending ones are pending."""
 
@@ -64,6 +77,7 @@ class WorkloadDescription(Result):
     unknowns: list[Unknown]
     revision: int
     warnings: list[str]
+    spread: Annotated[list[SpreadSummary], Meta(description="The constraints of its newest pod.")] = []
 
 
 class NodeRoom(Result):
@@ -105,7 +119,7 @@ def describe_workload(context: QuestionContext, workload: WorkloadEntry, fixes: 
     pods = index.pods_of(workload.ref)
     rows = [_summary(index, pod) for pod in pods]
     nodes = (catalog.get(Node, pod.spec.node_name) for pod in pods if not pod.finished)
-    sample = max(pods, key=created_at) if pods else stored.template if isinstance(stored, Workload) else None
+    sample = newest(pods) if pods else stored.template if isinstance(stored, Workload) else None
     description = WorkloadDescription(
         workload=str(workload.ref),
         replicas=workload.replicas,
@@ -119,6 +133,7 @@ def describe_workload(context: QuestionContext, workload: WorkloadEntry, fixes: 
         unknowns=unknowns_of(context),
         revision=context.revision,
         warnings=list(context.warnings),
+        spread=_spread_of(context.state, pods),
     )
     # They are tried together, as room for one of them is not room for all.
     if pending := [pod for pod in pods if pod.pending]:
@@ -167,6 +182,16 @@ def _phase(pod: Pod) -> PodPhase:
     if pod.terminating:
         return "terminating"
     return "pending" if pod.pending else "ready" if is_healthy(pod) else "not ready"
+
+
+def _spread_of(state: ClusterState, pods: list[Pod]) -> list[SpreadSummary]:
+    return [
+        SpreadSummary(
+            each.label, rule.when_unsatisfiable, rule.max_skew, each.skew, len(each.eligible), each.problem
+        )
+        for each in (distributions(state, newest(pods), pods) if pods else ())
+        if (rule := each.constraint)
+    ]
 
 
 def _budgets_over(catalog: Catalog, pods: list[Pod]) -> list[BudgetSummary]:

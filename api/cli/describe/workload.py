@@ -20,7 +20,7 @@ from api.cli.sources import SOURCE_OPTIONS
 from api.cli.text import columns, counted, examples, output_option, section
 from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.descriptions import WorkloadDescription, describe_workload
+from scheduler_core.planning.descriptions import SpreadSummary, WorkloadDescription, describe_workload
 
 _NODES_WIDTH = 90
 
@@ -48,6 +48,14 @@ def workload_command(kind: str) -> click.Command:
     return command
 
 
+def _spread_lines(spread: SpreadSummary) -> list[str]:
+    rule = f"{spread.topology_key}, {spread.when_unsatisfiable}"
+    if spread.problem:
+        return [f"{rule}:", f"  {spread.problem}"]
+    domains = counted(spread.domains, "domain")
+    return [f"{rule}: skew {spread.skew:,} of at most {spread.max_skew:,}, over {domains}"]
+
+
 def _lines(found: WorkloadDescription, listing: Listing) -> Iterator[str]:
     wanted = "" if found.replicas is None else f" wants {counted(found.replicas, 'replica')}, and"
     states = ", ".join(f"{count:,} {state}" for state, count in sorted(found.states.items()))
@@ -65,6 +73,7 @@ def _lines(found: WorkloadDescription, listing: Listing) -> Iterator[str]:
         {
             "Requests": [", ".join(amount_pairs(found.requests)) or "<none>"],
             "Zones": [", ".join(pairs(found.zones))],
+            "Spread": (line for each in found.spread for line in _spread_lines(each)),
             "Budgets": budgets,
         }
     )

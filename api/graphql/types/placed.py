@@ -192,6 +192,12 @@ class SpreadConstraintType(SubjectType[StatedConstraint]):
     def exceeded(self) -> bool:
         return self.distribution.exceeded
 
+    @strawberry.field(
+        description="Empty, or why it cannot spread the pods at all, and what that means for them."
+    )
+    def problem(self) -> str:
+        return self.distribution.problem
+
     @paged_field(description="For each eligible domain.")
     def counts(self) -> Page[SpreadCountType]:
         counts = sorted(self.distribution.counts().items())

@@ -1,72 +1,99 @@
 """The network, the path between two nodes, and a workload's spread over domains."""
 
-from heapq import nlargest
+import msgspec
 
 from api.inspection import StoredCluster
 from scheduler_core.inspection.spread import Distribution, distributions
-from scheduler_core.inspection.workloads import created_at
+from scheduler_core.inspection.workloads import newest
+from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.node import HOSTNAME, ZONE
+from scheduler_core.objects.pod import Pod
 from web.dashboard.charts import node_map
 from web.dashboard.charts.network_picture import NetworkPicture
 from web.dashboard.views.base import ClusterPage, Context
 
-_SUGGESTED = 300
-_LINKS_SHOWN = 8
-_DOMAINS_SHOWN = 12
+_ROWS_PER_PAGE = 8
+_DOMAINS_PER_PAGE = 12
 
 
 class TopologyPage(ClusterPage):
     template = "web/pages/topology.html"
     title = "Topology"
     script = "web/pages/topology.js"
+    refresh_seconds = 5
+    by_namespace = True
 
     def context(self) -> Context:
         cluster = StoredCluster(self.cluster)
-        table = cluster.state.nodes
-        if not table.size:
-            return {}
-        network = cluster.network
-        ends = [self.asked("from"), self.asked("to")]
-        known = [name for name in ends if name in table.row_of]
+        asked = {"ends": [self.asked("from"), self.asked("to")], "workload": self.asked("workload")}
+        if not cluster.state.nodes.size:
+            return asked
+        with collector_paused():
+            pods = self._chosen_pods(cluster)
+            about_pods = self._spread(cluster, pods) if asked["workload"] else self._spreading(cluster, pods)
+            return asked | self._network(cluster, {pod.spec.node_name for pod in pods}) | about_pods
+
+    def _chosen_pods(self, cluster: StoredCluster) -> list[Pod]:
+        """The workload's, or else the namespace's."""
+        if name := self.asked("workload"):
+            pods = cluster.workloads.pods_named(name)
+        else:
+            pods = cluster.state.catalog.all(Pod, self.namespace) if self.namespace else []
+        return [pod for pod in pods if not pod.finished]
+
+    def _network(self, cluster: StoredCluster, hosts: set[str]) -> Context:
+        network, ends = cluster.network, [name for name in (self.asked("from"), self.asked("to")) if name]
+        known = [name for name in ends if name in cluster.state.nodes.row_of]
         path = network.path(*known) if len(known) == 2 else None
-        spread = self._spread(cluster)
-        picture = NetworkPicture(network, self.asked("open"), known)
+        picture = NetworkPicture(network, self.asked("open"), known).as_json(path, {*known, *hosts})
         busy = (usage for link in network.links if (usage := network.usage(link.name)).held_bps)
+        prefix = f"{self.namespace}/" if self.namespace else ""
+        broken = [each for each in cluster.broken_rules if each.pod.startswith(prefix)]
         return {
             "network": network,
-            "picture": picture.as_json(path, {*known, *spread.get("hosts", ())}),
-            "ends": ends,
-            "unknown": [name for name in ends if name and name not in known],
+            "picture": picture,
+            "picture_json": msgspec.json.encode(picture).decode(),
+            "unknown": [name for name in ends if name not in known],
             "has_both": len(known) == 2,
             "path": path,
             "hops": [network.usage(link.name) for link in path.links] if path else [],
-            "node_names": table.names[:_SUGGESTED],
-            "busiest": nlargest(_LINKS_SHOWN, busy, key=lambda usage: usage.utilisation),
-            "broken": network.broken_rules(),
-            **spread,
+            "busiest": self.paged(
+                sorted(busy, key=lambda usage: -usage.utilisation), "links", _ROWS_PER_PAGE
+            ),
+            "broken": self.paged(broken, "broken", _ROWS_PER_PAGE),
+            "broken_elsewhere": len(cluster.broken_rules) - len(broken),
+            "dangling": self.paged(network.dangling_links, "dangling", _ROWS_PER_PAGE),
         }
 
-    def _spread(self, cluster: StoredCluster) -> Context:
-        state, workloads, name = cluster.state, cluster.workloads, self.asked("workload")
-        offered = {"workload": name, "workload_names": sorted(map(str, workloads.all))[:_SUGGESTED]}
-        pods = [pod for pod in workloads.pods_named(name) if not pod.finished]
+    def _spread(self, cluster: StoredCluster, pods: list[Pod]) -> Context:
         if not pods:
-            return offered
+            return {}
+        state = cluster.state
         tiers = [tier.name for tier in reversed(cluster.network.label_tiers())]
         labels = [key for key in dict.fromkeys([ZONE, *tiers, HOSTNAME]) if key in node_map.label_keys(state)]
-        newest = max(pods, key=lambda pod: (not pod.terminating, created_at(pod)))
-        return offered | {
+        found = distributions(state, newest(pods), pods, labels)
+        return {
             "pod_count": len(pods),
             "pending": sum(pod.pending for pod in pods),
-            "hosts": {pod.spec.node_name for pod in pods},
-            "distributions": list(map(_drawn, distributions(state, newest, pods, labels))),
+            "distributions": [self._drawn(each, f"domains{index}") for index, each in enumerate(found)],
         }
 
+    def _drawn(self, distribution: Distribution, parameter: str) -> Context:
+        """Domains are in name order if they fit on one page, and otherwise the fullest come first."""
+        counts = distribution.counts()
+        domains = sorted(counts.items())
+        if len(domains) > _DOMAINS_PER_PAGE:
+            domains.sort(key=lambda each: -each[1])
+        return {
+            "distribution": distribution,
+            "domains": self.paged(domains, parameter, _DOMAINS_PER_PAGE),
+            "parameter": parameter,
+            "most": max(counts.values(), default=0),
+            "fewest": min(counts.values(), default=0),
+        }
 
-def _drawn(distribution: Distribution) -> tuple[Distribution, list[tuple[str, int]], int]:
-    """Adds the domains to draw and the largest count. Of many domains, the fullest and emptiest are drawn."""
-    domains = sorted(distribution.counts().items())
-    if len(domains) > _DOMAINS_SHOWN:
-        domains.sort(key=lambda each: -each[1])
-        domains = domains[: _DOMAINS_SHOWN - 2] + domains[-2:]
-    return distribution, domains, max(count for _, count in domains)
+    def _spreading(self, cluster: StoredCluster, pods: list[Pod]) -> Context:
+        """The namespace's workloads that have spread constraints."""
+        stating = (pod for pod in pods if pod.spec.topology_spread_constraints)
+        names = sorted(set(filter(None, map(cluster.workloads.name_of, stating))))
+        return {"spreading": self.paged(names, "workloads", _ROWS_PER_PAGE)}

@@ -5,6 +5,7 @@ import { remember } from "./dom.js";
 const DRAG_PIXELS = 4;
 const SETTLE_MS = 300;
 
+/** Returns a function that takes the new bounds of a redrawn picture. A view that was zoomed or moved stays. */
 export function zoomable(picture, whole, buttons) {
   const saved = new URL(location).searchParams.get("view")?.split(",").map(Number);
   let view = saved?.length === 4 && saved.every(Number.isFinite) && saved[2] > 0 && saved[3] > 0 ? saved : whole;
@@ -54,4 +55,9 @@ export function zoomable(picture, whole, buttons) {
     button.onclick = () => (button.dataset.zoom === "fit" ? show(whole) : zoom(Number(button.dataset.zoom)));
   }
   picture.setAttribute("viewBox", view.join(" "));
+
+  return (bounds) => {
+    if (view === whole) picture.setAttribute("viewBox", (view = bounds).join(" "));
+    whole = bounds;
+  };
 }

@@ -1,12 +1,18 @@
-// Draws the network that the server laid out.
+// Draws the network that the server laid out, and draws it again whenever a refresh brings another.
 
 import { svg } from "../dom.js";
 import { percent } from "../figures.js";
+import "../suggestions.js";
 import { hideTip, showTip } from "../tooltip.js";
 import { zoomable } from "../zoom.js";
 
 const frame = document.getElementById("network");
+const live = document.getElementById("live");
+const picture = svg("svg", { tabindex: 0, role: "group", "aria-label": "The network. Arrow keys pan." });
 const NARROW = 560;
+let drawn;
+let fit;
+let isPressed = false;
 
 function tipped(element, lines) {
   element.onpointermove = (event) => showTip(lines, event.clientX, event.clientY);
@@ -60,7 +66,7 @@ function vertex(point, isRound) {
   const parts = [shape, svg("text", label, kind === "domain" ? name.split("=").pop() : name)];
   const attributes = { class: `${leaf ? "" : "switch"} ${lit ? "lit" : ""}`, transform: `translate(${x} ${y})` };
   if (!leaf) return tipped(svg("g", attributes, parts), [name, kind]);
-  const link = svg("a", { ...attributes, href: addressOf(point) }, parts);
+  const link = svg("a", { ...attributes, href: addressOf(point), "data-name": point.first }, parts);
   // The view may have moved since it was drawn.
   link.onclick = () => link.setAttribute("href", addressOf(point));
   return link;
@@ -71,11 +77,25 @@ function bounds({ x, y, width, height }) {
   return [x + (width - wide) / 2, y + (height - high) / 2, wide, high];
 }
 
-if (frame) {
-  const data = JSON.parse(document.getElementById("picture").textContent);
+function draw() {
+  const source = live.querySelector("[data-picture]")?.dataset.picture ?? "{}";
+  // Replacing a link between press and release would lose the click. The next refresh draws it.
+  if (source === drawn || isPressed) return;
+  const data = JSON.parse((drawn = source));
+  frame.closest("section").hidden = !data.vertices;
+  if (!data.vertices) return;
   if (!data.round && frame.clientWidth < NARROW) data.vertices.forEach((each) => (each.x *= 0.5));
-  const picture = svg("svg", { tabindex: 0, role: "group", "aria-label": "The network. Arrow keys pan." },
-    data.edges.map((each) => edge(each, data)), data.vertices.map((each) => vertex(each, data.round)));
-  frame.append(picture);
-  zoomable(picture, bounds(picture.getBBox()), frame.querySelectorAll("[data-zoom]"));
+  const focused = picture.contains(document.activeElement) && document.activeElement.dataset.name;
+  hideTip();
+  picture.replaceChildren(...data.edges.map((each) => edge(each, data)), ...data.vertices.map((each) => vertex(each, data.round)));
+  if (focused) [...picture.querySelectorAll("a")].find((each) => each.dataset.name === focused)?.focus({ preventScroll: true });
+  const whole = bounds(picture.getBBox());
+  if (fit) fit(whole);
+  else fit = zoomable(picture, whole, frame.querySelectorAll("[data-zoom]"));
 }
+
+frame.append(picture);
+picture.addEventListener("pointerdown", () => (isPressed = true));
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (isPressed = false));
+live.addEventListener("htmx:afterSwap", draw);
+draw();
