@@ -56,6 +56,10 @@ class PodType(SubjectType[objects.Pod]):
     def message(self) -> str:
         return self.cluster.status(self.subject)[1]
 
+    @strawberry.field(description="Why it is pending, as a code such as Insufficient:cpu. Otherwise empty.")
+    def cause(self) -> str:
+        return self.cluster.cause(self.subject)
+
     @strawberry.field
     def requests(self) -> list[AmountType]:
         amounts = pod_requests(self.subject.spec, self.subject.status)

@@ -3,16 +3,13 @@
 from collections import Counter
 from functools import singledispatch
 
-from django.template.defaultfilters import pluralize
-
-from scheduler_core.planning.capacity.question import CapacityResult
 from scheduler_core.planning.compare.question import CompareResult, NodeShares
-from scheduler_core.planning.outages.question import Outage, OutagesResult
+from scheduler_core.planning.outages.question import OutagesResult
 from scheduler_core.planning.question import Json, QuestionResult
 from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult, UtilizationBand
-from scheduler_core.planning.what_if.result import WhatIfDetails, WhatIfResult
+from scheduler_core.planning.what_if.result import WhatIfResult
+from web.dashboard.charts.result_map import worst_harm
 
-_PODS_DRAWN = 5000
 _COLUMNS = 120
 _COUNTS = {
     "placed": "Pods placed",
@@ -31,11 +28,6 @@ def figures(result: QuestionResult) -> Json:
     return {}
 
 
-def _mark(tone: str, text: str) -> Json:
-    """A label for a node of the map."""
-    return {"tone": tone, "text": text}
-
-
 @figures.register
 def _what_if(result: WhatIfResult) -> Json:
     details, placements = result.details(), result.placements
@@ -52,67 +44,17 @@ def _what_if(result: WhatIfResult) -> Json:
         "total": sum(result.summary.values()),
         "victim_count": sum(details.evictions.values()),
         "pods": [*troubles, *placed, *(("removed", each, None, None) for each in result.removed)],
-        "overlay": _moves_on_map(result, details),
     }
-
-
-def _moves_on_map(result: WhatIfResult, details: WhatIfDetails) -> Json:
-    victims = dict.fromkeys(victim for each in result.placements for victim in each.victims)
-    gone = {each.pod: each.evicted_from for each in result.placements if each.evicted_from}
-    gone |= {each.pod: each.node for each in (*result.lost, *result.stuck)}
-    harms = {
-        "evicts {:,}": details.evictions,
-        "{:,} out": Counter(node for pod, node in gone.items() if pod not in victims),
-        "{:,} blocked": Counter(each.node for each in result.blocked),
-    }
-    marks = {}
-    for node in set(details.arrivals).union(*harms.values()):
-        harm = [text.format(counts[node]) for text, counts in harms.items() if node in counts]
-        count = details.arrivals.get(node, 0)
-        text = ", ".join([f"+{count:,}", *harm] if count else harm)
-        marks[node] = _mark("warn", text) if harm else _mark("good", f"{text} pod{pluralize(count)}")
-    arriving = [
-        {"pod": each.pod, "node": each.node, "requests": details.requests[each.pod]}
-        for each in result.placements
-        if each.pod in details.requests
-    ]
-    return {
-        "marks": marks,
-        "arriving": arriving,
-        "leaving": [*victims | gone][:_PODS_DRAWN],
-        "dim": bool(marks),
-    }
-
-
-@figures.register
-def _capacity(result: CapacityResult) -> Json:
-    marks = {node: _mark("good", f"+{count:,}") for node, count in result.nodes.items()}
-    return {"overlay": {"marks": marks, "dim": True}}
 
 
 @figures.register
 def _outages(result: OutagesResult) -> Json:
-    outages = [(each, _worst_harm(each)) for each in result.outages]
-    # The worst comes first, and so last here, for a node that is in several.
-    marks = {node: mark for each, mark in reversed(outages) if mark for node in each.nodes}
+    outages = [(each, worst_harm(each)) for each in result.outages]
     return {
         "outages": outages,
         "most_displaced": max((each.displaced for each in result.outages), default=0),
         "most_stranded": max((each.stranded for each in result.outages), default=0),
-        "overlay": {"marks": marks, "dim": True},
     }
-
-
-def _worst_harm(outage: Outage) -> Json | None:
-    marks = (
-        (outage.stranded, "bad", f"strands {outage.stranded:,}"),
-        (outage.workloads_down, "bad", "workload down"),
-        (outage.budgets_broken, "bad", "breaks a budget"),
-        (outage.rules_broken, "bad", "breaks a rule"),
-        (outage.workloads_interrupted, "warn", "interrupts"),
-        (outage.preempted, "warn", "preempts"),
-    )
-    return next((_mark(tone, text) for applies, tone, text in marks if applies), None)
 
 
 @figures.register
