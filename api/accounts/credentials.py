@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -15,15 +16,27 @@ ATTEMPTS_PER_USERNAME = 10
 ATTEMPTS_PER_ADDRESS = 30
 
 
+class AlreadyIssuedError(Exception):
+    """The same request has made a token before."""
+
+
 def digest(secret: str) -> str:
     # Unsalted and fast on purpose: the secrets are random, and every request looks one up.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue_token(user: User, name: str, expires_at: datetime | None = None) -> tuple[Token, str]:
-    """A new token and its secret, which cannot be had again."""
+def issue_token(
+    user: User, name: str, expires_at: datetime | None = None, request_key: UUID | None = None
+) -> tuple[Token, str]:
+    """A new token and its secret, which cannot be had again. One `request_key` makes one token at most."""
     secret = f"stw_{secrets.token_urlsafe(32)}"
-    return Token.objects.create(user=user, name=name, digest=digest(secret), expires_at=expires_at), secret
+    fields = {"user": user, "name": name, "digest": digest(secret), "expires_at": expires_at}
+    if request_key is None:
+        return Token.objects.create(**fields), secret
+    token, is_new = Token.objects.get_or_create(request_key=request_key, defaults=fields)
+    if not is_new:
+        raise AlreadyIssuedError
+    return token, secret
 
 
 def usable_tokens() -> QuerySet[Token]:

@@ -89,6 +89,9 @@ class Token(models.Model):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, editable=False)
+    request_key = models.UUIDField(
+        null=True, unique=True, editable=False, help_text="Names the request that made it."
+    )
 
     def __str__(self) -> str:
         return self.name

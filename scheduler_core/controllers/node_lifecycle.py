@@ -24,7 +24,7 @@ def with_controller_taints(txn: CatalogTransaction, node: Node) -> Node:
     old = txn.get(Node, node.key)
     if old is None or old == replace(node, metadata=node.metadata.updating(old.metadata)):
         return node
-    before, wanted = _causes(old), _causes(node)
+    before, wanted = taint_causes(old), taint_causes(node)
     ended = {*before, CORDON.key} - wanted.keys()
     taints = [each for each in node.spec.taints if not (each.key in ended and _is_controllers(each))]
     present = {each.key for each in taints if each.effect == "NoSchedule"}
@@ -38,7 +38,7 @@ def with_controller_taints(txn: CatalogTransaction, node: Node) -> Node:
     return replace(node, spec=replace(node.spec, taints=tuple(taints)))
 
 
-def _causes(node: Node) -> dict[str, str]:
+def taint_causes(node: Node) -> dict[str, str]:
     """The key of each taint that the controller wants on the node, with the reason."""
     causes = {
         key: f"its condition {each.type} is {each.status}"

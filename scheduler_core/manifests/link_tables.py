@@ -33,6 +33,10 @@ _TITLES = {
     "bandwidth": "bandwidth|capacity|speed",
 }
 _FIGURES = ("latency", "bandwidth")
+_COLUMN_ADVICE = {
+    "latency": ", or head the column like `latency (us)`",
+    "bandwidth": ", or head the column like `bandwidth (Gbit/s)`",
+}
 _REQUIRED = ("source", "target", *_FIGURES)
 _SUM = re.compile(r"(?:grand )?(?:totals?|sum|average):?", re.I)
 _TYPED_END = re.compile(r"(node|switch|label) ?[:/=] ?(.+)", re.I | re.S)
@@ -176,7 +180,7 @@ class _LinkTable:
         if len(self._findings.problems) > problems:
             return None
         names = (cells["source"], cells["target"])
-        typed = [_end(name) for name in names]
+        typed = [link_end(name) for name in names]
         ends = tuple(end or LinkEnd(switch=name) for end, name in zip(typed, names, strict=True))
         untyped = ",".join(str(index) for index, end in enumerate(typed) if end is None)
         name = self._name(line, cells.get("name", ""), ends)
@@ -186,12 +190,12 @@ class _LinkTable:
     def _figure(self, column: str, cell: str) -> str:
         number, unit = split(cell, self._marks, comma_likely=self._header.delimiter == ";")
         read = latency if column == "latency" else bandwidth
-        return read(number, unit or self._header.units[column])
+        return read(number, unit or self._header.units[column], _COLUMN_ADVICE[column])
 
     def _name(self, line: int, given: str, ends: Iterable[LinkEnd]) -> str:
         sides = [end.node or end.switch or f"{end.label.rpartition('/')[2]}-{end.value}" for end in ends]
         if given:
-            name = _slug(given)
+            name = slug(given)
             self._names[name] += 1
             if self._names[name] > 1:
                 self._refuse(line, "name", f"`{printable(given)}` is the name of an earlier link")
@@ -199,7 +203,7 @@ class _LinkTable:
         if frozenset(sides) in self._pairs:
             self._warn(line, "joins the same ends as an earlier row, so it is a second, parallel link")
         self._pairs.add(frozenset(sides))
-        name = stem = _slug("-to-".join(sides))
+        name = stem = slug("-to-".join(sides))
         while self._names[name]:
             self._names[stem] += 1
             name = f"{stem}-{self._names[stem]}"
@@ -213,7 +217,7 @@ class _LinkTable:
         self._findings.warn(str(Problem(message, self._source.name, line=line)), message)
 
 
-def _end(cell: str) -> LinkEnd | None:
+def link_end(cell: str) -> LinkEnd | None:
     """Parses one end of a link. Returns None for a bare name, which may be a node or a switch."""
     kind, text = (match[1].lower(), match[2]) if (match := _TYPED_END.fullmatch(cell)) else ("", cell)
     if kind in ("node", "switch"):
@@ -222,7 +226,7 @@ def _end(cell: str) -> LinkEnd | None:
     return LinkEnd(label=label.strip(), value=value.strip()) if equals or kind else None
 
 
-def _slug(text: str) -> str:
+def slug(text: str) -> str:
     name = "-".join(re.findall(r"[a-z0-9]+", text.lower()))
     if is_name(text.lower()) and len(text) <= 240:
         return text.lower()
@@ -259,21 +263,21 @@ def split(cell: str, marks: set[str], comma_likely: bool) -> tuple[Decimal, str]
         raise ValueError(f"`{printable(cell)}` is not a number with its unit") from None
 
 
-def latency(number: Decimal, unit: str) -> str:
+def latency(number: Decimal, unit: str, advice: str = "") -> str:
     for name, spellings in _TIME_UNITS.items():
         if re.fullmatch(spellings, unit.casefold()):
             return f"{number:f}{name}"
     if number or unit:
-        raise _no_unit(unit, "20us, or head the column like `latency (us)`")
+        raise _no_unit(unit, f"20us{advice}")
     return "0"
 
 
-def bandwidth(number: Decimal, unit: str) -> str:
+def bandwidth(number: Decimal, unit: str, advice: str = "") -> str:
     if _BYTES.fullmatch(unit):
         raise ValueError(f"{unit} is bytes a second; give bits, like 25 Gbit/s")
     match = _RATE.fullmatch(unit)
     if not match or (not unit and 0 < number < 10**6):
-        raise _no_unit(unit, "25G, or head the column like `bandwidth (Gbit/s)`")
+        raise _no_unit(unit, f"25G{advice}")
     prefix = (match[1] or "").capitalize()
     return f"{number:f}{'k' if prefix == 'K' else prefix}"
 

@@ -50,7 +50,7 @@ def test_a_node_is_cordoned_tainted_and_labelled_and_each_is_undone():
         ("setup/priority-classes/", {"name": "high", "value": "lots"}),
         ("setup/priority-classes/", {"name": "high", "value": "9" * 30}),
         ("setup/priority-classes/", {"name": "", "value": "1"}),
-        ("setup/links/", LINK | {"source": "n1"}),
+        ("setup/links/", LINK | {"source": "n9"}),
         ("setup/links/", LINK | {"source": "node/missing"}),
         ("setup/links/", LINK | {"latency": "5"}),
         ("setup/", {"name": "another"}),
@@ -115,13 +115,13 @@ TOKEN = {"name": "ci", "user": "admin", "days": "30"}
 @pytest.mark.parametrize(
     ("route", "form", "message"),
     [
-        ("setup/tokens/", TOKEN | {"name": " "}, "name: give it a name of up to 100 characters"),
-        ("setup/tokens/", TOKEN | {"name": "x" * 101}, "name: give it a name of up to 100 characters"),
-        ("setup/tokens/", TOKEN | {"days": "7"}, "days: expected one of 30, 90, 365, never"),
-        ("setup/tokens/", TOKEN | {"user": "nobody"}, "user: there is no such active user"),
+        ("setup/tokens/", TOKEN | {"name": " "}, "Name: Give it a name of up to 100 characters"),
+        ("setup/tokens/", TOKEN | {"name": "x" * 101}, "Name: Give it a name of up to 100 characters"),
+        ("setup/tokens/", TOKEN | {"days": "7"}, "Expires: Choose one from the list"),
+        ("setup/tokens/", TOKEN | {"user": "nobody"}, "Acts as: There is no such active user"),
         ("setup/tokens/", {"revoke": "9" * 30}, "revoke: expected a token's number"),
-        ("setup/priority-classes/", {"name": "high"}, "value: expected a whole number"),
-        ("setup/links/", LINK | {"target": ""}, "target: write an end as node/NAME"),
+        ("setup/priority-classes/", {"name": "high"}, "Value: Give a whole number"),
+        ("setup/links/", LINK | {"target": ""}, "Other end: Name a node"),
         ("nodes/n1/", {}, "action: expected cordon, uncordon"),
     ],
 )

@@ -1,17 +1,12 @@
-"""The forms that are not questions. Their templates draw the inputs, so a label here shows only in errors."""
+"""The forms whose templates draw the inputs, so that a label here shows only in errors."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 
 from django import forms
 
-from api.accounts.models import User
 from scheduler_core.store.models import Cluster
 from web.dashboard.forms.base import RevisionForm
-from web.dashboard.forms.fields import ParsedField, TextField
-
-LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedelta(days=365), "never": None}
-_END_ADVICE = "write an end as node/NAME, switch/NAME or label/KEY=VALUE"
+from web.dashboard.forms.fields import TextField
 
 
 def _always(message: str) -> dict[str, str]:
@@ -24,24 +19,6 @@ def _choice(label: str, choices: Iterable[str], message: str) -> forms.ChoiceFie
     """`message` may have {} for the list of choices."""
     messages = _always(message.format(", ".join(choices)))
     return forms.ChoiceField(label=label, choices={each: each for each in choices}, error_messages=messages)
-
-
-def _link_end(text: str) -> dict[str, str]:
-    kind, _, name = text.partition("/")
-    label, equals, value = name.partition("=")
-    if kind in ("node", "switch") and name:
-        return {kind: name}
-    if kind == "label" and equals:
-        return {"label": label, "value": value}
-    raise ValueError(_END_ADVICE)
-
-
-def _utc_time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise ValueError("write it like 2025-03-01T14:30") from None
 
 
 class NameForm(forms.Form):
@@ -63,10 +40,6 @@ class NewClusterForm(NameForm):
 class ForkForm(NameForm, RevisionForm): ...
 
 
-class TimeForm(forms.Form):
-    time = ParsedField("time", parse=_utc_time)
-
-
 class NodeForm(forms.Form):
     action = _choice(
         "action",
@@ -74,7 +47,6 @@ class NodeForm(forms.Form):
         "expected cordon, uncordon, label, unlabel, taint or untaint",
     )
     key = TextField()
-    value = TextField()
     effect = TextField()
 
 
@@ -95,36 +67,6 @@ class ApplyToCopyForm(forms.Form):
 class ConfigForm(forms.Form):
     action = TextField()
     config = TextField(strip=False)
-
-
-class ObjectForm(NameForm):
-    action = TextField()
-
-
-class PriorityClassForm(forms.Form):
-    value = forms.IntegerField(label="value", error_messages=_always("expected a whole number"))
-    policy = TextField(empty_value="PreemptLowerPriority")
-    default = forms.BooleanField(required=False)
-
-
-class LinkForm(forms.Form):
-    source = ParsedField("source", parse=_link_end, required=True, error_messages=_always(_END_ADVICE))
-    target = ParsedField("target", parse=_link_end, required=True, error_messages=_always(_END_ADVICE))
-    latency = TextField()
-    bandwidth = TextField()
-
-
-class TokenForm(forms.Form):
-    name = forms.CharField(
-        label="name", max_length=100, error_messages=_always("give it a name of up to 100 characters")
-    )
-    days = _choice("days", LIFETIMES, "expected one of {}")
-    user = forms.ModelChoiceField(
-        User.objects.filter(is_active=True),
-        to_field_name="username",
-        label="user",
-        error_messages=_always("there is no such active user"),
-    )
 
 
 class RevokeForm(forms.Form):
