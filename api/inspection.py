@@ -16,8 +16,9 @@ from scheduler_core.framework.causes import ON_ARRIVAL
 from scheduler_core.inspection.batch import GangStatus
 from scheduler_core.inspection.model import ClusterReadModel
 from scheduler_core.objects.caching import cached_property
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
-from scheduler_core.store.models import Cluster, PodState, Preemption
+from scheduler_core.store.models import Cluster, Departure, PodState, Preemption
 from scheduler_core.store.past import snapshot_at
 from tasks import schedulers
 
@@ -112,6 +113,13 @@ class StoredCluster(ClusterReadModel):
     def preemptions_of(self, kind: str, key: str) -> list[Preemption]:
         """The recent ones in which a "pod" or a "node" had a part."""
         return self._recent.get((kind, key), [])
+
+    def departures_of(self, preemption: Preemption) -> list[Departure]:
+        return list(queries.victims_departures(preemption, self._preempted).values())
+
+    @cached_property
+    def _preempted(self) -> dict[str, list[Departure]]:
+        return grouped((each.pod, each) for each in self.row.departures.filter(preempted=True))
 
     @cached_property
     def _recent(self) -> dict[tuple[str, str], list[Preemption]]:

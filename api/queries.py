@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Subquery, Sum, Window
@@ -113,9 +113,13 @@ def with_departures(cluster_id: int, preemptions: Sequence[Any]) -> Sequence[Any
     rows = Departure.objects.filter(OneOf("pod", keys), cluster_id=cluster_id, preempted=True)
     by_pod = grouped((row.pod, row) for row in rows.filter(_around(preemptions))) if keys else {}
     for each in preemptions:
-        nearest = ((key, _nearest(each, by_pod.get(key, []))) for key in each.victims)
-        each.departures = {key: row for key, row in nearest if row}
+        each.departures = victims_departures(each, by_pod)
     return preemptions
+
+
+def victims_departures(preemption: Preemption, by_pod: Mapping[str, list[Departure]]) -> dict[str, Departure]:
+    nearest = ((key, _nearest(preemption, by_pod.get(key, []))) for key in preemption.victims)
+    return {key: row for key, row in nearest if row}
 
 
 def _around(rows: Sequence[Any]) -> Q:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from api.cli.listing import names_cell
 from api.cli.text import columns, counted
 from scheduler_core.framework.report import PreemptionReport, Victim
+from scheduler_core.inspection.preemptions import deciding_rule
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.answer import Fix, NearestNode, NodeVerdicts
 from scheduler_core.planning.question import some
@@ -27,7 +28,7 @@ def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
 
 def preemption_lines(report: PreemptionReport) -> Iterator[str]:
     among = f" of {report.candidate_count:,} candidates" if report.candidate_count > 1 else ""
-    yield f"Preemption picks {report.node}{among}: {report.rule.message}."
+    yield f"Preemption picks {report.node}{among}: {deciding_rule(report).explained}."
     candidates = [
         (each.node, each.lost_by or "(picked)", ", ".join(map(_victim, each.victims)))
         for each in report.candidates[:_NODES_SHOWN]

@@ -25,6 +25,25 @@ class Candidate(Struct):
     victims: list[Victim]
     lost_by: str = ""
     """The code of the rule at which it fell behind the winner. Empty for the winner."""
+    violations: int | None = None
+    """The budget violations that it was ranked by. Older reports lack it."""
+
+    @property
+    def budget_violations(self) -> int:
+        return (
+            sum(each.violates_budget for each in self.victims) if self.violations is None else self.violations
+        )
+
+    @property
+    def top_priority(self) -> int | None:
+        return max((each.priority for each in self.victims), default=None)
+
+
+class ComparedFigure(Struct):
+    """One side of a comparison: a node, a job or a queue, and its value in words."""
+
+    subject: str
+    value: str
 
 
 class TieBreakRule(Struct):
@@ -32,6 +51,16 @@ class TieBreakRule(Struct):
 
     code: str
     message: str
+    measure: str = ""
+    """What it compares."""
+    figures: list[ComparedFigure] = []
+    """The winner's and the runner-up's. Empty if there was nothing to compare."""
+
+    @property
+    def explained(self) -> str:
+        """The message, with the figures."""
+        figures = " against ".join(f"{each.value} for {each.subject}" for each in self.figures)
+        return f"{self.message} ({self.measure}: {figures})" if figures else self.message
 
 
 class UnhelpfulNodes(Struct):

@@ -10,10 +10,6 @@ from msgspec import Struct
 
 from scheduler_core.framework.profile import Profile
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.plugins.default_preemption.trials import RULES
-
-PREEMPTION_RULES = {rule.code: rule.message for rule in RULES.values()}
-"""Why preemption prefers one node to another, by the code that its report gives."""
 
 _GIVE_SEVERAL_REASONS = ("NodeResourcesFit", "VolumeBinding")
 

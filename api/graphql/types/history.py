@@ -57,6 +57,16 @@ class PodNameType(SubjectType[str]):
         return placed.PodType.find(self.cluster, self.subject)
 
 
+@strawberry.type(name="Replacement", description="What became of a victim that was seen to leave.")
+class ReplacementType(SubjectType[models.Departure]):
+    guessed: bool = strawberry.field(description="Whether only its time suggests the replacement.")
+    victim = related(PodNameType, "pod")
+
+    @strawberry.field(description="Null if none is on record.")
+    def replacement(self) -> PodNameType | None:
+        return PodNameType.find(self.cluster, self.subject.replacement or None)
+
+
 @strawberry.type(name="Preemption", description="A preemption. It outlives its pods.")
 class PreemptionType(SubjectType[models.Preemption]):
     order = SortOrder("preemptions", lambda row: row.pk, Position, "id__lt")
@@ -70,6 +80,10 @@ class PreemptionType(SubjectType[models.Preemption]):
     preemptor = related(PodNameType)
     victims = related(list[PodNameType])
     node = related(refs.NodeType | None)
+
+    @strawberry.field
+    def replacements(self) -> list[ReplacementType]:
+        return [ReplacementType.of(self.cluster, each) for each in self.cluster.departures_of(self.subject)]
 
 
 def recent(cluster: StoredCluster, kind: str, key: str) -> Page[PreemptionType]:

@@ -24,10 +24,13 @@ from scheduler_core.plugins.batch.victims import (
     add_victims,
     fewest,
     least_valued_first,
+    outranks,
     pods_in,
+    use_of,
 )
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import Demand, demand_of
+from scheduler_core.state.pod_info import PODS
 
 
 class FairShareArgs(Args):
@@ -182,18 +185,7 @@ class FairShareRound:
             for each in others
             if each.terms.volcano_queue == queue and each.terms.priority < job.terms.priority
         ]
-        options = [
-            (
-                list(self._borrowed(queue, others, wanted, wanted - own)) if entitled else [],
-                TieBreakRule(
-                    "FairShareReclaim", f"Queue {queue} takes back its share from queues that are over theirs"
-                ),
-            ),
-            (
-                [unit for each in lesser for unit in _units(each)],
-                TieBreakRule("QueuePriority", f"it outranks other jobs in Queue {queue}"),
-            ),
-        ]
+        borrowed = list(self._borrowed(queue, others, wanted, wanted - own)) if entitled else []
         if self._leaving and (trial := self._try_without(job, own, ())).succeeded:
             message = f"{job.terms.name} waits for terminating pods to leave its nodes"
             return GroupDecision(
@@ -208,14 +200,35 @@ class FairShareRound:
                     for each in trial.placements
                 ]
             )
-        for units, rule in options:
+        for units in (borrowed, [unit for each in lesser for unit in _units(each)]):
             if chosen := fewest(units, lambda some: self._try_without(job, own, some).succeeded):
                 # The job would be reclaimed at once, and its victims would win their room back for it.
                 if self._shares.provokes(queue, wanted - own - demand_of(pods_in(chosen))) and not entitled:
                     continue
                 decision = self._gangs.decision(job, self._try_without(job, own, chosen))
+                rule = (
+                    self._reclaim_rule(queue, chosen[0].job.terms.volcano_queue, wanted)
+                    if units is borrowed
+                    else outranks(job, chosen, f"Queue {queue}")
+                )
                 return add_victims(self._gangs.state, decision, job, pods_in(chosen), rule)
         return None
+
+    def _reclaim_rule(self, queue: str, borrower: str, wanted: Demand) -> TieBreakRule:
+        """It compares the two queues in the resource of which the borrower has most beyond its share."""
+        ours, theirs = self._shares.by_name[queue], self._shares.by_name[borrower]
+        resource = max(
+            wanted, key=lambda each: (each != PODS, theirs.held[each] / max(theirs.deserved[each], 1))
+        )
+        return TieBreakRule(
+            "FairShareReclaim",
+            f"Queue {queue} takes back its share from queues that are over theirs",
+            f"{resource} held of deserved",
+            [
+                use_of(each.name, resource, each.held[resource], each.deserved[resource])
+                for each in (ours, theirs)
+            ],
+        )
 
     def _try_without(self, job: BatchJob, own: Demand, units: Sequence[EvictionUnit]) -> GangTrial:
         by_queue = grouped((unit.job.terms.volcano_queue, unit) for unit in units)

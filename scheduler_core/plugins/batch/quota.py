@@ -31,7 +31,9 @@ from scheduler_core.plugins.batch.victims import (
     add_victims,
     fewest,
     least_valued_first,
+    outranks,
     pods_in,
+    use_of,
 )
 from scheduler_core.state.jobs import QuotaCharge, charges_of, holds_quota
 
@@ -260,17 +262,32 @@ class AdmissionRound:
             message = f"only by evicting jobs, and even then it finds no nodes: {why}"
             cause = trial.failure.cause if trial.failure else causes.GANG_NO_ROOM
             return GroupDecision.refusal(job.pending, Quota.name, message, cause)
-        if all(admissions.queue_of(unit.job).name == queue.name for unit in units):
-            rule = TieBreakRule("QueuePriority", f"it outranks other jobs in ClusterQueue {queue.name}")
+        if borrowers := [
+            name for unit in units if (name := admissions.queue_of(unit.job).name) != queue.name
+        ]:
+            rule = _reclaim_rule(ledger, queue.name, borrowers[0], assignment.usage)
         else:
-            rule = TieBreakRule(
-                "QuotaReclaim", f"ClusterQueue {queue.name} takes back quota that its cohort borrowed"
-            )
+            rule = outranks(job, units, f"ClusterQueue {queue.name}")
         decision = add_victims(gangs.state, gangs.decision(job, trial), job, victims, rule)
         decision.updates = list(map(_marked_as_evicted, victims))
         for placement in decision.placements:
             placement.rejected_by |= {Quota.name}
         return decision
+
+
+def _reclaim_rule(ledger: QuotaLedger, queue: str, borrower: str, wanted: Usage) -> TieBreakRule:
+    """It compares the two queues in the quota of which the borrower has most beyond its own."""
+    usage, queues = ledger.usage, ledger.queues
+    line = max(wanted, key=lambda each: usage[borrower][each] / max(queues[borrower].nominal(each), 1))
+    return TieBreakRule(
+        "QuotaReclaim",
+        f"ClusterQueue {queue} takes back quota that its cohort borrowed",
+        f"{line.resource} used of nominal quota in {line.flavor}",
+        [
+            use_of(name, line.resource, usage[name][line], queues[name].nominal(line))
+            for name in (queue, borrower)
+        ],
+    )
 
 
 class QuotaPreemption:

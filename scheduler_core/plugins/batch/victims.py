@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scheduler_core.framework.groups import GroupDecision
-from scheduler_core.framework.report import Candidate, PreemptionReport, TieBreakRule
+from scheduler_core.framework.report import Candidate, ComparedFigure, PreemptionReport, TieBreakRule
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import readable
 from scheduler_core.plugins.batch.job import BatchJob
 from scheduler_core.plugins.default_preemption.diagnosis import broken_budgets, described
 from scheduler_core.state import ClusterState
@@ -48,6 +49,17 @@ def fewest(
         if suffices(rest := [each for each in chosen if each is not unit]):
             chosen = rest
     return chosen
+
+
+def outranks(job: BatchJob, units: Sequence[EvictionUnit], queue: str) -> TieBreakRule:
+    """The rule for victims in the job's own queue. It names the one with the highest priority."""
+    rival = max((unit.job for unit in units), key=lambda each: each.terms.priority)
+    figures = [ComparedFigure(each.terms.name, f"{each.terms.priority:,}") for each in (job, rival)]
+    return TieBreakRule("QueuePriority", f"it outranks other jobs in {queue}", "priority", figures)
+
+
+def use_of(queue: str, resource: str, used: int, own: int) -> ComparedFigure:
+    return ComparedFigure(queue, f"{readable(resource, used)} of {readable(resource, own)}")
 
 
 def add_victims(

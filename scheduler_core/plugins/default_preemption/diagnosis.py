@@ -19,6 +19,7 @@ from scheduler_core.framework.verdicts import Verdict, Verdicts
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.default_preemption.figures import with_figures
 from scheduler_core.plugins.default_preemption.trials import (
     BudgetLookup,
     PreemptionTrials,
@@ -49,12 +50,13 @@ def diagnose(
 ) -> PreemptionReport:
     """Unless `full`, the report lists only the winner and a few nodes for each reason."""
     catalog, names, victims = cycle.state.catalog, cycle.table.names, trials.victims(winner)
-    candidates = [Candidate(names[winner], described(catalog, victims))]
+    violations = trials.records["violations"]
+    candidates = [Candidate(names[winner], described(catalog, victims), "", violations.item(winner))]
     if full:
         losers = (row for row in ranked(cycle, trials) if row != winner)
         for row in islice(losers, _CANDIDATES_KEPT - 1):
-            rule = lost_by(trials, row, winner)
-            candidates.append(Candidate(names[row], described(catalog, trials.victims(row)), rule.code))
+            rule, theirs = lost_by(trials, row, winner), described(catalog, trials.victims(row))
+            candidates.append(Candidate(names[row], theirs, rule.code, violations.item(row)))
     unhelpful = [
         UnhelpfulNodes(
             cause,
@@ -72,7 +74,7 @@ def diagnose(
         priority=cycle.info.priority,
         node=names[winner],
         victims=candidates[0].victims,
-        rule=trials.finalists[1],
+        rule=with_figures(trials.finalists[1], candidates[:2]),
         candidate_count=len(trials.candidates()),
         candidates=candidates,
         unhelpful=sorted(unhelpful, key=lambda group: (-group.count, group.message)),

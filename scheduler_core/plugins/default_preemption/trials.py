@@ -36,16 +36,24 @@ _UNSEEN = BudgetStatus()
 
 # The rules for choosing among candidates. Each in turn keeps only the best ones.
 RULES = {
-    "violations": TieBreakRule("FewestBudgetViolations", "it violates the fewest disruption budgets"),
-    "top_priority": TieBreakRule("LowestTopPriority", "its most important victim has the lowest priority"),
-    "priority_sum": TieBreakRule(
-        "LowestPrioritySum", "its victims have the lowest sum of priorities, in which each counts"
+    "violations": TieBreakRule(
+        "FewestBudgetViolations", "it violates the fewest disruption budgets", "budget violations"
     ),
-    "count": TieBreakRule("FewestVictims", "it has the fewest victims"),
-    "earliness": TieBreakRule("LatestStart", "its most important victims started last"),
+    "top_priority": TieBreakRule(
+        "LowestTopPriority", "its most important victim has the lowest priority", "highest victim priority"
+    ),
+    "priority_sum": TieBreakRule(
+        "LowestPrioritySum",
+        "its victims have the lowest sum of priorities, in which each counts",
+        "sum of priorities",
+    ),
+    "count": TieBreakRule("FewestVictims", "it has the fewest victims", "victims"),
+    "earliness": TieBreakRule("LatestStart", "its most important victims started last", "start time"),
 }
 _ONLY_CANDIDATE = TieBreakRule("OnlyCandidate", "it is the only node where evicting pods makes room")
-_TIE = TieBreakRule("Tie", "it ties with other nodes, of which kube-scheduler would take any")
+TIE = TieBreakRule(
+    "Tie", "it ties with other nodes, of which kube-scheduler would take any", "start time, the last rule"
+)
 
 
 def allowance(budget: PodDisruptionBudget) -> int:
@@ -151,7 +159,7 @@ class PreemptionTrials:
             values = self.records[measure][rows]
             if (lowest := lowest_of(values)) != highest_of(values):
                 rows, rule = rows[values == lowest], applied
-        return rows, rule if len(rows) == 1 else _TIE
+        return rows, rule if len(rows) == 1 else TIE
 
     def victims(self, row: int) -> Sequence[PodInfo]:
         """Most important first."""
@@ -289,5 +297,5 @@ def ranked(cycle: Cycle, trials: PreemptionTrials) -> Iterator[int]:
 def lost_by(trials: PreemptionTrials, row: int, winner: int) -> TieBreakRule:
     records = trials.records
     return next(
-        (rule for measure, rule in RULES.items() if records[measure][row] != records[measure][winner]), _TIE
+        (rule for measure, rule in RULES.items() if records[measure][row] != records[measure][winner]), TIE
     )

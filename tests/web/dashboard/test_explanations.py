@@ -62,7 +62,7 @@ def test_each_victim_is_followed_to_its_own_replacement(drain):
     prod.apply(node("spare"), priority_class("high", 9), urgent)
     drain()
     pages = [Visitor().get(f"preemptions/{each.pk}/").context for each in Preemption.objects.order_by("id")]
-    assert sorted(page["fates"][0].successor.spec.node_name for page in pages) == ["", "spare"]
+    assert sorted(page["fates"][0].successor.node for page in pages) == ["", "spare"]
 
 
 def test_a_preemption_compares_its_candidates_and_says_that_a_bare_victim_is_gone(drain):
@@ -75,5 +75,6 @@ def test_a_preemption_compares_its_candidates_and_says_that_a_bare_victim_is_gon
     drain()
     page = Visitor().read("preemptions/")
     assert "Deciding rule Its most important victim has the lowest priority." in page
+    assert "Highest victim priority: 0 for n1 against 5 for n2." in page
     assert "default/cheap 0 None gone" in page
     assert "n2 passed over Budgets violated 0 Top victim priority 5 Victims 1 default/dear Lost to n1" in page
