@@ -60,7 +60,7 @@ class StoredCluster(ClusterReadModel):
     def gangs(self) -> list[GangStatus]:
         """A waiting gang without an obstacle gets the message of its first pending pod."""
         heads = [self._first_pending(gang) if gang.state == "waiting" else "" for gang in self.batch.gangs]
-        entries = self.row.queue_entries.exclude(message="").values_list("pod", "message")
+        entries = queries.pending(self.row).exclude(message="").values_list("key", "message")
         messages = dict(entries) if any(heads) else {}
         return [
             replace(gang, message=gang.obstacle or messages.get(head, ""))

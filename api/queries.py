@@ -84,9 +84,9 @@ def preemptions_in(namespace: str) -> Q:
     return Q(preemptor__startswith=start) | Q(victims__icontains=json.dumps(start)[:-1]) if namespace else Q()
 
 
-def preemptions_of(cluster: Cluster, pod: Pod) -> QuerySet[Preemption]:
+def preemptions_of(cluster: Cluster, key: str) -> QuerySet[Preemption]:
     """By name, so a StatefulSet's pod shows the preemption that its predecessor fell to. Newest first."""
-    return cluster.preemptions.filter(Q(preemptor=pod.key) | has_victim(pod.key)).order_by("-id")
+    return cluster.preemptions.filter(Q(preemptor=key) | has_victim(key)).order_by("-id")
 
 
 def gone_pods(cluster: Cluster, *parts: str) -> QuerySet[Departure]:

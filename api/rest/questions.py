@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api import allowance, queries, questions
+from api.outlook import outlook
 from api.permissions import Action
 from api.rest.analyses import one_mapping
 from api.rest.base import AcceptQuery, AtRevision, ClusterResource, texts
@@ -93,6 +94,11 @@ class DiagnosisField(serializers.JSONField):
     pass
 
 
+class OutlookSerializer(serializers.Serializer[Any]):
+    verdict = serializers.CharField(help_text="yes, no or unknown.")
+    headline = serializers.CharField()
+
+
 class DescriptionSerializer(serializers.Serializer[Any]):
     manifest = serializers.DictField()
     state = serializers.CharField(
@@ -106,6 +112,10 @@ class DescriptionSerializer(serializers.Serializer[Any]):
     events = FoldedEventSerializer(many=True)
     preemptions = PreemptionSerializer(many=True, help_text="Those in which it is preemptor or victim.")
     diagnosis = DiagnosisField()
+    outlook = OutlookSerializer(
+        allow_null=True,
+        help_text="Whether it will get a node. Null if it has one, or at an earlier revision.",
+    )
     unknowns = UnknownListField()
 
 
@@ -123,12 +133,14 @@ class DescribeView(ClusterResource):
             raise Http404(f"There is no {ref}{'' if earlier is None else f' at revision {earlier}'}.")
         with context_for(self.cluster, snapshot) as context:
             found, unknowns = diagnose(context, pod, **self.query), unknowns_of(context, pod)
+            is_waiting = earlier is None and not pod.spec.node_name
+            ahead = outlook(self.cluster, context, pod, found) if is_waiting else None
         if fixes and pod.pending:
             found.fixes = questions.fixes_for(self.cluster, snapshot, pod)
         known = self._as_it_is(pod) if earlier is None else self._as_it_was(pod, revision)
         history = {name: list(known[name][:_HISTORY_SHOWN])[::-1] for name in _HISTORY}
         judged = {"revision": revision, "diagnosis": to_json(found), "unknowns": to_json(unknowns)}
-        return Response(DescriptionSerializer(known | history | judged).data)
+        return Response(DescriptionSerializer(known | history | judged | {"outlook": ahead}).data)
 
     def _as_it_is(self, pod: Pod) -> dict[str, Any]:
         row = queries.row_of(self.cluster, pod.ref)
@@ -138,7 +150,7 @@ class DescribeView(ClusterResource):
             "waiting_for": entry.awaited if entry else [],
             "attempts": queries.attempts_of(self.cluster, pod),
             "events": queries.events_of(self.cluster, pod),
-            "preemptions": queries.preemptions_of(self.cluster, pod),
+            "preemptions": queries.preemptions_of(self.cluster, pod.key),
         }
 
     def _as_it_was(self, pod: Pod, revision: int) -> dict[str, Any]:
@@ -151,5 +163,5 @@ class DescribeView(ClusterResource):
             "waiting_for": [],
             "attempts": queries.attempts_of(self.cluster, pod).filter(revision__lt=revision),
             "events": [],
-            "preemptions": queries.preemptions_of(self.cluster, pod).filter(revision__lte=revision),
+            "preemptions": queries.preemptions_of(self.cluster, pod.key).filter(revision__lte=revision),
         }

@@ -6,6 +6,9 @@ are filters in the API, so they never change. A colon sets off a subject, as in 
 
 from collections.abc import Iterable, Sequence
 
+from scheduler_core.state.nodes import BLOCKING_EFFECTS, NodeTable
+from scheduler_core.state.pod_info import PodInfo
+
 NOT_TRIED = "NotTried"
 GATED = "SchedulingGated"
 NO_SCHEDULER = "NoSuchScheduler"
@@ -41,6 +44,17 @@ def main_code(reasons: Iterable[tuple[str, str, int]], filters: Sequence[str]) -
         return -place, -nodes, code
 
     return min(reasons, key=rank, default=("", OTHER, 0))[1]
+
+
+def behind_selector(code: str, table: NodeTable, pod: PodInfo) -> str:
+    """A selector is checked after cordons and taints, so it gets the blame when they close its nodes."""
+    if code != "NodeAffinity":
+        return code
+    rows = table.allowed_for(pod.shape).nonzero()[0].tolist()
+    tainted = table.untolerated(pod.pod.spec.tolerations, BLOCKING_EFFECTS)
+    if any(tainted[row] and not table.node(row).spec.unschedulable for row in rows):
+        return "UntoleratedTaint"
+    return "NodeUnschedulable" if any(table.node(row).spec.unschedulable for row in rows) else code
 
 
 def by_default(rejected_by: frozenset[str] | None) -> str:

@@ -120,7 +120,8 @@ class Decision(Struct, dict=True):
             return blanket.rejection.reasons[0].code
         counts = self.verdicts.reason_counts().items()
         reasons = ((plugin, reason.code, nodes) for (plugin, reason), nodes in counts)
-        return causes.main_code(reasons, [each.name for each in self.cycle.profile.filter])
+        code = causes.main_code(reasons, [each.name for each in self.cycle.profile.filter])
+        return causes.behind_selector(code, self.cycle.table, self.cycle.info)
 
     @property
     def rejected_by(self) -> frozenset[str]:

@@ -69,7 +69,9 @@ def filter_stages(
 
 def without_preemption(message: str) -> str:
     """kube-scheduler's message without its second half, which says why evicting would not help."""
-    return message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]
+    reasons = message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]
+    # After a PreFilter's rejection, that half is only DynamicResources' "not found".
+    return reasons.removesuffix(" not found") if reasons.endswith(". not found") else reasons
 
 
 def _estimate_rejected(summary: DecisionSummary, reasons: dict[str, list[ReasonCount]]) -> dict[str, int]:

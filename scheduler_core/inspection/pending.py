@@ -7,6 +7,8 @@ from scheduler_core.framework import causes
 from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.membership import KUEUE_GATES
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
 
 # kube-scheduler's filters in their order. For each code, its words in any release, and its title.
 _UPSTREAM = {
@@ -101,7 +103,7 @@ def title_of(code: str) -> str:
     return _TITLES.get(code, code)
 
 
-def foreign_cause(pod: Pod, message: str) -> str:
+def foreign_cause(state: ClusterState, pod: Pod, message: str) -> str:
     """The cause of a pending pod that another scheduler has, from its PodScheduled condition."""
     if gates := pod.spec.scheduling_gates:
         return causes.NOT_ADMITTED if any(each.name == KUEUE_GATES[0] for each in gates) else causes.GATED
@@ -110,7 +112,9 @@ def foreign_cause(pod: Pod, message: str) -> str:
         return causes.NOT_TRIED if name == DEFAULT_SCHEDULER else f"{causes.NOT_TRIED}:{name}"
     if (condition := pod.status.condition("PodScheduled")) and condition.reason == causes.ERROR:
         return causes.ERROR
-    return causes.AWAITS_VICTIMS if pod.status.nominated_node_name else code_in(message)
+    if pod.status.nominated_node_name:
+        return causes.AWAITS_VICTIMS
+    return causes.behind_selector(code_in(message), state.nodes, PodInfo(pod))
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.inspection.causes import DecisionSummary, ReasonCount, TopNode
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.answer import Fix, MainCause, NearestNode, NodeVerdicts, Outcome, PlacementReport
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import caveats, unknowns_about
@@ -32,6 +33,8 @@ class PodDiagnosis(Result, omit_defaults=True):
     warnings: list[str]
     nodes: NodeVerdicts | None = None
     fixes: list[Fix] | None = None
+    unknowns: list[Unknown] = []
+    """What is not modelled, and bears on this pod."""
 
     @property
     def summary(self) -> DecisionSummary:
@@ -82,8 +85,11 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
         placed = _placed_with_its_group(context, pod)
         if group or not placed.node:
             own, fields["cause"] = placed, placed.message or f"It fits on {placed.node}."
+    if gaps and pod.pending and own.outcome == "scheduled":
+        fields["cause"] = f"On {own.node} it passes every check that can be made, but others cannot be."
     fields["warnings"] += contradictions([own])
     diagnosis = msgspec.convert(asdict(own) | fields | {"nodes": None}, PodDiagnosis)
+    diagnosis.unknowns = gaps
     if table:
         diagnosis.nodes = NodeVerdicts(explanation.nodes if explanation else dict)
     return diagnosis

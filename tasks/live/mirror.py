@@ -14,6 +14,7 @@ from scheduler_core.objects.custom import CustomResource, UnlistedKind
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
+from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history, leases, log, outbox, queueing, writing
 from scheduler_core.store.history import PodEvent
 from scheduler_core.store.leases import FencedLease, LeaseLostError
@@ -155,7 +156,9 @@ class Mirror:
             }.values()
             confirmed = _confirm(cluster, served_pods, assumed)
             writing.commit(cluster, changes, author=LogEntry.Author.WATCH)
-            queueing.show_states(cluster.pk, [*confirmed, *_foreign_states(cluster, served_pods)])
+            queueing.show_states(
+                cluster.pk, [*confirmed, *_foreign_states(cluster, cache.state, served_pods)]
+            )
             self._check.save(cluster, cache.revision)
             if cluster.kind == Cluster.Kind.MIRROR:  # It has no queue that the log must be kept for.
                 Lease.objects.filter(cluster=cluster).update(seen_revision=cluster.revision, due_at=None)
@@ -211,10 +214,12 @@ def _confirm(
     return [(row.pod, "bound", "") for row in ended if not placed[row.pod].finished]
 
 
-def _foreign_states(cluster: Cluster, served_pods: Iterable[ServedObject]) -> Iterable[tuple[str, ...]]:
+def _foreign_states(
+    cluster: Cluster, state: ClusterState, served_pods: Iterable[ServedObject]
+) -> Iterable[tuple[str, ...]]:
     """The states of other schedulers' pending pods, taken from what those schedulers say."""
     for item in served_pods:
         pod = cast(Pod, item.obj)
         if pod.pending and not cluster.schedules(pod.spec.scheduler_name):
-            state = "gated" if pod.spec.scheduling_gates else "unschedulable" if item.verdict else "active"
-            yield pod.key, state, item.verdict, foreign_cause(pod, item.verdict)
+            queue = "gated" if pod.spec.scheduling_gates else "unschedulable" if item.verdict else "active"
+            yield pod.key, queue, item.verdict, foreign_cause(state, pod, item.verdict)

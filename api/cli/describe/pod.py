@@ -56,6 +56,7 @@ class _PodDescription(Struct, omit_defaults=True):
     attempts: list[Json] = []
     events: list[Json] = []
     unknowns: list[Unknown] = []
+    outlook: dict[str, str] | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -116,10 +117,13 @@ def _description_lines(description: _PodDescription, all_nodes: bool) -> Iterato
         yield f"{subject.key} is {description.state} on {description.node}."
     else:
         words = {"scheduled": "can be scheduled", "preempts": "fits only by preemption", "gated": "is gated"}
-        if description.unknowns:
+        if description.unknowns or diagnosis.unknowns:
             words["scheduled"] = "passes every check that can be made; whether it fits is unknown"
+        cause, outlook = diagnosis.cause, description.outlook
+        if outlook and outlook["verdict"] != "yes":
+            words["scheduled"], cause = "is pending", outlook["headline"]
         yield f"{subject.key} {words.get(diagnosis.outcome, 'cannot be scheduled')}."
-        yield from cause_lines(diagnosis.cause, diagnosis.nearest)
+        yield from cause_lines(cause, diagnosis.nearest)
         if diagnosis.preemption:
             yield from preemption_lines(diagnosis.preemption)
         if message := description.message or diagnosis.message:

@@ -217,9 +217,8 @@ class FairShareRound:
     def _reclaim_rule(self, queue: str, borrower: str, wanted: Demand) -> TieBreakRule:
         """It compares the two queues in the resource of which the borrower has most beyond its share."""
         ours, theirs = self._shares.by_name[queue], self._shares.by_name[borrower]
-        resource = max(
-            wanted, key=lambda each: (each != PODS, theirs.held[each] / max(theirs.deserved[each], 1))
-        )
+        due = [each for each in wanted if each != PODS and ours.deserved[each]] or list(wanted)
+        resource = max(due, key=lambda each: theirs.held[each] / max(theirs.deserved[each], 1))
         return TieBreakRule(
             "FairShareReclaim",
             f"Queue {queue} takes back its share from queues that are over theirs",

@@ -116,6 +116,37 @@ def test_a_preemptor_waits_for_its_victims_and_a_daemon_pod_for_its_own_node(dra
     assert counted() == [("AwaitsVictims", 1), ("UntoleratedTaint", 1)]
 
 
+def test_a_selector_is_not_blamed_when_the_nodes_that_it_picks_are_closed(drain):
+    nodes = [
+        node("open"),
+        node("cordoned", labels={"for": "a"}, unschedulable=True),
+        node("tainted", labels={"for": "b"}, taints=[{"key": "gpu", "effect": "NoSchedule"}]),
+    ]
+    said = (
+        "0/3 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 1 node(s) had taint."
+    )
+    pods = [refused(name, said, nodeSelector={"for": name}) for name in "abc"]
+    new_cluster("prod", *nodes, *pods)
+    drain()
+    mirror(*nodes, *pods)
+    assert (
+        counted()
+        == counted("real")
+        == [("NodeAffinity", 1), ("NodeUnschedulable", 1), ("UntoleratedTaint", 1)]
+    )
+
+
+def test_a_long_line_of_jobs_links_to_the_rest_and_follows_the_namespace(drain):
+    jobs = [kueue_job(f"job-{index}", "team", cpu="2") for index in range(8)]
+    new_cluster("prod", node("n1"), flavor("plain"), *cluster_queue("team", "1"), *jobs, *gang("g", 1, 2))
+    visitor = Visitor()
+    first = visitor.get("batch/")
+    assert words(first).count("Job default/job-") == 5
+    whole = visitor.client.get(f"{visitor.base}batch/{link(first, '3 more')}")
+    assert words(whole).count("Job default/job-") == 8
+    assert "default/" not in visitor.read("batch/", ns="shop")
+
+
 def test_a_mirror_gives_the_causes_that_the_cluster_s_own_scheduler_gave():
     no_claim = '0/3 nodes are available: persistentvolumeclaim "{}" not found. preemption: not eligible'
     mirror(

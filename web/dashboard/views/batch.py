@@ -1,7 +1,10 @@
 """Gangs, queues and GPUs, each drawn to scale."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from api import freshness
 from api.filters import GpuNodeFilterSet
 from api.inspection import StoredCluster
 from scheduler_core.inspection.batch import (
@@ -11,6 +14,7 @@ from scheduler_core.inspection.batch import (
     QuotaLine,
     QuotaQueue,
     ResourceShare,
+    WaitingJob,
 )
 from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
 from scheduler_core.objects.grouping import grouped
@@ -20,6 +24,18 @@ from web.dashboard.views.base import ClusterPage, Context
 _GANGS_SHOWN = 20
 _QUEUES_SHOWN = 10
 _GPU_NODES_SHOWN = 48
+_JOBS_SHOWN = 5
+_NO_QUEUE = "-"
+"""In the address. No ClusterQueue can have this name."""
+
+
+class JobLine(NamedTuple):
+    """The jobs that wait in one ClusterQueue, as far as they are shown."""
+
+    queue: str
+    jobs: Sequence[WaitingJob]
+    more: int
+    is_paged: bool
 
 
 class GpuModelRow:
@@ -39,14 +55,18 @@ class BatchPage(ClusterPage):
     template = "web/pages/batch.html"
     title = "Gangs, queues and GPUs"
     refresh_seconds = 5
+    by_namespace = True
 
     def context(self) -> Context:
         found = StoredCluster(self.cluster)
         batch, gpus = found.batch, found.gpus
-        gangs = sorted(found.gangs, key=lambda gang: (GANG_STATES.index(gang.state), -gang.priority))
+        gangs = [each for each in found.gangs if self.namespace in ("", each.namespace)]
+        gangs.sort(key=lambda gang: (GANG_STATES.index(gang.state), -gang.priority))
         gang_page = self.paged(gangs, "gangs", _GANGS_SHOWN)
         fair_page = self.paged(batch.fair_queues, "queues", _QUEUES_SHOWN)
         quota_page = self.paged(batch.quota_queues, "quotas", _QUEUES_SHOWN)
+        lines = {each.name: self._of_namespace(each.waiting) for each in batch.quota_queues}
+        lines[_NO_QUEUE] = self._of_namespace(batch.unqueued)
         chosen = filter(GpuNodeFilterSet.test(found, model=self.asked("model") or None), gpus.nodes)
         node_page = self.paged(sorted(chosen, key=lambda node: -node.unusable), "nodes", _GPU_NODES_SHOWN)
         return {
@@ -60,16 +80,31 @@ class BatchPage(ClusterPage):
             ],
             "quota_page": quota_page,
             "quota_queues": [
-                (queue, [(each, _quota_bar(each, batch.quota_queues)) for each in queue.lines])
+                (
+                    queue,
+                    [(each, _quota_bar(each, batch.quota_queues)) for each in queue.lines],
+                    self._line(queue.name, lines),
+                )
                 for queue in quota_page
             ],
-            "unqueued": batch.unqueued,
-            "jobs_in_line": sum(len(queue.waiting) for queue in batch.quota_queues) + len(batch.unqueued),
+            "unqueued": self._line(_NO_QUEUE, lines),
+            "jobs_in_line": sum(map(len, lines.values())),
+            "is_stale": freshness.is_stale(self.cluster),
             "gpus": gpus,
             "models": _models(gpus.nodes),
             "node_page": node_page,
             "gpu_nodes": [(node, [(each, _shares(each)) for each in node.devices]) for node in node_page],
         }
+
+    def _of_namespace(self, jobs: list[WaitingJob]) -> list[WaitingJob]:
+        return [each for each in jobs if self.namespace in ("", each.first_pod.partition("/")[0])]
+
+    def _line(self, queue: str, lines: dict[str, list[WaitingJob]]) -> JobLine:
+        """The one that the address names is listed whole, page by page."""
+        jobs = lines[queue]
+        if self.asked("line") == queue:
+            return JobLine(queue, self.paged(jobs, "jobs"), 0, True)
+        return JobLine(queue, jobs[:_JOBS_SHOWN], max(len(jobs) - _JOBS_SHOWN, 0), False)
 
 
 def _progress(gang: GangStatus) -> Bar:

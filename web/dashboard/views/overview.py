@@ -2,14 +2,13 @@
 
 from django.utils import timezone
 
-from api import queries
+from api import freshness, queries
 from scheduler_core.inspection.load import loads, offered_resources
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import leases
 from scheduler_core.store.models import Lease, PodState
 from tasks import health, schedulers
 from tasks.app import ROLES
-from web.dashboard import freshness
 from web.dashboard.charts import causes, time_series
 from web.dashboard.charts.node_map import troubles
 from web.dashboard.views.base import ClusterPage, Context

@@ -1,17 +1,20 @@
 """One pod: why it is on its node or on none, and a stored decision about it replayed."""
 
 from collections import Counter
+from typing import Any
+from zlib import crc32
 
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from api import allowance, queries, questions
+from api import allowance, freshness, queries, questions
 from api.concurrency import ServerBusy
+from api.outlook import outlook
 from scheduler_core.framework.profile import Profile
 from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
 from scheduler_core.objects.errors import InputError
-from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import NodeVerdict
@@ -32,35 +35,84 @@ _COLOURS = 8
 
 
 class PodPage(ClusterPage):
+    """It follows the pod. The address of one that is gone shows what is known of it."""
+
     template = "web/pages/pod.html"
+    refresh_seconds = 3
 
     def context(self) -> Context:
         key = self.title = self.kwargs["key"]
-        row, state = queries.row_of(self.cluster, Ref(Pod.kind_id, key)), self.snapshot.state
-        if (pod := state.get(Pod, key)) is None:
-            raise Http404(f"There is no Pod {key}.")
+        namespace, _, name = key.partition("/")
+        pod, row = self.snapshot.state.get(Pod, key), self.cluster.pods.filter(key=key).first()
+        return {
+            "key": key,
+            "namespace": namespace,
+            "name": name,
+            "is_stale": freshness.is_stale(self.cluster),
+            **(self._present(pod, row) if pod and row else self._gone(key)),
+        }
+
+    def _present(self, pod: Pod, row: Any) -> Context:
         self.section = "placements" if row.node else "queues"
         with context_for(self.cluster, self.snapshot) as context:
             now, unknowns = diagnose(context, pod), unknowns_of(context, pod)
+            ahead = None if pod.spec.node_name else outlook(self.cluster, context, pod, now)
             profile = context.scheduler.profile_named(now.profile)
-        attempts = list(queries.attempts_of(self.cluster, pod)[: _ATTEMPTS_SHOWN + 1])
-        placing = next((each for each in attempts if each.outcome == Attempt.Outcome.SCHEDULED), None)
+        attempts = queries.attempts_of(self.cluster, pod)
+        placing = attempts.filter(outcome=Attempt.Outcome.SCHEDULED).first()
         placing = placing if placing and placing.node == row.node else None
         stored = from_json(DecisionSummary, placing.summary) if placing else None
-        entry = queries.queue_entry(self.cluster, key)
+        entry = queries.queue_entry(self.cluster, pod.key)
+        is_foreign = not self.cluster.schedules(pod.spec.scheduler_name)
+        reasons = sorted({each.code for each in now.reasons})
         return {
             "pod": row,
-            "workload": workload_of(state.catalog, pod),
+            "workload": workload_of(self.snapshot.state.catalog, pod),
             "entry": entry,
             "is_resting": entry and entry.backoff_until and entry.backoff_until > timezone.now(),
             "now": now,
-            "is_unknown": bool(unknowns),
+            "outlook": ahead,
+            # The fixes on an open page are kept until this changes.
+            "predicament": crc32(repr((row.uid, pod.spec, now.outcome, reasons)).encode()),
             "warnings": distinct(now.warnings, map(str, unknowns)),
             "placing": placing,
-            "attempts": attempts[:_ATTEMPTS_SHOWN],
-            "has_older_attempts": len(attempts) > _ATTEMPTS_SHOWN,
-            "preemptions": queries.preemptions_of(self.cluster, pod).defer("report")[:_PREEMPTIONS_SHOWN],
+            "is_foreign": is_foreign,
+            "events": self.paged(queries.events_of(self.cluster, pod), "events", _ATTEMPTS_SHOWN)
+            if is_foreign
+            else None,
+            **(self._leaving(pod.key, row.uid) if row.terminating else {}),
+            **self._history(pod.key, row.uid),
             **_explained(self, now, profile, row.node, stored),
+        }
+
+    def _gone(self, key: str) -> Context:
+        self.template, self.section = "web/pages/gone_pod.html", "placements"
+        found, attempts = self._leaving(key), self.cluster.attempts.filter(pod=key).order_by("-id")
+        departure, last = found["departure"], attempts.first()
+        if not (departure or last):
+            raise Http404(f"There is no Pod {key}, and none of that name is on record.")
+        uid = (departure and departure.uid) or (last.uid if last else "")
+        placed = attempts.filter(uid=uid, outcome=Attempt.Outcome.SCHEDULED).values_list("node", flat=True)
+        ran_on = departure.node if departure and departure.uid else placed.first()
+        return {"ran_on": ran_on, **found, **self._history(key, uid)}
+
+    def _leaving(self, key: str, uid: str | None = None) -> Context:
+        """The last departure of a pod of this name, or of the one with this uid."""
+        departures = self.cluster.departures.filter(Q() if uid is None else Q(uid=uid), pod=key)
+        if (departure := departures.order_by("id").last()) is None:
+            return {"departure": None}
+        return {
+            "departure": departure,
+            "preemption": queries.with_preemptions(self.cluster, [departure])[0].preemption,
+            "successor": self.cluster.pods.filter(key=departure.replacement).first(),
+        }
+
+    def _history(self, key: str, uid: str) -> Context:
+        attempts = self.cluster.attempts.filter(pod=key, uid=uid).defer("summary").order_by("-id")
+        preemptions = queries.preemptions_of(self.cluster, key).defer("report")
+        return {
+            "attempts": self.paged(attempts, "attempts", _ATTEMPTS_SHOWN),
+            "preemptions": self.paged(preemptions, "preemptions", _PREEMPTIONS_SHOWN),
         }
 
 

@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 from django.http import Http404
 
-from api import queries
+from api import freshness, queries
 from scheduler_core.framework.report import PreemptionReport, Victim
 from scheduler_core.inspection.preemptions import deciding_rule, lost_by
 from scheduler_core.planning.question import from_json
 from scheduler_core.store.bulk import OneOf
 from scheduler_core.store.models import Departure, Pod
-from web.dashboard import freshness
 from web.dashboard.views.base import ClusterPage, Context
 
 _TIMELINE_LENGTH = 15

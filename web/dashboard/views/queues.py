@@ -7,10 +7,9 @@ from django.core.paginator import Page
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
-from api import queries
+from api import freshness, queries
 from scheduler_core.inspection.pending import title_of
 from scheduler_core.store.models import Cluster
-from web.dashboard import freshness
 from web.dashboard.views.base import PAGE_SIZE, ClusterPage, Context
 
 MEANINGS = {

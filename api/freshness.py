@@ -1,4 +1,4 @@
-"""How far a page may speak of a live cluster's present."""
+"""How far an answer may speak of a live cluster's present."""
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.custom import UnlistedKind
@@ -8,10 +8,7 @@ from scheduler_core.store.models import Cluster
 
 def is_stale(cluster: Cluster) -> bool:
     """Whether the real cluster may have changed unseen."""
-    if not cluster.live:
-        return False
-    connection = cluster.connection
-    return connection.stale or bool(connection.error) or not connection.connected
+    return cluster.live and not cluster.connection.following
 
 
 def has_unread_pods(catalog: Catalog) -> bool:
