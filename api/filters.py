@@ -17,6 +17,7 @@ from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import F, Func, Q, QuerySet, TextField, Value
 from django.db.models.lookups import Exact, IsNull
+from django_filters.fields import IsoDateTimeField
 
 from api.accounts.models import Role
 from api.inspection import StoredCluster
@@ -89,6 +90,17 @@ class LabelSelectorFilter(filters.CharFilter):
 
 class IntegerFilter(filters.NumberFilter):
     field_class = forms.IntegerField
+
+
+class ShownTimeField(IsoDateTimeField):
+    """Also takes a time as the dashboard shows it."""
+
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value.replace(" UTC", "Z") if isinstance(value, str) else value)
+
+
+class TimeFilter(filters.IsoDateTimeFilter):
+    field_class = ShownTimeField
 
 
 def _flag(field: str | None = None, **options: Any) -> filters.Filter:
@@ -265,8 +277,8 @@ class QueueFilterSet(ListFilterSet):
 
 
 class HistoryFilterSet(filters.FilterSet):
-    since = filters.IsoDateTimeFilter("created_at", "gte", validators=_TIME_RANGE)
-    until = filters.IsoDateTimeFilter("created_at", "lt", validators=_TIME_RANGE)
+    since = TimeFilter("created_at", "gte", validators=_TIME_RANGE)
+    until = TimeFilter("created_at", "lt", validators=_TIME_RANGE)
 
 
 class AttemptFilterSet(HistoryFilterSet):

@@ -115,7 +115,7 @@ class StoredCluster(ClusterReadModel):
         return self._recent.get((kind, key), [])
 
     def departures_of(self, preemption: Preemption) -> list[Departure]:
-        return list(queries.victims_departures(preemption, self._preempted).values())
+        return queries.victims_departures(preemption, self._preempted)
 
     @cached_property
     def _preempted(self) -> dict[str, list[Departure]]:

@@ -54,7 +54,7 @@ def left_to_others(cluster: Cluster) -> QuerySet[Any]:
     return unqueued if cluster.live else unqueued.none()
 
 
-def queue(cluster: Cluster) -> QuerySet[QueueEntry]:
+def queue(cluster: Cluster) -> QuerySet[Any]:
     """Queue by queue, each entry with its `place` from 1. Filter it only by queue, or the places shift."""
     order = (F("priority").desc(), F("position"))
     place = Window(RowNumber(), partition_by="queue", order_by=order)
@@ -107,19 +107,20 @@ def with_preemptions(cluster: Cluster, departures: Sequence[Any]) -> Sequence[An
     return departures
 
 
-def with_departures(cluster_id: int, preemptions: Sequence[Any]) -> Sequence[Any]:
-    """Gives each preemption `departures`: by key, how each victim that was seen to leave was replaced."""
+def with_departures(preemptions: Sequence[Any]) -> Sequence[Any]:
+    """Gives one cluster's preemptions `departures`: those of the victims that were seen to leave."""
+    if not preemptions:
+        return preemptions
     keys = {key for each in preemptions for key in each.victims}
-    rows = Departure.objects.filter(OneOf("pod", keys), cluster_id=cluster_id, preempted=True)
-    by_pod = grouped((row.pod, row) for row in rows.filter(_around(preemptions))) if keys else {}
+    rows = Departure.objects.filter(OneOf("pod", keys), cluster=preemptions[0].cluster_id, preempted=True)
+    by_pod = grouped((row.pod, row) for row in rows.filter(_around(preemptions)))
     for each in preemptions:
         each.departures = victims_departures(each, by_pod)
     return preemptions
 
 
-def victims_departures(preemption: Preemption, by_pod: Mapping[str, list[Departure]]) -> dict[str, Departure]:
-    nearest = ((key, _nearest(preemption, by_pod.get(key, []))) for key in preemption.victims)
-    return {key: row for key, row in nearest if row}
+def victims_departures(preemption: Preemption, by_pod: Mapping[str, list[Departure]]) -> list[Departure]:
+    return [row for key in preemption.victims if (row := _nearest(preemption, by_pod.get(key, [])))]
 
 
 def _around(rows: Sequence[Any]) -> Q:

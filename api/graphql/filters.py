@@ -20,7 +20,7 @@ strawberry.enum(PodState)
 
 _VALUE_TYPES = {
     django_filters.CharFilter: str,
-    django_filters.IsoDateTimeFilter: datetime,
+    filters.TimeFilter: datetime,
     django_filters.NumberFilter: float,
     django_filters.TypedChoiceFilter: bool,
     filters.IntegerFilter: int,

@@ -15,7 +15,7 @@ from api import allowance, filters, queries
 from api.problems import invalid
 from api.rest.base import ClusterResource, Strict, texts
 from api.times import time_span
-from scheduler_core.store.models import Attempt, Event, LogEntry, Preemption, QueueEntry
+from scheduler_core.store.models import Attempt, Departure, Event, LogEntry, Preemption, QueueEntry
 from tasks.clusters import require_sandbox
 from tasks.replays import replay
 
@@ -97,13 +97,40 @@ class AttemptViewSet(HistoryViewSet):
         return Response(ReplaySerializer({"attempt": attempt, **replay(attempt)}).data)
 
 
+class ReplacementSerializer(serializers.ModelSerializer[Departure]):
+    victim = serializers.CharField(source="pod")
+
+    class Meta:
+        model = Departure
+        fields = ["victim", "replacement", "guessed"]
+
+
+class PreemptionListSerializer(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> Any:
+        return super().to_representation(queries.with_departures(list(data)))
+
+
 class PreemptionSerializer(serializers.ModelSerializer[Preemption]):
     time = serializers.DateTimeField(source="created_at")
     victims = texts(help_text="Each as namespace/name.")
+    replacements = ReplacementSerializer(
+        source="departures", many=True, help_text="For each victim that was seen to leave."
+    )
 
     class Meta:
         model = Preemption
-        fields = ["id", "time", "preemptor", "priority", "node", "victims", "report", "revision"]
+        list_serializer_class = PreemptionListSerializer
+        fields = [
+            "id",
+            "time",
+            "preemptor",
+            "priority",
+            "node",
+            "victims",
+            "replacements",
+            "report",
+            "revision",
+        ]
 
 
 class PreemptionViewSet(HistoryViewSet):
@@ -112,6 +139,9 @@ class PreemptionViewSet(HistoryViewSet):
     queryset = Preemption.objects.order_by("-id")
     serializer_class = PreemptionSerializer
     filterset_class = filters.PreemptionFilterSet
+
+    def get_object(self) -> Any:
+        return queries.with_departures([super().get_object()])[0]
 
 
 class EventSerializer(Strict, serializers.ModelSerializer[Event]):

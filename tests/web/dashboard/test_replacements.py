@@ -40,8 +40,8 @@ def preempt(prod, drain, name):
 
 
 def recorded():
-    records = queries.with_departures(Cluster.objects.get().pk, Preemption.objects.order_by("id"))
-    return [(row.replacement, row.guessed) for each in records for row in each.departures.values()]
+    records = queries.with_departures(Preemption.objects.order_by("id"))
+    return [(row.replacement, row.guessed) for each in records for row in each.departures]
 
 
 @pytest.mark.parametrize("grace", [0, 30])
@@ -56,6 +56,12 @@ def test_each_record_names_the_pod_that_was_made_for_its_victim_and_never_change
     assert recorded() == [(key, False) for key in made]
     first = Visitor().read(f"preemptions/{Preemption.objects.earliest('id').pk}/")
     assert f"Replaced by {made[0]} , which is gone too" in first
+    newest = prod.get("preemptions/")["results"][0]
+    assert newest["replacements"] == [
+        {"victim": newest["victims"][0], "replacement": made[2], "guessed": False}
+    ]
+    assert prod.get(f"preemptions/{newest['id']}/") == newest
+    assert len(prod.get("preemptions/?since=2020-01-01 14:30:05 UTC")["results"]) == 3
     fields = "preemptions { results { replacements { guessed replacement { key } } } }"
     assert Asker(with_token("viewer"))(fields)["preemptions"][0] == {
         "replacements": [{"guessed": False, "replacement": {"key": made[2]}}]

@@ -67,15 +67,16 @@ class PreemptionsPage(ClusterPage):
         }
 
     def _fates(self, shown: Any, victims: list[Victim]) -> list[VictimFate]:
-        queries.with_departures(self.cluster.pk, [shown])
-        replacements = {key: each.replacement for key, each in shown.departures.items()}
+        queries.with_departures([shown])
+        departures = {each.pod: each for each in shown.departures}
+        replacements = {key: each.replacement for key, each in departures.items()}
         present = self.cluster.pods.filter(OneOf("key", [*shown.victims, *replacements.values()]))
         rows, described = {row.key: row for row in present}, {each.pod: each for each in victims}
         return [
             VictimFate(
                 key,
                 described.get(key),
-                shown.departures.get(key),
+                departures.get(key),
                 rows.get(key),
                 rows.get(replacements.get(key, "")),
             )
