@@ -5,16 +5,19 @@ from math import isfinite
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.out_of_service import OutOfService
+from scheduler_core.planning.question import some
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape
-from scheduler_core.planning.scenarios.new_nodes import lasting_taints
+from scheduler_core.planning.scenarios.new_nodes import lasting_taints, zones_for
 from scheduler_core.planning.suitability import CONTROL_PLANE
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 
 MAX_TYPES = 48
+MAX_PRICE = 10**12
 _MEMORY_GRAIN = 2**28
 
 
@@ -27,7 +30,7 @@ class CandidateNodeType(NodeShape):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.price is not None and not (isfinite(self.price) and 0 < self.price <= 1e12):
+        if self.price is not None and not (isfinite(self.price) and 0 < self.price <= MAX_PRICE):
             raise ValueError("price: must be above 0, and at most 1e12")
 
 
@@ -46,6 +49,25 @@ def default_types(
         warnings.append("every node is in what has failed, so there is none to copy; give node types")
     commonest = sorted(groups.values(), key=len, reverse=True)[:MAX_TYPES]
     return [CandidateNodeType(like=names[0]) for names in commonest]
+
+
+def in_each_zone(
+    table: NodeTable, node_type: CandidateNodeType, warnings: list[str]
+) -> list[CandidateNodeType]:
+    """A template that names no zone becomes one type for each zone. They share its `max`."""
+    if not (zones := zones_for(table, node_type)):
+        return [node_type]
+    is_limited = node_type.max < MAX_NEW_NODES
+    shared = ", which share its max evenly" if is_limited and zones[1:] else ""
+    warnings.append(f"the type {node_type.prefix} names no zone, so it is tried in {some(zones, 6)}{shared}")
+    return [
+        replace(
+            node_type,
+            labels=node_type.labels | {ZONE: zone},
+            max=len(range(turn, node_type.max, len(zones))) if is_limited else node_type.max,
+        )
+        for turn, zone in enumerate(zones)
+    ]
 
 
 def _runs_control_plane(node: Node) -> bool:

@@ -13,10 +13,10 @@ from scheduler_core.controllers import workloads
 from scheduler_core.controllers.evictions import follows_node
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.objects.workloads import Workload
+from scheduler_core.planning.afterwards import BeforeAndAfter
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
@@ -26,6 +26,7 @@ from scheduler_core.planning.node_plan.node_types import (
     CandidateNodeType,
     default_types,
     hardware_of,
+    in_each_zone,
 )
 from scheduler_core.planning.node_plan.search import Counts, NodeCountSearch, NodeOption
 from scheduler_core.planning.out_of_service import OutOfService
@@ -50,7 +51,7 @@ from scheduler_core.planning.scenarios.new_nodes import NodeFactory
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
-from scheduler_core.state.nodes import NodeInfo
+from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PODS, PodInfo
 from scheduler_core.state.view import NodeView
 
@@ -65,7 +66,7 @@ def _parse_like(text: str) -> Json:
     return {"like": node, "price": price if priced else None}
 
 
-def _types_in(document: object, source: str) -> list[CandidateNodeType]:
+def types_in(document: object, source: str) -> list[CandidateNodeType]:
     """The document is one type, a list of types, or has the list under `nodeTypes`."""
     listed = document.get("nodeTypes", [document]) if isinstance(document, dict) else document
     with within("", source):
@@ -93,7 +94,7 @@ class NodePlanRequest(QuestionRequest):
             "Add only nodes like this one.",
             parse=_parse_like,
         ),
-        Input(metavar="FILE", help="Add only these types of node.", document=True, items=_types_in),
+        Input(metavar="FILE", help="Add only these types of node.", document=True, items=types_in),
     ] = ()
     scenario: ScenarioField = None
 
@@ -246,8 +247,12 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
             counts, minimal = _search(trials, first, types, offers)
             last = trials.run(types, counts, diagnose=True)
     add = [replace(offer, count=count) for (offer, _), count in zip(offers, counts, strict=True) if count]
+    if add and (idle := _cordoned(context.state.nodes, first.simulation.state.nodes)):
+        warnings.append(
+            f"cordoned nodes are not counted, and uncordoning may need fewer new ones: {some(idle)}"
+        )
     priced = bool(types) and types[0].price is not None
-    return NodePlanResult(
+    result = NodePlanResult(
         ok=last.answer.ok,
         unknowns=last.answer.unknowns,
         pods=len(first.answer.placements),
@@ -261,6 +266,17 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
         simulations=trials.runs,
         warnings=distinct(warnings, last.other_failures(), last.answer.warnings),
     )
+    result.states = BeforeAndAfter(context.state, last.simulation.state)
+    return result
+
+
+def _cordoned(before: NodeTable, after: NodeTable) -> list[str]:
+    """The ready nodes that are cordoned both before and after the scenario."""
+    names = [
+        {each.node.name for each in table.infos if each.node.ready and each.node.spec.unschedulable}
+        for table in (before, after)
+    ]
+    return sorted(set.intersection(*names))
 
 
 def _types(
@@ -275,14 +291,15 @@ def _types(
         pods = [each.subject for each in first.answer.placements if each.subject]
         return default_types(state.nodes, closed, pods, warnings) if first.unplaced else []
     usable = []
-    for index, each in enumerate(request.node_types):
-        with within(f"nodeTypes[{index}]"):
-            sample = next(NodeFactory(state, each).objects(each.prefix))
-        if failure := closed.failure_of(sample.metadata.labels):
-            name = f"like {each.like}" if each.like else f"of type {each.prefix}"
-            warnings.append(f"no node {name} is added, as it would be in {failure}, which has failed")
-        else:
-            usable.append(each)
+    for index, given in enumerate(request.node_types):
+        for each in in_each_zone(state.nodes, given, warnings):
+            with within(f"nodeTypes[{index}]"):
+                sample = next(NodeFactory(state, each).objects(each.prefix))
+            if failure := closed.failure_of(sample.metadata.labels):
+                name = f"like {each.like}" if each.like else f"of type {each.prefix}"
+                warnings.append(f"no node {name} is added, as it would be in {failure}, which has failed")
+            else:
+                usable.append(each)
     return usable
 
 
@@ -293,7 +310,7 @@ def _offer(simulation: Simulation, node_type: CandidateNodeType) -> tuple[NodeAd
     alone = Simulation(context, diagnose=False, preempt=False)
     [name] = play(alone, Scenario((Step(add_nodes=node_type.times(1)),))).added_nodes
     info: NodeInfo = state.nodes.infos[state.nodes.row_of[name]]
-    zone, daemons = info.node.metadata.labels.get(ZONE), state.requested_on(name)
+    zone, daemons = info.node.zone or None, state.requested_on(name)
     addition = NodeAddition(
         node_type.prefix, node_type.like or None, zone, 0, node_type.price, info.allocatable, daemons
     )

@@ -7,17 +7,19 @@ from itertools import chain, count, islice
 from msgspec.structs import replace
 
 from scheduler_core.controllers import daemons, naming
+from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.objects.links import LinkEnd, TopologyLink
-from scheduler_core.objects.meta import KubeObject, ObjectMeta
-from scheduler_core.objects.node import HOSTNAME, ZONE, Node, NodeSpec, NodeStatus, Taint
+from scheduler_core.objects.meta import KubeObject, Labels, ObjectMeta
+from scheduler_core.objects.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, NodeStatus, Taint
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.quantity import Quantity, from_milli
 from scheduler_core.objects.storage import CSINode
 from scheduler_core.objects.workloads import DaemonSet
 from scheduler_core.planning.context import existing
-from scheduler_core.planning.question import refusal
+from scheduler_core.planning.question import refusal, some
 from scheduler_core.planning.scenarios.model import NodeShape, NodeTemplate
 from scheduler_core.state import ClusterState
+from scheduler_core.state.nodes import NodeTable
 
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -27,6 +29,8 @@ _PASSING_TAINTS = (
     "karpenter.sh/disrupted",
 )
 _WIDER_THAN_A_NODE = ("zone", "region", "rack", "pool")
+_ZONAL = ("/zone", "/zone-id", "/region")
+_ZONES_NAMED = 6
 _PLATFORM_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 _ENTRIES_PER_OBJECT = 40
 _DEFAULT_POD_LIMIT = Quantity("110")
@@ -37,6 +41,33 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
     return tuple(each for each in node.spec.taints if not each.key.startswith(_PASSING_TAINTS))
 
 
+def zone_labels(table: NodeTable) -> dict[str, Labels]:
+    """For each zone, the labels that a cloud provider and its disks' driver give every node there."""
+
+    def shared() -> dict[str, Labels]:
+        found: dict[str, Labels] = {}
+        for node in (info.node for info in table.infos if info.node.zone):
+            own = {key: value for key, value in node.metadata.labels.items() if key.endswith(_ZONAL)}
+            found[node.zone] = dict(sorted(found.setdefault(node.zone, own).items() & own.items()))
+        return found
+
+    return table.stable_memo.get("zone labels", shared)
+
+
+def zones_for(table: NodeTable, shape: NodeShape) -> list[str]:
+    """Where nodes from a template that names no zone can go, the zone with the fewest nodes first.
+
+    These are the zones that have a node in service, and that agree with any region that the shape names.
+    """
+    given = shape.template.labels | shape.labels if shape.template else {}
+    if shape.template is None or ZONE in given or BETA_ZONE in given:
+        return []
+    agreeing = {zone for zone, own in zone_labels(table).items() if own | given == given | own}
+    ready = [info.node for info in table.infos if info.node.ready and info.node.zone in agreeing]
+    sizes = Counter(each.zone for each in [each for each in ready if not each.spec.unschedulable] or ready)
+    return sorted(sizes, key=lambda zone: (sizes[zone], zone))
+
+
 class NodeFactory:
     """Makes healthy, empty nodes of one shape."""
 
@@ -44,6 +75,8 @@ class NodeFactory:
         self._state = state
         self._shape = shape
         self.warnings: list[str] = []
+        self._zones = zones_for(state.nodes, shape)
+        self._turns: dict[str, int] = {}
         if shape.template is None:
             self._model = existing(state, Node, shape.like, "like")
             csi_node = state.get(CSINode, shape.like)
@@ -68,6 +101,8 @@ class NodeFactory:
             for key, value in model.metadata.labels.items()
         }
         labels |= self._shape.labels | {HOSTNAME: name}
+        if self._shape.template:
+            labels = self._zone_labels(name, labels) | labels
         yield Node(
             ObjectMeta(name=name, labels=labels, annotations=model.metadata.annotations),
             NodeSpec(taints=lasting_taints(model)),
@@ -103,6 +138,23 @@ class NodeFactory:
                     metadata, daemons.pinned(replace(pod.spec, node_name=""), name), PodStatus("Pending")
                 )
 
+    def _zone_labels(self, name: str, labels: Labels) -> Labels:
+        """Those of the zone that the labels name, or else of each zone in turn."""
+        zone = labels.get(ZONE) or labels.get(BETA_ZONE, "")
+        if self._zones:
+            zone = self._zones[self._turns.setdefault(name, len(self._turns)) % len(self._zones)]
+        return {ZONE: zone} | zone_labels(self._state.nodes).get(zone, {}) if zone else {}
+
+    def _zone_warnings(self, labels: Labels) -> Iterator[str]:
+        known, zone = zone_labels(self._state.nodes), labels.get(ZONE) or labels.get(BETA_ZONE)
+        if self._zones:
+            where = some(self._zones, _ZONES_NAMED) + (" in turn" if self._zones[1:] else "")
+            yield f"the new nodes name no zone, so they go to {where}; the label {ZONE} chooses one"
+        elif known and not zone:
+            yield f"the new nodes have no {ZONE} label, so pods that need a zone avoid them"
+        elif known and zone and zone not in known:
+            yield f"the new nodes are the first in zone {zone}{did_you_mean(zone, known)}"
+
     def _lacks(self, namespace: str, daemon_set: str) -> bool:
         return self._state.get(DaemonSet, f"{namespace}/{daemon_set}") is None
 
@@ -114,8 +166,7 @@ class NodeFactory:
             if values:
                 labels[key] = values.most_common(1)[0][0]
         labels |= template.labels
-        if ZONE not in labels | self._shape.labels and table.domains(ZONE).present.any():
-            self.warnings.append(f"the new nodes have no {ZONE} label, so pods that need a zone avoid them")
+        self.warnings += self._zone_warnings(labels | self._shape.labels)
         owners = self._state.catalog.controllers(Pod)
         if any(kind == DaemonSet.kind and self._lacks(namespace, name) for namespace, kind, name in owners):
             self.warnings.append(
