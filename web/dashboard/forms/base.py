@@ -7,18 +7,26 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from api import allowance
 from scheduler_core.manifests import read_bytes, read_document
-from scheduler_core.objects.errors import InputError
+from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.kinds import KINDS
 from scheduler_core.planning.question import Json, Manifests, QuestionRequest
 from scheduler_core.planning.registry import Question, RequestField
 from scheduler_core.planning.scenarios.model import Scenario, parse_scenario
+from scheduler_core.state import ClusterState
+from scheduler_core.store import past, warm
 from scheduler_core.store.models import Analysis, Cluster
 from tasks import clusters
 from tasks.analyses import jobs
 from tasks.analyses.questions import read
 from web.dashboard.forms import fields
+from web.dashboard.forms.names import NameResolver
 from web.dashboard.forms.rows import RowsField
 from web.dashboard.forms.scenario import ChangeRow
+from web.dashboard.forms.suggestions import COUNTABLE
+
+_LEADING_FIELD = re.compile(r"(\w*)(?:: |\.)?(.*)", re.DOTALL)
 
 
 def form_field(field: RequestField, cluster: Cluster) -> forms.Field:
@@ -52,6 +60,14 @@ def _document(field: RequestField, hash_key: bytes, text: str) -> object:
     return [document] if field.many and not isinstance(document, list) else document
 
 
+def _outdated_revision(job: Analysis) -> str:
+    """For a job that does not record whether a revision was asked for: its own, if that was past already."""
+    if job.revision is None:
+        return ""
+    newer = job.cluster.log.filter(revision__gt=job.revision, created_at__lt=job.created_at)
+    return str(job.revision) if job.state == Analysis.State.WAITING or newer.exists() else ""
+
+
 class RevisionForm(forms.Form):
     revision = fields.WholeNumberField("At revision", "Now", min_value=0, max_value=10**18)
 
@@ -62,6 +78,8 @@ class QuestionForm(RevisionForm):
     exclude: tuple[str, ...] = ()
     html_names: dict[str, str] = {}
     """A field's name in pages and links, if that is another."""
+    seldom = ("explain",)
+    """The page shows these only if they are set, as in a question that came from the API."""
     request: QuestionRequest
     """What was asked, once the form is valid."""
 
@@ -72,32 +90,83 @@ class QuestionForm(RevisionForm):
         data: QueryDict | None,
         earlier: Analysis | None = None,
         query: QueryDict | None = None,
+        *,
+        user: object = None,
+        namespace: str = "",
     ) -> None:
         """Without posted `data`, it starts from an earlier question, with the address's values over it."""
         super().__init__(None if data is None else data.copy(), auto_id=False)
-        self.cluster, self.question = cluster, question
+        self.cluster, self.question, self._user = cluster, question, user
+        self.namespace_filter = namespace
         self.request_fields = {each.name: each for each in question.fields if each.name not in self.exclude}
         self.fields = {
             name: form_field(each, cluster) for name, each in self.request_fields.items()
         } | self.fields
         if "scenario" in self.fields:
             self.fields["changes"] = RowsField("Changes", ChangeRow)
-        self.unplaced = {
-            name: self[name] for name in self.request_fields if name not in ("scenario", "config", "accept")
-        }
-        """The page shows these after the fields that its own template places."""
         asked = earlier and jobs.request_of(earlier)
-        self.initial = self.inputs_for(asked) | earlier.form_inputs if earlier else {}
+        if earlier:
+            self.initial = self.inputs_for(asked) | earlier.form_inputs
+            if "revision" not in self.initial:
+                self.initial["revision"] = _outdated_revision(earlier)
         if unknowns := fields.UnknownsField.sent_in(data) if data else asked and asked.unknowns:
             self.fields["unknowns"] = field = fields.UnknownsField(unknowns)
+            # Empty manifests may mean that all were unknown, or that the unknowns are the scenario's.
+            self.fields["no_manifests"] = forms.BooleanField(required=False, widget=forms.HiddenInput)
             self.initial["unknowns"] = list(field.by_value)
+            self.initial["no_manifests"] = getattr(asked, "manifests", None) is None or ""
+        self.names = NameResolver(self._state, self.kinds_made())
         for each in self:
+            if isinstance(each.field, RowsField):
+                each.field.names = self.names
             widget, name = each.field.widget, each.html_name
             if query and any(one in query for one in getattr(widget, "names", [name])):
                 self.initial[each.name] = widget.value_from_datadict(query, {}, name)
             if self.is_bound and each.field.initial and widget.value_omitted_from_data(self.data, {}, name):
                 self.data[name] = each.field.initial  # type: ignore[index]
         self.prepare()
+        apart = ("scenario", "config", "accept", *(name for name in self.seldom if not self.those_set(name)))
+        self.unplaced = {name: self[name] for name in self.request_fields if name not in apart}
+        """The page shows these after the fields that its own template places."""
+
+    def _state(self) -> ClusterState:
+        """The cluster that the question is about. With a revision that is refused, it is the present one."""
+        try:
+            revision = self.fields["revision"].clean(self["revision"].data)
+            if revision is not None:
+                return allowance.snapshot_at(self._user, self.cluster, revision).state
+        except (forms.ValidationError, InputError):
+            pass
+        return warm.snapshot(self.cluster).state
+
+    def kinds_made(self) -> set[str]:
+        """The kinds of which the question's own changes may make objects."""
+        if not self.is_bound:
+            return set()
+        if self.data.get("scenario", "").strip():
+            return {*KINDS, *COUNTABLE}
+        verbs = set(self.data.getlist("change")) - {""}  # type: ignore[attr-defined]
+        made = {"Pod"} if verbs else set()
+        if verbs & {"addNodes", "addSize"}:
+            made |= {"Node", "CSINode", "TopologyLink"}
+        return made
+
+    def clean_revision(self) -> int | None:
+        revision: int | None = self.cleaned_data["revision"]
+        if revision is not None:
+            try:
+                past.check(self.cluster, revision)
+            except InputError as error:
+                raise forms.ValidationError([each.message for each in error.problems]) from None
+        return revision
+
+    def those_set(self, *names: str) -> list[forms.BoundField]:
+        return [self[name] for name in names if name in self.fields and self[name].value()]
+
+    def nodes_in(self, field: str) -> list[str]:
+        """The full names of the nodes in a cleaned field."""
+        with fields.form_errors(field):
+            return [self.names.node(each) for each in self.cleaned_data[field] or ()]
 
     def prepare(self) -> None:
         """Adjusts the fields, for example with choices that depend on the cluster."""
@@ -116,7 +185,7 @@ class QuestionForm(RevisionForm):
         self._given = {each.json_name: values[name] for name, each in self.request_fields.items()}
         if unknowns := values.get("unknowns"):
             self._given["unknowns"] = unknowns
-            if "manifests" in self._given and not values["manifests"]:
+            if "manifests" in self._given and not (values["manifests"] or values["no_manifests"]):
                 self._given["manifests"] = values["manifests"] = Manifests.of()
         if steps := values.get("changes"):
             rest = values["scenario"] or Scenario(())
@@ -133,11 +202,14 @@ class QuestionForm(RevisionForm):
         """Puts each problem with the request beside the field that it came from, if that is known."""
         names = {each.json_name: name for name, each in self.request_fields.items()}
         for problem in error.problems:
-            word = re.split(r"\W", problem.object or problem.field)[0]
+            text = str(problem._replace(source=""))
+            word, rest = _LEADING_FIELD.fullmatch(text).groups()  # type: ignore[union-attr]
             name = names.get(word, word)
-            self.add_error(
-                name if name in self.fields and self[name].data else None, fields.form_error(problem)
-            )
+            if name in self.fields and self[name].data:
+                # The label takes the place of the field's name in JSON.
+                self.add_error(name, fields.form_error(Problem(rest, line=problem.line)))
+            else:
+                self.add_error(None, fields.form_error(problem))
 
     def as_sent(self) -> Json:
         """The inputs, to be stored. A document may hold secrets, so its text is never among them.
@@ -146,7 +218,7 @@ class QuestionForm(RevisionForm):
         """
         inputs = {}
         for name, field in self.fields.items():
-            if name == "unknowns":
+            if name in ("unknowns", "no_manifests"):
                 continue
             value, own = self.cleaned_data[name], self.request_fields.get(name)
             if not isinstance(field, fields.DocumentField):
@@ -162,5 +234,5 @@ class QuestionForm(RevisionForm):
             if isinstance(self.fields[name], fields.DocumentField):
                 inputs[name] = fields.as_yaml(value)
             elif isinstance(value, tuple):
-                inputs[name] = ", ".join(map(str, value))
+                inputs[name] = fields.as_words(value)
         return inputs

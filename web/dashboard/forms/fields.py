@@ -1,5 +1,6 @@
 """The kinds of form field that Django lacks, and the way from its errors to Stowage's and back."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,21 +10,25 @@ import yaml
 from django import forms
 from django.http import QueryDict
 
+from scheduler_core.manifests.validation.basics import is_label_key, is_label_value
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.quantity import milli
+from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.unknowns import Unknown
+from scheduler_core.planning.drain.question import parse_labels
 from scheduler_core.planning.question import Json, Manifests, to_json
+
+_WORD = re.compile(r'"([^"]*)"|([^,\s]+)')
 
 
 @contextmanager
-def form_errors() -> Iterator[None]:
-    """Turns an InputError or a ValueError into a ValidationError."""
+def form_errors(field: str = "") -> Iterator[None]:
+    """Turns an InputError or a ValueError into a ValidationError, of `field` if one is named."""
     try:
         yield
-    except InputError as error:
-        raise forms.ValidationError(list(map(form_error, error.problems))) from None
-    except ValueError as error:
-        raise forms.ValidationError(str(error)) from None
+    except (InputError, ValueError) as error:
+        problems = error.problems if isinstance(error, InputError) else [Problem(str(error))]
+        errors = list(map(form_error, problems))
+        raise forms.ValidationError({field: errors} if field else errors) from None
 
 
 def form_error(problem: Problem) -> forms.ValidationError:
@@ -56,7 +61,26 @@ def as_yaml(value: object) -> str:
 
 
 def words(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    """The words between commas and spaces. One that is empty or holds either is in double quotes."""
+    return [bare or quoted for quoted, bare in _WORD.findall(text)]
+
+
+def as_words(values: Iterable[object]) -> str:
+    return ", ".join(each if words(each) == [each] else f'"{each}"' for each in map(str, values))
+
+
+def joined_labels(text: str) -> str:
+    """`disk = ssd`, and `disk: ssd` as YAML has it, become `disk=ssd`."""
+    return re.sub(r"(?<=\S)(?:\s+=|:)\s*", "=", text)
+
+
+def labels_in(text: str) -> Labels:
+    """Raises ValueError."""
+    labels = parse_labels(joined_labels(text))
+    for key, value in labels.items():
+        if not (is_label_key(key) and is_label_value(value)):
+            raise ValueError(f"{key[:80]}={value[:80]} is not a valid label.")
+    return labels
 
 
 class OptionalField(forms.Field):
@@ -74,15 +98,6 @@ class WholeNumberField(OptionalField, forms.IntegerField): ...
 
 
 class NumberField(OptionalField, forms.FloatField): ...
-
-
-class QuantityField(TextField):
-    """A Kubernetes quantity, such as 500m or 2Gi."""
-
-    @form_errors()
-    def validate(self, value: str) -> None:
-        super().validate(value)
-        milli(value or "0")
 
 
 class ParsedField(TextField):

@@ -1,5 +1,6 @@
 """The forms that offer more than their question's own fields."""
 
+from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,12 @@ from django import forms
 from django.utils.html import format_html
 
 from scheduler_core.manifests import Bundle, read_document, read_manifests
+from scheduler_core.manifests.validation.basics import is_label_value, is_name
 from scheduler_core.objects.gpus import GPU
+from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.planning.capacity.question import MixMember
-from scheduler_core.planning.drain.question import parse_labels
-from scheduler_core.planning.node_plan.node_types import CandidateNodeType
+from scheduler_core.planning.node_plan.node_types import MAX_PRICE, MAX_TYPES, CandidateNodeType
+from scheduler_core.planning.node_plan.question import types_in
 from scheduler_core.planning.question import Json, Manifests, convert
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY
 from scheduler_core.store import warm
@@ -19,10 +22,11 @@ from tasks import schedulers
 from web.dashboard.charts.node_map import label_keys
 from web.dashboard.forms import fields
 from web.dashboard.forms.base import QuestionForm
-from web.dashboard.forms.fields import NumberField, QuantityField, TextField, WholeNumberField, filled
+from web.dashboard.forms.fields import NumberField, TextField, WholeNumberField, filled
+from web.dashboard.forms.names import as_fields
 from web.dashboard.forms.rows import RowForm, RowsField
-from web.dashboard.forms.scenario import object_named
-from web.dashboard.forms.suggestions import node_groups
+from web.dashboard.forms.sizes import CpuField, MemoryField, gpus_field, node_shape, zone_field
+from web.dashboard.forms.suggestions import COUNTABLE, node_groups
 
 _DOMAINS = ("node", "rack", "zone", "region", "switch", "link")
 _PACKING = {
@@ -37,7 +41,7 @@ _PRESETS: dict[str, tuple[str, Json]] = {
 }
 
 
-def _pod_spec(cpu: str, memory: str, gpus: int | None, **_: Any) -> Json:
+def _pod_spec(cpu: str | None, memory: str | None, gpus: int | None, **_: Any) -> Json:
     resources = filled(requests=filled(cpu=cpu, memory=memory), limits=filled(**{GPU: gpus}))
     spec: Json = {"containers": [{"name": "main", "image": "any", "resources": resources}]}
     # The ExtendedResourceToleration admission plugin would add this toleration.
@@ -45,16 +49,25 @@ def _pod_spec(cpu: str, memory: str, gpus: int | None, **_: Any) -> Json:
 
 
 class ScenarioForm(QuestionForm):
-    exclude = ("explain",)
-
     def prepare(self) -> None:
         self.fields["fixes"].initial = True
 
 
 class DrainForm(ScenarioForm):
     selector = fields.ParsedField(
-        "Labels", "pool=batch", help_text="Also the nodes that have all of these.", parse=parse_labels
+        "Labels",
+        "pool=batch",
+        "labels",
+        help_text="Also the nodes that have all of these.",
+        parse=fields.labels_in,
     )
+
+    def own_values(self, **values: Any) -> Json:
+        if not (values["nodes"] or values["selector"]):
+            raise forms.ValidationError({"nodes": "Name the nodes to drain, or give their labels."})
+        with fields.form_errors("selector"):
+            selector = values["selector"] and self.names.labels(values["selector"])
+        return {"nodes": self.nodes_in("nodes"), "selector": selector}
 
     def inputs_for(self, request: Any) -> Json:
         labels = ", ".join(f"{key}={value}" for key, value in request.selector.items())
@@ -67,29 +80,61 @@ class ManifestForm(QuestionForm):
     def prepare(self) -> None:
         self.fields["manifests"].required = "unknowns" not in self.fields
 
+    def extras(self) -> list[forms.BoundField]:
+        """The fields that the short page shows only if they are set."""
+        return self.those_set("changes", "scenario", "config", "each", "explain", "accept", "revision")
+
+
+def _deployment_name(text: str) -> str:
+    """It may have its namespace before it."""
+    namespace, slash, name = text.rpartition("/")
+    if not (is_name(name) and is_label_value(name)):
+        raise ValueError("Use up to 63 lower-case letters, digits, '-' and '.', like web-2.")
+    return f"{_namespace_name(namespace)}/{name}" if slash else name
+
+
+def _namespace_name(text: str) -> str:
+    if "." in text or not (is_name(text) and is_label_value(text)):
+        raise ValueError("A namespace has up to 63 lower-case letters, digits and '-'.")
+    return text
+
 
 class DeploymentForm(QuestionForm):
     """A what-if about a new Deployment, from a few figures."""
 
     exclude = ("manifests",)
-    name = TextField(initial="trial", required=True)
-    namespace = TextField(initial="default", required=True)
-    replicas = WholeNumberField(initial=3, min_value=1, required=True)
-    cpu = QuantityField("Cores each", initial="1", required=True)
-    memory = QuantityField("Memory each", initial="2Gi", required=True)
-    gpus = WholeNumberField("GPUs each", initial=0, min_value=0)
+    name = fields.ParsedField(initial="trial", required=True, parse=_deployment_name)
+    namespace = fields.ParsedField(
+        initial="default", suggest="namespaces", required=True, parse=_namespace_name
+    )
+    replicas = WholeNumberField(initial=3, min_value=1, max_value=MAX_REPLICAS, required=True)
+    cpu = CpuField("CPU each", initial="1", required=True)
+    memory = MemoryField("Memory each", initial="2Gi", required=True)
+    gpus = gpus_field("GPUs each", initial=0)
     priority = TextField("Priority class", widget=forms.Select)
     spread = TextField("Spread evenly over", widget=forms.Select)
-    selector = fields.ParsedField("Node selector", "disk=ssd", parse=parse_labels)
+    selector = fields.ParsedField("Node selector", "disk=ssd", "labels", parse=fields.labels_in)
 
     def prepare(self) -> None:
         classes = self.cluster.priority_classes.order_by("-value").values_list("name", "value")
         keys = label_keys(warm.snapshot(self.cluster).state)
-        self.fields["priority"].widget.choices = {"": "The default"} | {n: f"{n} ({v:,})" for n, v in classes}
-        self.fields["spread"].widget.choices = {"": "Nothing"} | {key: key for key in keys}
+        self.offer("priority", {"": "The default"} | {n: f"{n} ({v:,})" for n, v in classes})
+        self.offer("spread", {"": "Nothing"} | {key: key for key in keys})
+        if self.namespace_filter:
+            self.initial.setdefault("namespace", self.namespace_filter)
+
+    def offer(self, name: str, choices: dict[str, str]) -> None:
+        """The value of an earlier question stays chosen, even if the cluster no longer has it."""
+        if (value := self[name].value()) and value not in choices:
+            choices[value] = f"{value} (not in the cluster)"
+        self.fields[name].widget.choices = choices
+
+    def extras(self) -> list[forms.BoundField]:
+        return self.those_set("accept", "revision")
 
     def own_values(self, **values: Any) -> Json:
-        labels = {"app": values["name"]}
+        namespace, _, name = values["name"].rpartition("/")
+        labels = {"app": name}
         rule = {"maxSkew": 1, "topologyKey": values["spread"], "whenUnsatisfiable": "DoNotSchedule"}
         pod = _pod_spec(**values) | filled(
             priorityClassName=values["priority"],
@@ -99,27 +144,34 @@ class DeploymentForm(QuestionForm):
         )
         template = {"metadata": {"labels": labels}, "spec": pod}
         spec = {"replicas": values["replicas"], "selector": {"matchLabels": labels}, "template": template}
-        names = {"name": values["name"], "namespace": values["namespace"]}
+        names = {"name": name, "namespace": namespace or values["namespace"]}
         return {
             "manifests": [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": names, "spec": spec}]
         }
 
 
 class WorkloadRow(RowForm):
-    workload = TextField("Workload", "Deployment shop/web", "countable", required=True)
-    share = WholeNumberField("Part in a mix", "Its size", min_value=1)
+    workload = TextField("Workload", "shop/web", "countable", required=True)
+    share = WholeNumberField("Part in a mix", "Its size", min_value=1, max_value=MAX_REPLICAS)
 
     def build(self, workload: str, share: int | None) -> MixMember:
-        return convert(object_named(workload) | {"replicas": share}, MixMember)
+        with fields.form_errors("workload"):
+            return convert(as_fields(self.names.object(workload, COUNTABLE)) | {"replicas": share}, MixMember)
 
 
 class CapacityForm(QuestionForm):
     workloads = RowsField("Workloads", WorkloadRow)
-    cpu = QuantityField("CPU", "500m")
-    memory = QuantityField("Memory", "2Gi")
-    gpus = WholeNumberField("GPUs", min_value=1)
+    cpu = CpuField("CPU", "500m")
+    memory = MemoryField("Memory", "2Gi")
+    gpus = gpus_field()
+
+    def kinds_made(self) -> set[str]:
+        return super().kinds_made() | (set(COUNTABLE) if self["manifests"].data else set())
 
     def own_values(self, **values: Any) -> Json:
+        counted = Counter(str(each).partition("=")[0] for each in values["workloads"])
+        if twice := [name for name, times in counted.items() if times > 1]:
+            raise ValueError(f"{twice[0]} is given twice.")
         if values["cpu"] or values["memory"] or values["gpus"]:
             pod = {
                 "apiVersion": "v1",
@@ -141,35 +193,54 @@ class CapacityForm(QuestionForm):
         return super().inputs_for(request) | {"workloads": rows}
 
 
+def _price_field() -> NumberField:
+    def above_zero(price: float) -> None:
+        if price <= 0:
+            raise forms.ValidationError("Give a price above 0, or none.")
+
+    return NumberField("Price", validators=[above_zero], max_value=MAX_PRICE)
+
+
 class CopiedNodeRow(RowForm):
     like = TextField("Like this node", suggest="nodes", required=True)
-    price = NumberField("Price")
+    price = _price_field()
 
-    def build(self, **row: Any) -> CandidateNodeType:
-        return convert(row, CandidateNodeType)
+    def build(self, like: str, price: float | None) -> CandidateNodeType:
+        with fields.form_errors("like"):
+            return convert({"like": self.names.node(like), "price": price}, CandidateNodeType)
 
 
 class NodeSizeRow(RowForm):
-    type_cpu = QuantityField("CPU", "16")
-    type_memory = QuantityField("Memory", "64Gi")
-    type_gpus = WholeNumberField("GPUs", min_value=1)
-    reserved_cpu = QuantityField("Reserved CPU", "0")
-    reserved_memory = QuantityField("Reserved memory", "0")
-    type_price = NumberField("Price")
+    type_cpu = CpuField("CPU", "16")
+    type_memory = MemoryField("Memory", "64Gi")
+    type_gpus = gpus_field()
+    type_zone = zone_field("Try each")
+    reserved_cpu = CpuField("Reserved CPU", "0")
+    reserved_memory = MemoryField("Reserved memory", "0")
+    type_price = _price_field()
 
     def build(self, **row: Any) -> CandidateNodeType:
-        capacity = filled(cpu=row["type_cpu"], memory=row["type_memory"], **{GPU: row["type_gpus"]})
+        with fields.form_errors("type_zone"):
+            zone = self.names.zone(row["type_zone"])
         reserved = filled(cpu=row["reserved_cpu"], memory=row["reserved_memory"])
-        template = {"capacity": capacity, "kubeReserved": reserved}
-        return convert({"template": template, "price": row["type_price"]}, CandidateNodeType)
+        shape = node_shape(row["type_cpu"], row["type_memory"], row["type_gpus"], zone, reserved)
+        return convert(shape | {"price": row["type_price"]}, CandidateNodeType)
 
 
 class NodePlanForm(QuestionForm):
     copies = RowsField("Nodes to copy", CopiedNodeRow)
     sizes = RowsField("New sizes", NodeSizeRow)
+    node_types = fields.DocumentField(
+        "Node types", parse=lambda text: types_in(read_document(text.encode(), "node_types"), "")
+    )
 
     def own_values(self, **values: Any) -> Json:
-        return {"nodeTypes": [*values["copies"], *values["sizes"], *(values["node_types"] or ())]}
+        types = [*values["copies"], *values["sizes"], *(values["node_types"] or ())]
+        if len({each.price is None for each in types}) > 1:
+            raise ValueError("Give a price for every node and size, or for none.")
+        if len(types) > MAX_TYPES:
+            raise ValueError(f"Give at most {MAX_TYPES} nodes and sizes to choose from.")
+        return {"nodeTypes": types}
 
 
 class OutagesForm(QuestionForm):
@@ -181,6 +252,9 @@ class OutagesForm(QuestionForm):
             **{"Value of a node label": {key: key for key in keys if key and key not in _DOMAINS}}
         )
         self.fields["by"].widget.choices = {name: name for name in _DOMAINS} | labels
+
+    def own_values(self, **values: Any) -> Json:
+        return {"only": self.nodes_in("only")} if values["by"] in ("node", "") else {}
 
 
 class RebalanceForm(QuestionForm):
@@ -199,10 +273,17 @@ class RebalanceForm(QuestionForm):
         low, high = (values["low"], values["high"]) if goal == "balance" else (None, None)
         if goal == "fit" and bool(values["pod"]) == bool(values["manifests"]):
             raise forms.ValidationError({"pod": "Either choose a pending pod or paste a manifest."})
+        if goal == "empty":
+            given["nodes"] = self.nodes_in("nodes")
+        if goal == "fit" and values["pod"]:
+            with fields.form_errors("pod"):
+                given["pod"] = self.names.pending_pod(values["pod"])
         if (low is None) != (high is None):
             raise forms.ValidationError(
                 {"low" if low is None else "high": "Give both thresholds, or neither."}
             )
+        if low is not None and low > high:
+            raise forms.ValidationError({"high": "It cannot be below the other threshold."})
         if low is None and most is None:
             return given
         if values["policy"] is not None:
@@ -239,6 +320,8 @@ class CompareForm(QuestionForm):
         names = [each.get("schedulerName") for each in (self.cluster.config or {}).get("profiles") or ()]
         for name in filter(None, names if len(names) > 1 else ()):
             self.offered[name] = ("The cluster's profile, for every pod", {"profile": name})
+        for name in self["others"].value() or ():
+            self.offered.setdefault(name, ("A profile, for every pod", {"profile": name}))
         label = '{} <span class="quiet">{}</span>'
         choices = {name: format_html(label, name, note) for name, (note, _) in self.offered.items()}
         self.fields["others"].choices = choices  # type: ignore[attr-defined]
@@ -248,6 +331,8 @@ class CompareForm(QuestionForm):
         others += [] if values["pasted"] is None else [{"name": "Pasted", "config": values["pasted"]}]
         if not (others or values["configs"]):
             raise forms.ValidationError({"others": "Choose or paste a configuration to compare with."})
+        if values["pods"] == "all" and (values["changes"] or values["scenario"]):
+            raise forms.ValidationError({"pods": "Changes go only with the pending pods, or with new ones."})
         if values["pods"] == "pasted" and not values["manifests"]:
             raise forms.ValidationError({"manifests": "Paste the pods or workloads to place."})
         return {

@@ -11,6 +11,7 @@ from django import forms
 from scheduler_core.objects.caching import cached_property
 from scheduler_core.planning.question import Json
 from web.dashboard.forms.fields import OptionalField, form_errors, problems_in
+from web.dashboard.forms.names import NameResolver
 
 
 class RowForm(forms.Form):
@@ -18,6 +19,7 @@ class RowForm(forms.Form):
 
     item: object
     """What the row stands for, once it is valid."""
+    names: NameResolver
 
     def build(self, *args: Any, **values: Any) -> object:
         """Makes `item` from the fields' values. Raises InputError or ValueError."""
@@ -50,6 +52,8 @@ class RowsField(OptionalField):
 
     widget = RowsWidget
     bound_field_class = BoundRows
+    names: NameResolver
+    """The form sets it."""
 
     def __init__(self, label: str, row: type[RowForm]) -> None:
         super().__init__(label)
@@ -57,9 +61,9 @@ class RowsField(OptionalField):
 
     def row_form(self, values: Json, is_bound: bool) -> RowForm:
         data, initial = (values, None) if is_bound else (None, values)
-        return self._row(
-            data, initial=initial, auto_id="", empty_permitted=True, use_required_attribute=False
-        )
+        row = self._row(data, initial=initial, auto_id="", empty_permitted=True, use_required_attribute=False)
+        row.names = self.names
+        return row
 
     def clean(self, value: Any) -> list[object]:
         rows = [self.row_form(each, is_bound=True) for each in value]

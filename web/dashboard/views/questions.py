@@ -1,5 +1,6 @@
 """The page with a question's form. Asking makes an analysis, and goes to that one's page."""
 
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -41,12 +42,15 @@ class QuestionPage(ClusterPage):
         return self.form_of(FORMS.get(self.name, QuestionForm), self.request.method == "POST")
 
     def form_of(self, kind: type[QuestionForm], is_posted: bool) -> QuestionForm:
-        if is_posted:
-            return kind(self.cluster, self.question, self.request.POST)
-        return kind(self.cluster, self.question, None, self._earlier, self.request.GET)
+        make = partial(kind, self.cluster, self.question, user=self.request.user, namespace=self.namespace)
+        return make(self.request.POST) if is_posted else make(None, self._earlier, self.request.GET)
 
     def context(self) -> Context:
-        return {"form": self.form, "analyses": self._analyses.order_by("-id")[:_RECENT]}
+        return {
+            "form": self.form,
+            "analyses": self._analyses.order_by("-id")[:_RECENT],
+            "is_earlier_gone": (self.asked("from") or self.asked("like")) and not self._earlier,
+        }
 
     def act(self) -> HttpResponse:
         form = self.form
@@ -61,7 +65,7 @@ class QuestionPage(ClusterPage):
 
     @property
     def _analyses(self) -> QuerySet[Analysis]:
-        return self.cluster.analyses.filter(question=self.name).defer("result")
+        return self.cluster.analyses.filter(question=self.name).defer("result", "nodes")
 
     @cached_property
     def _earlier(self) -> Analysis | None:

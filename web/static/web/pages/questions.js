@@ -1,27 +1,41 @@
 // Forms with rows that repeat, and with parts that depend on a choice. They also work without this.
 
+import "../suggestions.js";
+
+const SIZE = ["new_cpu", "new_memory", "new_gpus", "new_zone"];
+const PLACES = { shown: ["target"], list: "places", placeholder: "Nodes, or a label as key=value" };
+const NODE = { shown: ["target"], list: "nodes", placeholder: "A node" };
 const HINTS = {
-  drain: { list: "places", placeholder: "Nodes, or a label as key=value" },
-  fail: { list: "places", placeholder: "Nodes, or a label as key=value" },
-  addNodes: { list: "nodes", placeholder: "A node", counted: true },
-  scale: { list: "scalable", placeholder: "Deployment shop/web", counted: true },
-  delete: { list: "deletable", placeholder: "Pod shop/db-0" },
-  wait: { list: "places", placeholder: "", bare: true },
+  "": { ...PLACES, placeholder: "" },
+  drain: PLACES,
+  fail: PLACES,
+  cordon: NODE,
+  uncordon: NODE,
+  addNodes: { ...NODE, shown: ["target", "count"] },
+  addSize: { shown: ["count", ...SIZE] },
+  scale: { shown: ["target", "count"], list: "scalable", placeholder: "shop/web" },
+  delete: { shown: ["target"], list: "deletable", placeholder: "pod/shop/db-0" },
+  wait: { shown: [] },
 };
 
 function suitRow(select) {
-  const hint = HINTS[select.value] ?? { list: "places", placeholder: "" };
+  const { shown, list = "places", placeholder = "" } = HINTS[select.value];
   const row = select.closest(".fields");
   const target = row.querySelector("[name=target]");
-  target.setAttribute("list", hint.list);
-  target.placeholder = hint.placeholder;
-  target.closest(".field").hidden = Boolean(hint.bare);
-  const count = row.querySelector("[name=count]");
-  count.closest(".field").hidden = !hint.counted;
-  if (!hint.counted) count.value = "";
+  target.setAttribute("list", list);
+  target.placeholder = placeholder;
+  for (const input of row.querySelectorAll("input")) {
+    const field = input.closest(".field");
+    field.hidden = !shown.includes(input.name);
+    if (field.hidden) input.value = "";
+  }
 }
 
 function suitForm() {
+  const by = document.querySelector("select[name=by]");
+  const only = by?.form.elements.only;
+  if (by?.value === "node" || by?.value === "zone") only.setAttribute("list", `${by.value}s`);
+  else only?.removeAttribute("list");
   document.querySelectorAll("select[name=change]").forEach(suitRow);
   for (const part of document.querySelectorAll("[data-when]")) {
     const [name, values] = part.dataset.when.split("=");
