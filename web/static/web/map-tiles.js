@@ -42,7 +42,9 @@ export class Tiles {
       if (node.flags && node.flags[0] !== "tainted") this.#cross(pen, x, y);
       pen.globalAlpha = 1;
       if (node.match) this.#outline(pen, x, y, "match");
-      if (node.mark) this.#outline(pen, x, y, node.change === "new" ? "match" : node.mark.tone);
+      if (node.change === "new") this.#outline(pen, x, y, "match");
+      // Arriving pods are filled in already, and an outline of their colour would hide how much they take.
+      else if (node.mark && !(node.mark.tone === "good" && node.arriving?.[0])) this.#outline(pen, x, y, node.mark.tone);
       if (node.name === this.map.selected || (hasFocus && index === this.cursor)) this.#outline(pen, x, y, "text");
     });
   }
