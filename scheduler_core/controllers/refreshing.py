@@ -87,7 +87,7 @@ class Refresh:
         """Comes before the dump is applied, so that it is recorded as in an empty cluster."""
         for obj in self.superseded:
             txn.delete(obj)
-            if obj.ref in self._given and not is_dumped(obj):
+            if not (is_dumped(obj) or obj.metadata.controller) and obj.ref in self._given:
                 message = "was made in Stowage, and is replaced by the dump's object of that name"
                 txn.findings.warn(f"{obj.ref}: {message}", message)
 

@@ -1,6 +1,6 @@
 """Plans an import or a restore, and sorts the objects by what becomes of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
@@ -96,18 +96,18 @@ def has_dump(bundle: Bundle) -> bool:
 
 
 def suggested_mode(catalog: Catalog, bundle: Bundle) -> str:
-    """Refresh for what looks like a newer dump. A few exported nodes or pods do not."""
-    shares = list(_shares_of_earlier_dump(catalog, bundle))
-    return Mode.REFRESH if shares and max(shares) >= 0.5 else Mode.ADD
+    """Refresh for what looks like a newer dump: it has nodes and pods, or at least half of either."""
+    counts = [_dumped_counts(catalog, bundle, kind) for kind in (Node, Pod)]
+    has_both = all(given for given, _ in counts)
+    is_newer = any(earlier and (has_both or 2 * given >= earlier) for given, earlier in counts)
+    return Mode.REFRESH if is_newer else Mode.ADD
 
 
-def _shares_of_earlier_dump(catalog: Catalog, bundle: Bundle) -> Iterator[float]:
-    """For nodes and for pods: how many the file has, against how many dumps gave in the same namespaces."""
-    for kind in (Node, Pod):
-        given = [each for each in bundle.objects if type(each) is kind and is_dumped(each)]
-        namespaces = {each.namespace for each in given}
-        if earlier := sum(is_dumped(each) and each.namespace in namespaces for each in catalog.all(kind)):
-            yield len(given) / earlier
+def _dumped_counts(catalog: Catalog, bundle: Bundle, kind: type[KubeObject]) -> tuple[int, int]:
+    """How many of a kind the file has, and how many earlier dumps gave in the same namespaces."""
+    given = [each for each in bundle.objects if type(each) is kind and is_dumped(each)]
+    namespaces = {each.namespace for each in given}
+    return len(given), sum(is_dumped(each) and each.namespace in namespaces for each in catalog.all(kind))
 
 
 def _net(changes: Iterable[Change]) -> dict[Ref, Change]:

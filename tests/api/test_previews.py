@@ -70,6 +70,7 @@ def test_a_table_of_links_deletes_nothing_unless_asked_and_shown(prod):
 def test_a_few_exported_objects_are_not_taken_for_a_newer_dump(prod):
     prod.apply(dumped(node("n3")))
     assert preview(prod, dumped(node("n1")))["mode"] == "add"
+    assert preview(prod, dumped(node("n1")), dumped(pod("only", "shop")))["mode"] == "refresh"
 
 
 @pytest.mark.parametrize(

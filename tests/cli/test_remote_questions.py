@@ -46,6 +46,9 @@ def test_each_command_asks_the_server(stowage):
 def test_the_past_is_asked_and_replayed(stowage):
     assert "0 more replicas" in stowage("capacity -w deploy/web --revision 2", 1)
     assert json.loads(stowage("whatif more --revision 2 -o json", 1))["summary"]["scheduled"] == 0
+    assert "4 more replicas" in stowage("capacity -w deploy/web --at 2999-01-01T00:00")
+    assert "as old as that" in stowage("describe pod big --at 2001-01-01", 2)
+    assert "write it like" in stowage("describe pod big --at soon", 2)
     assert "there is no revision 99" in stowage("describe pod big --revision 99", 2)
     first = json.loads(stowage("describe pod big -o json"))["attempts"][0]["id"]
     replayed = stowage(f"describe pod big --attempt {first}")

@@ -12,6 +12,7 @@ from tests.released import database, plugin, stored
 from tests.released.releases import broken, differences, lines, unpacked
 from tests.released.tour import PASSWORD, SHOP
 from tests.support.builders import node, pod
+from tests.support.dumps import dumped
 from tests.support.service import Sandbox, until
 
 _DEPEND_ON_THE_MOMENT = re.compile(r"/live/\.(age_seconds|stale|warnings)|\.note was")
@@ -167,6 +168,18 @@ def test_a_stored_plan_can_be_applied(contents, upgraded):
     placements = Sandbox(upgraded.client, "planned").placements()
     assert moves
     assert [placements[move["replacement"]] for move in moves] == [move["target"] for move in moves]
+
+
+def test_a_refresh_tells_what_came_from_a_cluster_from_what_was_typed(upgraded):
+    nodes = {}
+    for source in ("mirror", "balanced"):
+        copy = f"{source}-copy"
+        upgraded.client.post(f"/api/v1/clusters/{source}/fork/", json={"name": copy}).raise_for_status()
+        preview = upgraded.client.post(
+            f"/api/v1/clusters/{copy}/imports/?mode=refresh", json=dumped(node("n"))
+        )
+        nodes[source] = [preview.json()[group].get("Node") for group in ("deleted", "kept")]
+    assert nodes == {"mirror": [2, None], "balanced": [None, 4]}
 
 
 def test_a_saved_question_is_measured_again(upgraded):
