@@ -254,7 +254,8 @@ def split(cell: str, marks: set[str], comma_likely: bool) -> tuple[Decimal, str]
         if digits.count(mark) > 1 or (marks and mark not in marks):
             digits = whole
         elif marks != {mark} and (mark == "," or comma_likely):
-            raise ValueError(f"`{digits}` can be read two ways; write {whole} or {digits}0")
+            decimal = digits.rstrip("0").rstrip(mark) if digits.endswith("0") else f"{digits}0"
+            raise ValueError(f"`{digits}` can be read two ways; write {whole} or {decimal}")
     elif "," in digits and "." in digits:
         digits = digits.replace("," if digits.index(",") < digits.index(".") else ".", "")
     try:
