@@ -31,6 +31,9 @@ BODIES = {
     "priority-classes": priority_class("high", 1000),
     "topology-links": LINK,
     "objects": deployment("web", 2),
+    "imports": node("n3"),
+    "restores": {"revision": 1},
+    "again": {"mode": "add"},
     "headroom": HEADROOM,
     **{each["question"]: each["request"] for each in WORLDS.values() if each["question"] != "what-if"},
     "what-if": WORLDS["scenario"]["request"] | {"manifests": [pod("trial")]},
@@ -60,11 +63,13 @@ def furnish(service):
     client.post(f"{CLUSTER}analyses/rebalance/", json={"goal": "empty"}).raise_for_status()
     user = client.post("/api/v1/users/", json={"username": secrets.token_hex(4), "role": "viewer"}).json()
     token = client.post("/api/v1/tokens/", json={"name": "spare", "user": user["username"]}).json()
+    preview = client.post(f"{CLUSTER}imports/", json=BODIES["imports"]).json()
     numbered = ("preemptions", "attempts", "events", "analyses")
     return {
         **{word: {"id": until(lambda word=word: sandbox.rows(word))[0]["id"]} for word in numbered},
         **{word: {"namespace": "default", "name": "waiting"} for word in ("pods", "queue")},
         "nodes": {"name": "n1"},
+        "previews": {"id": preview["id"]},
         "priority-classes": {"name": "high"},
         "topology-links": {"name": "n1-a"},
         "headroom": {"name": "web"},
