@@ -73,20 +73,26 @@ class DrainRequest(QuestionRequest):
         return f"Drain {some([*self.nodes, *filter(None, [labels])])}"
 
 
-def answer(context: QuestionContext, request: DrainRequest) -> WhatIfResult:
+def as_what_if(request: DrainRequest) -> what_if.WhatIfRequest:
+    """The what-if that a drain is short for. The drains are its scenario's last steps."""
     first = request.scenario or Scenario(())
     steps = [*first.changes, Step(wait=WaitForRest())] if first.changes else []
-    own = range(len(steps), len(steps) + 2)
     if request.nodes:
         steps.append(Step(drain=Nodes(nodes=tuple(dict.fromkeys(request.nodes)))))
     if request.selector:
         steps.append(Step(drain=Nodes(selector=request.selector)))
-    scenario = replace(first, changes=tuple(steps))
+    shared = {
+        name: getattr(request, name) for name in (*QuestionRequest.__struct_fields__, "explain", "fixes")
+    }
+    return what_if.WhatIfRequest(scenario=replace(first, changes=tuple(steps)), **shared)
+
+
+def answer(context: QuestionContext, request: DrainRequest) -> WhatIfResult:
     try:
-        return what_if.answer(
-            context, what_if.WhatIfRequest(scenario=scenario, explain=request.explain, fixes=request.fixes)
-        )
+        return what_if.answer(context, as_what_if(request))
     except InputError as error:
+        first = len(request.scenario.changes) if request.scenario else 0
+        own = range(first, first + 3)
         raise InputError(*(_in_the_request(each, own) for each in error.problems)) from None
 
 

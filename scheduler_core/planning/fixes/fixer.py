@@ -10,7 +10,7 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import Workload
+from scheduler_core.objects.workloads import StatefulSet, Workload
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.fixes.edits import (
@@ -20,10 +20,17 @@ from scheduler_core.planning.fixes.edits import (
     EditTrials,
     disruption,
     kinds_of,
+    rewritten,
     steps_of,
 )
 from scheduler_core.planning.fixes.nodes import AbsentHardware, counterparts, more_nodes
-from scheduler_core.planning.fixes.patches import PodSource, PodSourceIndex
+from scheduler_core.planning.fixes.patches import (
+    PodSource,
+    PodSourceIndex,
+    difference,
+    editable,
+    editable_workload,
+)
 from scheduler_core.planning.fixes.proving import FixProver, ProvenFix, WhatIfReplay
 from scheduler_core.planning.fixes.queues import within_quota
 from scheduler_core.planning.fixes.search import FixSearch
@@ -144,12 +151,36 @@ class FixFinder:
             )
         proven = list(filter(prover.is_whole, proven)) or proven
         proven.sort(key=lambda each: disruption(each.edits))
+        if not is_workload:
+            proven = self._in_the_workload(proven, subjects[0][0].source, placements)
         for ahead, placement in enumerate(placements):
             placement.fixes = [
                 each.fix
                 for each in proven
                 if (each.helped > ahead if is_workload else placement.pod in each.nodes)
             ]
+
+    def _in_the_workload(
+        self, proven: list[ProvenFix], pod: Pod | Workload | None, placements: list[PlacementReport]
+    ) -> list[ProvenFix]:
+        """Proves the patches to one of the cluster's pods again, as a rollout of its workload's template."""
+        catalog = self._state.catalog
+        if not isinstance(pod, Pod) or catalog.find(pod.ref) != pod:
+            return proven
+        if (workload := editable_workload(catalog, pod)) is None:
+            return proven
+        prover, given = FixProver(self._question, [(PodSource(workload), pod)], placements), editable(pod)
+
+        def as_rollout(own: ProvenFix) -> ProvenFix:
+            rolled = prover.prove(own.edits) if own.fix.patch else None
+            if rolled is None or rolled.helped < own.helped or rolled.fix.template is None:
+                return own
+            rolled.fix.patch = list(difference(given, rewritten(given, rolled.edits)))
+            if isinstance(workload, StatefulSet) and pod.pending:
+                rolled.fix.summary += "; then delete its pending pods, which a StatefulSet waits for"
+            return own._replace(fix=rolled.fix)
+
+        return list(map(as_rollout, proven))
 
     def _edits(self, search: _SharedSearch, subject: PodSource) -> list[Edits]:
         if search.edits is None:

@@ -5,22 +5,33 @@ So a patch goes as deep as it can, never moves or copies, and sets an absent mem
 overwrites an explicit default or a null.
 """
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import jsonpatch
 from jsonpointer import JsonPointer
 from msgspec.structs import replace
 
 from scheduler_core.controllers.transaction import CatalogTransaction
-from scheduler_core.manifests import read_manifests
+from scheduler_core.manifests import Bundle, read_manifests
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import TEMPLATE_HASH, CronJob, StatefulSet, Workload
+from scheduler_core.objects.workloads import (
+    TEMPLATE_HASH,
+    CronJob,
+    DaemonSet,
+    Deployment,
+    StatefulSet,
+    Workload,
+)
 from scheduler_core.planning.answer import Patch
-from scheduler_core.planning.question import Manifest, to_json
+from scheduler_core.planning.question import Manifest, OneManifest, to_json
+from scheduler_core.planning.scenarios.model import Delete, Scenario, Step
 
 _Path = tuple[str | int, ...]
 
@@ -55,11 +66,65 @@ class PodSource:
         root = "/spec/jobTemplate/spec/template" if isinstance(self.source, CronJob) else "/spec/template"
         return [each | {"path": root + each["path"]} for each in patch]
 
-    def patched(self, source: KubeObject, patch: Patch) -> KubeObject:
+
+class SourcePatch(NamedTuple):
+    """A JSON Patch, and the pod or workload that it is for."""
+
+    source: Pod | Workload
+    position: int | None
+    """As in `PodSource`."""
+    patch: Patch
+
+    def patched(self) -> KubeObject:
         """Read and validated anew. Raises InputError or JsonPatchException."""
-        manifest: dict[str, Any] = jsonpatch.apply_patch(editable(source), self.own_patch(patch))
+        manifest: dict[str, Any] = jsonpatch.apply_patch(editable(self.source), self.patch)
         manifest["metadata"].get("annotations", {}).pop(TEMPLATE_HASH, None)
-        return read_manifests([manifest], "").objects[0]
+        obj = read_manifests([manifest], "").objects[0]
+        if self.position is None and isinstance(obj, Workload):
+            # Without its uid it is a manifest, which the controllers act on.
+            return replace(obj, metadata=replace(obj.metadata, uid=""))
+        return obj
+
+
+def patched_question(
+    catalog: Catalog,
+    bundle: Bundle | None,
+    scenario: Scenario | None,
+    steps: Sequence[Step],
+    patches: Sequence[SourcePatch],
+) -> tuple[Bundle | None, Scenario | None]:
+    """A what-if's manifests and scenario with the patches made. The cluster's own objects are applied anew.
+
+    `steps` are the scenario's, with a fix's among them. Raises InputError or JsonPatchException.
+    """
+    objects, first = list(bundle.objects) if bundle else [], list[Step]()
+    rolled = {
+        each.source.ref for each in patches if each.position is None and not isinstance(each.source, Pod)
+    }
+    for each in patches:
+        obj = each.patched()
+        if each.position is not None:
+            objects[each.position] = obj
+        elif isinstance(obj, StatefulSet):
+            pending = (pod for pod in catalog.controlled_by(Pod, obj) if pod.pending)
+            first.append(Step(apply=OneManifest.of(obj)))
+            first += (Step(delete=Delete(Pod.kind_id, pod.name, pod.namespace)) for pod in pending)
+        elif bundle and isinstance(obj, Workload) and not scenario:
+            objects.append(obj)
+        else:
+            first.append(Step(apply=OneManifest.of(obj)))
+    # The rollout replaces these.
+    objects = [obj for obj in objects if not (isinstance(obj, Pod) and workload_of(catalog, obj) in rolled)]
+    fixed = Scenario((*first, *steps)) if first or steps else None
+    return bundle and dataclasses.replace(bundle, objects=objects, sources=[]), fixed
+
+
+def editable_workload(catalog: Catalog, pod: Pod) -> Workload | None:
+    """The cluster's workload whose template makes the pod, if a change to that template would replace it."""
+    ref = workload_of(catalog, pod)
+    workload = catalog.find(ref) if ref else None
+    rolls = isinstance(workload, Deployment | StatefulSet | DaemonSet) and not workload.metadata.controller
+    return cast(Workload, workload) if rolls else None
 
 
 class PodSourceIndex:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jsonpatch import JsonPatchException
@@ -20,12 +20,12 @@ from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import Workload
+from scheduler_core.objects.workloads import Replicated, Workload
 from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.fixes.edits import EditKind, Edits, is_hollow, kinds_of, rewritten, steps_of
-from scheduler_core.planning.fixes.patches import PodSource, difference
-from scheduler_core.planning.question import OneManifest, some, to_json, unwatched
+from scheduler_core.planning.fixes.patches import PodSource, SourcePatch, difference, patched_question
+from scheduler_core.planning.question import some, to_json, unwatched
 from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
@@ -59,23 +59,22 @@ class WhatIfReplay:
         fixed: Set[str] = frozenset(),
     ) -> WhatIfResult:
         """Asks on the untouched cluster, with the patches and steps that are to help the `fixed` pods."""
-        objects, stored = list(self.bundle.objects) if self.bundle else [], []
-        for subject, patch in patches:
-            if patch and subject.source and subject.position is None:
-                stored.append(Step(apply=OneManifest.of(subject.patched(subject.source, patch))))
-            elif patch and subject.source and subject.position is not None:
-                objects[subject.position] = subject.patched(subject.source, patch)
-        if self.each:
-            own = {subject.position for subject, _ in patches}
-            objects = [each for at, each in enumerate(objects) if at in own or not _is_only_tried(each)]
-        steps = (*stored, *self.scenario_with(steps).changes)
-        bundle = self.bundle and replace(self.bundle, objects=objects, sources=[])
+        made = [
+            SourcePatch(subject.source, subject.position, subject.own_patch(patch))
+            for subject, patch in patches
+            if patch and subject.source
+        ]
+        catalog, steps = self.context.state.catalog, self.scenario_with(steps).changes
+        bundle, scenario = patched_question(catalog, self.bundle, self.scenario, steps, made)
+        if bundle and self.each:
+            own = {subject.source.ref for subject, _ in patches if subject.source}
+            bundle.objects = [each for each in bundle.objects if each.ref in own or not _is_only_tried(each)]
+        objects, steps = bundle.objects if bundle else [], scenario.changes if scenario else ()
         applied = [*objects, *(obj for step in steps if step.apply for obj in step.apply.bundle.objects)]
         new_nodes = any(step.add_nodes for step in steps) or any(isinstance(obj, Node) for obj in applied)
         untried = () if new_nodes else self._oversized - fixed - {obj.key for obj in applied}
         with collector_paused():
             simulation = Simulation(self.context.fork(progress=unwatched), diagnose=False)
-            scenario = Scenario(steps) if steps else None
             result = simulate(simulation, bundle, scenario, self.each, self.removed, untried)
         self.effort += len(result.placements)
         return result
@@ -165,8 +164,12 @@ class FixProver:
         """The pods that a stopped drain or rollout has not come to yet."""
         if not (self._question.steps or isinstance(self._subject.source, Workload)):
             return 0
-        unfixed = self._question.unfixed
-        return len(unfixed.blocked) + sum(each.replicas for each in unfixed.rollouts)
+        unfixed, source = self._question.unfixed, self._subject.source
+        held = len(unfixed.blocked) + sum(each.replicas for each in unfixed.rollouts)
+        if isinstance(source, Replicated) and self._subject.position is None:
+            # A patch to the cluster's own workload replaces its running replicas too.
+            held += max((source.spec.replicas or 0) - self._replicas, 0)
+        return held
 
     def _with_fewest_nodes(self, edits: Edits) -> ProvenFix | None:
         """Pods ahead in the queue take new nodes too, so it may take one for every unscheduled pod."""

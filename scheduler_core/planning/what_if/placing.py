@@ -49,7 +49,7 @@ def simulate(
 
     `untried` are keys of the cluster's pending pods that are known to fit nowhere. They get no placement.
     """
-    state, run = simulation.state, _WhatIfRun(simulation, each, untried)
+    state, run = simulation.state, WhatIfRun(simulation, each, untried)
     with limited_creation(state.catalog):
         if scenario:
             run.play(scenario)
@@ -69,7 +69,7 @@ def simulate(
     return WhatIfResult.of(found, run.rollouts)
 
 
-class _WhatIfRun:
+class WhatIfRun:
     """Plays the parts of a what-if in turn, and gathers what they do."""
 
     def __init__(self, simulation: Simulation, each: bool, untried: Container[str] = ()) -> None:
@@ -118,7 +118,8 @@ class _WhatIfRun:
                 last = []
             self._delete([obj.ref for obj in phase.bundle.objects if is_created_anew(obj)])
             admitted = admit(self._state, phase.bundle, now, "at-once" if self._each else "rolling")
-            went_well, later = self.place(admitted), phases[index + 1 :]
+            later = phases[index + 1 :]
+            went_well = self.place(admitted) if later or last else self.place_last(admitted)
             if not (went_well or self._each) and later:
                 if left := [str(original_ref(obj)) for each in later for obj in each.bundle.objects]:
                     self.found.warnings.append(
@@ -164,12 +165,16 @@ class _WhatIfRun:
             and all(each.outcome != "hangs" for each in reports)
         )
 
+    def place_last(self, admitted: Admitted) -> bool:
+        """`place`, for the phase after which nothing more is applied or removed."""
+        return self.place(admitted)
+
     def doubtful_rollouts(self) -> list[Unknown]:
         """Pods do not show all of their template, so these might roll out. That matters if it would hang."""
         if self._each or not self._unverified:
             return []
         context = self._simulation.context.fork(progress=unwatched, now=self._simulation.now)
-        trial = _WhatIfRun(Simulation(context, diagnose=False), each=False)
+        trial = WhatIfRun(Simulation(context, diagnose=False), each=False)
         trial.place(restart(context.state, self._unverified, context.now))
         return [
             Unknown("unlisted-kind", each.workload, _MAY_ROLL)
@@ -182,7 +187,15 @@ class _WhatIfRun:
         catalog, asked = self._state.catalog, {pod.key for pod in queue}
         rivals = [pod for pod in self._waiting_for_room() if pod.key not in asked] if self._room_freed else []
         position = len(self._simulation.cluster.changes)
-        reports = self._simulation.run([*rivals, *queue])
+        left = self._left_pending() if self._room_freed else {}
+        taken = asked | {pod.key for pod in rivals}
+        again = [pod for key in left if key not in taken and (pod := catalog.get(Pod, key))]
+        reports = self._simulation.run([*rivals, *again, *queue])
+        for pod in again:
+            if (report := reports.pop(pod.key, None)) and report.node:
+                earlier = left[pod.key]
+                earlier.outcome, earlier.node, earlier.message = report.outcome, report.node, report.message
+                earlier.victims, earlier.diagnosis = (*earlier.victims, *report.victims), None
         if first := [pod.key for pod in rivals if pod.key in reports and reports[pod.key].node]:
             self.found.warnings.append(
                 f"pods that were already Pending take room that the change frees: {some(first)}"
@@ -203,6 +216,13 @@ class _WhatIfRun:
             for key, report in interruptible(reports.items())
             if is_listed(key) or (rolls and report.victims)
         ]
+
+    def _left_pending(self) -> dict[str, PlacementReport]:
+        """By key, the pods that an earlier part of the question could not place. They try freed room too."""
+        reports = {each.replacement or each.pod: each for each in self.found.placements if not each.node}
+        return {
+            key: each for key, each in reports.items() if (pod := self._state.get(Pod, key)) and pod.pending
+        }
 
     def _lost_work(self, victims: set[str], position: int) -> list[str]:
         """Warnings for the victims that have a controller, and that it gives up."""

@@ -8,7 +8,9 @@ from msgspec import Meta
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.interrupts import check_interrupt
+from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.model_gaps import contradictions
@@ -63,6 +65,14 @@ class WhatIfRequest(QuestionRequest):
 
     def in_words(self) -> str:
         return f"Place {pods_in_words(self.bundle, self.scenario)}"
+
+
+def about_pending(catalog: Catalog, pod: Pod) -> WhatIfRequest:
+    """The question that finds fixes for one of the cluster's pending pods, and for its pending replicas."""
+    link = pod.metadata.controller
+    family = catalog.naming_controller(Pod, (pod.namespace, link.kind, link.name)) if link else []
+    others = (each for each in family if each.pending and each.key != pod.key)
+    return WhatIfRequest(Manifests.of(pod, *others), fixes=True)
 
 
 def answer(context: QuestionContext, request: WhatIfRequest) -> WhatIfResult:
