@@ -17,7 +17,7 @@ from scheduler_core.objects.interrupts import uninterrupted
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import Fix
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.question import Json, Manifests, QuestionRequest, distinct
+from scheduler_core.planning.question import Json, QuestionRequest, distinct
 from scheduler_core.planning.registry import Question, RequestT, ResultT
 from scheduler_core.planning.what_if import question as what_if
 from scheduler_core.store.models import Analysis, Cluster
@@ -82,6 +82,7 @@ def timed_context(
     name: str,
     request: QuestionRequest | None = None,
     max_verdicts: int | None = None,
+    advice: str = "",
 ) -> Iterator[QuestionContext]:
     """A context for the question of this name. It raises InputError when a web thread's time is up."""
     progress = ProgressWatch(settings.WHAT_IF_SECONDS)
@@ -91,11 +92,9 @@ def timed_context(
         ) as context:
             yield context
     except QuestionInterrupted:
-        raise invalid(
-            "",
-            f"the question was stopped after {settings.WHAT_IF_SECONDS:,} seconds "
-            f"(STOWAGE_WHAT_IF_SECONDS); ask it as a job, at analyses/{name}/",
-        ) from None
+        stopped = f"the question was stopped after {settings.WHAT_IF_SECONDS:,} seconds"
+        advice = advice or f"ask it as a job, at analyses/{name}/"
+        raise invalid("", f"{stopped} (STOWAGE_WHAT_IF_SECONDS); {advice}") from None
 
 
 def submit(
@@ -135,8 +134,5 @@ def with_subject(given: Json) -> Json:
 
 def fixes_for(cluster: Cluster, snapshot: Snapshot, pod: Pod) -> list[Fix]:
     """The proven fixes for one of the cluster's pending pods. They place its pending replicas too."""
-    link, catalog = pod.metadata.controller, snapshot.state.catalog
-    family = catalog.naming_controller(Pod, (pod.namespace, link.kind, link.name)) if link else []
-    pods = Manifests.of(pod, *(each for each in family if each.pending and each.key != pod.key))
-    result = answer(cluster, snapshot, what_if.QUESTION, what_if.WhatIfRequest(pods, fixes=True))
+    result = answer(cluster, snapshot, what_if.QUESTION, what_if.about_pending(snapshot.state.catalog, pod))
     return [fix for each in result.placements if each.pod == pod.key for fix in each.fixes or ()]

@@ -14,7 +14,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api import questions
+from api import allowance, applying, questions
 from api.changes import SOURCE
 from api.permissions import Action
 from api.problems import invalid
@@ -28,6 +28,7 @@ from scheduler_core.planning.capacity.question import QUESTION
 from scheduler_core.planning.question import Json, Verdict
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store.models import Analysis, Cluster, SavedHeadroom
+from scheduler_core.store.models.analyses import AppliedAnalysis
 from tasks.analyses import headroom, jobs
 from tasks.analyses.questions import read
 
@@ -62,12 +63,23 @@ class AnalysisSerializer(serializers.ModelSerializer[Analysis]):
         ]
 
 
+class AppliedAnalysisSerializer(serializers.ModelSerializer[AppliedAnalysis]):
+    cluster = serializers.CharField(source="cluster_name")
+
+    class Meta:
+        model = AppliedAnalysis
+        fields = ["cluster", "revision", "applied_by", "applied_at"]
+
+
 class AnalysisDetailSerializer(AnalysisSerializer):
+    applied = AppliedAnalysisSerializer(
+        source="applications", many=True, help_text="Where it was carried out."
+    )
     result = serializers.SerializerMethodField()
     note = serializers.SerializerMethodField(help_text="Why it does not start, if it cannot.")
 
     class Meta(AnalysisSerializer.Meta):
-        fields = [*AnalysisSerializer.Meta.fields, "note", "request", "config", "result"]
+        fields = [*AnalysisSerializer.Meta.fields, "note", "applied", "request", "config", "result"]
 
     @extend_schema_field(
         {
@@ -85,6 +97,12 @@ class AnalysisDetailSerializer(AnalysisSerializer):
 
 class ApplySerializer(Strict):
     fork = serializers.CharField(default="", help_text="Apply it to a new fork of this name instead.")
+    overwrite = serializers.IntegerField(
+        required=False,
+        min_value=0,
+        max_value=2**62,
+        help_text="For a what-if: overwrite what has changed since it was answered, up to this revision.",
+    )
 
 
 class PlanAppliedSerializer(serializers.Serializer[Any]):
@@ -139,8 +157,9 @@ class AnalysisViewSet(mixins.DestroyModelMixin, AnalysisResource):
 
     @extend_schema(request=ApplySerializer, responses=PlanAppliedSerializer)
     def apply(self, request: Request, cluster: str, id: int) -> Response:
-        """Carry out a rebalancing plan. 409 if nodes or placed pods have changed since it was made."""
-        target, applied = jobs.apply_plan(self.get_object(), **self.checked(ApplySerializer, request.data))
+        """Carry out a rebalancing plan or a what-if. 409 if it is applied already, or out of date."""
+        job, options = self.get_object(), self.checked(ApplySerializer, request.data)
+        target, applied = applying.apply(job, allowance.name_of(request.user), **options)
         return Response({"cluster": target.name, "revision": applied.revision})
 
 

@@ -1,8 +1,7 @@
-"""What front doors do with analyses: ask, read, cancel and apply. The row is the job."""
+"""What front doors do with analyses: ask, read and cancel. The row is the job."""
 
 import zlib
 from collections.abc import Callable
-from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -10,18 +9,15 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.errors import InputError
 from scheduler_core.planning import registry
 from scheduler_core.planning.afterwards import NodeAfterwards, nodes_afterwards
 from scheduler_core.planning.question import Json, QuestionResult, encode, from_json, refusal
-from scheduler_core.planning.rebalance.applying import plan_changes
-from scheduler_core.planning.rebalance.plan import RebalanceResult
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store import past
 from scheduler_core.store.leases import live_workers
 from scheduler_core.store.models import Analysis, Cluster
 from scheduler_core.store.models.dashboard import new_code
-from tasks import clusters
 from tasks.analyses import parts, questions
 from tasks.app import ANALYSIS
 from tasks.waking import wake_analyst
@@ -40,7 +36,7 @@ class BacklogError(Exception):
 
 
 class NotApplicableError(InputError):
-    """The analysis holds no plan that this cluster can take."""
+    """The analysis holds nothing that this cluster can take."""
 
 
 def submit(
@@ -51,6 +47,7 @@ def submit(
     revision: int | None,
 ) -> Analysis:
     """Stores a job, and wakes a worker for it. Raises InputError or BacklogError."""
+    questions.require_known(cluster)
     stored, config = questions.storable(request)
     if revision is not None:
         past.check(cluster, revision)
@@ -154,22 +151,6 @@ def cancel(job: Analysis) -> None:
     unfinished = Analysis.objects.filter(pk=job.pk, state__in=Analysis.UNFINISHED)
     unfinished.update(state=Analysis.State.CANCELLED, claim="", finished_at=timezone.now())
     parts.drop_finished()
-
-
-def apply_plan(job: Analysis, fork: str = "") -> tuple[Cluster, clusters.Applied]:
-    """Carries a rebalancing plan out, whole or not at all: in its cluster, or in a new fork of that."""
-    if not isinstance(plan := result_of(job), RebalanceResult):
-        raise NotApplicableError(Problem("only a finished rebalancing plan can be applied"))
-    if not fork and job.cluster.kind != Cluster.Kind.SANDBOX:
-        raise NotApplicableError(Problem(f"{job.cluster.name} is not a sandbox; apply the plan to a fork"))
-    # In one transaction, so that the fork's pending pods cannot take the room first.
-    with transaction.atomic() if fork else nullcontext():
-        target = clusters.fork(job.cluster, fork, job.revision) if fork else job.cluster
-        with clusters.scheduler_for(target, job.config) as scheduler:
-            applied = clusters.edit(
-                target, lambda catalog, now: plan_changes(catalog, plan, scheduler, now=now)
-            )
-    return target, applied
 
 
 def trim(cluster: Cluster) -> None:

@@ -10,7 +10,15 @@ from typing import Any
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.interrupts import Interrupted, check_interrupt, watching
 from scheduler_core.planning.context import QuestionContext, open_context
-from scheduler_core.planning.question import Json, QuestionRequest, read_request, to_json, unwatched, within
+from scheduler_core.planning.question import (
+    Json,
+    QuestionRequest,
+    read_request,
+    refusal,
+    to_json,
+    unwatched,
+    within,
+)
 from scheduler_core.planning.registry import Question, RequestT
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.warm import Snapshot
@@ -47,6 +55,13 @@ def read(cluster: Cluster, question: Question[RequestT, Any], document: object) 
     return read_request(question.request, document, hash_key=clusters.hash_key(cluster))
 
 
+def require_known(cluster: Cluster) -> None:
+    """A live cluster that was never read only looks empty, so no question about it has an answer."""
+    if cluster.live and cluster.connection.synced_at is None:
+        why = "; ".join(cluster.cautions)
+        raise refusal("", f"{cluster.name} has not been read yet, so nothing can be asked about it: {why}")
+
+
 @contextmanager
 def context_for(
     cluster: Cluster,
@@ -56,6 +71,8 @@ def context_for(
     **fields: Any,
 ) -> Iterator[QuestionContext]:
     """The context for a question about a snapshot. It warns if a real cluster's data is stale or partial."""
+    if request is not None:
+        require_known(cluster)
     with (
         open_context(
             snapshot.state,

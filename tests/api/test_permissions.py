@@ -16,7 +16,7 @@ ROLES = ["viewer", "operator", "admin"]
 OPEN = {"/sign-in/", "/sign-in/<code>/"}
 QUESTION = re.compile(
     r"/(what-if|scenarios|drain|capacity|capacity/nodes|outages|rebalancing|compare|results/<int:id>)/$"
-    r"|/analyses/(?!.*/apply/)"
+    r"|/fixes/|/analyses/(?!.*/apply/)"
 )
 """The routes that a viewer may post to."""
 

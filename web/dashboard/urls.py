@@ -7,6 +7,7 @@ from scheduler_core.planning import registry
 from web.dashboard.views import (
     base,
     batch,
+    fixes,
     history,
     imports,
     live,
@@ -55,7 +56,7 @@ urlpatterns = [
     path("results/<int:id>/", results.ResultPage.as_view(), name="analysis"),
     path("history/", history.HistoryPage.as_view(), name="history"),
     path("history/<int:revision>/map.json", history.PastMapDataView.as_view(), name="past-map-data"),
-    path("fixes/<path:key>/", pods.PodFixesView.as_view(), name="pod-fixes"),
+    path("fixes/<path:key>/", fixes.FixesView.as_view(), name="pod-fixes"),
     path("attempts/<int:id>/", pods.ReplayPage.as_view(), name="replay"),
     path("setup/", imports.ImportPage.as_view(), name="setup"),
     path("previews/<int:id>/", previews.PreviewPage.as_view(), name="preview"),

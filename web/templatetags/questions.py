@@ -7,22 +7,30 @@ from typing import Any
 from django import template
 from django.utils.html import format_html, format_html_join
 
+from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.planning import registry
+from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.inputs import object_names
+from scheduler_core.planning.outages.question import BudgetShortfall
 from scheduler_core.planning.question import some
+from scheduler_core.planning.rebalance.plan import SkewChange
 from scheduler_core.store.models import Analysis
 from tasks.analyses import jobs
 from web.dashboard.charts.bars import bar
+from web.dashboard.charts.pod_rows import pod_rows, stuck_and_placed
 from web.dashboard.forms.fields import as_yaml
 from web.dashboard.forms.scenario import step_in_words
-from web.dashboard.forms.suggestions import SUGGESTIONS
 from web.dashboard.views.base import PAGE_SIZE
 from web.dashboard.views.results import result_url
 
 register = template.Library()
 register.filter("as_json", lambda document: json.dumps(document))
 register.filter(as_yaml)
+register.filter(pod_rows)
+register.filter(stuck_and_placed)
 register.filter("at", lambda mapping, key: mapping.get(key))
+register.filter("beside", lambda first, second: list(zip(first, second, strict=True)))
+register.filter("price", lambda amount: f"{amount:,.10g}")
 register.filter("minus", lambda number, other: number - other)
 register.filter("up_to", lambda count, most: range(min(count, most)))
 register.filter("question_title", lambda name: registry.get(name).title)
@@ -42,12 +50,6 @@ def field(bound: Any, label: str = "", *, open: bool = False, **attributes: obje
     """Draws a field with its help and errors. For rows, `label` is on the button that adds one."""
     place(bound, **attributes)
     return {"field": bound, "label": label, "open": open}
-
-
-@register.simple_tag(takes_context=True)
-def datalist(context: Any, name: str) -> str:
-    options = format_html_join("", '<option value="{}"></option>', zip(SUGGESTIONS[name](context["cluster"])))
-    return format_html('<datalist id="{}">{}</datalist>', name, options)
 
 
 @register.filter
@@ -70,6 +72,30 @@ def in_words(job: Analysis) -> str:
 def paginate(context: Any, rows: Sequence[object], parameter: str = "page", size: int = PAGE_SIZE) -> object:
     """The page of the rows that the address asks for. `pager` draws the links to the others."""
     return context["view"].paged(rows, parameter, size)
+
+
+@register.inclusion_tag("web/questions/parts/folded.html")
+def folded(items: Sequence[str], shown: int = 20, *, lines: bool = False) -> dict[str, object]:
+    """The first items of a list, and a line that counts the rest and opens onto them."""
+    return {"first": items[:shown], "rest": items[shown:], "lines": lines}
+
+
+@register.filter
+def shortfalls(budgets: Iterable[BudgetShortfall]) -> list[str]:
+    return [f"Budget {each.budget}: {each.healthy} healthy, {each.required} required" for each in budgets]
+
+
+@register.filter
+def with_reasons(pods: Iterable[AffectedPod]) -> list[str]:
+    return [f"{each.pod}: {without_preemption(each.reason)}" for each in pods]
+
+
+@register.filter
+def domain_shifts(skew: SkewChange) -> list[str]:
+    """The domains whose count changes come first."""
+    shifts = [(name, before, skew.after.get(name, 0)) for name, before in skew.before.items()]
+    shifts.sort(key=lambda each: each[1] == each[2])
+    return [f"{name} {before} → {after}" for name, before, after in shifts]
 
 
 @register.simple_tag

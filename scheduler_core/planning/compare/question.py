@@ -51,7 +51,6 @@ from scheduler_core.state.view import NodeView
 _SIZES_WEIGHED = 256
 _DIGITS = 4
 _MAX_CONFIGS = 8
-_DIFFERENCES_LISTED = 200
 
 
 class ResourceMeasures(Result):
@@ -264,7 +263,7 @@ class CompareResult(QuestionResult):
     pods: int
     configs: list[ConfigMeasures]
     differences: list[OutcomeDifference]
-    """The first of the pods whose outcome depends on the configuration."""
+    """The pods whose outcome depends on the configuration."""
 
 
 class ConfigAnswer(Result):
@@ -326,7 +325,7 @@ class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult
             ok=all(each.placed >= measures[0].placed for each in measures),
             pods=len(pieces[0].placements),
             configs=measures,
-            differences=_differences(pieces)[:_DIFFERENCES_LISTED],
+            differences=_differences(pieces),
             warnings=distinct(_warnings(self.request, pieces)),
             unknowns=distinct(*(each.unknowns for each in pieces)),
         )

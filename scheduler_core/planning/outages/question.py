@@ -142,13 +142,13 @@ class Outage(Result):
     stranded: int
     """Those of them that run nowhere afterwards."""
     stranded_pods: list[AffectedPod]
-    """The first few."""
+    """The first few, or all of them if only one outage is asked about."""
     budgets_broken: list[BudgetShortfall]
     workloads_down: list[str]
     rules_broken: int
     """Network rules of placed pods that held before and no longer do."""
     broken_rules: list[str]
-    """The first few."""
+    """As many as of `stranded_pods`."""
     workloads_interrupted: list[str]
     """Those that lose every replica at once, but come back."""
     budgets_dipped: list[str]
@@ -177,8 +177,10 @@ class AssessedOutage(Result):
 class OutageAssessor:
     """Plays failures one at a time, each on a fresh fork of the cluster."""
 
-    def __init__(self, context: QuestionContext) -> None:
+    def __init__(self, context: QuestionContext, named: int | None = _PODS_NAMED) -> None:
+        """`named` is how many stranded pods and broken rules an outage lists. None lists them all."""
         self._context = context
+        self._named = named
         self._state = context.state
         self._workload_of = WorkloadIndex(self._state.catalog).name_of
         self._replicas = self._workloads(self._state.catalog.all(Pod))
@@ -205,11 +207,11 @@ class OutageAssessor:
             displaced=len(displaced),
             preempted=sum(len(each.victims) for each in played.placements),
             stranded=len(stranded),
-            stranded_pods=_explained(fork, list(stranded.values())[:_PODS_NAMED]),
+            stranded_pods=_explained(fork, list(stranded.values())[: self._named]),
             budgets_broken=list(broken.values()),
             workloads_down=down,
             rules_broken=len(rules),
-            broken_rules=rules[:_PODS_NAMED],
+            broken_rules=rules[: self._named],
             workloads_interrupted=[each for each in self._without_replicas(struck) if each not in down],
             budgets_dipped=[key for key in dipped if key not in broken],
             scenario=domain.scenario,
@@ -296,7 +298,7 @@ class OutageSweep(SplitQuestion[OutagesRequest, AssessedOutage, OutagesResult]):
         state, scheduler = self._prepared.state, context.scheduler
         self._label, self._domains, notes = failure_domains(state, scheduler, request.by, request.only)
         self._warnings = [*warnings, *notes]
-        self._assessor = OutageAssessor(self._prepared)
+        self._assessor = OutageAssessor(self._prepared, None if len(request.only) == 1 else _PODS_NAMED)
 
     def costs(self) -> list[int]:
         node_pods = self._prepared.state.node_pods

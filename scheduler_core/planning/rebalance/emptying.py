@@ -6,7 +6,7 @@ from scheduler_core.inspection.load import requested_share
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Progress
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
-from scheduler_core.planning.rebalance.plan import RebalanceResult, UnresolvedPod
+from scheduler_core.planning.rebalance.plan import RebalanceResult, UnresolvedPod, originals_of
 from scheduler_core.planning.rebalance.policy import DeschedulerPolicy
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
@@ -16,6 +16,8 @@ from scheduler_core.state.arrays import Mask
 
 _STRATEGY = "EmptyNodes"
 _REASON = "its node is to be emptied"
+_STAYS = "it keeps its node from being emptied"
+_MOVES_IN = "it would move here from a node that is emptied, and keep this one in use"
 
 
 def emptiest_first(state: ClusterState, chosen: Mask) -> list[str]:
@@ -55,7 +57,10 @@ class NodeEmptier:
             mark = len(self._mover.cluster.changes)
             if failure := self._empty(name, limits):
                 self._mover.cluster.undo(mark)
-                plan.unresolved.append(UnresolvedPod(failure[0].key, name, _STRATEGY, _REASON, failure[1]))
+                key, obstacle = failure[0].key, failure[1]
+                original = originals_of(plan.moves).get(key)
+                reason = _MOVES_IN if original else _STAYS
+                plan.unresolved.append(UnresolvedPod(original or key, name, _STRATEGY, reason, obstacle))
             else:
                 plan.emptied.append(name)
 

@@ -21,6 +21,14 @@ class Move(Result):
     """With one, the replacement must be ready before the next pod under that budget is evicted."""
 
 
+def originals_of(moves: list[Move]) -> dict[str, str]:
+    """By the name of a replacement, which exists only in the plan, the cluster's pod that it stands for."""
+    originals: dict[str, str] = {}
+    for each in moves:
+        originals[each.replacement] = originals.get(each.pod, each.pod)
+    return originals
+
+
 class UnresolvedPod(Result):
     """A pod that should move but cannot, and what stops it."""
 

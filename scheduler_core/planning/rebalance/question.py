@@ -1,6 +1,5 @@
 """The rebalance question. Each of its three goals ends in a plan of moves."""
 
-from itertools import islice
 from typing import Annotated, Self
 
 from msgspec import Meta
@@ -32,6 +31,7 @@ from scheduler_core.planning.rebalance.plan import (
     RebalanceResult,
     SkewChange,
     UnresolvedPod,
+    originals_of,
 )
 from scheduler_core.planning.rebalance.policy import parse_selector
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY, ParsedPolicy, plain_policy, read_policy
@@ -41,9 +41,6 @@ from scheduler_core.planning.registry import Question
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PODS
-
-_MAX_UNRESOLVED = 1000
-_MAX_SKEWS = 200
 
 
 class RebalanceRequest(QuestionRequest):
@@ -121,9 +118,6 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
             result.unknowns += unknowns_about(before, scheduler, [subject])
         result.states = BeforeAndAfter(before, mover.state)
         result.nodes = _loads(before, mover.state, [name for band in result.bands for name in band.low])
-    if (untold := len(result.unresolved) - _MAX_UNRESOLVED) > 0:
-        del result.unresolved[_MAX_UNRESOLVED:]
-        result.warnings.append(f"{untold:,} more pods that have to stay are not listed")
     if before.nodes.size and not processed.any():
         result.warnings.append("no ready node matches the policy's nodeSelector")
     moved = [pod for move in result.moves if (pod := before.get(Pod, move.pod))]
@@ -148,13 +142,16 @@ def _processed(state: ClusterState, reading: ParsedPolicy) -> Mask:
 def _balance(result: RebalanceResult, before: ClusterState, balancer: Balancer, mover: Mover) -> None:
     balancer.run()
     result.moves, result.unresolved, result.ok = balancer.moves, balancer.unresolved, not balancer.unresolved
+    originals = originals_of(result.moves)
+    for each in result.unresolved:
+        each.pod = originals.get(each.pod, each.pod)
     for strategy in balancer.strategies:
         result.warnings += strategy.warnings
         if isinstance(strategy, UtilizationStrategy):
             result.bands.append(strategy.band)
         elif isinstance(strategy, TopologySpreadStrategy):
             skews = (_skew(rule, before, mover.state) for rule in strategy.rules)
-            result.skews += islice(filter(None, skews), _MAX_SKEWS)
+            result.skews += filter(None, skews)
 
 
 def _pod_to_fit(result: RebalanceResult, mover: Mover, request: RebalanceRequest) -> Pod | None:

@@ -137,7 +137,7 @@ def test_a_scenarios_result_has_what_a_shared_what_if_has(prod):
         "a": "4 blocked",
         "b": "1 out",
     }
-    assert "Only the manifests are submitted" in words(page)
+    assert "Change the cluster, in this order: Drain a, Fail b" in words(page)
     Visitor("viewer").post(route, 403, into="here")
     assert "Submitted to prod" in visitor.submit(route, into="here")
     assert "new" in prod.column("pods/")

@@ -105,6 +105,3 @@ def suggest(cluster: Cluster, source: str, text: str, namespace: str = "") -> Su
     if namespace:
         found.sort(key=lambda each: not each.rpartition(" ")[2].startswith(f"{namespace}/"))
     return Suggestions([before + each for each in found[:SHOWN]], max(len(found) - SHOWN, 0))
-
-
-SUGGESTIONS = {name: lambda cluster: () for name in SOURCES}
