@@ -59,7 +59,8 @@ def in_each_zone(
         return [node_type]
     is_limited = node_type.max < MAX_NEW_NODES
     shared = ", which share its max evenly" if is_limited and zones[1:] else ""
-    warnings.append(f"the type {node_type.prefix} names no zone, so it is tried in {some(zones, 6)}{shared}")
+    name = f"the type {node_type.name}" if node_type.name else "a new size"
+    warnings.append(f"{name} names no zone, so it is tried in {some(zones, 6)}{shared}")
     return [
         replace(
             node_type,

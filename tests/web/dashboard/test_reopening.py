@@ -226,4 +226,4 @@ def test_both_short_what_if_forms_reopen_with_what_they_do_not_usually_show(prod
 
 def test_a_form_says_so_when_its_question_is_no_longer_kept(prod):
     assert "That question is no longer kept" in Visitor().read("drain/", **{"from": "99"})
-    assert "no longer kept" not in Visitor().read("drain/")
+    assert "no longer kept" not in Visitor().read("capacity/nodes/", like="a")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from scheduler_core.inspection.workloads import is_called
@@ -71,9 +72,11 @@ class NameResolver:
     def object(self, text: str, kinds: Collection[str]) -> Ref:
         """`web`, `shop/web`, `deploy/web`, `deploy/web -n shop` or `Deployment shop/web`."""
         readings = list(_readings(text, kinds))
-        known = [Ref(kind, key) for kind in kinds for key in self._keys(kind)]
+        known = {kind: self._keys(kind) for kind in kinds}
         names = {each.name for each in readings}
-        namesakes = sorted(each for each in known if each.key.rpartition("/")[2] in names)
+        namesakes = sorted(
+            Ref(kind, key) for kind in kinds for key in known[kind] if key.rpartition("/")[2] in names
+        )
         found = [each for each in namesakes if any(reading.matches(each) for reading in readings)]
         for each in (each for each in readings if each.kind):
             # A kind in full and no namespace mean the default namespace, as in a manifest.
@@ -179,15 +182,16 @@ def _readings(text: str, kinds: Collection[str]) -> Iterator[NameReading]:
         yield NameReading("", before[0] if before else namespace, name)
 
 
-def _not_found(text: str, kinds: Collection[str], namesakes: list[Ref], known: list[Ref]) -> str:
+def _not_found(text: str, kinds: Collection[str], namesakes: list[Ref], known: dict[str, list[str]]) -> str:
     first, *rest = _words(text)
     if rest and (other := _kind_called(first, KINDS)) and other not in kinds:
         return f"A {other} will not do here. These kinds will: {', '.join(kinds)}."
     if namesakes:
         hint = f"; did you mean {some(list(map(str, namesakes)), _CHOICES_SHOWN)}?"
     else:
-        by_name = {each.key.rpartition("/")[2]: str(each) for each in known[:_MOST_COMPARED]}
-        meant = nearest([first, *rest][-1], by_name)
+        refs = islice((Ref(kind, key) for kind in kinds for key in known[kind]), _MOST_COMPARED)
+        by_name = {each.key.rpartition("/")[2]: str(each) for each in refs}
+        meant = nearest([first, *rest][-1], by_name, cutoff=0.65)
         hint = f"; did you mean {by_name[meant]}?" if meant else ""
     what = "object" if Node.kind in kinds else "workload" if len(kinds) > 1 else "pod"
     return _sentence(f"The cluster has no {what} {text[:_MOST_QUOTED]}{hint}")

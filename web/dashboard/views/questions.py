@@ -49,7 +49,7 @@ class QuestionPage(ClusterPage):
         return {
             "form": self.form,
             "analyses": self._analyses.order_by("-id")[:_RECENT],
-            "is_earlier_gone": (self.asked("from") or self.asked("like")) and not self._earlier,
+            "is_earlier_gone": (self.asked("from") or self._code) and not self._earlier,
         }
 
     def act(self) -> HttpResponse:
@@ -67,10 +67,15 @@ class QuestionPage(ClusterPage):
     def _analyses(self) -> QuerySet[Analysis]:
         return self.cluster.analyses.filter(question=self.name).defer("result", "nodes")
 
+    @property
+    def _code(self) -> str:
+        """Only what-ifs are shared. In a node plan's address, `like` names a node."""
+        return self.asked("like") if self.name == "what-if" else ""
+
     @cached_property
     def _earlier(self) -> Analysis | None:
         """The analysis that the address names: `from` by its number, or `like` by its code."""
-        number, code = self.asked("from"), self.asked("like")
+        number, code = self.asked("from"), self._code
         if number.isascii() and number.isdigit():
             return self._analyses.filter(pk=number).first()
         return self._analyses.filter(code=code).first() if code else None
