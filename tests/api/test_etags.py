@@ -16,30 +16,31 @@ def send(caller, method, route, body, status, etag):
     return caller.call(method, route, body, status, headers={"If-Match": etag})
 
 
-@pytest.mark.parametrize(
-    ("resource", "method", "action", "body", "status"),
-    [
-        (WEB, "PUT", "", deployment("web", 1), 200),
-        (WEB, "PATCH", "", {"spec": {"replicas": 1}}, 200),
-        (WEB, "PATCH", "", [{"op": "replace", "path": "/spec/replicas", "value": 1}], 200),
-        (WEB, "POST", "scale/", {"replicas": 1}, 200),
-        (WEB, "DELETE", "", "", 204),
-        ("pods/default/p/", "POST", "finish/", {}, 200),
-        ("config/", "PUT", "", {"percentageOfNodesToScore": 10}, 200),
-        ("config/", "DELETE", "", "", 204),
-        ("", "PATCH", "", {"name": "renamed"}, 200),
-        ("", "DELETE", "", "", 204),
-        ("", "POST", "objects/", node("n2"), 200),
-    ],
-)
-def test_an_old_tag_is_refused_and_the_present_one_is_taken(resource, method, action, body, status):
+CHANGES = [
+    (WEB, "PUT", "", deployment("web", 1), 200),
+    (WEB, "PATCH", "", {"spec": {"replicas": 0}}, 200),
+    (WEB, "PATCH", "", [{"op": "replace", "path": "/spec/replicas", "value": 1}], 200),
+    (WEB, "POST", "scale/", {"replicas": 0}, 200),
+    (WEB, "DELETE", "", "", 204),
+    ("pods/default/p/", "POST", "finish/", {}, 200),
+    ("config/", "PUT", "", {"percentageOfNodesToScore": 10}, 200),
+    ("config/", "DELETE", "", "", 204),
+    ("", "PATCH", "", {"name": "prod"}, 200),
+    ("", "POST", "objects/", node("n2"), 200),
+    ("", "DELETE", "", "", 204),
+]
+
+
+def test_an_old_tag_is_refused_and_the_present_one_is_taken():
     prod = new_cluster("prod", node("n1"), deployment("web", 2), pod("p", nodeName="n1"))
-    old = tag(prod, resource)
+    old = {resource: tag(prod, resource) for resource, *_ in CHANGES}
     prod.apply(deployment("web", 3), pod("p", labels={"a": "b"}, nodeName="n1"))
     prod.put("config/", {"percentageOfNodesToScore": 50})
-    assert send(prod, method, resource + action, body, 412, old)["errors"]
-    assert prod.get()["revision"] == 3
-    send(prod, method, resource + action, body, status, tag(prod, resource))
+    for resource, method, action, body, status in CHANGES:
+        present = tag(prod, resource)
+        assert send(prod, method, resource + action, body, 412, old[resource])["errors"]
+        assert tag(prod, resource) == present
+        send(prod, method, resource + action, body, status, present)
 
 
 def test_a_tag_outlives_other_changes_and_each_reply_gives_the_next(drain):

@@ -33,32 +33,33 @@ def test_each_fix_of_a_bare_pod_places_it(drain):
         assert fix["node"] in (placed["node"], placed["nominated_node"]), fix
 
 
-DOUBLING = [{"op": "copy", "from": "/spec", "path": f"/spec/copy{number}"} for number in range(40)]
+DOUBLING = [{"op": "add", "path": "/spec/seed", "value": "x" * 50_000}]
+DOUBLING += [{"op": "copy", "from": "/spec", "path": f"/spec/copy{number}"} for number in range(40)]
 
 
-@pytest.mark.parametrize(
-    ("operation", "status", "message"),
-    [
-        ([{"op": "test", "path": "/spec/replicas", "value": 9}], 409, "Operation 1 (test /spec/replicas)"),
-        ([{"op": "remove", "path": "/spec/absent"}], 409, "the stored manifest lacks"),
-        ([{"op": "add", "path": "/spec/replicas/x", "value": 1}], 409, "the stored manifest lacks"),
-        ([{"op": "copy", "from": "/absent", "path": "/spec/x"}], 409, "the stored manifest lacks"),
-        ([{"op": "add", "path": "spec", "value": 1}], 400, "[1].path: must be a JSON Pointer"),
-        ([{"op": "move", "path": "/a", "from": 3}], 400, "[1].from: must be a JSON Pointer"),
-        ([{"op": "add", "path": "/a"}], 400, "[1].value: is required"),
-        ([{"op": ["merge"], "path": ""}], 400, "[1].op: must be one of add, remove"),
-        ([7], 400, "an operation is an object"),
-        ([{"op": "replace", "path": "", "value": 1}], 400, "must leave an object"),
-        ([{"op": "replace", "path": "/spec/replicas", "value": -1}], 400, "spec.replicas"),
-        ([{"op": "replace", "path": "/metadata/name", "value": "other"}], 400, "the address names"),
-        (DOUBLING, 400, "copies more than 3 MiB"),
-    ],
-)
-def test_a_patch_applies_whole_or_not_at_all(operation, status, message):
+MISFITS = [
+    ([{"op": "test", "path": "/spec/replicas", "value": 9}], 409, "Operation 1 (test /spec/replicas)"),
+    ([{"op": "remove", "path": "/spec/absent"}], 409, "the stored manifest lacks"),
+    ([{"op": "add", "path": "/spec/replicas/x", "value": 1}], 409, "the stored manifest lacks"),
+    ([{"op": "copy", "from": "/absent", "path": "/spec/x"}], 409, "the stored manifest lacks"),
+    ([{"op": "add", "path": "spec", "value": 1}], 400, "[1].path: must be a JSON Pointer"),
+    ([{"op": "move", "path": "/a", "from": 3}], 400, "[1].from: must be a JSON Pointer"),
+    ([{"op": "add", "path": "/a"}], 400, "[1].value: is required"),
+    ([{"op": ["merge"], "path": ""}], 400, "[1].op: must be one of add, remove"),
+    ([7], 400, "an operation is an object"),
+    ([{"op": "replace", "path": "", "value": 1}], 400, "must leave an object"),
+    ([{"op": "replace", "path": "/spec/replicas", "value": -1}], 400, "spec.replicas"),
+    ([{"op": "replace", "path": "/metadata/name", "value": "other"}], 400, "the address names"),
+    (DOUBLING, 400, "copies more than 3 MiB"),
+]
+
+
+def test_a_patch_applies_whole_or_not_at_all():
     prod = new_cluster("prod", deployment("web", 2))
     first = {"op": "replace", "path": "/spec/replicas", "value": 5}
-    assert message in patch(prod, WEB, [first, *operation], status)["detail"]
-    assert prod.get(WEB)["manifest"]["spec"]["replicas"] == 2
+    for operations, status, message in MISFITS:
+        assert message in patch(prod, WEB, [first, *operations], status)["detail"]
+    assert prod.get()["revision"] == 1
 
 
 def test_the_media_type_and_the_body_must_agree():

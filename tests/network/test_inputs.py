@@ -65,7 +65,7 @@ def test_a_bad_row_is_refused_with_its_cause(row, message):
 
 
 def test_a_number_that_can_be_read_two_ways_is_refused():
-    with pytest.raises(InputError, match="`1,500` can be read two ways; write 1500 or 1,5$"):
+    with pytest.raises(InputError, match=r"`1,500` can be read two ways; write 1500 or 1,5$"):
         links_in("source;target;latency (us);bandwidth\nn1;n2;1,500;1G\n")
 
 

@@ -9,7 +9,7 @@ from tests.support.fleet import fleet, manifests
 def dump_with(kind, change):
     """A dump in which one workload's pods are pending, as `change` has spoilt their spec."""
     objects = fleet(3, seed=2)
-    workload = next(each for each in objects if each["kind"] == kind and each["spec"]["replicas"] > 1)
+    workload = next(each for each in objects if each["kind"] == kind and each["spec"]["replicas"] in (2, 3))
     name = workload["metadata"]["name"]
     kept = []
     for each in objects:
@@ -38,7 +38,7 @@ def test_the_patch_of_a_fix_places_the_pods_of_a_workload_from_a_dump(kind, chan
     answer = prod.post("what-if/?fixes=true", in_git)
     fix = next(each for each in answer["placements"][0]["fixes"] if "scenario" not in each)
     prod.call("PATCH", route, fix["template"]["patch"], 200, "application/json-patch+json")
-    for _ in range(12):  # The rollout's steps.
+    for _ in range(8):  # The rollout's steps.
         later(60)
     assert prod.column("pods/", "state") == ["bound"] * in_git["spec"]["replicas"]
 
