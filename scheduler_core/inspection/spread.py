@@ -19,7 +19,7 @@ from scheduler_core.state.nodes import LabelDomains
 from scheduler_core.state.pod_info import PodInfo
 
 _WITHOUT_LABEL = {
-    HARD: f"With {HARD}, new pods stay pending until one has. Pods that have a node keep it.",
+    HARD: f"With {HARD}, new pods stay pending. Pods that have a node keep it.",
     SOFT: f"With {SOFT}, pods are still scheduled, but none of their {SOFT} constraints spreads them.",
 }
 

@@ -79,6 +79,7 @@ def test_a_scenario_lists_the_pods_that_it_deletes_for_good(changes, expected):
     [
         ({"removed": [deployment("web", 4)]}, {"Deployment default/web is deleted": 4}),
         ({"manifests": [deployment("web", 4, cpu="500m")]}, {}),
+        ({"manifests": [deployment("web", 4, cpu="500m")], "each": True}, {}),
         (
             {"manifests": [deployment("web", 3, cpu="500m")]},
             {"Deployment default/web is scaled from 4 to 3": 1},
@@ -86,7 +87,7 @@ def test_a_scenario_lists_the_pods_that_it_deletes_for_good(changes, expected):
         ({"manifests": [pod("urgent", cpu="3", priorityClassName="high")]}, {}),
         (
             {"manifests": [as_kind("DaemonSet", "logs", 0, nodeSelector={HOSTNAME: "a"})]},
-            {"DaemonSet shop/logs no longer wants it": 1},
+            {"it is deleted, and DaemonSet shop/logs does not replace it": 1},
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""The pods that a change removes on purpose, as scaling down or deleting a workload does.
+"""The pods that a change removes, as scaling down or deleting a workload does.
 
 They are found by comparing the states before and after, so it does not matter what removed them.
 """
@@ -15,23 +15,28 @@ from scheduler_core.objects.owners import stood_in_for, workload_of
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.workloads import Replicated
-from scheduler_core.planning.answer import AffectedPod
+from scheduler_core.planning.answer import AffectedPod, PlacementReport
 from scheduler_core.planning.scenarios.result import slot_of
 from scheduler_core.state import ClusterState
 
 
 def removed_pods(
-    before: ClusterState, after: ClusterState, displaced: Collection[str], harmed: Collection[str]
+    before: ClusterState, after: ClusterState, placements: list[PlacementReport], harmed: Collection[str]
 ) -> list[AffectedPod]:
     """The pods that are gone with no new pod in their place, in key order.
 
-    The answer reports the `displaced` and the `harmed` already. Only the displaced may have a replacement.
+    It leaves out those that the answer reports already: the `harmed`, and those that `placements` displace.
     """
     nodes = after.nodes_with_other_pods(before)
     gone = [pod for pod in _only_in(before, after, nodes) if pod.key not in harmed]
     if not gone:
         return []
-    spare = Counter(_slot(after.catalog, pod) for pod in _only_in(after, before, nodes))
+    displaced = {each.pod for each in placements if each.evicted_from}
+    displaced.update(victim for each in placements for victim in each.victims)
+    # Pods that are tried alone are taken back, so they are in no state.
+    tried = (each.subject for each in placements if each.subject and each.pod not in displaced)
+    taken_back = (pod for pod in tried if after.get(Pod, pod.key) is None)
+    spare = Counter(_slot(after.catalog, pod) for pod in (*_only_in(after, before, nodes), *taken_back))
     removed = []
     for pod in interruptible(sorted(gone, key=lambda pod: (pod.key not in displaced, pod.key))):
         if spare[slot := _slot(before.catalog, pod)]:
@@ -64,9 +69,10 @@ def _why(before: Catalog, after: Catalog, pod: Pod) -> str:
     name = stood_in_for(old) if old else owner
     if old and not new:
         return f"{name} is deleted"
-    if isinstance(old, Replicated) and isinstance(new, Replicated) and new.spec.replicas < old.spec.replicas:
-        return f"{name} is scaled from {old.spec.replicas:,} to {new.spec.replicas:,}"
+    had, has = (each.spec.replicas if isinstance(each, Replicated) else None for each in (old, new))
+    if had is not None and has is not None and has < had:
+        return f"{name} is scaled from {had:,} to {has:,}"
     node = node_of(pod) if follows_node(pod) else pod.spec.node_name
     if before.get(Node, node) and not after.get(Node, node):
         return "its node is deleted"
-    return f"{name} no longer wants it" if old else "it is deleted"
+    return f"it is deleted, and {name} does not replace it" if old else "it is deleted"

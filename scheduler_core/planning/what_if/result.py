@@ -40,7 +40,7 @@ class WhatIfDetails(Result):
     """Both by node."""
     requests: dict[str, Amounts]
     preemptions: dict[str, PreemptionBrief]
-    """Both by pod."""
+    """Both by pod. No page reads `requests`, which stays as a released field."""
 
 
 class WhatIfResult(QuestionResult):
@@ -65,7 +65,7 @@ class WhatIfResult(QuestionResult):
     ] = []
     removed: Annotated[
         list[AffectedPod],
-        Meta(description="Those that the change deletes for good. The node of a pending one is empty."),
+        Meta(description="Those that are deleted, with no pod in their place. A pending one has no node."),
     ] = []
     saved_details: Annotated[WhatIfDetails | UnsetType, Meta(description="Only in a saved result.")] = UNSET
 
@@ -93,10 +93,8 @@ class WhatIfResult(QuestionResult):
     def note_states(self, before: ClusterState, after: ClusterState) -> None:
         """Keeps the states for the map, and lists the pods that are removed between them."""
         self.states = BeforeAndAfter(before, after)
-        displaced = {each.pod for each in self.placements if each.evicted_from}
-        displaced.update(victim for each in self.placements for victim in each.victims)
         harmed = {each.pod for each in (*self.lost, *self.stuck)}
-        self.removed = removed_pods(before, after, displaced, harmed)
+        self.removed = removed_pods(before, after, self.placements, harmed)
 
     def details(self) -> WhatIfDetails:
         if self.saved_details is not UNSET:
@@ -110,7 +108,7 @@ class WhatIfResult(QuestionResult):
                 each.pod: pod_requests(each.subject.spec) for each in shown if each.node and each.subject
             },
             preemptions={
-                each.pod: PreemptionBrief(report.rule.message, [one.message for one in report.breaks])
+                each.pod: PreemptionBrief(report.rule.explained, [one.message for one in report.breaks])
                 for each in self.placements
                 if (report := each.preemption)
             },
