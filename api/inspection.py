@@ -16,7 +16,6 @@ from scheduler_core.framework.causes import ON_ARRIVAL
 from scheduler_core.inspection.batch import GangStatus
 from scheduler_core.inspection.model import ClusterReadModel
 from scheduler_core.objects.caching import cached_property
-from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store.models import Cluster, Departure, PodState, Preemption
 from scheduler_core.store.past import snapshot_at
@@ -115,11 +114,14 @@ class StoredCluster(ClusterReadModel):
         return self._recent.get((kind, key), [])
 
     def departures_of(self, preemption: Preemption) -> list[Departure]:
-        return queries.victims_departures(preemption, self._preempted)
+        """Those of the recent preemptions are read all at once."""
+        found = self._recent_departures.get(preemption.pk)
+        return queries.with_departures([preemption])[0].departures if found is None else found
 
     @cached_property
-    def _preempted(self) -> dict[str, list[Departure]]:
-        return grouped((each.pod, each) for each in self.row.departures.filter(preempted=True))
+    def _recent_departures(self) -> dict[int, list[Departure]]:
+        recent = list(self.preemptions.defer("report")[:RECENT_PREEMPTIONS])
+        return {each.pk: each.departures for each in queries.with_departures(recent)}
 
     @cached_property
     def _recent(self) -> dict[tuple[str, str], list[Preemption]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Subquery, Sum, Window
@@ -115,12 +115,8 @@ def with_departures(preemptions: Sequence[Any]) -> Sequence[Any]:
     rows = Departure.objects.filter(OneOf("pod", keys), cluster=preemptions[0].cluster_id, preempted=True)
     by_pod = grouped((row.pod, row) for row in rows.filter(_around(preemptions)))
     for each in preemptions:
-        each.departures = victims_departures(each, by_pod)
+        each.departures = [row for key in each.victims if (row := _nearest(each, by_pod.get(key, [])))]
     return preemptions
-
-
-def victims_departures(preemption: Preemption, by_pod: Mapping[str, list[Departure]]) -> list[Departure]:
-    return [row for key in preemption.victims if (row := _nearest(preemption, by_pod.get(key, [])))]
 
 
 def _around(rows: Sequence[Any]) -> Q:

@@ -5,12 +5,10 @@ from typing import Any
 from zlib import crc32
 
 from django.db.models import Q
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.http import Http404
 from django.utils import timezone
 
-from api import allowance, freshness, queries, questions
-from api.concurrency import ServerBusy
+from api import allowance, freshness, queries
 from api.outlook import outlook
 from scheduler_core.framework.profile import Profile
 from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
@@ -26,7 +24,7 @@ from tasks import clusters
 from tasks.analyses.questions import context_for
 from tasks.replays import replay
 from web.dashboard.charts.bars import bar
-from web.dashboard.views.base import ClusterPage, ClusterView, Context
+from web.dashboard.views.base import ClusterPage, Context
 
 _ATTEMPTS_SHOWN = 20
 _NODES_SHOWN = 20
@@ -184,20 +182,3 @@ def _verdict_table(
     plugins = sorted({name for each in scores.values() for name, score in each.items() if score})
     rows = [(node, verdicts[node], [scores[node].get(name) for name in plugins]) for node in page]
     return {"table": page, "plugins": plugins, "rows": rows, "part": part}
-
-
-class PodFixesView(ClusterView):
-    """Part of a pending pod's page. It is fetched afterwards, as the search may take a while."""
-
-    def get(self, request: HttpRequest) -> HttpResponse:
-        return render(request, "web/questions/pod_fixes.html", self._context())
-
-    def _context(self) -> dict[str, object]:
-        try:
-            snapshot = allowance.snapshot_at(self.request.user, self.cluster, heavy=True)
-            pod = snapshot.state.get(Pod, self.kwargs["key"])
-            if pod is None or not pod.pending:
-                return {"obstacle": "It is no longer pending."}
-            return {"fixes": questions.fixes_for(self.cluster, snapshot, pod)}
-        except (InputError, allowance.TooManyError, ServerBusy) as error:
-            return {"obstacle": str(error)}
