@@ -86,7 +86,7 @@ def what_if_omissions(request: WhatIfRequest, result: WhatIfResult) -> list[Effe
         omissions.append(
             Effect(f"The drain is not tried again for the {_pods(len(result.blocked))} that it may not evict")
         )
-    if result.stuck and request.scenario:
+    if result.stuck and request.scenario and any(each.drain for each in request.scenario.changes):
         omissions.append(
             Effect("A sandbox ends a terminating pod after its grace period, even on a failed node")
         )

@@ -78,7 +78,7 @@ class FixInQuestion:
             return "In a real cluster most of a pod's spec cannot change, so delete it and create it again."
         workload = self._catalog.find(owner)
         if editable_workload(self._catalog, pod):
-            why = f"Rolled out to all of {owner}, this change would not get them running"
+            why = f"Made in the template of {owner}, the change was not found to get all its pods running"
         elif isinstance(workload, Job | CronJob):
             why = "A Job's template cannot change, so the Job has to be created again with this change"
         elif workload and (manager := controller_of(workload)):

@@ -208,7 +208,9 @@ class WhatIfRun:
 
         def is_listed(key: str) -> bool:
             if (pod := catalog.get(Pod, key)) is None:
-                return key in asked and key in victims
+                # A rollout's own report says whether it has made up for a replica that was preempted.
+                owner = workload_of(catalog, subject) if (subject := reports[key].subject) else None
+                return key in asked and key in victims and not (owner and changed.get(owner))
             return key in asked or workload_of(catalog, pod) in changed
 
         return [

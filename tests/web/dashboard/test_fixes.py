@@ -34,6 +34,14 @@ CASES = {
         [node("a"), TAINTED, deployment("p", 3, cpu="1500m")],
         {"requests", "toleration", "nodes"},
     ),
+    "preempting": (
+        [
+            node("a"),
+            controlled_by(pod("low", cpu="4", nodeName="a"), "apps/v1", "ReplicaSet", "low"),
+            deployment("p", 2, cpu="2"),
+        ],
+        {"priority"},
+    ),
     "StatefulSet": ([node("a"), workload("StatefulSet", "p", 2, nodeSelector={"x": "y"})], {"selector"}),
     "DaemonSet": ([node("a"), workload("DaemonSet", "p", None, cpu="5")], {"requests"}),
     "claim": ([node("a"), CLASS, pod("p", **DISK)], {"storage"}),
@@ -74,11 +82,15 @@ def test_every_kind_of_fix_places_the_pods_by_apply_and_by_rest(case, drain):
         assert (all_run(name), own_pods(name).count()) == (True, count), fix["summary"]
         if "patch" not in fix:
             continue
-        assert ("template" in fix) == (case.endswith("Set") or case == "Deployment")
+        assert ("template" in fix) == (case not in ("bare pod", "claim", "queue"))
         copy = cluster_of(prod, name := f"rest-{number}")
         for step in fix.get("scenario", {}).get("changes", ()):
             copy.apply(step["apply"])
-        target = f"objects/{case}/default/p/" if "template" in fix else f"pods/{key}/"
+        target = (
+            f"objects/{fix['template']['workload'].replace(' ', '/')}/"
+            if "template" in fix
+            else f"pods/{key}/"
+        )
         copy.call("PATCH", target, fix.get("template", fix)["patch"], 200, "application/json-patch+json")
         for each in own_pods(name).filter(node="") if "delete its pending pods" in fix["summary"] else ():
             copy.delete(f"pods/{each.key}/")
