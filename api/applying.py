@@ -1,9 +1,9 @@
 """Carrying an answer out in a sandbox, whole or not at all: a rebalancing plan, or a what-if's changes."""
 
-from contextlib import AbstractContextManager
 from datetime import datetime
 
 from django.db import transaction
+from django.utils import timezone
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -11,10 +11,9 @@ from api.questions import timed_context
 from scheduler_core.controllers import Plan
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import Problem
-from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import RebalanceResult
-from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
+from scheduler_core.planning.what_if.question import QUESTION
 from scheduler_core.planning.what_if.submitting import outcome_in_words, plan_submission, written_refs
 from scheduler_core.store import past, warm
 from scheduler_core.store.conflicts import ChangedError, Seen, require_unchanged
@@ -23,6 +22,8 @@ from scheduler_core.store.models.analyses import AppliedAnalysis
 from tasks import clusters
 from tasks.analyses import jobs
 from tasks.analyses.jobs import NotApplicableError
+
+_TOO_SLOW = "submit it in smaller parts"
 
 
 class AlreadyAppliedError(NotApplicableError):
@@ -40,29 +41,32 @@ def apply(
     cluster, result = job.cluster, jobs.result_of(job)
     is_plan = isinstance(result, RebalanceResult)
     if not (is_plan or (result is not None and is_submittable(job))):
-        raise NotApplicableError(
-            Problem("only a finished rebalancing plan, or a what-if that changes something, can be applied")
-        )
+        message = "only a finished rebalancing plan, or a what-if that changes something, can be applied"
+        raise NotApplicableError(Problem(message))
     if not fork and cluster.kind != Cluster.Kind.SANDBOX:
         raise NotApplicableError(Problem(f"{cluster.name} is not a sandbox; apply the answer to a fork"))
     if not fork:
         _require_first_time(job, cluster)
-    is_past_fork = bool(fork) and (is_plan or result.revision >= past.oldest_revision(cluster))
-    seen = None if is_plan or is_past_fork else _checked(job, overwrite)
-    warm.catalog(cluster)  # Any slow loading happens before the transaction.
+    revision, seen, ahead = result.revision, None, None
+    if not is_plan:
+        is_past = bool(fork) and revision >= past.oldest_revision(cluster)
+        seen = None if is_past else _checked(job, overwrite)
+        # Playing a what-if may take long, so it is done before the lock is taken.
+        snapshot = past.snapshot_at(cluster, revision if is_past else None)
+        revision, ahead = snapshot.revision, _submission(job, snapshot._replace(now=timezone.now()))
+
+    def planner(catalog: Catalog, now: datetime) -> Plan:
+        _require_first_time(job, target)
+        if ahead is None:
+            with clusters.scheduler_for(target, job.config) as scheduler:
+                return plan_changes(catalog, result, scheduler, now=now)
+        locked = warm.snapshot(target)
+        return ahead if fork or locked.revision == revision else _submission(job, locked)
+
+    warm.catalog(cluster)
     # In one transaction, so that a fork's pending pods cannot take the room first.
     with transaction.atomic():
-        target = clusters.fork(cluster, fork, job.revision if is_past_fork else None) if fork else cluster
-
-        def planner(catalog: Catalog, now: datetime) -> Plan:
-            _require_first_time(job, target)
-            if is_plan:
-                with clusters.scheduler_for(target, job.config) as scheduler:
-                    return plan_changes(catalog, result, scheduler, now=now)
-            request = jobs.request_of(job)
-            with _context(target, request) as context:
-                return plan_submission(context, request)
-
+        target = clusters.fork(cluster, fork, revision) if fork else cluster
         config = UNSET if is_plan or job.config is None else job.config
         applied = clusters.edit(target, planner, config=config, seen=None if fork else seen)
         job.applications.create(target=target, name=target.name, revision=applied.revision, applied_by=by)
@@ -86,9 +90,10 @@ def overwritten(job: Analysis) -> list[Problem]:
     return []
 
 
-def _context(cluster: Cluster, request: WhatIfRequest) -> AbstractContextManager[QuestionContext]:
-    advice = "submit it in smaller parts"
-    return timed_context(cluster, warm.snapshot(cluster), QUESTION.name, request, advice=advice)
+def _submission(job: Analysis, snapshot: warm.Snapshot) -> Plan:
+    request = jobs.request_of(job)
+    with timed_context(job.cluster, snapshot, QUESTION.name, request, advice=_TOO_SLOW) as context:
+        return plan_submission(context, request)
 
 
 def _seen(job: Analysis, overwrite: int | None) -> Seen:
@@ -102,7 +107,9 @@ def _checked(job: Analysis, overwrite: int | None) -> Seen:
     require_unchanged(cluster, seen, config=job.config is not None)
     if overwrite is None and cluster.revision != job.revision:
         brief = replace(request, fixes=False, explain=False)
-        with _context(cluster, brief) as context:
+        with timed_context(
+            cluster, warm.snapshot(cluster), QUESTION.name, brief, advice=_TOO_SLOW
+        ) as context:
             now = outcome_in_words(QUESTION.ask(context, brief))
         if now != (then := outcome_in_words(jobs.result_of(job))):
             message = f"{cluster.name} has changed since revision {job.revision}, and so has the answer"

@@ -173,7 +173,7 @@ def test_a_diff_shows_the_keys_that_a_change_is_under():
     before = deployment("web", 1)
     after = deployment("web", 1, memory="2Gi")
     lines = [sign + text.strip() for sign, text in manifest_diff(before, after)]
-    assert [each for each in lines if each != "…"] == [
+    assert lines == [
         *(" spec:", " template:", " spec:", " containers:", " - image: app:1", " resources:", " requests:"),
         *(" cpu: '1'", "-memory: 1Gi", "+memory: 2Gi"),
     ]

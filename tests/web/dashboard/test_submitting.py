@@ -10,7 +10,8 @@ import pytest
 
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import warm
-from scheduler_core.store.models import Analysis, Cluster
+from scheduler_core.store.models import Analysis, Cluster, Connection
+from tasks import clusters
 from tasks.analyses import jobs
 from tests.planning.clusters import budget, workload
 from tests.planning.test_comparison import PACKING
@@ -203,3 +204,13 @@ def test_a_shared_answer_is_submitted_once():
     assert "Submit to prod" not in Visitor().submit(route, into="here")
     assert "applied to prod already" in Visitor().submit(route, into="here")
     assert len(prod.column("pods/")) == 1
+
+
+def test_a_live_cluster_that_was_never_read_takes_no_question():
+    live = clusters.create("live", kind=Cluster.Kind.MIRROR)
+    Connection.objects.filter(cluster=live).update(error="401 Unauthorized")
+    calls = new_cluster("prod").cluster("live")
+    for route in ("what-if/", "analyses/what-if/"):
+        detail = calls.post(route, {"manifests": [pod("p")]}, 400)["detail"]
+        assert ("has not been read yet" in detail, "401 Unauthorized" in detail) == (True, True)
+    assert not Analysis.objects.exists()

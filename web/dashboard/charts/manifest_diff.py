@@ -1,6 +1,7 @@
 """The difference between two manifests, as lines of YAML."""
 
 from difflib import SequenceMatcher
+from itertools import dropwhile
 from typing import NamedTuple
 
 import yaml
@@ -30,11 +31,13 @@ def manifest_diff(before: Manifest, after: Manifest) -> list[DiffLine]:
     shown, depth = list[DiffLine](), 0
     for index, line in reversed(list(enumerate(lines))):
         if index in near or _depth(line) < depth:
+            if shown and not shown[-1].sign and _depth(line) < depth:
+                shown.pop()  # The indentation shows well enough that this is a key above.
             shown.append(line)
             depth = _depth(line) if line.sign != " " else min(depth, _depth(line))
         elif shown and shown[-1].sign:
             shown.append(DiffLine("", "…"))
-    return shown[::-1]
+    return list(dropwhile(lambda each: not each.sign, reversed(shown)))
 
 
 def _depth(line: DiffLine) -> int:
