@@ -1,6 +1,6 @@
 """An answer's unknowns, as the command line and the dashboard list them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from scheduler_core.objects.grouping import grouped
@@ -16,6 +16,7 @@ class UnknownRow(NamedTuple):
     message: str
     accept: str
     """Their kind, which `accept` takes to turn them into warnings."""
+    every_subject: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"{self.subjects} ({self.code}): {self.message}"
@@ -23,4 +24,4 @@ class UnknownRow(NamedTuple):
 
 def unknown_rows(unknowns: Iterable[Unknown]) -> list[UnknownRow]:
     groups = grouped(((each.code, each.message, each.kind), each.subject) for each in unknowns)
-    return [UnknownRow(some(subjects), *shared) for shared, subjects in groups.items()]
+    return [UnknownRow(some(subjects), *shared, subjects) for shared, subjects in groups.items()]

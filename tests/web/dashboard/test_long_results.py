@@ -81,3 +81,10 @@ def test_a_plan_names_only_pods_that_the_cluster_has():
     [unresolved] = prod.get(f"analyses/{Analysis.objects.get().pk}/")["result"]["unresolved"]
     assert unresolved["pod"].removeprefix("default/") in prod.column("pods/")
     assert unresolved["reason"].startswith("it would move here")
+
+
+def test_a_verdict_leads_to_every_subject_of_an_unknown():
+    kind = ("sparkoperator.k8s.io/v1beta2", "SparkApplication")
+    apps = [resource(*kind, f"p{number}", "default", spec={}) for number in range(5)]
+    page = Visitor().read(answered(new_cluster("prod", node("a")), manifests=apps))
+    assert re.search(r"p2 and 2 more \S+ default/p3, \S+ default/p4", page)

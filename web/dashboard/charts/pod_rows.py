@@ -7,7 +7,7 @@ from scheduler_core.planning.answer import MainCause, PlacementReport
 from scheduler_core.planning.what_if.result import PreemptionBrief, WhatIfResult
 
 
-class PodRow(NamedTuple):
+class PlacementRow(NamedTuple):
     outcome: str
     report: Any
     diagnosis: MainCause | None
@@ -18,16 +18,16 @@ class PodRow(NamedTuple):
     """The other pods that the row stands for."""
 
 
-def pod_rows(pods: Sequence[tuple[str, Any, MainCause | None, PreemptionBrief | None]]) -> list[PodRow]:
+def pod_rows(pods: Sequence[tuple[str, Any, MainCause | None, PreemptionBrief | None]]) -> list[PlacementRow]:
     placed = {each.pod for _, each, _, _ in pods if isinstance(each, PlacementReport)}
     stuck = {
         each.pod: each.reason for outcome, each, _, _ in pods if outcome == "stuck" and each.pod in placed
     }
-    rows, alike = list[PodRow](), dict[Hashable, PodRow]()
+    rows, alike = list[PlacementRow](), dict[Hashable, PlacementRow]()
     for outcome, each, diagnosis, preemption in pods:
         if outcome == "stuck" and each.pod in stuck:
             continue
-        row = PodRow(outcome, each, diagnosis, preemption, stuck.get(each.pod, ""), [])
+        row = PlacementRow(outcome, each, diagnosis, preemption, stuck.get(each.pod, ""), [])
         if isinstance(each, PlacementReport) and not (each.node or each.victims):
             fixes = tuple(fix.summary for fix in each.fixes or ())
             family = each.pod.rpartition("-")[0] or each.pod
