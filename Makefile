@@ -10,8 +10,9 @@ PRINT_SCHEMA := $(BIN)/python manage.py shell --verbosity 0 --command 'from api.
 run: $(VENV)/.installed
 	$(BIN)/stowage up $(ARGS)
 
+# The whole suite runs on several cores. With ARGS, the tests run in one process.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(or $(ARGS),--numprocesses auto --maxprocesses 4 --dist loadfile)
 
 # Needs KUBE_BIN, PostgreSQL and Redis: see docs/internals/performance.md.
 bench: install

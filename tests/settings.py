@@ -17,3 +17,4 @@ DATABASES["default"]["TEST"] = {
     "NAME": str(DATA_DIR / "test.sqlite3") if EMBEDDED else f"stowage_test_{os.getpid()}"
 }
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Otherwise each test client lists every static file.
