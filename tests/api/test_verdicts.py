@@ -75,7 +75,11 @@ def test_an_unknown_headroom_has_no_count_among_the_gauges(prod):
 def test_a_pod_with_an_unknown_is_not_said_to_fit(prod):
     prod.apply(pod("odd", schedulerName="other"))
     assert len(prod.get("pods/default/odd/describe/")["unknowns"]) == 1
-    assert "whether it fits is unknown" in Visitor().read("pods/default/odd/")
+    page = Visitor().read("pods/default/odd/")
+    assert ('Nothing will schedule it: no scheduler is named "other"' in page, "It fits" in page) == (
+        True,
+        False,
+    )
 
 
 def test_a_result_page_says_what_is_unknown_and_can_accept_it(prod):

@@ -62,7 +62,7 @@ def test_the_dashboard_names_the_same_workload(rest):
     visitor = Visitor()
     assert f"Pod of {WEB}" in visitor.read("pods/default/web-7d4b9c-0/")
     assert visitor.get("map.json", colour="workload").json()["legend"] == [WEB]
-    assert visitor.get("topology/").context["workload_names"] == [WEB]
+    assert visitor.get("suggestions/", list="workloads").json()["values"] == [WEB]
     assert "Spread 2 pods topology.kubernetes.io/zone Skew 2" in visitor.read("topology/", workload=WEB)
 
 
@@ -106,6 +106,7 @@ FILTERS = {
         "namespace": "ops",
         "node": "a",
         "state": "gated",
+        "cause": "SchedulingGated",
         "owner": "ReplicaSet/web-7d4b9c",
         "terminating": False,
         "min_priority": 100,
