@@ -1,6 +1,9 @@
-"""How soon each dashboard page is usable in Chromium, on a large cluster.
+"""How soon each dashboard page is usable in Chromium.
 
-    python -m benchmarks.dashboard
+    python -m benchmarks.dashboard [--cluster fleet|mirror|demo] [--nodes N] [--screenshots FOLDER]
+
+`fleet` is a sandbox with the realistic fleet. `mirror` follows a real API server that holds the same fleet,
+which needs KUBE_BIN. Only `mirror` has the Live page.
 
 A time runs from the start of navigation to the first frame in which nothing is loading, the map included.
 A pod is added before each visit, so no page is served from an unchanged cluster. It fails if a page's
@@ -9,100 +12,155 @@ machine; it is read from /proc. The set-up is embedded unless DATABASE_URL and R
 """
 
 import itertools
+import json
 import os
-import random
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
+import django
+from django.utils.text import slugify
 
-from tests.support.builders import ZONE, deployment, node, pod, priority_class, resource
-from tests.support.chromium import chromium, drawn, signed_in
+from tests.support import pages
+from tests.support.builders import HOSTNAME, ZONE, deployment, listing, pod, resource
+from tests.support.chromium import LAPTOP, PHONE, chromium, drawn, signed_in
+from tests.support.fleet import fleet
+from tests.support.real_cluster import MIRROR, RealCluster
 from tests.support.service import Sandbox, Service, until
-from web.dashboard.navigation import LIVE_ONLY, SECTIONS
 
 Json = dict[str, Any]
 
 LIMIT_SECONDS = 1.0
-RACK = "topology.kubernetes.io/rack"
-_RACK_SIZE, _ZONES, _REPLICAS, _NAMESPACES = 20, 5, 50, 40
-_BASE = "/clusters/large/"
-_DETAILS = {
+_PATIENCE_SECONDS = 1800
+_RACK_SIZE, _CONNECTIONS = 20, 4
+_OTHER_VIEWS = {
     "Placements, by namespace": "placements/?colour=namespace",
-    "Placements, by workload and rack": f"placements/?colour=workload&group={RACK}",
-    "Placements, a search": "placements/?q=app-7",
-    "Placements, one rack": f"placements/?group={RACK}&within=rack-0&colour=workload",
-    "Node": "nodes/node-00000/",
-    "Queues, a search": "queues/?q=memory",
-    "Pod, pending": "pods/default/huge-0/",
-    "Pod, placed": "pods/default/late/",
-    "Topology, path and spread": "topology/?from=node-00000&to=node-00021&workload=ReplicaSet+team-7/app-7",
-    "Set-up, links": "setup/links/",
+    "Placements, by workload and node": f"placements/?colour=workload&group={HOSTNAME}",
+    "Queues, a search": "queues/?q=cpu",
+    "Search, one letter": "search/?q=e",
 }
 
 
-def _nodes_and_links(count: int) -> Iterator[Json]:
+class Measured(NamedTuple):
+    """The cluster whose pages are visited."""
+
+    cluster: Sandbox
+    add: Callable[[Json], object]
+    """Gives it one more object."""
+    newer_dump: list[Json] = []
+    """For the preview of an import. Empty if nothing can be imported."""
+
+
+def _links(nodes: list[Json]) -> Iterator[Json]:
     def link(name: str, lower: Json, upper: str, latency: str) -> Json:
         spec = {"ends": [lower, {"switch": upper}], "latency": latency, "bandwidth": "100G"}
         return resource("stowage.dev/v1alpha1", "TopologyLink", name, spec=spec)
 
-    for index in range(count):
-        name, number = f"node-{index:05}", index // _RACK_SIZE
-        rack, zone = f"rack-{number}", f"zone-{number % _ZONES}"
-        yield node(name, cpu="32", memory="128Gi", labels={ZONE: zone, RACK: rack})
-        yield link(name, {"node": name}, rack, "5us")
-        if index % _RACK_SIZE == 0:
-            yield link(rack, {"switch": rack}, zone, "20us")
-            if number < _ZONES:
-                yield link(zone, {"switch": zone}, "core", "400us")
+    for zone in sorted({each["metadata"]["labels"][ZONE] for each in nodes}):
+        yield link(zone, {"switch": zone}, "core", "400us")
+        names = [each["metadata"]["name"] for each in nodes if each["metadata"]["labels"][ZONE] == zone]
+        for index, name in enumerate(names):
+            rack = f"{zone}-rack-{index // _RACK_SIZE}"
+            yield link(name, {"node": name}, rack, "5us")
+            if index % _RACK_SIZE == 0:
+                yield link(rack, {"switch": rack}, zone, "20us")
 
 
-def _running(count: int, nodes: int) -> Iterator[Json]:
-    dice = random.Random(1)
-    for index in range(count):
-        app = dice.randrange(max(count // _REPLICAS, 8))
-        size = {"cpu": f"{100 + app % 15 * 100}m", "memory": f"{256 + app % 20 * 256}Mi"}
-        made = pod(
-            f"app-{app}-{index}",
-            f"team-{app % _NAMESPACES}",
-            {"app": f"app-{app}"},
-            status={"phase": "Running"},
-            nodeName=f"node-{index % nodes:05}",
-            priority=0,
-            **size,
-        )
-        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"app-{app}", "controller": True}
-        made["metadata"] |= {"uid": f"pod-{index}", "ownerReferences": [owner | {"uid": f"set-{app}"}]}
-        yield made
+def _incident() -> list[Json]:
+    """Pods that must preempt, and one that fits nowhere."""
+    urgent = {"cpu": "15", "priorityClassName": "high", "nodeSelector": {"pool": "general"}}
+    return [*(pod(f"urgent-{index}", **urgent) for index in range(5)), pod("huge", memory="200Gi")]
 
 
-def fill(service: Service, nodes: int, pods: int) -> Sandbox:
-    service.client.timeout = 600
-    sandbox = service.cluster("large", priority_class("high", 1000), *_nodes_and_links(nodes))
-    sandbox.apply(*_running(pods, nodes))
-    urgent = [pod(f"urgent-{index}", cpu="20", priorityClassName="high") for index in range(20)]
-    stuck = [pod(f"huge-{index}", memory="200Gi") for index in range(500)]
-    sandbox.apply(*urgent, *stuck, deployment("arm", 500, nodeSelector={"arch": "arm64"}), pod("late"))
-    until(lambda: sandbox.count("unschedulable") == 1000, 600, pause=1)
-    return sandbox.settled(600)
+@contextmanager
+def _fleet(service: Service, nodes: int) -> Iterator[Measured]:
+    objects = fleet(nodes)
+    cluster = service.cluster("fleet", *objects)
+    cluster.apply(*_links([each for each in objects if each["kind"] == "Node"]))
+    cluster.apply(*_incident(), deployment("arm", nodes // 2, nodeSelector={"arch": "arm64"}))
+    until(lambda: cluster.first("preemptions"), _PATIENCE_SECONDS, pause=1)
+    yield Measured(cluster.settled(_PATIENCE_SECONDS), cluster.apply, objects[: -len(objects) // 20])
 
 
-def _addresses(page: Any) -> dict[str, str]:
-    page.goto(f"{_BASE}what-if/")
-    page.get_by_label("Replicas").fill("100")
-    page.get_by_role("button", name="Try it").click()
-    page.wait_for_url("**/what-if/*/")
-    labels = [label for pages in SECTIONS.values() for route, label in pages if route not in LIVE_ONLY]
-    sidebar = page.get_by_role("navigation", name="Pages", exact=True)
-    listed = {
-        each: sidebar.get_by_role("link", name=each, exact=True).get_attribute("href") for each in labels
-    }
-    return listed | {name: _BASE + tail for name, tail in _DETAILS.items()} | {"What-if, a result": page.url}
+@contextmanager
+def _demo(service: Service, _: int) -> Iterator[Measured]:
+    cluster = Sandbox(service.client, "demo")
+    until(lambda: cluster.first("preemptions"))
+    yield Measured(cluster.settled(), cluster.apply, [deployment("trial", 3)])
+
+
+@contextmanager
+def _mirror(service: Service, nodes: int) -> Iterator[Measured]:
+    with RealCluster(audited=False) as plane:
+        _create_with_owners(plane, fleet(nodes))
+        cluster = service.mirror("mirror", plane.kubeconfig(MIRROR), seconds=_PATIENCE_SECONDS)
+        with plane.scheduler({}, "--secure-port=0"):
+            plane.create(*_incident())
+            until(lambda: cluster.first("preemptions") and not cluster.count("active"), _PATIENCE_SECONDS, 1)
+        yield Measured(cluster, plane.api.create)
+
+
+def _create_with_owners(plane: RealCluster, objects: list[Json]) -> None:
+    """The API server gives new uids, so owners come first and the references to them are rewritten."""
+    uids: dict[str, str] = {}
+
+    def create(share: list[Json]) -> None:
+        api = plane.client()
+        for obj in share:
+            claim = obj.get("spec", {}).get("claimRef")
+            for link in [claim] if claim else obj["metadata"].get("ownerReferences", []):
+                link["uid"] = uids[link["uid"]]
+            if obj["metadata"]["name"] != "kube-system":
+                uids[obj["metadata"]["uid"]] = api.create(obj)["metadata"]["uid"]
+
+    # A quota that no controller has counted refuses every pod.
+    turns = {"Namespace": 0, "ReplicaSet": 2, "PersistentVolume": 2, "Pod": 3, "ResourceQuota": 4}
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        for turn in range(5):
+            due = [each for each in objects if turns.get(each["kind"], 1) == turn]
+            list(pool.map(create, (due[start::_CONNECTIONS] for start in range(_CONNECTIONS))))
+
+
+_CLUSTERS = {"fleet": _fleet, "mirror": _mirror, "demo": _demo}
+
+
+def _results(page: Any, cluster: Sandbox) -> Iterator[tuple[str, str]]:
+    """Asks each question, and gives its result's address."""
+    node = cluster.first("nodes")
+    name, zone = node["name"], node["labels"][ZONE]
+    for title, tail, button in [
+        ("What-if", "what-if/?replicas=100", "Try it"),
+        ("Scenario", f"scenarios/?change=fail&target={ZONE}={zone}", "Play it"),
+        ("Drain", f"drain/?nodes={name}", "Try the drain"),
+        ("Capacity", "capacity/?cpu=1", "Count"),
+        ("Nodes to add", "capacity/nodes/", "Find the nodes"),
+        ("Outages", "outages/?by=zone", "Run the sweep"),
+        ("Rebalancing", "rebalancing/?most=50", "Plan the moves"),
+        ("Compare profiles", "compare/", "Compare"),
+    ]:
+        page.goto(f"/clusters/{cluster.name}/{tail}")
+        pages.ask(page, button, _PATIENCE_SECONDS)
+        yield f"{title}, a result", page.url
+
+
+def _addresses(page: Any, measured: Measured, scratch: Path) -> dict[str, str]:
+    cluster = measured.cluster
+    found = pages.listed_pages(page, cluster) | pages.detail_pages(cluster) | dict(_results(page, cluster))
+    found |= {title: f"/clusters/{cluster.name}/{tail}" for title, tail in _OTHER_VIEWS.items()}
+    if measured.newer_dump:
+        (dump := scratch / "cluster.json").write_text(json.dumps(listing(*measured.newer_dump)))
+        pages.preview_import(page, cluster, dump)
+        found["Import, a preview"] = page.url
+    missing = pages.unvisited(found.values(), is_live="Live" in found)
+    assert not missing, f"These pages are not measured: {missing}"
+    return found
 
 
 def _processor_clock(service: Service, browser: Any) -> Callable[[], float]:
@@ -123,6 +181,12 @@ def _processor_clock(service: Service, browser: Any) -> Callable[[], float]:
     return read
 
 
+def _change(measured: Measured, number: int) -> None:
+    cluster, name = measured.cluster, f"extra-{number}"
+    measured.add(pod(name, cpu="10m", memory="10Mi", nodeName=cluster.first("nodes")["name"]))
+    until(lambda: cluster.client.get(f"{cluster.path}/pods/default/{name}/").is_success)
+
+
 def _visit(page: Any, address: str, clock: Callable[[], float]) -> tuple[float, float]:
     start = clock()
     assert page.goto(address).ok, address
@@ -134,36 +198,64 @@ def _visit(page: Any, address: str, clock: Callable[[], float]) -> tuple[float, 
     return times
 
 
+def _photograph(page: Any, address: str, stem: Path) -> None:
+    for (device, size), theme in itertools.product(
+        {"phone": PHONE, "laptop": LAPTOP}.items(), ("dark", "light")
+    ):
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=theme)
+        page.goto(address)
+        drawn(page)
+        page.screenshot(path=f"{stem}.{device}.{theme}.png", full_page=True)
+
+
+def _first_page_after_restart(service: Service, cluster: Sandbox) -> float:
+    service.stop()
+    service.start()
+    start = time.perf_counter()
+    service.client.get(f"/clusters/{cluster.name}/").raise_for_status()
+    return time.perf_counter() - start
+
+
 @click.command(help=__doc__)
-@click.option("--nodes", default=5000, show_default=True)
-@click.option("--pods", default=150_000, show_default=True)
-@click.option("--visits", default=3, show_default=True)
-@click.option("--screenshots", type=click.Path(file_okay=False, path_type=Path), help="A folder for them.")
-def main(nodes: int, pods: int, visits: int, screenshots: Path | None) -> None:
+@click.option("--cluster", "kind", type=click.Choice(list(_CLUSTERS)), default="fleet", show_default=True)
+@click.option("--nodes", type=click.IntRange(12), default=1000, show_default=True, help="30 pods on each.")
+@click.option("--visits", type=click.IntRange(1), default=3, show_default=True)
+@click.option(
+    "--screenshots",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for each page at laptop and phone width, light and dark.",
+)
+def main(kind: str, nodes: int, visits: int, screenshots: Path | None) -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "web.settings")
     numbers, slowest = itertools.count(), 0.0
-    with tempfile.TemporaryDirectory() as scratch, Service(scratch) as service, chromium() as browser:
-        sandbox = fill(service, nodes, pods)
-        page, clock = signed_in(browser, service), _processor_clock(service, browser)
-        click.echo("| Page | Usable after, s | Processor time, s |\n|---|---|---|")
-        for name, address in _addresses(page).items():
-            times = []
-            for _ in range(visits):
-                page.goto("/clusters/")
-                sandbox.apply(pod(f"extra-{next(numbers)}", cpu="10m")).settled()
-                times.append(_visit(page, address, clock))
-            usable, processor = map(median, zip(*times, strict=True))
-            slowest = max(slowest, usable)
-            click.echo(f"| {name} | {usable:.2f} | {processor:.2f} |")
-            if screenshots:
-                page.screenshot(path=screenshots / f"{name}.png", full_page=True)
-        page.goto("about:blank")
-        service.stop()
-        service.start()
-        start = time.perf_counter()
-        service.client.get(_BASE).raise_for_status()
-        click.echo(
-            f"\nThe first page after a restart, which loads the cluster: {time.perf_counter() - start:.1f} s"
-        )
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Service(scratch, STOWAGE_DEMO=kind == "demo") as service,
+        chromium() as browser,
+    ):
+        # The routes are looked up in this process, which must not make a data folder of its own.
+        os.environ["STOWAGE_DATA_DIR"] = service.environment["STOWAGE_DATA_DIR"]
+        django.setup()
+        service.client.timeout = _PATIENCE_SECONDS
+        with _CLUSTERS[kind](service, nodes) as measured:
+            page, clock = signed_in(browser, service), _processor_clock(service, browser)
+            addresses = _addresses(page, measured, Path(scratch))
+            for title, address in addresses.items() if screenshots else ():
+                _photograph(page, address, screenshots / f"{kind}-{slugify(title)}")
+            click.echo("| Page | Usable after, s | Processor time, s |\n|---|--:|--:|")
+            for title, address in addresses.items():
+                times = []
+                for _ in range(visits):
+                    page.goto("/clusters/")
+                    _change(measured, next(numbers))
+                    times.append(_visit(page, address, clock))
+                usable, processor = map(median, zip(*times, strict=True))
+                slowest = max(slowest, usable)
+                click.echo(f"| {title} | {usable:.2f} | {processor:.2f} |")
+            page.goto("about:blank")
+            seconds = _first_page_after_restart(service, measured.cluster)
+            click.echo(f"\nThe first page after a restart, which loads the cluster: {seconds:.1f} s")
     sys.exit(slowest > LIMIT_SECONDS)
 
 

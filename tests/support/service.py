@@ -155,6 +155,13 @@ class Service:
         self.client.post("/api/v1/clusters/", json={"name": name}).raise_for_status()
         return Sandbox(self.client, name).apply(*manifests)
 
+    def mirror(self, name, kubeconfig, *flags, seconds=90):
+        """Runs `stowage connect`, and returns its cluster once that has been read."""
+        mirror = Sandbox(self.client, name)
+        mirror.process = self.spawn("connect", name, "--kubeconfig", kubeconfig, *flags)
+        until(lambda: self.client.get(f"{mirror.path}/live/").json().get("stale") is False, seconds, 0.2)
+        return mirror
+
     def _ready(self):
         assert self.process.poll() is None, self.output()
         with suppress(httpx.TransportError):
@@ -169,7 +176,7 @@ class Sandbox:
     """One cluster, through the REST routes."""
 
     def __init__(self, client, name):
-        self.client = client
+        self.client, self.name = client, name
         self.path = f"/api/v1/clusters/{name}"
 
     def apply(self, *manifests):
@@ -188,6 +195,10 @@ class Sandbox:
             page = self.client.get(url).raise_for_status().json()
             found, url = found + page["results"], page["next"]
         return found
+
+    def first(self, route, **filters):
+        response = self.client.get(f"{self.path}/{route}/", params={"page_size": 1, **filters})
+        return next(iter(response.raise_for_status().json()["results"]), None)
 
     def count(self, state):
         response = self.client.get(f"{self.path}/pods/", params={"state": state, "page_size": 1})
