@@ -6,6 +6,11 @@ from contextlib import contextmanager
 LAPTOP = {"width": 1366, "height": 800}
 PHONE = {"width": 390, "height": 800}
 
+# Only the findings leave the page: axe's whole result takes longer to send than to work out.
+_SERIOUS_FINDINGS = """async (options) => (await axe.run(options)).violations
+    .filter((each) => ["serious", "critical"].includes(each.impact))
+    .map((each) => `${each.id}: ${each.nodes[0].html}`)"""
+
 
 @contextmanager
 def chromium():
@@ -29,5 +34,17 @@ def signed_in(browser, service):
 
 def drawn(page):
     """Waits until nothing is loading, and then for the frame that shows it."""
-    page.locator(".loading, [aria-busy=true]").first.wait_for(state="detached")
+    page.locator(".loading:visible, [aria-busy=true]").first.wait_for(state="detached")
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+
+def faults(page, *rules):
+    """The page's failed states, and what axe finds serious under these rules, or under all."""
+    from axe_playwright_python.base import AXE_SCRIPT
+
+    drawn(page)
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    options = {"resultTypes": ["violations"]} | ({"runOnly": list(rules)} if rules else {})
+    found = page.locator(".failed").all_inner_texts() + page.evaluate(_SERIOUS_FINDINGS, options)
+    return [f"{page.url}: {each}" for each in found]

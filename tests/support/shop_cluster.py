@@ -159,7 +159,8 @@ class ShopCluster(RealCluster):
             self.kubectl("cordon", CORDONED)
             self.create(*_running(), *_stuck())
             self.wait_for_pods(Running=24, Succeeded=1, Refused=16, Untried=1)
-            until(lambda: self.item("poddisruptionbudget/web", "shop")["status"]["disruptionsAllowed"])
+            budget = "poddisruptionbudget/web", "shop"
+            until(lambda: self.item(*budget)["status"]["disruptionsAllowed"], PATIENCE_SECONDS, pause=0.2)
             until(lambda: self.item(f"node/{CORDONED}")["spec"].get("taints"), PATIENCE_SECONDS, pause=0.2)
         except BaseException:
             self.__exit__()

@@ -46,4 +46,4 @@ def test_the_demos_nodes_and_pods_are_as_a_real_cluster_reports_them(drain):
     for pod in placed:
         assert pod.status.start_time, pod.key
         assert any(each.covers(NOT_READY) for each in pod.spec.tolerations), pod.key
-    assert catalog.get(Pod, "ml/ranker").status.condition("Ready").status == "True"
+        assert pod.status.condition("Ready").status == "True", pod.key

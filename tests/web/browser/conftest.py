@@ -1,6 +1,8 @@
 import pytest
+from playwright.sync_api import expect
 
-from tests.support.chromium import chromium, drawn, signed_in
+from tests.support.chromium import LAPTOP, PHONE, chromium, faults, signed_in
+from tests.support.pages import ask
 from tests.support.service import Sandbox, Service, until
 
 
@@ -16,37 +18,44 @@ def service(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def browser():
+    expect.set_options(timeout=30_000)  # On a loaded machine, a page can take seconds.
     with chromium() as running:
         yield running
 
 
 @pytest.fixture
 def page(service, browser):
-    """Signed in as the admin. An error in the console, or a request to another host, fails the test."""
+    """Signed in as the admin. In any tab, a console error or a request to another host fails the test."""
     page = signed_in(browser, service)
     page.errors, requested = [], []
-    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
-    page.on("pageerror", lambda error: page.errors.append(error))
-    page.on("request", lambda request: requested.append(request.url))
+    page.context.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+    page.context.on("weberror", lambda raised: page.errors.append(raised.error))
+    page.context.on("request", lambda request: requested.append(request.url))
     yield page
     page.context.close()
     assert page.errors == []
     assert [url for url in requested if not url.startswith((service.url, "data:", "blob:"))] == []
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture
 def check():
     """Fails on a failed state or a serious axe finding in the page as it is now."""
-    from axe_playwright_python.sync_playwright import Axe
-
-    axe = Axe()
 
     def run(page, *rules):
-        drawn(page)
-        assert page.locator(".failed").all_inner_texts() == []
-        options = {"resultTypes": ["violations"]} | ({"runOnly": list(rules)} if rules else {})
-        violations = axe.run(page, options=options).response["violations"]
-        serious = [each for each in violations if each["impact"] in ("serious", "critical")]
-        assert [(page.url, each["id"], each["nodes"][0]["html"]) for each in serious] == []
+        assert faults(page, *rules) == []
 
     return run
+
+
+@pytest.fixture
+def answer(page, check):
+    """Sends a question's form, and checks the result's page, at a phone's width too."""
+
+    def submit(button):
+        ask(page, button)
+        check(page)
+        page.set_viewport_size(PHONE)
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        page.set_viewport_size(LAPTOP)
+
+    return submit

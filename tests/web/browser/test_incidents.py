@@ -20,18 +20,17 @@ def test_an_empty_cluster_takes_a_dump(page, check):
         content = gzip.compress(json.dumps(listing(*manifests)).encode())
         file = {"name": "cluster.json.gz", "mimeType": "application/gzip", "buffer": content}
         page.get_by_label("A dump").set_input_files(file)
-        page.get_by_role("button", name="Import").click()
+        page.get_by_role("button", name="Preview the import").click()
 
     upload(node("n1"), pod("bad", cpu="lots"))
     expect(page.locator("#import-result")).to_contain_text("'lots' is not a quantity")
     assert "400" in page.errors.pop()
     upload(node("n1"), pod("fits"), pod("big", cpu="9"))
-    expect(page.locator("#import-result")).to_contain_text("Created: 1 Node, 2 Pod")
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_text("Imported, as revision 1")).to_be_visible()
     check(page)
     page.get_by_role("link", name="Open the overview").click()
-    expect(page.get_by_role("listitem").filter(has_text="default/big")).to_contain_text(
-        "Insufficient cpu", timeout=15000
-    )
+    expect(page.get_by_role("listitem").filter(has_text="default/big")).to_contain_text("Insufficient cpu")
 
 
 def test_why_a_pod_is_pending_is_one_click_from_the_overview(page, check):
@@ -72,9 +71,8 @@ def test_a_what_if_points_at_a_bad_line_then_shows_on_the_map_and_is_submitted(s
     check(page)
     assert list(sandbox.placements()) == ["default/low"]
     page.get_by_role("button", name="Submit to trial").click()
-    expect(page.get_by_role("listitem").filter(has_text="evicted default/low from n1")).to_be_visible(
-        timeout=15000
-    )
+    page.locator(".notice").get_by_role("link", name="trial").click()
+    expect(page.get_by_role("listitem").filter(has_text="evicted default/low from n1")).to_be_visible()
 
 
 def test_the_queues_follow_the_scheduler_without_a_reload_or_losing_focus(service, page, check):
@@ -87,7 +85,7 @@ def test_the_queues_follow_the_scheduler_without_a_reload_or_losing_focus(servic
     expect(unschedulable.get_by_role("row", name="default/big")).to_contain_text("large enough node is added")
     check(page)
     sandbox.apply(node("large", cpu="16"))
-    expect(page.get_by_role("row", name="default/big")).to_have_count(0, timeout=15000)
+    expect(page.get_by_role("row", name="default/big")).to_have_count(0)
     expect(stuck).to_be_focused()
 
 

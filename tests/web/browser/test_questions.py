@@ -6,25 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.builders import deployment, node
-from tests.support.chromium import LAPTOP, PHONE
 from tests.support.unknown_kinds import FARM
 
 pytestmark = pytest.mark.tools
-
-
-@pytest.fixture
-def answer(page, check):
-    """Sends the form, and checks the result's page, at a phone's width too."""
-
-    def submit(button):
-        page.get_by_role("button", name=button, exact=True).click()
-        expect(page.locator(".stats")).to_be_visible(timeout=30_000)
-        check(page)
-        page.set_viewport_size(PHONE)
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-        page.set_viewport_size(LAPTOP)
-
-    return submit
 
 
 def test_a_scenario_is_built_row_by_row_and_comes_back_for_editing(page, answer):
@@ -79,9 +63,8 @@ def test_a_plan_is_applied_to_a_sandbox(page, answer, service):
 
 def test_a_pending_pod_leads_to_its_fixes_its_replay_and_the_cluster_of_that_time(page, check):
     page.goto("/clusters/demo/pods/shop/sales-report/")
-    page.locator(".fixes summary").first.click()
-    expect(page.locator(".fixes pre").first).to_contain_text("requests/memory")
-    page.get_by_role("link", name="Replay attempt 1", exact=True).click()
+    expect(page.locator(".fixes ins").first).to_contain_text("memory:")
+    page.get_by_role("link", name="Replay attempt").first.click()
     expect(page.get_by_text("The replay is exact.")).to_be_visible()
     check(page)
     page.get_by_role("link", name="revision").click()

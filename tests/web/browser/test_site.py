@@ -3,34 +3,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.chromium import LAPTOP, PHONE, drawn
+from tests.support.chromium import drawn
 
 pytestmark = pytest.mark.tools
-
-DETAILS = [
-    "nodes/gpu-a1/",
-    "pods/shop/db-0/",
-    "setup/config/",
-    "setup/priority-classes/",
-    "setup/links/",
-    "setup/tokens/",
-]
-
-
-def test_every_page_of_the_demo_is_accessible_in_both_themes_and_fits_a_phone(page, check):
-    page.goto("/clusters/demo/")
-    links = page.get_by_role("navigation", name="Pages", exact=True).get_by_role("link").all()
-    for address in [each.get_attribute("href") for each in links] + [
-        f"/clusters/demo/{each}" for each in DETAILS
-    ]:
-        page.set_viewport_size(LAPTOP)
-        page.emulate_media(color_scheme="light")
-        page.goto(address)
-        check(page)
-        page.set_viewport_size(PHONE)
-        page.emulate_media(color_scheme="dark")
-        check(page, "color-contrast", "scrollable-region-focusable")
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], address
 
 
 def test_a_chosen_theme_outlasts_the_page(page):
