@@ -27,7 +27,9 @@ def replay(attempt: Attempt) -> dict[str, Any]:
     if pod is None or not pod.pending:
         raise InputError(Problem(f"cannot be replayed: the log does not show {attempt.pod} pending then"))
     with schedulers.build(config, attempt.seed) as scheduler:
-        decision = scheduler.decide(state, pod)
+        # A job's pods may name a scheduler, such as volcano, that has no profile of its own.
+        profile = scheduler.profile_named(pod.spec.scheduler_name) if scheduler.group_of(pod) else None
+        decision = scheduler.decide(state, pod, profile)
         result = _described(decision)
         caveats = _caveats(attempt, state, scheduler, pod)
     if differing := [field for field in _COMPARED if result[field] != getattr(attempt, field)]:

@@ -13,7 +13,7 @@ from scheduler_core.store.models import Cluster
 from tasks import clusters
 from tasks.replays import replay
 from tests.support.builders import ZONE, deployment, node, pod, priority_class, spread
-from tests.support.jobs import gang
+from tests.support.jobs import gang, volcano_job
 from tests.support.sandbox import Stored
 
 CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -88,8 +88,9 @@ def test_a_replay_says_why_it_is_not_exact(stored, drain, stored_otherwise, cave
     assert caveat in again["caveats"][0]
 
 
-def test_a_gang_members_replay_is_not_called_exact(stored, drain):
-    stored.apply(node("a"), *gang("train", 5))
+@pytest.mark.parametrize("job", [list(gang("train", 5)), [volcano_job("train", 5)]], ids=["gang", "volcano"])
+def test_a_gang_members_replay_is_not_called_exact(stored, drain, job):
+    stored.apply(node("a"), *job)
     drain()
     attempt = stored.cluster.attempts.order_by("id").first()
     again = replay(attempt)

@@ -118,6 +118,13 @@ def breakable(name: str) -> str:
 
 
 @register.filter
+def with_code(message: object) -> str:
+    """Messages are shared with the command line, where they quote a command in backticks."""
+    parts = re.split(r"`([^`]+)`", str(message))
+    return format_html("{}<code>{}</code>" * (len(parts) // 2) + "{}", *parts)
+
+
+@register.filter
 def ago(time: datetime) -> str:
     seconds = max((timezone.now() - time).total_seconds(), 0)
     unit, size = next((span for span in _SPANS if seconds >= span[1]), ("s", 1))

@@ -50,6 +50,11 @@ def test_a_cluster_is_called_live_only_while_it_is_followed(connection, headline
     assert mirror(**connection).read("status/").startswith(headline)
 
 
+def test_a_command_in_a_message_is_shown_as_code_and_stays_text():
+    page = mirror(0, gaps=["grant `list <b>` on `x"]).get("status/").text
+    assert "grant <code>list &lt;b&gt;</code> on `x" in page
+
+
 def test_a_page_that_waits_for_the_first_read_is_told_to_load_again():
     visitor = mirror()
     assert "HX-Refresh" not in visitor.get("status/", unread="1")
