@@ -13,8 +13,9 @@ def default_of(classes: Iterable[PriorityClass]) -> PriorityClass | None:
 
 
 def check_default(new: PriorityClass, existing: Iterable[PriorityClass]) -> None:
-    """Raises InputError if creating or updating the class would make it a second default."""
-    if new.global_default and (default := default_of(existing)) and default.name != new.name:
+    """Raises InputError if creating or updating the class would add a second default."""
+    defaults = {each.name: each for each in existing if each.global_default}
+    if new.global_default and new.name not in defaults and (default := default_of(defaults.values())):
         message = (
             f"{default.name} is the default already, and only one class can be; change {default.name} first"
         )

@@ -41,7 +41,7 @@ def read_manifests(items: list[Any], source: str, *, hash_key: bytes = b"", edit
 def read_document(data: bytes, source: str) -> Any:
     """One JSON or YAML document as plain data. A number that would not read back as written stays text.
 
-    A repeated key is an error, except in a Kubernetes object that the document holds.
+    A key with two different values is an error, except in a Kubernetes object.
     """
     text, findings = SourceText(source, as_utf8(data, source)), Findings()
     found = list(documents(text, findings, split_items=False))

@@ -1,11 +1,11 @@
 """Refuses a key that is written twice in a config, a scenario or a request, as kube-scheduler does.
 
-The second would silently replace the first. In a Kubernetes object that is only a warning, as in kubectl.
+The second value would silently replace the first. A Kubernetes object may repeat a key, as in kubectl.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,6 +21,12 @@ _Repeat = tuple[int, int, str]
 """The second line, the first line, and the key. Lines count from 0."""
 
 
+class _Node(NamedTuple):
+    fingerprint: int
+    """Equal for equal values, which lose nothing by being repeated."""
+    repeats: list[_Repeat]
+
+
 def refuse_repeated_keys(source: SourceText, entry: RawDocument) -> None:
     """Raises InputError. It parses the entry's text again, as only YAML's events have lines."""
     if (located := source.text_of(entry)) is None:
@@ -29,7 +35,7 @@ def refuse_repeated_keys(source: SourceText, entry: RawDocument) -> None:
     events, repeats = iter(YamlParser(text).get_event, None), []
     # The entry has been read already. What fails here is one of the few JSON texts that are not YAML.
     with suppress(yaml.YAMLError):
-        repeats = _repeats(next(each for each in events if isinstance(each, yaml.NodeEvent)), events, 0)
+        repeats = _read(next(each for each in events if isinstance(each, yaml.NodeEvent)), events, 0).repeats
     if repeats:
         raise InputError(*(_problem(source, start, *each) for each in sorted(repeats)[:MAX_PROBLEMS]))
 
@@ -40,23 +46,25 @@ def _problem(source: SourceText, start: int, second: int, first: int, key: str) 
     return Problem(message, source.name, line=start + second)
 
 
-def _repeats(node: Any, events: Iterator[Any], depth: int) -> list[_Repeat]:
+def _read(start: Any, events: Iterator[Any], depth: int) -> _Node:
     """Reads a node's events to its end."""
-    if not isinstance(node, yaml.CollectionStartEvent):
-        return []
+    if not isinstance(start, yaml.CollectionStartEvent):
+        return _Node(hash((getattr(start, "value", None), start.anchor)), [])
     if depth > MAX_DEPTH:
         raise yaml.YAMLError
-    found, lines, kind = [], dict[str, int](), None
-    while not isinstance(member := next(events), yaml.CollectionEndEvent):
+    members, repeats, kind = [], [], None
+    first: dict[str, tuple[int, int]] = {}
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
         check_interrupt()
-        found += _repeats(member, events, depth + 1)
-        if isinstance(node, yaml.SequenceStartEvent):
+        members.append(_read(event, events, depth + 1))
+        if isinstance(start, yaml.SequenceStartEvent):
             continue
-        key, line, value = getattr(member, "value", "<<"), member.start_mark.line, next(events)
-        found += _repeats(value, events, depth + 1)
-        if key in lines and key != "<<":
-            found.append((line, lines[key], key))
-        lines.setdefault(key, line)
+        key, line, value = getattr(event, "value", "<<"), event.start_mark.line, next(events)
+        members.append(_read(value, events, depth + 1))
+        first_line, fingerprint = first.setdefault(key, (line, members[-1].fingerprint))
+        if fingerprint != members[-1].fingerprint and key != "<<":
+            repeats.append((line, first_line, key))
         kind = getattr(value, "value", None) if key == "kind" else kind
-    is_inner_object = depth and "metadata" in lines and kind not in (None, *SETTINGS_KINDS)
-    return [] if is_inner_object else found
+    is_object = "metadata" in first and kind not in SETTINGS_KINDS
+    repeats += (repeat for each in members for repeat in each.repeats)
+    return _Node(hash((type(start), *(each.fingerprint for each in members))), [] if is_object else repeats)

@@ -63,7 +63,7 @@ def test_a_repeated_key_is_refused_with_both_lines_wherever_a_config_is_read():
         ("POST", "objects/", f"{json.dumps(node('n2'))}\n---\n{TWICE}", "5 and 8"),
         ("POST", "what-if/", question, "4 and 7"),
         ("POST", "analyses/what-if/", question, "4 and 7"),
-        ("PUT", "config/", '{\n\t"profiles":[],\n\t"profiles":[]\n}', "2 and 3"),
+        ("PUT", "config/", '{\n\t"profiles":[],\n\t"profiles":[{}]\n}', "2 and 3"),
     ]
     for method, route, body, lines in cases:
         assert f"`profiles` appears twice, on lines {lines}" in prod.call(method, route, body, 400)["detail"]
@@ -80,3 +80,10 @@ def test_a_manifest_may_still_repeat_a_key_and_a_merge_is_no_repeat():
     config = '{"kind": "KubeSchedulerConfiguration", "profiles": [], "profiles": [{}]}'
     with pytest.raises(InputError, match="`profiles` appears twice, on line 1;"):
         read_bytes(json.dumps(listing("CONFIG")).replace('"CONFIG"', config).encode(), "in")
+
+
+def test_a_repeat_that_loses_nothing_and_one_in_a_single_object_are_accepted():
+    prod = new_cluster("prod", node("n1"))
+    manifest = json.dumps(pod("p", labels={"a": "1"})).replace('"a": "1"', '"a": "1", "a": "2"')
+    assert prod.post("pods/", manifest, 201)["labels"] == prod.put("pods/default/p/", manifest)["labels"]
+    prod.put("config/", HEAD + "profiles:\n- schedulerName: a\n" * 2)

@@ -38,6 +38,7 @@ def test_a_dump_with_two_defaults_imports_and_the_lowest_counts():
     prod = new_cluster()
     assert "the lowest counts, which is second" in prod.apply(stored(FIRST), stored(SECOND))["warnings"][0]
     assert prod.post("pods/", pod("p"), 201)["priority"] == 1
+    prod.apply(FIRST, SECOND)
     assert not prod.patch("priority-classes/first/", {"globalDefault": False})["warnings"]
 
 
