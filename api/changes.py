@@ -15,7 +15,7 @@ from api.json_patches import patched
 from api.problems import ConflictError, invalid
 from scheduler_core.controllers import Plan, plan_apply, plan_delete, plan_finish, priority_classes
 from scheduler_core.manifests import Bundle, read_manifests
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.catalog import Catalog, Change, net_changes
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.kinds import KINDS, to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
@@ -89,10 +89,7 @@ def finish(cluster: Cluster, ref: Ref, *, succeeded: bool, seen: Seen | None = N
 
 def counted(changes: Iterable[Change]) -> dict[str, Counter[str]]:
     """How many objects of each kind were created, updated and deleted, each by its net change."""
-    net: dict[Ref, tuple[bool, bool]] = {}
-    for change in changes:
-        ref = change.subject.ref
-        net[ref] = (net[ref][0] if ref in net else change.old is not None, change.new is not None)
+    net = {ref: (bool(old), bool(new)) for ref, (old, new) in net_changes(changes).items()}
     verbs = {"created": (False, True), "updated": (True, True), "deleted": (True, False)}
     return {verb: Counter(ref.kind for ref in net if net[ref] == ends) for verb, ends in verbs.items()}
 

@@ -16,7 +16,6 @@ from msgspec import UNSET, UnsetType
 from scheduler_core.controllers import Plan, plan_apply
 from scheduler_core.engine import Scheduler
 from scheduler_core.manifests import Bundle
-from scheduler_core.manifests.secrets import refuse_private_keys
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
@@ -65,14 +64,13 @@ def fork(source: Cluster, name: str, revision: int | None = None) -> Cluster:
     """Copies a cluster to a new sandbox. Pending pods keep their order; reserved ones are bound."""
     waiting = source.queue_entries.values_list("pod", "position")
     positions = {Ref(Pod.kind_id, pod): position for pod, position in waiting}
-    state, _, config, _ = past.snapshot_at(source, revision)
+    state, copied, config, _ = past.snapshot_at(source, revision)
+    text = past.config_text_at(source, copied)
     if revision is not None:  # The queue of that time is not kept, so its pods go by age.
         positions = {pod.ref: position for position, pod in enumerate(pending_pods(state.catalog))}
     objects = sorted(state.catalog, key=lambda each: positions.get(each.ref, -1))
     with transaction.atomic():
         cluster = _insert(Cluster(name=name, seed=source.seed, hash_key=source.hash_key))
-        # The log does not hold the text, so an earlier config comes without it.
-        text = source.config_text if config == source.config else ""
         writing.commit(cluster, [Change(None, each) for each in objects], config=config, config_text=text)
         transaction.on_commit(lambda: wake(cluster.pk))
     return cluster
@@ -114,7 +112,6 @@ def set_config(cluster: Cluster, config: log.Config, *, text: str = "", seen: Se
 
     `text` is what the config was read from. It is kept for its comments and its layout.
     """
-    refuse_private_keys(text)
     return edit(cluster, lambda catalog, now: Plan(), config=config, config_text=text, seen=seen)
 
 
@@ -131,20 +128,22 @@ def edit(
     With `seen`, it raises ChangedError if those objects have changed since, or the config that it would set.
     """
     require_sandbox(cluster)
-    notes = []
-    if config is not UNSET:
-        with schedulers.build(config, cluster.seed) as scheduler:
-            notes = scheduler.notes
+    notes = [] if config is UNSET else schedulers.check_storable(config, config_text)
     warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
     with _locked(cluster, seen, config=config is not UNSET) as current:
         plan = planner(warm.catalog(current), timezone.now())
-        if config == current.config and config_text in ("", current.config_text):
+        if not changes_config(current, config, config_text):
             config = UNSET
         writing.commit(current, plan.changes, config=config, config_text=config_text)
         transaction.on_commit(lambda: wake(cluster.pk))
     for column in ("revision", "changed_at", *writing.CONFIG_COLUMNS):
         setattr(cluster, column, getattr(current, column))
     return Applied(current.revision, plan.changes, [*plan.warnings, *notes])
+
+
+def changes_config(cluster: Cluster, config: log.Config | UnsetType, text: str) -> bool:
+    """The same config without a text is no change, so that the comments stay."""
+    return config is not UNSET and (config != cluster.config or text not in ("", cluster.config_text))
 
 
 def scheduler_for(cluster: Cluster, config: Mapping[str, Any] | None = None) -> Scheduler:

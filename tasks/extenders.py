@@ -21,6 +21,7 @@ class HttpExtenders:
     """Calls extenders over HTTP.
 
     With `allowed_prefixes`, the configuration is not trusted: it may name only those URLs, and no file.
+    A user name and a password in a prefix are sent to the extenders under it, and appear in no message.
     """
 
     def __init__(self, allowed_prefixes: Sequence[str] | None) -> None:
@@ -51,6 +52,7 @@ class HttpExtenders:
             response = _client(tls, config.enable_https).post(
                 url,
                 content=msgspec.json.encode(body),
+                auth=self._login(httpx.URL(url)) or httpx.USE_CLIENT_DEFAULT,
                 headers={"Content-Type": "application/json"},
                 timeout=seconds(config.http_timeout) or _DEFAULT_TIMEOUT_SECONDS,
                 extensions={"sni_hostname": tls.server_name} if tls.server_name else None,
@@ -60,6 +62,10 @@ class HttpExtenders:
         if response.status_code != httpx.codes.OK:
             raise PluginError(f"failed {verb} with extender at URL {url}, code {response.status_code}")
         return response.json()
+
+    def _login(self, url: httpx.URL) -> tuple[str, str] | None:
+        prefixes = (each for each in map(httpx.URL, self._allowed or ()) if each.userinfo)
+        return next(((each.username, each.password) for each in prefixes if _is_under(url, each)), None)
 
 
 def _address(config: ExtenderConfig, verb: str) -> str:

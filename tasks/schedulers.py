@@ -1,11 +1,13 @@
 """Schedulers as the service makes them: with only the extenders that its settings allow."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
 
 from scheduler_core.engine import Scheduler, make_scheduler
+from scheduler_core.manifests.secrets import refuse_secrets
 from scheduler_core.objects.errors import InputError
 from scheduler_core.scheduling.placement import Mode
 from scheduler_core.store.models import Cluster
@@ -15,6 +17,15 @@ from tasks.extenders import HttpExtenders
 def build(config: Mapping[str, Any] | None, seed: int, managed: bool = False) -> Scheduler:
     extenders = HttpExtenders(settings.ALLOWED_EXTENDERS)
     return make_scheduler(config, seed=seed, extenders=extenders, managed=managed)
+
+
+def check_storable(config: Mapping[str, Any] | None, text: str = "") -> list[str]:
+    """Raises InputError for a config that is bad or holds a secret. Returns the notes on a good one."""
+    # First, as the other errors may quote the config.
+    refuse_secrets(text)
+    refuse_secrets(json.dumps(config, default=str))
+    with build(config, 0) as scheduler:
+        return scheduler.notes
 
 
 def mode_of(cluster: Cluster) -> Mode:

@@ -63,6 +63,7 @@ class BundleApplier:
         self._autoscalers: list[tuple[int, Autoscaler]] = []
         self._recorded: list[Workload] = []
         self._new_pods: list[Pod] = []
+        self._stored_uids: dict[type[KubeObject], set[str]] = {}
 
     def run(self) -> dict[str, int]:
         """Returns each new pod's position in the bundle, if any workload made pods."""
@@ -91,6 +92,8 @@ class BundleApplier:
         if isinstance(obj, TopologyLink):
             obj = input_checks.with_typed_ends(txn, obj)
         old: Any = txn.get(type(obj), obj.key)
+        if old is None and self._is_renamed_export(obj):
+            obj = replace(obj, metadata=replace(obj.metadata, uid=""))
         acted_on = not obj.metadata.uid or self._is_edited_export(obj, old)
         if acted_on:
             obj = defaults.with_defaults(txn, obj, old)
@@ -124,6 +127,14 @@ class BundleApplier:
 
     def _source(self, position: int) -> str:
         return self._sources[position] if self._sources else ""
+
+    def _is_renamed_export(self, obj: KubeObject) -> bool:
+        """Whether a person copied a stored object under a new name, and left its uid in."""
+        if self._is_dump or not obj.metadata.uid:
+            return False
+        if (kind := type(obj)) not in self._stored_uids:
+            self._stored_uids[kind] = {each.metadata.uid for each in self._txn.base.all(kind)}
+        return obj.metadata.uid in self._stored_uids[kind]
 
     def _is_edited_export(self, obj: KubeObject, old: Any) -> bool:
         """Whether a person edited an exported object: its spec changed, but its generation did not."""

@@ -41,6 +41,15 @@ class Change(NamedTuple):
         return cast(KubeObject, self.new or self.old)
 
 
+def net_changes(changes: Iterable[Change]) -> dict[Ref, Change]:
+    """Each object's first and last state."""
+    net: dict[Ref, Change] = {}
+    for change in changes:
+        ref = change.subject.ref
+        net[ref] = Change(net.get(ref, change).old, change.new)
+    return net
+
+
 class Meter(Hashable, Protocol):
     """Says what an object adds to its namespace's totals."""
 

@@ -5,11 +5,9 @@ asks for from a controller's bookkeeping.
 """
 
 from collections.abc import Collection, Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET
 
 from scheduler_core.manifests.source import Path, dotted, printable
 from scheduler_core.objects.apply_record import APPLY_RECORD
@@ -91,14 +89,14 @@ def _what_happened(old: KubeObject | None, new: KubeObject | None, since: str) -
         return "" if old is new else f"was {'created' if old is None else 'deleted'} {since}"
     if old.metadata.uid != new.metadata.uid:
         return f"was deleted and created again {since}"
-    fields = _differences(_intent(old), _intent(new))
+    fields = _differences(intent(old), intent(new))
     old_hash, new_hash = (each.metadata.annotations.get(TEMPLATE_HASH) for each in (old, new))
     if not fields and old_hash != new_hash:
         fields = "its pod template differs, in a field that Stowage does not keep"
     return fields and f"was changed {since}: {fields}"
 
 
-def _intent(obj: KubeObject) -> dict[str, Any]:
+def intent(obj: KubeObject) -> dict[str, Any]:
     """The part of the manifest that people write, or go by when they edit it."""
     manifest: dict[str, Any] = msgspec.to_builtins(obj)
     metadata = manifest["metadata"]
@@ -114,8 +112,7 @@ def _intent(obj: KubeObject) -> dict[str, Any]:
 def _changed_config(cluster: Cluster, revision: int) -> Problem:
     message = f"was changed in revision {cluster.config_revision}"
     try:
-        configs = (each.config for each in _payloads_back_from(cluster, revision))
-        old = next((each for each in configs if each is not UNSET), None)
+        old, _ = log.config_at(cluster, revision)
     except log.RevisionGoneError:
         return Problem(message, object=CONFIG)
     if old and not cluster.config:
@@ -136,27 +133,12 @@ def _later_edits(cluster: Cluster, revision: int) -> Iterator[Problem]:
 def _objects_at(cluster: Cluster, revision: int, refs: Collection[Ref]) -> dict[Ref, KubeObject | None]:
     """Those of the objects that the log knows at a revision. It reads no further back than it must."""
     found: dict[Ref, KubeObject | None] = {}
-    for payload in _payloads_back_from(cluster, revision) if refs else ():
+    for payload in log.payloads_back_from(cluster, revision) if refs else ():
         wanted = [each for each in payload.objects if each[:2] in refs and each[:2] not in found]
         found.update(log.DecodedLogEntry(revision, "", log.Payload(wanted)).objects())
         if len(found) == len(refs):
             break
     return found
-
-
-def _payloads_back_from(cluster: Cluster, revision: int) -> Iterator[log.Payload]:
-    """The log's entries from a revision backwards, and then the checkpoint that they follow."""
-    checkpoints = cluster.checkpoints.filter(revision__lte=revision).order_by("-revision")
-    start = checkpoints.values_list("revision", flat=True).first() or 0
-    entries = cluster.log.filter(revision__gt=start, revision__lte=revision).order_by("-revision")
-    payloads = entries.values_list("payload", flat=True)
-    whole = checkpoints.filter(revision=start).values_list("payload", flat=True)
-    read = 0
-    for payload in chain(payloads.iterator(chunk_size=200), whole.iterator()):
-        read += 1
-        yield log.Payload.unpack(payload)
-    if read != revision - start + bool(start):
-        raise log.RevisionGoneError(f"The log does not reach revision {revision}.")
 
 
 def _differences(old: Any, new: Any) -> str:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -24,12 +25,14 @@ class RevisionGoneError(LookupError):
     """The log does not reach the revision asked for."""
 
 
-class Payload(msgspec.Struct):
+class Payload(msgspec.Struct, omit_defaults=True):
     """The stored form of log entries and of checkpoints, as compressed JSON."""
 
     objects: list[tuple[str, str, Raw]]
     """Kind, key, and the whole object or null."""
     config: Config | UnsetType = UNSET
+    config_text: str = ""
+    """The config as it was typed, if it was."""
 
     def outcomes(self) -> list[tuple[str, str, bool]]:
         """Each object once: its kind, its key, and whether it ends up deleted."""
@@ -61,10 +64,10 @@ class DecodedLogEntry(NamedTuple):
         return [change for change in changes if change is not None]
 
 
-def pack(changes: Iterable[Change], config: Config | UnsetType) -> bytes:
+def pack(changes: Iterable[Change], config: Config | UnsetType, config_text: str = "") -> bytes:
     encode = msgspec.json.encode
     objects = [(each.subject.kind_id, each.subject.key, Raw(encode(each.new))) for each in changes]
-    return Payload(objects, config).pack()
+    return Payload(objects, config, config_text).pack()
 
 
 def entries(cluster_id: int, after: int, until: int) -> list[DecodedLogEntry]:
@@ -90,9 +93,34 @@ def _flatten(cluster_id: int, revision: int) -> Payload:
     payloads = [Payload.unpack(start.payload)] if start else []
     payloads += [each.payload for each in entries(cluster_id, start.revision if start else 0, revision)]
     documents = {(kind, key): document for each in payloads for kind, key, document in each.objects}
-    configs = [each.config for each in payloads if each.config is not UNSET]
+    last = _setting_config(reversed(payloads))
     objects = [(kind, key, document) for (kind, key), document in documents.items() if document != _DELETED]
-    return Payload(objects, configs[-1] if configs else None)
+    return Payload(objects, last.config, last.config_text)
+
+
+def config_at(cluster: Cluster, revision: int) -> tuple[Config, str]:
+    """The config at a retained revision, and its text."""
+    last = _setting_config(payloads_back_from(cluster, revision))
+    return last.config or None, last.config_text
+
+
+def _setting_config(payloads: Iterable[Payload]) -> Payload:
+    return next((each for each in payloads if each.config is not UNSET), Payload([], None))
+
+
+def payloads_back_from(cluster: Cluster, revision: int) -> Iterator[Payload]:
+    """The log's entries from a revision backwards, and then the checkpoint that they follow."""
+    checkpoints = cluster.checkpoints.filter(revision__lte=revision).order_by("-revision")
+    start = checkpoints.values_list("revision", flat=True).first() or 0
+    entries = cluster.log.filter(revision__gt=start, revision__lte=revision).order_by("-revision")
+    payloads = entries.values_list("payload", flat=True)
+    whole = checkpoints.filter(revision=start).values_list("payload", flat=True)
+    read = 0
+    for payload in chain(payloads.iterator(chunk_size=200), whole.iterator()):
+        read += 1
+        yield Payload.unpack(payload)
+    if read != revision - start + bool(start):
+        raise RevisionGoneError(f"The log does not reach revision {revision}.")
 
 
 def checkpoint(cluster: Cluster, min_changes: int) -> None:

@@ -71,6 +71,15 @@ def snapshot_at(cluster: Cluster, revision: int | None = None) -> warm.Snapshot:
     return _kept(cluster, revision, now) or _rebuilt(cluster, revision, now)
 
 
+def config_text_at(cluster: Cluster, revision: int) -> str:
+    if cluster.config_revision <= revision <= cluster.revision:
+        return cluster.config_text
+    try:
+        return log.config_at(cluster, revision)[1]
+    except log.RevisionGoneError:
+        raise _compacted(cluster, revision) from None
+
+
 def _time_of(cluster: Cluster, revision: int) -> datetime:
     for rows in (cluster.log, cluster.checkpoints):
         if time := rows.filter(revision=revision).values_list("created_at", flat=True).first():

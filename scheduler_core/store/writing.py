@@ -56,7 +56,7 @@ def commit(
         base_revision=cluster.revision if base_revision is None else base_revision,
         author=author,
         size=len(changes),
-        payload=log.pack(changes, config),
+        payload=log.pack(changes, config, config_text),
     )
     cluster.revision += 1
     cluster.changed_at = timezone.now()

@@ -95,8 +95,7 @@ def storable(request: QuestionRequest) -> tuple[Json, Json | None]:
     request = request.normalized()
     own = [] if request.config is None else [("config", request.config)]
     for field, config in (*own, *request.other_configs()):
-        # The service's schedulers refuse a private key, so a configuration that passes holds none.
         with within(field):
-            schedulers.build(config, 0).close()
+            schedulers.check_storable(config)
     document = to_json(request)
     return document, document.pop("config", None)

@@ -6,20 +6,22 @@ from datetime import datetime
 from hashlib import sha256
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from scheduler_core.controllers import Plan, Refresh, plan_apply, plan_refresh, plan_restore
 from scheduler_core.controllers.origin import ObjectOrigin, Origins, is_dumped
 from scheduler_core.manifests import Bundle
-from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.catalog import Catalog, Change, net_changes
 from scheduler_core.objects.custom import original_ref
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.objects.meta import KubeObject, Ref
+from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import TEMPLATE_HASH, UNFINISHED
+from scheduler_core.planning.question import some
 from scheduler_core.planning.what_if.placing import pending_pods
-from scheduler_core.store import log, warm
+from scheduler_core.store import warm
+from scheduler_core.store.conflicts import intent
 from scheduler_core.store.models import Preview
 
 Mode = Preview.Mode
@@ -37,6 +39,7 @@ GROUPS = {
     "uncovered": "In a refresh, what came from an earlier dump and stays, as the file does not cover it.",
 }
 
+_ROLLOUTS = "these roll out afterwards, which replaces more pods than are counted here (a what-if shows how)"
 _OTHER_CLUSTER = "no object of the file is in the cluster yet; check that it is a dump of the same cluster"
 
 
@@ -50,7 +53,7 @@ class SortedPlan:
     uncovered: Sequence[KubeObject] = ()
 
     def names(self) -> Names:
-        net = _net(self.plan.changes)
+        net = net_changes(self.plan.changes)
         deleted = {ref: old for ref, (old, new) in net.items() if old and not new}
         origins = Origins(self.before) if deleted else None
         groups: dict[str, Iterable[KubeObject]] = {
@@ -64,17 +67,17 @@ class SortedPlan:
         }
         return {group: grouped(sorted(map(original_ref, objects))) for group, objects in groups.items()}
 
-    def digest(self, replaced_config: log.Config | UnsetType) -> str:
+    def digest(self, replaced_config: int | None) -> str:
         """Differs if other objects would change, or if an edit has been made to one that would."""
-        changes = sorted(_net(self.plan.changes).items())
+        changes = sorted(net_changes(self.plan.changes).items())
         facts = [(ref, _as_edited(each.old), each.new is None, _is_requeued(each)) for ref, each in changes]
-        config = [] if replaced_config is UNSET else [replaced_config]
-        return sha256(msgspec.json.encode((facts, config), order="sorted")).hexdigest()
+        return sha256(msgspec.json.encode((facts, replaced_config), order="sorted")).hexdigest()
 
 
 def plan_import(catalog: Catalog, bundle: Bundle, mode: str, now: datetime) -> SortedPlan:
     if mode in (Mode.ADD, Mode.PRUNE):
-        return SortedPlan(plan_apply(catalog, bundle, now=now, prune=mode == Mode.PRUNE), catalog)
+        plan = plan_apply(catalog, bundle, now=now, prune=mode == Mode.PRUNE)
+        return SortedPlan(_noting_rollouts(plan), catalog)
     if not has_dump(bundle):
         message = "the file holds no object from a real cluster, so there is nothing to refresh from; use add"
         raise InputError(Problem(message, field="mode"))
@@ -83,7 +86,15 @@ def plan_import(catalog: Catalog, bundle: Bundle, mode: str, now: datetime) -> S
     earlier = {each.metadata.uid for each in refresh.superseded if is_dumped(each)}
     if earlier and earlier.isdisjoint(each.metadata.uid for each in bundle.objects):
         plan.warnings.insert(0, _OTHER_CLUSTER)
-    return SortedPlan(plan, catalog, refresh.own, refresh.outside)
+    return SortedPlan(_noting_rollouts(plan), catalog, refresh.own, refresh.outside)
+
+
+def _noting_rollouts(plan: Plan) -> Plan:
+    """The plan has only a rollout's first step, which may not touch a single pod."""
+    written = (each.new for each in plan.changes if each.new)
+    if rolling := [str(each.ref) for each in written if each.metadata.annotations.get(UNFINISHED) == ""]:
+        plan.warnings.append(f"{_ROLLOUTS}: {some(rolling)}")
+    return plan
 
 
 def plan_going_back(catalog: Catalog, then: warm.Snapshot, now: datetime) -> SortedPlan:
@@ -110,14 +121,6 @@ def _dumped_counts(catalog: Catalog, bundle: Bundle, kind: type[KubeObject]) -> 
     return len(given), sum(is_dumped(each) and each.namespace in namespaces for each in catalog.all(kind))
 
 
-def _net(changes: Iterable[Change]) -> dict[Ref, Change]:
-    net: dict[Ref, Change] = {}
-    for change in changes:
-        ref = change.subject.ref
-        net[ref] = Change(net.get(ref, change).old, change.new)
-    return net
-
-
 def _is_requeued(change: Change) -> bool:
     old, new = change
     return isinstance(old, Pod) and isinstance(new, Pod) and bool(old.spec.node_name) and new.pending
@@ -125,11 +128,6 @@ def _is_requeued(change: Change) -> bool:
 
 def _as_edited(obj: KubeObject | None) -> object:
     """What a person can change. The scheduler and the controllers move pods and statuses on by themselves."""
-    if obj is None:
-        return None
-    metadata = obj.metadata
     if isinstance(obj, Pod):
-        return metadata.uid, metadata.labels
-    if isinstance(obj, Node) or not hasattr(obj, "spec"):
-        return obj
-    return metadata.uid, metadata.labels, obj.spec
+        return obj.metadata.uid, obj.metadata.labels
+    return obj and (intent(obj), obj.metadata.annotations.get(TEMPLATE_HASH))

@@ -48,6 +48,12 @@ class _Proposal(NamedTuple):
 
     plan: Callable[[Catalog], SortedPlan]
     config: log.Config | UnsetType
+    config_text: str = ""
+
+    def replaced_config(self, cluster: Cluster) -> int | None:
+        """The revision of the config that it would replace."""
+        is_change = clusters.changes_config(cluster, self.config, self.config_text)
+        return cluster.config_revision if is_change else None
 
 
 def preview_import(cluster: Cluster, bundle: Bundle, mode: str | None = None) -> Preview:
@@ -98,18 +104,18 @@ def apply(preview: Preview) -> Preview:
 
         def planner(catalog: Catalog, now: datetime) -> Plan:
             planned = proposal.plan(catalog)
-            if planned.digest(_replaced_config(current, proposal)) != preview.digest:
-                message = (
-                    f"{cluster.name} has changed since revision {preview.revision}, and so has what this"
-                )
-                raise StalePreviewError(Problem(f"{message} would do. Preview it again."))
+            if planned.digest(proposal.replaced_config(current)) != preview.digest:
+                changed = f"{cluster.name} has changed since revision {preview.revision}"
+                advice = "Preview it again."
+                raise StalePreviewError(Problem(f"{changed}, and so has what this would do. {advice}"))
             return planned.plan
 
         warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
         with writing.locked(cluster.pk) as current:
             if done := _rows(cluster).filter(pk=preview.pk, applied_revision__isnull=False).first():
                 return done
-            preview.applied_revision = clusters.edit(cluster, planner, config=proposal.config).revision
+            clusters.edit(cluster, planner, config=proposal.config, config_text=proposal.config_text)
+            preview.applied_revision = cluster.revision
             preview.undo_revision = current.revision if cluster.revision > current.revision else None
             preview.bundle = b""
             columns = ("applied_revision", "undo_revision", "bundle")
@@ -162,7 +168,11 @@ def _proposal_of(preview: Preview) -> _Proposal:
     if preview.target_revision is None:
         return _importing(preview, _bundle_of(preview))
     then = past.snapshot_at(preview.cluster, preview.target_revision)
-    return _Proposal(lambda catalog: planning.plan_going_back(catalog, then, preview.created_at), then.config)
+    return _Proposal(
+        lambda catalog: planning.plan_going_back(catalog, then, preview.created_at),
+        then.config,
+        past.config_text_at(preview.cluster, then.revision),
+    )
 
 
 def _importing(preview: Preview, bundle: Bundle) -> _Proposal:
@@ -173,24 +183,18 @@ def _importing(preview: Preview, bundle: Bundle) -> _Proposal:
     )
 
 
-def _replaced_config(cluster: Cluster, proposal: _Proposal) -> log.Config | UnsetType:
-    return UNSET if proposal.config in (UNSET, cluster.config) else cluster.config
-
-
 def _stored(preview: Preview, proposal: _Proposal) -> Preview:
-    cluster, notes = preview.cluster, []
+    cluster = preview.cluster
     cluster.refresh_from_db()
-    replaced = _replaced_config(cluster, proposal)
-    if proposal.config is not UNSET:  # A config that an import would refuse is not stored here either.
-        with schedulers.build(proposal.config, cluster.seed) as scheduler:
-            notes = scheduler.notes
+    replaced = proposal.replaced_config(cluster)
+    notes = [] if proposal.config is UNSET else schedulers.check_storable(proposal.config)
     planned = proposal.plan(warm.catalog(cluster))
     names = planned.names()
     preview.revision, preview.digest = cluster.revision, planned.digest(replaced)
     preview.counts = {
         group: {kind: len(keys) for kind, keys in kinds.items()} for group, kinds in names.items()
     }
-    preview.changes_config, preview.warnings = replaced is not UNSET, [*planned.plan.warnings, *notes]
+    preview.changes_config, preview.warnings = replaced is not None, [*planned.plan.warnings, *notes]
     preview.names = zlib.compress(msgspec.json.encode(names), 1)
     with writing.locked(cluster.pk):
         preview.save()

@@ -3,10 +3,16 @@
 import base64
 import json
 
+import httpx
 import pytest
+import yaml
 
+from scheduler_core.framework.config import ExtenderConfig
 from scheduler_core.manifests import read_bytes, read_document
 from scheduler_core.objects.errors import InputError
+from scheduler_core.store import log
+from scheduler_core.store.models import Cluster
+from tasks.extenders import HttpExtenders
 from tests.support.builders import listing, node, pod
 from tests.support.callers import new_cluster
 
@@ -30,10 +36,46 @@ def test_the_text_is_kept_and_forked_until_another_config_is_set():
     assert prod.get("config/")["text"] == ""
     prod.put("config/", TYPED.replace("50", "70"))
     prod.post("fork/", {"name": "earlier", "revision": 2}, 201)
-    earlier = prod.cluster("earlier").get("config/")
-    assert (earlier["config"]["percentageOfNodesToScore"], earlier["text"]) == (50, "")
+    assert prod.cluster("earlier").get("config/")["text"] == TYPED
     prod.delete("config/")
     assert prod.get("config/")["text"] == ""
+
+
+@pytest.mark.parametrize("later", [TYPED.replace("50", "60"), TYPED.replace("March", "May")])
+def test_a_restore_brings_the_comments_back_even_from_a_checkpoint(later):
+    prod = new_cluster("prod", node("n1"))
+    prod.put("config/", TYPED)
+    prod.apply(node("n2"))
+    log.checkpoint(Cluster.objects.get(), 1)
+    prod.put("config/", later)
+    shown = prod.post("restores/", {"revision": 3}, 201)
+    prod.post(f"previews/{shown['id']}/apply/")
+    assert (shown["changes_config"], prod.get("config/")["text"]) == (True, TYPED)
+
+
+def test_an_extenders_password_is_stored_on_no_path(settings):
+    settings.ALLOWED_EXTENDERS = ["http://127.0.0.1:1/"]
+    prod = new_cluster("prod", node("n1"))
+    config = yaml.safe_load(HEAD) | {
+        "extenders": [{"urlPrefix": "http://me:hunter2@127.0.0.1:1/", "filterVerb": "filter"}]
+    }
+    refusals = [
+        prod.put("config/", yaml.safe_dump(config), 400),
+        prod.put("config/", config, 400),
+        prod.post("objects/", config, 400),
+        prod.post("imports/", config, 400),
+        prod.post("analyses/what-if/", {"config": config, "manifests": [pod("p")]}, 400),
+    ]
+    for each in refusals:
+        assert ("has a user name or a password" in each["detail"], "hunter2" in str(each)) == (True, False)
+
+
+def test_an_extender_gets_the_login_of_its_allowed_prefix(monkeypatch):
+    echo = httpx.MockTransport(lambda call: httpx.Response(200, json=[call.headers.get("Authorization")]))
+    monkeypatch.setattr("tasks.extenders._client", lambda *tls: httpx.Client(transport=echo))
+    calls = HttpExtenders(["http://me:hunter2@extender.test/own", "http://extender.test/"])
+    sent = [calls.post(ExtenderConfig(f"http://extender.test/{path}"), "filter", {}) for path in ("own", "x")]
+    assert sent == [[f"Basic {base64.b64encode(b'me:hunter2').decode()}"], [None]]
 
 
 @pytest.mark.parametrize(

@@ -131,3 +131,13 @@ def test_a_restore_is_refused_on_a_live_cluster_and_beyond_the_history(prod):
     assert Checkpoint.objects.exists()
     assert "no longer kept" in prod.post("restores/", {"revision": 1}, 410)["detail"]
     assert "no longer kept" in apply(prod, shown, 410)["detail"]
+
+
+def test_a_renamed_copy_of_a_dumps_object_is_made_here_and_outlasts_a_refresh(prod):
+    web = dumped(deployment("web", 1))
+    prod.apply(web)
+    prod.apply(
+        *(each | {"metadata": each["metadata"] | {"name": "copy"}} for each in (web, dumped(node("n2"))))
+    )
+    kept = preview(prod, *NEW, web)["kept"]
+    assert kept == {"Deployment": 1, "Node": 1, "Pod": 1, "ReplicaSet": 1}

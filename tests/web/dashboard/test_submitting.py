@@ -39,7 +39,14 @@ def test_a_rollout_that_hangs_keeps_its_running_pods_however_it_is_applied(kind,
     export["spec"]["template"] = too_large["spec"]["template"]
     route, item = answered(prod, manifests=[too_large]), f"objects/{kind}/default/web/"
     assert f"0 of 5 pods updated, {running} running" in Visitor().read(route)
+
+    def imported(cluster):
+        shown = cluster.post("imports/", too_large, 201)
+        assert re.fullmatch(f"these roll out afterwards.*: {kind} default/web", shown["warnings"][0])
+        cluster.post(f"previews/{shown['id']}/apply/")
+
     ways = {
+        "import": imported,
         "apply": lambda each: each.apply(too_large),
         "export": lambda each: each.put(item, export),
         "patch": lambda each: each.patch(item, {"spec": too_large["spec"]}),
