@@ -1,6 +1,11 @@
 """Carrying an answer out in a sandbox, whole or not at all: a rebalancing plan, or a what-if's changes."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from functools import partial
+from time import monotonic
+from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,7 +20,7 @@ from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import RebalanceResult
 from scheduler_core.planning.what_if.question import QUESTION
 from scheduler_core.planning.what_if.submitting import outcome_in_words, plan_submission, written_refs
-from scheduler_core.store import past, warm
+from scheduler_core.store import past, warm, writing
 from scheduler_core.store.conflicts import ChangedError, Seen, require_unchanged
 from scheduler_core.store.models import Analysis, Cluster
 from scheduler_core.store.models.analyses import AppliedAnalysis
@@ -24,10 +29,19 @@ from tasks.analyses import jobs
 from tasks.analyses.jobs import NotApplicableError
 
 _TOO_SLOW = "submit it in smaller parts"
+_MAX_LOCKED_SECONDS = 3
+"""A what-if that took longer is not played again under the lock, which on SQLite stops every other writer."""
 
 
 class AlreadyAppliedError(NotApplicableError):
     """The answer has been carried out in this sandbox."""
+
+
+class _Prepared(NamedTuple):
+    """The revision that a copy starts from, and the function that changes the sandbox or the copy."""
+
+    revision: int
+    change: Callable[[Cluster], clusters.Applied]
 
 
 def apply(
@@ -45,31 +59,15 @@ def apply(
         raise NotApplicableError(Problem(message))
     if not fork and cluster.kind != Cluster.Kind.SANDBOX:
         raise NotApplicableError(Problem(f"{cluster.name} is not a sandbox; apply the answer to a fork"))
-    if not fork:
-        _require_first_time(job, cluster)
-    revision, seen, ahead = result.revision, None, None
-    if not is_plan:
-        is_past = bool(fork) and revision >= past.oldest_revision(cluster)
-        seen = None if is_past else _checked(job, overwrite)
-        # Playing a what-if may take long, so it is done before the lock is taken.
-        snapshot = past.snapshot_at(cluster, revision if is_past else None)
-        revision, ahead = snapshot.revision, _submission(job, snapshot._replace(now=timezone.now()))
-
-    def planner(catalog: Catalog, now: datetime) -> Plan:
-        _require_first_time(job, target)
-        if ahead is None:
-            with clusters.scheduler_for(target, job.config) as scheduler:
-                return plan_changes(catalog, result, scheduler, now=now)
-        locked = warm.snapshot(target)
-        return ahead if fork or locked.revision == revision else _submission(job, locked)
-
-    warm.catalog(cluster)
-    # In one transaction, so that a fork's pending pods cannot take the room first.
-    with transaction.atomic():
-        target = clusters.fork(cluster, fork, revision) if fork else cluster
-        config = UNSET if is_plan or job.config is None else job.config
-        applied = clusters.edit(target, planner, config=config, seen=None if fork else seen)
-        job.applications.create(target=target, name=target.name, revision=applied.revision, applied_by=by)
+    with nullcontext() if fork else _only_once(job):
+        revision, change = _rebalancing(job, result) if is_plan else _submitting(job, bool(fork), overwrite)
+        warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
+        # In one transaction, so that a fork's pending pods cannot take the room first.
+        with transaction.atomic() if fork else writing.locked(cluster.pk):
+            target = clusters.fork(cluster, fork, revision) if fork else cluster
+            _require_first_time(job, target)
+            applied = change(target)
+            job.applications.create(target=target, name=target.name, revision=applied.revision, applied_by=by)
     return target, applied
 
 
@@ -90,9 +88,47 @@ def overwritten(job: Analysis) -> list[Problem]:
     return []
 
 
-def _submission(job: Analysis, snapshot: warm.Snapshot) -> Plan:
-    request = jobs.request_of(job)
-    with timed_context(job.cluster, snapshot, QUESTION.name, request, advice=_TOO_SLOW) as context:
+def _rebalancing(job: Analysis, plan: RebalanceResult) -> _Prepared:
+    def change(target: Cluster) -> clusters.Applied:
+        with clusters.scheduler_for(target, job.config) as scheduler:
+            return clusters.edit(target, lambda catalog, now: plan_changes(catalog, plan, scheduler, now=now))
+
+    return _Prepared(plan.revision, change)
+
+
+def _submitting(job: Analysis, is_copy: bool, overwrite: int | None) -> _Prepared:
+    """Plays the what-if before the lock is taken, as that may take long."""
+    cluster, seen = job.cluster, _seen(job, overwrite)
+    is_past = is_copy and (job.revision or 0) >= past.oldest_revision(cluster)
+    if not is_past:
+        require_unchanged(cluster, seen, config=job.config is not None)
+    snapshot = past.snapshot_at(cluster, job.revision if is_past else None)._replace(now=timezone.now())
+    started = monotonic()
+    ahead = _played(job, snapshot, overwrite)
+    is_slow = monotonic() - started > _MAX_LOCKED_SECONDS
+
+    def planner(catalog: Catalog, now: datetime) -> Plan:
+        if is_copy or (locked := warm.snapshot(cluster)).revision == snapshot.revision:
+            return ahead
+        if is_slow:
+            advice = "submit it again when the cluster is at rest, or submit it to a copy"
+            raise NotApplicableError(Problem(f"{cluster.name} changed while this was worked out; {advice}"))
+        return _played(job, locked, overwrite)
+
+    config = UNSET if job.config is None else job.config
+    change = partial(clusters.edit, planner=planner, config=config, seen=None if is_copy else seen)
+    return _Prepared(snapshot.revision, change)
+
+
+def _played(job: Analysis, snapshot: warm.Snapshot, overwrite: int | None) -> Plan:
+    """Raises ChangedError if the what-if would now end another way, unless the caller accepts that."""
+    cluster, request = job.cluster, replace(jobs.request_of(job), fixes=False, explain=False)
+    with timed_context(cluster, snapshot, QUESTION.name, request, advice=_TOO_SLOW) as context:
+        if overwrite is None and snapshot.revision != job.revision:
+            then, now = map(outcome_in_words, (jobs.result_of(job), QUESTION.ask(context, request)))
+            if now != then:
+                message = f"{cluster.name} has changed since revision {job.revision}, and so has the answer"
+                raise ChangedError(Problem(f"{message}. It was: {then}. It is now: {now}."))
         return plan_submission(context, request)
 
 
@@ -101,20 +137,15 @@ def _seen(job: Analysis, overwrite: int | None) -> Seen:
     return Seen(revision, written_refs(jobs.request_of(job)))
 
 
-def _checked(job: Analysis, overwrite: int | None) -> Seen:
-    """Raises ChangedError if the what-if's objects have changed, or if it would now end another way."""
-    cluster, seen, request = job.cluster, _seen(job, overwrite), jobs.request_of(job)
-    require_unchanged(cluster, seen, config=job.config is not None)
-    if overwrite is None and cluster.revision != job.revision:
-        brief = replace(request, fixes=False, explain=False)
-        with timed_context(
-            cluster, warm.snapshot(cluster), QUESTION.name, brief, advice=_TOO_SLOW
-        ) as context:
-            now = outcome_in_words(QUESTION.ask(context, brief))
-        if now != (then := outcome_in_words(jobs.result_of(job))):
-            message = f"{cluster.name} has changed since revision {job.revision}, and so has the answer"
-            raise ChangedError(Problem(f"{message}. It was: {then}. It is now: {now}."))
-    return seen
+@contextmanager
+def _only_once(job: Analysis) -> Iterator[None]:
+    """Of two requests at once, the later one sees a changed cluster. It is told that the work is done."""
+    _require_first_time(job, job.cluster)
+    try:
+        yield
+    except ChangedError:
+        _require_first_time(job, job.cluster)
+        raise
 
 
 def _require_first_time(job: Analysis, target: Cluster) -> None:
@@ -123,9 +154,6 @@ def _require_first_time(job: Analysis, target: Cluster) -> None:
         target=target, analysis__cluster=job.cluster, analysis__revision=job.revision
     )
     for each in earlier.select_related("analysis").defer("analysis__result", "analysis__nodes"):
-        if each.analysis_id == job.pk or (each.analysis.request, each.analysis.config) == (
-            job.request,
-            job.config,
-        ):
+        if (each.analysis.request, each.analysis.config) == (job.request, job.config):
             message = f"this was applied to {target.name} already, in revision {each.revision}"
             raise AlreadyAppliedError(Problem(f"{message}, so it is out of date there"))

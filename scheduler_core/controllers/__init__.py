@@ -17,7 +17,7 @@ from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.meta import Ref
+from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import WORKLOAD_KINDS
 
@@ -76,13 +76,15 @@ def plan_refresh(catalog: Catalog, bundle: Bundle, refresh: Refresh, *, now: dat
         return txn.plan(order, [*warnings, *settled.warnings])
 
 
-def plan_restore(catalog: Catalog, earlier: Catalog, queue: Sequence[Pod], *, now: datetime) -> Plan:
-    """Makes the catalog equal to an earlier one, whose pending pods then arrive in the order of `queue`."""
+def plan_replace(
+    catalog: Catalog, objects: Iterable[KubeObject], queue: Sequence[Pod], *, now: datetime
+) -> Plan:
+    """Leaves exactly these objects, and runs no controller. Pending pods arrive in the order of `queue`."""
     with collector_paused():
         txn = CatalogTransaction(catalog, now)
         for obj in catalog:
             txn.delete(obj)
-        for obj in earlier:
+        for obj in objects:
             txn.put(obj)
         return txn.plan({pod.key: position for position, pod in enumerate(queue)})
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import msgspec
 
-from scheduler_core.controllers import Plan, Refresh, plan_apply, plan_refresh, plan_restore
+from scheduler_core.controllers import Plan, Refresh, plan_apply, plan_refresh, plan_replace
 from scheduler_core.controllers.origin import ObjectOrigin, Origins, is_dumped
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog, Change, net_changes
@@ -99,7 +99,7 @@ def _noting_rollouts(plan: Plan) -> Plan:
 
 def plan_going_back(catalog: Catalog, then: warm.Snapshot, now: datetime) -> SortedPlan:
     earlier = then.state.catalog
-    return SortedPlan(plan_restore(catalog, earlier, pending_pods(earlier), now=now), catalog)
+    return SortedPlan(plan_replace(catalog, earlier, pending_pods(earlier), now=now), catalog)
 
 
 def has_dump(bundle: Bundle) -> bool:

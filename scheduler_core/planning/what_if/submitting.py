@@ -9,11 +9,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import Plan
-from scheduler_core.controllers.transaction import CatalogTransaction, limited_creation
+from scheduler_core.controllers import Plan, plan_replace
+from scheduler_core.controllers.transaction import limited_creation
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.custom import original_ref
 from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.kinds import KINDS
@@ -41,9 +40,9 @@ def plan_submission(context: QuestionContext, request: WhatIfRequest) -> Plan:
             run.play(request.scenario)
         if request.bundle is not None or removed:
             run.sync(request.bundle or Bundle(), removed)
-    txn = _difference(before, (run.handed_over or own.state).catalog, context.now)
-    order = {pod.key: position for position, pod in enumerate(run.queue)}
-    return Plan(txn.changes(order), run.found.warnings)
+    after = (run.handed_over or own.state).catalog
+    objects = (each if before.find(each.ref) is each else _not_after(each, context.now) for each in after)
+    return Plan(plan_replace(before, objects, run.queue, now=context.now).changes, run.found.warnings)
 
 
 class _SubmittingRun(WhatIfRun):
@@ -78,18 +77,6 @@ class _SubmittingRun(WhatIfRun):
         return any(each.outcome in ("scheduled", "preempts") for each in tried)
 
 
-def _difference(before: Catalog, after: Catalog, now: datetime) -> CatalogTransaction:
-    txn = CatalogTransaction(before, now)
-    for kind in KINDS.values():
-        left = {each.key: each for each in before.all(kind)}
-        for obj in after.all(kind):
-            if left.pop(obj.key, None) is not obj:
-                txn.put(_not_after(obj, now))
-        for obj in left.values():
-            txn.delete(obj)
-    return txn
-
-
 def _not_after(obj: KubeObject, now: datetime) -> KubeObject:
     """The simulated clock runs ahead, but nothing in a sandbox is made or started in the future."""
     if (obj.metadata.creation_timestamp or now) > now:
@@ -121,7 +108,8 @@ def _written_by(step: Step) -> Iterator[Ref]:
 
 def outcome_in_words(result: WhatIfResult) -> str:
     """What an answer comes to, without the nodes. Two answers that agree on this have the same effect."""
-    counts = result.summary | {name: len(getattr(result, name)) for name in ("blocked", "lost", "stuck")}
+    lists = ("blocked", "lost", "stuck", "removed")
+    counts = result.summary | {name: len(getattr(result, name)) for name in lists}
     parts = [", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no pod is placed"]
     if victims := sorted(victim for each in result.placements for victim in each.victims):
         parts.append(f"it evicts {some(victims, total=sum(result.details().evictions.values()))}")

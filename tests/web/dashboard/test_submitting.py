@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.what_if.submitting import plan_submission
 from scheduler_core.store import warm
 from scheduler_core.store.models import Analysis, Cluster, Connection
 from tasks import clusters
@@ -183,6 +184,50 @@ def test_other_changes_stop_a_submission_only_if_they_change_the_answer(drain):
     assert "Submit anyway" in refusal
     assert "Submitted to prod" in Visitor().submit(small, into="here")
     assert prod.column("pods/") == ["other", "p1"]
+
+
+def meanwhile(monkeypatch, action):
+    """Runs the action once, after a submission is worked out and before it is stored."""
+    actions = [action]
+
+    def played(context, request):
+        plan = plan_submission(context, request)
+        while actions:
+            actions.pop()()
+        return plan
+
+    monkeypatch.setattr("api.applying.plan_submission", played)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "seconds", "said"),
+    [
+        ("1", 60, "Submitted to prod"),
+        ("2", 60, "It is now: 1 unschedulable"),
+        ("1", -1, "changed while this"),
+    ],
+)
+def test_a_change_during_a_submission_is_checked_too(cpu, seconds, said, monkeypatch):
+    prod = new_cluster("prod", node("n1"))
+    route = answered(prod, manifests=[pod("p", cpu="3")])
+    monkeypatch.setattr("api.applying._MAX_LOCKED_SECONDS", seconds)
+    meanwhile(monkeypatch, lambda: prod.apply(pod("other", cpu=cpu, nodeName="n1")))
+    assert said in Visitor().submit(route, into="here")
+    assert ("p" in prod.column("pods/")) == ("Submitted" in said)
+
+
+def test_the_later_of_two_submissions_at_once_is_told_that_it_is_done(monkeypatch):
+    route = answered(new_cluster("prod", node("n1")), manifests=[pod("p")])
+    meanwhile(monkeypatch, lambda: Visitor().post(route, into="here"))
+    assert "Nothing more was done" in Visitor().submit(route, into="here")
+
+
+def test_a_submission_stops_if_it_would_now_delete_more_pods():
+    shop = resource("v1", "Namespace", "shop")
+    prod = new_cluster("prod", node("n1"), shop, pod("old", "shop", nodeName="n1"))
+    route = answered(prod, removed=[shop])
+    prod.apply(pod("new", "shop", nodeName="n1"))
+    assert "It was: 1 removed. It is now: 2 removed." in Visitor().submit(route, into="here")
 
 
 def test_a_plan_says_that_it_cordons_and_is_applied_once_to_each_sandbox(drain):
