@@ -7,6 +7,7 @@ import pytest
 from scheduler_core.objects.storage import BIND_COMPLETED
 from scheduler_core.store.models import Analysis
 from tasks.analyses.running import run_next
+from tests.planning.clusters import workload
 from tests.planning.test_comparison import PACKING
 from tests.support.builders import HOSTNAME, deployment, node, resource
 from tests.support.callers import new_cluster
@@ -88,3 +89,10 @@ def test_a_verdict_leads_to_every_subject_of_an_unknown():
     apps = [resource(*kind, f"p{number}", "default", spec={}) for number in range(5)]
     page = Visitor().read(answered(new_cluster("prod", node("a")), manifests=apps))
     assert re.search(r"p2 and 2 more \S+ default/p3, \S+ default/p4", page)
+
+
+def test_a_plan_lists_the_pods_that_stay_under_their_obstacle():
+    daemons = [workload("DaemonSet", name, None, cpu="1", nodeSelector={HOSTNAME: "a"}) for name in "wxyz"]
+    prod = new_cluster("prod", *dumped(node("a"), node("b"), *daemons))
+    page = Visitor().read(answered(prod, "rebalance"))
+    assert (page.count("It belongs to its node"), "and 2 more default/" in page) == (1, True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import singledispatch
 
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.compare.question import CompareResult, NodeShares
 from scheduler_core.planning.outages.question import OutagesResult
 from scheduler_core.planning.question import Json, QuestionResult
@@ -67,7 +68,12 @@ def _rebalance(result: RebalanceResult) -> Json:
         (each.node, leaving[each.node], arriving[each.node], [_shift(each, name, band) for name in resources])
         for each in sorted(result.nodes, key=lambda each: not (leaving[each.node] or arriving[each.node]))
     ]
-    return {"resources": resources, "loads": loads}
+    # By obstacle, as on a real cluster every node has daemon pods that stay for the same reason.
+    obstacles = grouped(
+        (each.obstacle, f"{each.pod}{each.node and ' on '}{each.node}: {each.reason}")
+        for each in result.unresolved
+    )
+    return {"resources": resources, "loads": loads, "obstacles": list(obstacles.items())}
 
 
 def _shift(load: NodeLoadChange, resource: str, band: UtilizationBand) -> Json:
