@@ -39,3 +39,17 @@ def test_a_second_click_does_not_send_a_form_again(page):
     }""")
     assert sent == [True, False]
     page.wait_for_url("**/clusters/clicked-twice/")
+
+
+def test_a_namespace_chosen_in_one_tab_does_not_change_another(page):
+    page.goto("/clusters/demo/queues/")
+    other = page.context.new_page()
+    other.goto("/clusters/demo/queues/")
+    other.get_by_label("Namespace", exact=True).select_option("shop")
+    other.wait_for_url("**/queues/?ns=shop")
+    with page.expect_response("**/queues/*") as refreshed:
+        page.bring_to_front()
+    assert "/pods/lab/" in refreshed.value.text()
+    other.goto("/clusters/demo/queues/")
+    expect(other.get_by_role("main")).to_contain_text("shop/")
+    expect(other.get_by_role("main")).not_to_contain_text("lab/")

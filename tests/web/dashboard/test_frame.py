@@ -35,6 +35,7 @@ def test_every_page_gives_the_connections_error_and_claims_nothing_of_a_cluster_
         assert "Nothing is pending" not in page
     for route in ("", "queues/", "topology/", "pods/default/any/", "search/?q=any"):
         assert "Nothing is known about this cluster yet" in visitor.read(route)
+    assert visitor.client.get(f"{visitor.base}search/?q=n", headers={"HX-Request": "true"}).text == ""
 
 
 @pytest.mark.parametrize(

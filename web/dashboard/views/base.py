@@ -141,6 +141,8 @@ class ClusterPage(ClusterView):
 
     def show(self, **extra: Any) -> HttpResponse:
         if self.is_unread and self.shows_the_present:
+            if self.is_fragment:
+                return HttpResponse(status=204)
             self.refresh_seconds, self.script, self.by_namespace = 0, "", False
             self.title = self.title or next(reversed(self.kwargs.values()))
             return render(self.request, "web/pages/unread.html", self._frame() | extra)

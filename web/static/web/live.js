@@ -5,6 +5,7 @@ const live = document.getElementById("live");
 const offline = document.getElementById("offline");
 const status = document.getElementById("status");
 const pause = document.getElementById("pause");
+const namespace = document.getElementById("namespace-filter");
 const CONTROLS = "a, button, summary, [tabindex]";
 const STATUS_MS = 3000;
 const PATIENCE_MS = 15_000;
@@ -90,7 +91,11 @@ if (live.dataset.seconds) {
   document.addEventListener("visibilitychange", refresh);
   // The address may have changed since the page was loaded.
   live.addEventListener("htmx:configRequest", (event) => {
-    if (event.target === live) event.detail.path = location.pathname + location.search;
+    if (event.target !== live) return;
+    const query = new URLSearchParams(location.search);
+    // Another tab may have changed the filter that the server remembers.
+    if (namespace) query.set("ns", namespace.value);
+    event.detail.path = `${location.pathname}?${query}`;
   });
   live.addEventListener("pointerdown", () => (pressed = true));
   for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (pressed = false));
