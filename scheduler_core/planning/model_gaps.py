@@ -93,16 +93,33 @@ def unmodelled_fields(
         kind, _, key = name.partition(" ")
         for state in (before, after):
             found += _fields(state.catalog.find(Ref(kind, key)), "rollout")
-    return _as_unknowns(after.catalog, found)
+    placed = ((each.subject, [each.node]) for each in placements if each.subject and each.node)
+    return _as_unknowns(after.catalog, found) + _unlabelled_new_nodes(before, after, placed)
 
 
 def unmodelled_fields_of_replicas(
-    before: ClusterState, after: ClusterState, samples: Iterable[Pod], nodes: Collection[str]
+    before: ClusterState, after: ClusterState, samples: Sequence[Pod], nodes: Collection[str]
 ) -> list[Unknown]:
     """The same for pods like the samples, which were placed on these nodes."""
     finder = _FieldFinder(before, after)
     reports = (PlacementReport.of(pod, "scheduled") for pod in samples)
-    return _as_unknowns(after.catalog, [each for report in reports for each in finder.about(report, nodes)])
+    found = [each for report in reports for each in finder.about(report, nodes)]
+    placed = ((pod, nodes) for pod in samples)
+    return _as_unknowns(after.catalog, found) + _unlabelled_new_nodes(before, after, placed)
+
+
+def _unlabelled_new_nodes(
+    before: ClusterState, after: ClusterState, placed: Iterable[tuple[Pod, Collection[str]]]
+) -> list[Unknown]:
+    """Anti-affinity lets any number of pods onto a node without its label. A real node would have it."""
+    old, found = before.nodes, dict[tuple[str, str], None]()
+    for pod, names in placed if old.size else ():
+        new = [node for name in names if name not in old.row_of and (node := after.get(Node, name))]
+        for key in (each.topology_key for each in pod.spec.affinity.pod_anti_affinity.required):
+            if any(key not in node.metadata.labels for node in new) and old.domains(key).present.all():
+                found[str(workload_of(after.catalog, pod) or pod.ref), key] = None
+    why = "its anti-affinity is by the label {}, which every node has but the new ones; give them that label"
+    return [Unknown("unmodelled-field", subject, why.format(key)) for subject, key in found]
 
 
 def _as_unknowns(catalog: Catalog, found: list[tuple[KubeObject, UnmodelledField]]) -> list[Unknown]:

@@ -1,10 +1,11 @@
 """New nodes from a template are in a zone, as real ones are."""
 
 from scheduler_core.objects.node import Node
-from tests.planning.clusters import running
+from scheduler_core.planning import registry
+from tests.planning.clusters import asked, running
 from tests.planning.test_capacity import plan, sized
 from tests.planning.test_scenarios import after, changed
-from tests.support.builders import ZONE, deployment, node, pod
+from tests.support.builders import ZONE, deployment, node, pod, pod_affinity
 
 REGION, DISK_ZONE = "topology.kubernetes.io/region", "topology.ebs.csi.aws.com/zone"
 
@@ -67,3 +68,23 @@ def test_a_plan_tries_a_size_in_each_zone_and_keeps_to_its_max():
     assert "the type big names no zone, so it is tried in b, c, a" in result.warnings
     limited = plan(cluster(), deployment("web", 6, cpu="9"), nodeTypes=[sized("big", 16, max=4)])
     assert (limited.nodes, len(limited.unplaced)) == (4, 2)
+
+
+def apart(label):
+    return deployment("web", 3, affinity=pod_affinity("podAntiAffinity", label, {"app": "web"}))
+
+
+def test_when_the_only_zone_has_failed_a_size_does_not_escape_to_no_zone():
+    state, fail = running(node("a", zone="x")), [{"fail": {"selector": {ZONE: "x"}}}]
+    result = plan(state, apart(ZONE), nodeTypes=[sized("big", 16)], scenario=fail)
+    assert (result.verdict, result.nodes) == ("no", 0)
+    assert changed(state, *fail, add(1)).get(Node, "new-1").zone == "x"
+
+
+def test_pods_that_keep_apart_by_a_label_that_only_new_nodes_lack_are_not_said_to_fit():
+    state, web = running(node("a", labels={"rack": "r1"})), apart("rack")
+    assert plan(state, web, nodeTypes=[sized("big", 16)]).verdict == "unknown"
+    for question in map(registry.get, ("what-if", "capacity")):
+        [unknown] = asked(question, state, manifests=[web], scenario=[add(1)]).unknowns
+        assert "by the label rack, which every node has but the new ones" in unknown.message
+        assert not asked(question, state, manifests=[web], scenario=[add(1, rack="r2")]).unknowns

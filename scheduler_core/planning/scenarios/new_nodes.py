@@ -57,14 +57,17 @@ def zone_labels(table: NodeTable) -> dict[str, Labels]:
 def zones_for(table: NodeTable, shape: NodeShape) -> list[str]:
     """Where nodes from a template that names no zone can go, the zone with the fewest nodes first.
 
-    These are the zones that have a node in service, and that agree with any region that the shape names.
+    These are the zones that agree with any region that the shape names. Those that have a node in service
+    are preferred, but a dead zone is better than none: anti-affinity does not count a node without a zone.
     """
     given = shape.template.labels | shape.labels if shape.template else {}
     if shape.template is None or ZONE in given or BETA_ZONE in given:
         return []
     agreeing = {zone for zone, own in zone_labels(table).items() if own | given == given | own}
-    ready = [info.node for info in table.infos if info.node.ready and info.node.zone in agreeing]
-    sizes = Counter(each.zone for each in [each for each in ready if not each.spec.unschedulable] or ready)
+    nodes = [info.node for info in table.infos if info.node.zone in agreeing]
+    ready = [each for each in nodes if each.ready]
+    in_service = [each for each in ready if not each.spec.unschedulable]
+    sizes = Counter(each.zone for each in in_service or ready or nodes)
     return sorted(sizes, key=lambda zone: (sizes[zone], zone))
 
 
