@@ -5,8 +5,10 @@ import pytest
 
 from api.cli.placement_text import preemption_lines
 from scheduler_core.framework.report import PreemptionReport
+from scheduler_core.planning.what_if.question import QUESTION
+from tests.planning.clusters import asked
 from tests.plugins.test_default_preemption import CLASSES, WEB, budget, running, urgent
-from tests.support.asking import answer, placement
+from tests.support.asking import answer, placement, state_of
 from tests.support.builders import node, priority_class
 from tests.support.jobs import Story, cluster_queue, flavor, kueue_job, volcano_deployment, volcano_queue
 
@@ -42,6 +44,9 @@ LEAST = priority_class("least", -(2**31))
 def test_a_rule_among_nodes_has_the_figures_of_the_winner_and_the_runner_up(figures, pods):
     stored = placement([*CLASSES, node("a"), node("b"), *pods], urgent())["preemption"]
     assert f"({figures}" in msgspec.convert(stored, PreemptionReport).rule.explained
+
+    unexplained = asked(QUESTION, state_of([*CLASSES, node("a"), node("b"), *pods]), manifests=[urgent()])
+    assert [f"({figures}" in each.rule for each in unexplained.details().preemptions.values()] == [True]
 
     # An earlier release stored no figures.
     stored["rule"] = {name: stored["rule"][name] for name in ("code", "message")}

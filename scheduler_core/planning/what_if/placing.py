@@ -183,7 +183,7 @@ class WhatIfRun:
         ]
 
     def _run(self, queue: list[Pod], changed: Mapping[Ref, bool]) -> list[PlacementReport]:
-        """Reports the pods asked about and the changed workloads' later pods, unless they went again."""
+        """Reports the pods asked about, the changed workloads' later pods, and every pod that preempts."""
         catalog, asked = self._state.catalog, {pod.key for pod in queue}
         rivals = [pod for pod in self._waiting_for_room() if pod.key not in asked] if self._room_freed else []
         position = len(self._simulation.cluster.changes)
@@ -200,9 +200,7 @@ class WhatIfRun:
             self.found.warnings.append(
                 f"pods that were already Pending take room that the change frees: {some(first)}"
             )
-        rolls = any(changed.values())
         victims = {key for report in reports.values() for key in report.victims}
-
         if victims:
             self.found.warnings += self._lost_work(victims, position)
 
@@ -213,11 +211,7 @@ class WhatIfRun:
                 return key in asked and key in victims and not (owner and changed.get(owner))
             return key in asked or workload_of(catalog, pod) in changed
 
-        return [
-            report
-            for key, report in interruptible(reports.items())
-            if is_listed(key) or (rolls and report.victims)
-        ]
+        return [report for key, report in interruptible(reports.items()) if report.victims or is_listed(key)]
 
     def _left_pending(self) -> dict[str, PlacementReport]:
         """By key, the pods that an earlier part of the question could not place. They try freed room too."""

@@ -52,11 +52,11 @@ def diagnose(
     catalog, names, victims = cycle.state.catalog, cycle.table.names, trials.victims(winner)
     violations = trials.records["violations"]
     candidates = [Candidate(names[winner], described(catalog, victims), "", violations.item(winner))]
-    if full:
-        losers = (row for row in ranked(cycle, trials) if row != winner)
-        for row in islice(losers, _CANDIDATES_KEPT - 1):
-            rule, theirs = lost_by(trials, row, winner), described(catalog, trials.victims(row))
-            candidates.append(Candidate(names[row], theirs, rule.code, violations.item(row)))
+    losers = (row for row in ranked(cycle, trials) if row != winner)
+    # The rule's figures need the runner-up, even if it is not listed.
+    for row in islice(losers, _CANDIDATES_KEPT - 1 if full else 1):
+        rule, theirs = lost_by(trials, row, winner), described(catalog, trials.victims(row))
+        candidates.append(Candidate(names[row], theirs, rule.code, violations.item(row)))
     unhelpful = [
         UnhelpfulNodes(
             cause,
@@ -76,7 +76,7 @@ def diagnose(
         victims=candidates[0].victims,
         rule=with_figures(trials.finalists[1], candidates[:2]),
         candidate_count=len(trials.candidates()),
-        candidates=candidates,
+        candidates=candidates if full else candidates[:1],
         unhelpful=sorted(unhelpful, key=lambda group: (-group.count, group.message)),
         breaks=[*broken_budgets(catalog, victims), *broken_spreads(cycle, winner, victims)],
     )
