@@ -14,6 +14,7 @@ from tasks.analyses import jobs
 from tests.objects.test_decoding import DECODERS_WORDS
 from tests.support.builders import ZONE, deployment, node, pod
 from tests.support.callers import new_cluster
+from tests.web.dashboard.test_causes import mirror
 from tests.web.dashboard.test_questions import ask
 from tests.web.dashboard.visiting import Visitor, inputs
 from web.dashboard.forms.fields import problems_in
@@ -126,6 +127,8 @@ MISTAKES = [
     ("node-plan", {"type_cpu": "1", "type_memory": "1Gi", "reserved_cpu": "2"}, "More cpu is reserved"),
     ("outages", {"only": "n4"}, "Only these: The cluster has no node n4"),
     ("rebalance", {"goal": "fit", "pod": "runs"}, "lab/runs is not pending"),
+    ("rebalance", {"goal": "fit", "pod": "lost"}, "The cluster has no pod lost."),
+    ("what-if", {"change": "delete", "target": "pod/lost"}, "The cluster has no object pod/lost."),
     ("rebalance", {"low": "80", "high": "20"}, "cannot be below the other"),
     ("compare", {"with": "Packing", "change": "wait"}, "Changes go only with the pending pods"),
     ("figures", {"name": "My App"}, "Name: Use up to 63 lower-case letters"),
@@ -197,3 +200,17 @@ def test_a_node_is_cordoned_or_uncordoned_in_a_row_and_a_plan_points_at_cordoned
     ask(visitor, "scenarios/", change="cordon", target="small", manifests=json.dumps(pod("tiny")))
     assert jobs.result_of(Analysis.objects.latest("id")).verdict == "no"
     assert prod.column("nodes/", "unschedulable") == [True, False]
+
+
+def test_a_mirror_s_pending_pods_are_suggested_too(db):
+    mirror(node("n1"), pod("waits"), pod("runs", nodeName="n1"))
+    assert suggested(Visitor(cluster="real"), "pending", "")["values"] == ["default/waits"]
+
+
+def test_topology_takes_names_as_the_questions_do(prod):
+    prod.apply(deployment("web", 1, "shop"))
+    visitor = Visitor()
+    page = visitor.get("topology/", workload="shop/web", to="node/n2", **{"from": "ip-10-0-1-5"}).context
+    assert (page["workload"], page["pod_count"], page["ends"]) == ("Deployment shop/web", 1, [LONG, "n2"])
+    assert "Deployment jobs/cron has no pods." in visitor.read("topology/", workload="cron")
+    assert "Which api? It could be Deployment lab/api, " in visitor.read("topology/", workload="api")

@@ -145,9 +145,9 @@ class QuestionForm(RevisionForm):
             return set()
         if self.data.get("scenario", "").strip():
             return {*KINDS, *COUNTABLE}
-        verbs = set(self.data.getlist("change")) - {""}  # type: ignore[attr-defined]
-        made = {"Pod"} if verbs else set()
-        if verbs & {"addNodes", "addSize"}:
+        verbs = list(filter(None, self.data.getlist("change")))  # type: ignore[attr-defined]
+        made = {"Pod"} if len(verbs) > 1 else set()
+        if "addNodes" in verbs or "addSize" in verbs:
             made |= {"Node", "CSINode", "TopologyLink"}
         return made
 

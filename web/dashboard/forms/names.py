@@ -1,14 +1,15 @@
 """Finds the objects that people name in a form, in any of the ways that they write them."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from scheduler_core.inspection.workloads import is_called
+from scheduler_core.inspection.workloads import WorkloadIndex, is_called
 from scheduler_core.manifests.schema import did_you_mean, nearest
 from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.custom import CustomResource, original_ref
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import Labels, Ref
 from scheduler_core.objects.node import Node
@@ -71,8 +72,19 @@ class NameResolver:
 
     def object(self, text: str, kinds: Collection[str]) -> Ref:
         """`web`, `shop/web`, `deploy/web`, `deploy/web -n shop` or `Deployment shop/web`."""
+        return self._among(text, {kind: self._keys(kind) for kind in kinds})
+
+    def workload(self, text: str) -> str:
+        """As `WorkloadIndex` names it. It may be of any kind, or known only from its pods."""
+        index = WorkloadIndex(self._state.catalog)
+        if index.pods_named(text):
+            return text
+        return str(self._among(text, grouped((each.kind, each.key) for each in index.all)))
+
+    def _among(self, text: str, known: Mapping[str, list[str]]) -> Ref:
+        """`known` has the keys of each kind."""
+        kinds = known.keys()
         readings = list(_readings(text, kinds))
-        known = {kind: self._keys(kind) for kind in kinds}
         names = {each.name for each in readings}
         namesakes = sorted(
             Ref(kind, key) for kind in kinds for key in known[kind] if key.rpartition("/")[2] in names
@@ -84,11 +96,11 @@ class NameResolver:
             if (is_exact and each.ref in found) or (not found and each.kind in self._may_be_made):
                 return each.ref
         if not found:
-            raise ValueError(_not_found(text, kinds, namesakes, known))
+            raise ValueError(_not_found(text, namesakes, known))
         return _only(text, found)
 
     def pending_pod(self, text: str) -> str:
-        key = self.object(f"pod {text}" if len(_words(text)) == 1 else text, [Pod.kind]).key
+        key = self.object(text, [Pod.kind]).key
         if (pod := self._state.get(Pod, key)) and not pod.pending:
             raise ValueError(f"{key} is not pending.")
         return key
@@ -182,9 +194,9 @@ def _readings(text: str, kinds: Collection[str]) -> Iterator[NameReading]:
         yield NameReading("", before[0] if before else namespace, name)
 
 
-def _not_found(text: str, kinds: Collection[str], namesakes: list[Ref], known: dict[str, list[str]]) -> str:
-    first, *rest = _words(text)
-    if rest and (other := _kind_called(first, KINDS)) and other not in kinds:
+def _not_found(text: str, namesakes: list[Ref], known: Mapping[str, list[str]]) -> str:
+    kinds, (first, *rest) = list(known), _words(text)
+    if kinds and rest and (other := _kind_called(first, KINDS)) and other not in kinds:
         return f"A {other} will not do here. These kinds will: {', '.join(kinds)}."
     if namesakes:
         hint = f"; did you mean {some(list(map(str, namesakes)), _CHOICES_SHOWN)}?"
@@ -193,7 +205,7 @@ def _not_found(text: str, kinds: Collection[str], namesakes: list[Ref], known: d
         by_name = {each.key.rpartition("/")[2]: str(each) for each in refs}
         meant = nearest([first, *rest][-1], by_name, cutoff=0.65)
         hint = f"; did you mean {by_name[meant]}?" if meant else ""
-    what = "object" if Node.kind in kinds else "workload" if len(kinds) > 1 else "pod"
+    what = "object" if Node.kind in kinds else "pod" if kinds == [Pod.kind] else "workload"
     return _sentence(f"The cluster has no {what} {text[:_MOST_QUOTED]}{hint}")
 
 

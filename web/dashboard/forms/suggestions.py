@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, get_args, get_type_hints
 
+from api import queries
 from scheduler_core.inspection.workloads import WORKLOAD_KINDS
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.kinds import KINDS
@@ -42,7 +43,7 @@ def kind_in_requests(kind_id: str) -> str:
     return kind_id if kind_id in KINDS or short in KINDS else short
 
 
-def zones_of(cluster: Cluster) -> list[str]:
+def _zones(cluster: Cluster) -> list[str]:
     return sorted(cluster.nodes.exclude(zone="").values_list("zone", flat=True).distinct())
 
 
@@ -77,15 +78,14 @@ def _deletable(cluster: Cluster, text: str) -> list[str]:
 
 
 def _pending(cluster: Cluster, text: str) -> list[str]:
-    queued = search.rows(cluster, "Pod", text).filter(key__in=cluster.queue_entries.values("pod"))
-    return list(queued.values_list("key", flat=True))
+    return list((search.rows(cluster, "Pod", text) & queries.pending(cluster)).values_list("key", flat=True))
 
 
 SOURCES: dict[str, Callable[[Cluster, str], list[str]]] = {
     "nodes": _nodes,
     "labels": _labels,
     "places": lambda cluster, text: [*_labels(cluster, text), *_nodes(cluster, text)],
-    "zones": lambda cluster, text: _containing(zones_of(cluster), text),
+    "zones": lambda cluster, text: _containing(_zones(cluster), text),
     "namespaces": search.namespaces,
     "pending": _pending,
     "workloads": _workloads,

@@ -1,5 +1,7 @@
 """The network, the path between two nodes, and a workload's spread over domains."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from api.inspection import StoredCluster
@@ -10,6 +12,7 @@ from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
 from web.dashboard.charts import node_map
 from web.dashboard.charts.network_picture import NetworkPicture
+from web.dashboard.forms.names import NameResolver
 from web.dashboard.views.base import ClusterPage, Context
 
 _ROWS_PER_PAGE = 8
@@ -25,24 +28,35 @@ class TopologyPage(ClusterPage):
 
     def context(self) -> Context:
         cluster = StoredCluster(self.cluster)
-        asked = {"ends": [self.asked("from"), self.asked("to")], "workload": self.asked("workload")}
+        names, mistakes = NameResolver(lambda: cluster.state), dict[str, str]()
+
+        def resolved(parameter: str, resolve: Callable[[str], str]) -> str:
+            try:
+                return (text := self.asked(parameter)) and resolve(text)
+            except ValueError as error:
+                mistakes[parameter] = str(error)
+                return text
+
+        ends = [resolved("from", names.node), resolved("to", names.node)]
+        workload = resolved("workload", names.workload)
+        asked = {"ends": ends, "workload": workload, "mistakes": mistakes}
         if not cluster.state.nodes.size:
             return asked
         with collector_paused():
-            pods = self._chosen_pods(cluster)
-            about_pods = self._spread(cluster, pods) if asked["workload"] else self._spreading(cluster, pods)
-            return asked | self._network(cluster, {pod.spec.node_name for pod in pods}) | about_pods
+            pods = self._chosen_pods(cluster, workload)
+            about_pods = self._spread(cluster, pods) if workload else self._spreading(cluster, pods)
+            return asked | self._network(cluster, ends, {pod.spec.node_name for pod in pods}) | about_pods
 
-    def _chosen_pods(self, cluster: StoredCluster) -> list[Pod]:
+    def _chosen_pods(self, cluster: StoredCluster, workload: str) -> list[Pod]:
         """The workload's, or else the namespace's."""
-        if name := self.asked("workload"):
-            pods = cluster.workloads.pods_named(name)
+        if workload:
+            pods = cluster.workloads.pods_named(workload)
         else:
             pods = cluster.state.catalog.all(Pod, self.namespace) if self.namespace else []
         return [pod for pod in pods if not pod.finished]
 
-    def _network(self, cluster: StoredCluster, hosts: set[str]) -> Context:
-        network, ends = cluster.network, [name for name in (self.asked("from"), self.asked("to")) if name]
+    def _network(self, cluster: StoredCluster, ends: list[str], hosts: set[str]) -> Context:
+        network = cluster.network
         known = [name for name in ends if name in cluster.state.nodes.row_of]
         path = network.path(*known) if len(known) == 2 else None
         picture = NetworkPicture(network, self.asked("open"), known).as_json(path, {*known, *hosts})
@@ -53,7 +67,6 @@ class TopologyPage(ClusterPage):
             "network": network,
             "picture": picture,
             "picture_json": msgspec.json.encode(picture).decode(),
-            "unknown": [name for name in ends if name not in known],
             "has_both": len(known) == 2,
             "path": path,
             "hops": [network.usage(link.name) for link in path.links] if path else [],
