@@ -49,10 +49,10 @@ def _cause(entry: QueuedPod) -> str:
     return causes.GATED if entry.queue == "gated" else entry.cause if entry.message else causes.NOT_TRIED
 
 
-def show_states(cluster_id: int, states: Iterable[tuple[str, ...]]) -> None:
-    """Sets pods' rows by key: the state, the message and, if it is pending, the cause. No revision rises."""
+def show_states(cluster_id: int, states: Iterable[tuple[str, str, str, str]]) -> None:
+    """Sets the state, message and cause of pods' rows, by key. This raises no revision."""
     rows = [
-        {"cluster_id": cluster_id, "key": key, "state": state, "message": message, "cause": "".join(cause)}
-        for key, state, message, *cause in states
+        {"cluster_id": cluster_id, "key": key, "state": state, "message": message, "cause": cause}
+        for key, state, message, cause in states
     ]
     bulk.update(models.Pod, rows, ["cluster_id", "key"])

@@ -152,10 +152,10 @@ def _commit(cluster: Cluster, scheduler: Scheduler, batch: list[Binding], view: 
     )
     writing.commit(cluster, view.changes, author=LogEntry.Author.BINDER)
     queueing.save(cluster.pk, [each for each in requeued if each.pod.pending], scheduler.awaited)
-    states = [(each.reservation.pod, "bound", "") for each in bound]
+    states = [(each.reservation.pod, "bound", "", "") for each in bound]
     for each in by_result["waiting"]:
         at_permit = each.stage == Reservation.Stage.PERMIT or each.held_back
-        states.append((each.reservation.pod, "waiting" if at_permit else "binding", each.message))
+        states.append((each.reservation.pod, "waiting" if at_permit else "binding", each.message, ""))
     queueing.show_states(cluster.pk, states)
     history.add_events(cluster.pk, [_event(each, view) for each in (*bound, *released)], now)
     for each in bound:

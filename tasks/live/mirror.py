@@ -197,7 +197,7 @@ def _age(item: ServedObject) -> float:
 
 def _confirm(
     cluster: Cluster, served_pods: Iterable[ServedObject], assumed: AssumedState
-) -> list[tuple[str, str, str]]:
+) -> list[tuple[str, str, str, str]]:
     """Ends the reservations of pods that the server shows on their node. Returns those pods' new states."""
     pods = (cast(Pod, each.obj) for each in served_pods if cluster.kind == Cluster.Kind.MANAGED)
     placed = {pod.key: pod for pod in pods if pod.spec.node_name}
@@ -211,12 +211,12 @@ def _confirm(
     outbox.add(cluster, map(outbox.event, notices))
     for row in ended:
         histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), row.attempts)
-    return [(row.pod, "bound", "") for row in ended if not placed[row.pod].finished]
+    return [(row.pod, "bound", "", "") for row in ended if not placed[row.pod].finished]
 
 
 def _foreign_states(
     cluster: Cluster, state: ClusterState, served_pods: Iterable[ServedObject]
-) -> Iterable[tuple[str, ...]]:
+) -> Iterable[tuple[str, str, str, str]]:
     """The states of other schedulers' pending pods, taken from what those schedulers say."""
     for item in served_pods:
         pod = cast(Pod, item.obj)

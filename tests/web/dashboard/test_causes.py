@@ -213,3 +213,8 @@ def test_stale_or_partial_data_claims_nothing_about_the_present():
     Connection.objects.update(synced_at=timezone.now() - timedelta(hours=1))
     assert "Nothing was pending That was when the cluster was last read" in visitor.read()
     assert "No pending pod was seen when the cluster was last read" in visitor.read("queues/")
+
+
+def test_a_mirror_has_no_charts_of_a_queue_that_it_does_not_keep():
+    mirror(node("n1"), refused("p", "0/1 nodes are available: 1 Insufficient cpu."))
+    assert "Queue depth" not in Visitor(cluster="real").read()

@@ -6,7 +6,7 @@ from api import freshness, queries
 from scheduler_core.inspection.load import loads, offered_resources
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import leases
-from scheduler_core.store.models import Lease, PodState
+from scheduler_core.store.models import Cluster, Lease, PodState
 from tasks import health, schedulers
 from tasks.app import ROLES
 from web.dashboard.charts import causes, time_series
@@ -62,6 +62,9 @@ class OverviewPage(ClusterPage):
         }
 
     def _charts(self) -> Context:
+        """They are of Stowage's own attempts and queue, and a mirror has neither."""
+        if self.cluster.kind == Cluster.Kind.MIRROR:
+            return {}
         span = self.asked("span") if self.asked("span") in time_series.SPANS else "15m"
         throughput, depth = time_series.charts(self.cluster, time_series.SPANS[span], timezone.now())
         seconds = time_series.SPANS[span].total_seconds() / time_series.COLUMNS
