@@ -67,7 +67,7 @@ def test_a_what_if_points_at_a_bad_line_then_shows_on_the_map_and_is_submitted(s
     page.get_by_role("button", name="Ask", exact=True).click()
     page.goto(page.locator("#link").inner_text())
     expect(page.locator("a.node")).to_contain_text("+1, evicts 1")
-    expect(page.get_by_role("row", name="preempts")).to_contain_text("Evicts default/low")
+    expect(page.locator("tr:has-text('preempts') + tr.reasons")).to_contain_text("Evicts default/low")
     check(page)
     assert list(sandbox.placements()) == ["default/low"]
     page.get_by_role("button", name="Submit to trial").click()

@@ -18,10 +18,10 @@ def column(part, label):
 
 def listed_pods(page):
     """Equal replicas share a row, which names the others when it is opened."""
-    for each in page.locator("tbody td:first-child summary").all():
+    cells = page.locator("tbody tr:not(.reasons) td:first-child")
+    for each in cells.locator("summary").all():
         each.click()
-    cells = page.locator("tbody td:first-child").all_inner_texts()
-    return sorted(word for each in cells for word in each.split() if "/" in word)
+    return sorted(word for each in cells.all_inner_texts() for word in each.split() if "/" in word)
 
 
 def test_capacity_and_a_what_if_find_the_free_cores(page, answer, cluster, held):
