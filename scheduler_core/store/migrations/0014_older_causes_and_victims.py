@@ -4,6 +4,7 @@ Nothing says what replaced those victims. It is guessed here, once, so that a re
 """
 
 import json
+from bisect import bisect_left
 from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from scheduler_core.framework import causes
 from scheduler_core.inspection.pending import code_in
 
 _QUEUES = ("gated", "active", "backoff", "unschedulable")
+_BATCH = 500
 _GUESS_WITHIN = timedelta(minutes=10)
 # Earlier releases stored only these sentences. The pod's next attempt gives it a code of its own.
 _PHRASES = {
@@ -41,50 +43,52 @@ def _cause(pod: Any, entry: Any) -> str:
 def _set_causes(apps: Any, schema_editor: Any) -> None:
     pods, queue = (apps.get_model("store", name).objects for name in ("Pod", "QueueEntry"))
     entries = {(each.cluster_id, each.pod): each for each in queue.all()}
-    pending = list(pods.filter(state__in=_QUEUES).defer("document"))
-    for pod in pending:
+    by_cause = defaultdict(list)
+    for pod in pods.filter(state__in=_QUEUES).defer("document"):
         entry = entries.get((pod.cluster_id, pod.key))
-        pod.cause = _cause(pod, entry)
+        cause = _cause(pod, entry)
+        by_cause[pods, cause].append(pod.pk)
         if entry:
-            entry.cause = pod.cause
-    pods.bulk_update(pending, ["cause"], batch_size=200)
-    queue.bulk_update(entries.values(), ["cause"], batch_size=200)
+            by_cause[queue, cause].append(entry.pk)
+    for (rows, cause), ids in by_cause.items():
+        for start in range(0, len(ids), _BATCH):
+            rows.filter(pk__in=ids[start : start + _BATCH]).update(cause=cause)
 
 
-def _stem(key: str) -> str:
+def _family(key: str) -> str:
     """What a controller's pods share: it adds five characters to make each name."""
     return key[:-5]
 
 
-def _made_pods(cluster: Any, stems: set[str]) -> dict[str, list[tuple[datetime, str, str]]]:
-    """By stem, the time, key and controller of each pod that a controller made, oldest first."""
+def _made_pods(cluster: Any) -> dict[str, list[tuple[datetime, str]]]:
+    """The time and key of each pod that a controller made, oldest first.
+
+    They are listed by family. A StatefulSet's pod replaces only its namesake, and is listed by its key.
+    """
     found = defaultdict(list)
     for key, owner, document in cluster.pods.exclude(owner="").values_list("key", "owner", "document"):
-        if _stem(key) in stems and (made := json.loads(document)["metadata"].get("creationTimestamp")):
-            found[_stem(key)].append((datetime.fromisoformat(made), key, owner))
-    return {stem: sorted(each) for stem, each in found.items()}
+        if made := json.loads(document)["metadata"].get("creationTimestamp"):
+            slot = key if owner.startswith("StatefulSet/") else _family(key)
+            found[slot].append((datetime.fromisoformat(made), key))
+    return {slot: sorted(each) for slot, each in found.items()}
+
+
+def _take_first(made: list[tuple[datetime, str]], since: datetime) -> str:
+    """Removes the first pod that was made soon after this time, and returns its key."""
+    index = bisect_left(made, (since, ""))
+    return made.pop(index)[1] if index < len(made) and made[index][0] <= since + _GUESS_WITHIN else ""
 
 
 def _add_departures(apps: Any, schema_editor: Any) -> None:
     departure = apps.get_model("store", "Departure")
     for cluster in apps.get_model("store", "Cluster").objects.all():
         records = list(cluster.preemptions.defer("report").order_by("-id"))
-        made = (
-            _made_pods(cluster, {_stem(key) for each in records for key in each.victims}) if records else {}
-        )
-        rows, named = [], set[str]()
+        made, rows = _made_pods(cluster) if records else {}, []
         # The newest choose first: an older victim's replacement may have been preempted in its turn.
         for record in records:
             since = record.created_at.replace(microsecond=0)
             for victim in record.victims:
-                fellows = (
-                    key
-                    for time, key, owner in made.get(_stem(victim), ())
-                    if since <= time <= since + _GUESS_WITHIN
-                    and key not in named
-                    and (key == victim or not owner.startswith("StatefulSet/"))
-                )
-                named.add(guess := next(fellows, ""))
+                guess = _take_first(made.get(victim) or made.get(_family(victim), []), since)
                 rows.append(
                     departure(
                         cluster=cluster,
@@ -96,7 +100,7 @@ def _add_departures(apps: Any, schema_editor: Any) -> None:
                         created_at=record.created_at,
                     )
                 )
-        departure.objects.bulk_create(reversed(rows), batch_size=200)
+        departure.objects.bulk_create(reversed(rows), batch_size=_BATCH)
 
 
 class Migration(migrations.Migration):

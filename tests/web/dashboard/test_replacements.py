@@ -108,9 +108,13 @@ def test_a_pod_that_comes_long_after_is_not_taken_for_a_replacement():
     assert Departure.objects.get().replacement == ""
 
 
-def test_the_upgrade_guesses_once_for_old_records_and_names_no_pod_twice(drain):
-    prod = full_cluster(drain)
-    made = [key for name in ("a", "b", "c") for key in preempt(prod, drain, name)]
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_the_upgrade_guesses_once_for_old_records_and_names_no_pod_twice(drain, kind):
+    prod = full_cluster(drain, kind)
+    for name in ("a", "b", "c"):
+        preempt(prod, drain, name)
+    made = [key for key, _ in recorded()]
+    assert len(set(filter(None, made))) == 3
     Departure.objects.all().delete()
     UPGRADE._add_departures(apps, None)
     assert sorted(recorded()) == sorted((key, True) for key in made)
