@@ -14,6 +14,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if not each.get_closest_marker("embedded")]
 
 
+@pytest.fixture(autouse=True)
+def piped(monkeypatch):
+    """Output is not fitted to a screen. pytest-xdist sets COLUMNS in its workers."""
+    monkeypatch.delenv("COLUMNS", raising=False)
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A real `stowage up`, shared by the whole run. Give each test a cluster of its own."""

@@ -5,11 +5,6 @@ from click.testing import CliRunner
 from web.main import main
 
 
-@pytest.fixture(autouse=True)
-def piped(monkeypatch):
-    monkeypatch.delenv("COLUMNS", raising=False)
-
-
 @pytest.fixture
 def run(request, tmp_path, monkeypatch):
     """Runs a command in a folder that has the test module's FILES, on the file `cluster`."""
