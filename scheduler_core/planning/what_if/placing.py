@@ -50,13 +50,7 @@ def simulate(
     `untried` are keys of the cluster's pending pods that are known to fit nowhere. They get no placement.
     """
     state, run = simulation.state, WhatIfRun(simulation, each, untried)
-    with limited_creation(state.catalog):
-        if scenario:
-            run.play(scenario)
-        if bundle is not None or removed:
-            run.sync(bundle or Bundle(), removed)
-        elif not (scenario and any(step.drain or step.fail or step.scale for step in scenario.changes)):
-            run.place(Admitted(pending_pods(state.catalog, untried)))
+    run.run(bundle, scenario, removed)
     found = run.found
     found.unknowns += run.doubtful_rollouts()
     subjects = [placement.subject for placement in found.placements if placement.subject]
@@ -82,6 +76,16 @@ class WhatIfRun:
         self._untried = untried
         self._room_freed = False
         self._unverified: list[Ref] = []
+
+    def run(self, bundle: Bundle | None, scenario: Scenario | None, removed: Sequence[KubeObject]) -> None:
+        steps = scenario.changes if scenario else ()
+        with limited_creation(self._state.catalog):
+            if scenario:
+                self.play(scenario)
+            if bundle is not None or removed:
+                self.sync(bundle or Bundle(), removed)
+            elif not any(step.drain or step.fail or step.scale for step in steps):
+                self.place(Admitted(pending_pods(self._state.catalog, self._untried)))
 
     def play(self, scenario: Scenario) -> None:
         before, position = self._state.catalog.fork(), len(self._simulation.cluster.changes)

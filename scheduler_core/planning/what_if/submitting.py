@@ -10,8 +10,6 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from scheduler_core.controllers import Plan, plan_replace
-from scheduler_core.controllers.transaction import limited_creation
-from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.custom import original_ref
 from scheduler_core.objects.interrupts import interruptible
@@ -34,12 +32,9 @@ from scheduler_core.state import ClusterState
 def plan_submission(context: QuestionContext, request: WhatIfRequest) -> Plan:
     """The changes that the request's scenario, removals and manifests make. Raises InputError."""
     before, own = context.state.catalog, with_declarations(context, request).fork()
-    run, removed = _SubmittingRun(Simulation(own, diagnose=False), each=False), _removed(request)
-    with collector_paused(), limited_creation(before):
-        if request.scenario:
-            run.play(request.scenario)
-        if request.bundle is not None or removed:
-            run.sync(request.bundle or Bundle(), removed)
+    run = _SubmittingRun(Simulation(own, diagnose=False), each=False)
+    with collector_paused():
+        run.run(request.bundle, request.scenario, _removed(request))
     after = (run.handed_over or own.state).catalog
     objects = (each if before.find(each.ref) is each else _not_after(each, context.now) for each in after)
     return Plan(plan_replace(before, objects, run.queue, now=context.now).changes, run.found.warnings)

@@ -42,7 +42,9 @@ def errors_beside(response):
 
 def test_a_link_is_written_as_people_write_it(prod):
     visitor = Visitor()
+    prod.apply(node("ip-1.ec2.internal"))
     cases = [
+        ("n1", "ip-1", "1ms", "1G", ("node/n1", "node/ip-1.ec2.internal", "1ms", "1G")),
         ("n1", "N2", "20 usec", "25Gbps", ("node/n1", "node/n2", "20us", "25G")),
         ("node/n1", "switch:top", "0.5 millis", "10 Gbit/s", ("node/n1", "switch/top", "0.5ms", "10G")),
         ("top", f"{ZONE}=a", "1,5ms", "100 Mb/s", ("switch/top", f"label/{ZONE}=a", "1.5ms", "100M")),
@@ -69,7 +71,7 @@ def test_a_value_a_label_and_a_taint_are_written_as_tables_and_kubectl_have_them
 
 REFUSALS = [
     (LINKS, LINK | {"name": "Rack Uplink"}, "name", "such as rack-uplink"),
-    (LINKS, LINK | {"source": "n11"}, "source", "No node or switch is named n11; did you mean n1?"),
+    (LINKS, LINK | {"source": "n11"}, "source", "The cluster has no node n11; did you mean n1?"),
     (LINKS, LINK | {"source": "node/n9"}, "source", "has no node n9"),
     (LINKS, LINK | {"target": "rack=7"}, "target", "no node has the label rack=7"),
     (LINKS, LINK | {"target": "n1"}, "target", "the two ends are the same"),

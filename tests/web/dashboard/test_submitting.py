@@ -122,6 +122,17 @@ def test_the_sandbox_at_rest_is_as_the_answer_showed(seed, drain):
     assert (sandbox.config is not None) == ("config" in request)
 
 
+def test_a_new_node_goes_to_the_pending_pod_that_the_answer_gave_it_to(drain):
+    prod = new_cluster("prod", node("n1", cpu="3"), pod("running", cpu="3", nodeName="n1"))
+    prod.apply(pod("z", cpu="3"), pod("a", cpu="3"))
+    drain()
+    Visitor().post(answered(prod, scenario=[{"addNodes": {"like": "n1"}}]), into="here")
+    drain()
+    shown = {each.pod: each.node or "" for each in jobs.result_of(Analysis.objects.get()).placements}
+    assert dict(Cluster.objects.get().pods.filter(key__in=shown).values_list("key", "node")) == shown
+    assert len(set(shown.values())) == 2
+
+
 def test_the_sandboxs_own_scheduler_places_the_pods_and_records_a_preemption(drain):
     prod = new_cluster("prod", node("n1"), priority_class("high", 9), pod("low", cpu="3", nodeName="n1"))
     route = answered(prod, manifests=[pod("urgent", cpu="2", priorityClassName="high")])

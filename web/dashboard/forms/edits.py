@@ -15,7 +15,6 @@ from django.db.models import Q
 
 from api.accounts.models import User
 from scheduler_core.manifests import link_tables
-from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import printable
 from scheduler_core.manifests.validation.basics import is_label_key, is_label_value, is_name
 from scheduler_core.objects.errors import Problem
@@ -23,8 +22,10 @@ from scheduler_core.objects.links import LinkEnd, bits_per_second
 from scheduler_core.objects.node import Taint
 from scheduler_core.objects.quantity import nanoseconds
 from scheduler_core.planning.question import Json
+from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
 from web.dashboard.forms.fields import ParsedField, TextField, form_errors
+from web.dashboard.forms.names import NameResolver
 
 LIFETIMES = {"30": timedelta(days=30), "90": timedelta(days=90), "365": timedelta(days=365), "never": None}
 EFFECTS: tuple[str, ...] = get_args(get_type_hints(Taint)["effect"])
@@ -167,13 +168,13 @@ class LinkForm(ObjectForm):
         """A bare name must be known, or a typo would make a switch."""
         if end := link_tables.link_end(text):
             return end
-        nodes, switch = self.cluster.nodes, f"switch/{text}"
-        if nodes.filter(key=text.lower()).exists():
-            return LinkEnd(node=text.lower())
-        if self.cluster.topology_links.filter(Q(source=switch) | Q(target=switch)).exists():
-            return LinkEnd(switch=text)
-        shown, hint = printable(text), did_you_mean(text.lower()[:253], nodes.values_list("key", flat=True))
-        raise ValueError(f"No node or switch is named {shown}{hint or '.'} A new switch is switch/{shown}.")
+        switch = f"switch/{text}"
+        try:
+            return LinkEnd(node=NameResolver(lambda: warm.snapshot(self.cluster).state).node(text))
+        except ValueError as error:
+            if self.cluster.topology_links.filter(Q(source=switch) | Q(target=switch)).exists():
+                return LinkEnd(switch=text)
+            raise ValueError(f"{error} A new switch is {printable(switch)}.") from None
 
 
 class LabelForm(EditForm):

@@ -51,7 +51,8 @@ class PreviewPage(ClusterPage):
             "has_changes": preview.changes_config or any(map(totals.get, ("created", "updated", "deleted"))),
             "columns": columns,
             "rows": [
-                (each, [(*c, preview.counts[c[0]].get(each)) for c in columns.items()]) for each in kinds
+                (each, [(name, label, preview.counts[name].get(each)) for name, label in columns.items()])
+                for each in kinds
             ],
             "heading": _HEADINGS.get(group),
             "names": self.paged(staging.names_in(preview, group, kind)) if group in GROUPS else None,

@@ -139,11 +139,10 @@ class ObjectsPage(SetupPage, EditPage):
         return self.done(f"{ref} is {verb}.", applied.warnings, self.request.path)
 
     def _add(self, ref: Ref, form: edits.ObjectForm) -> clusters.Applied:
-        """It needs no revision, as it overwrites nothing."""
+        """Adding needs no revision, as it overwrites nothing."""
+        manifest = {"metadata": {"name": ref.key}} | form.manifest()
         try:
-            return changes.create(self.cluster, ref.kind, {"metadata": {"name": ref.key}} | form.manifest())[
-                1
-            ]
+            return changes.create(self.cluster, ref.kind, manifest)[1]
         except ConflictError:
             message = f"A {form.noun} with this name exists. Choose another, or press Edit in its row."
             raise invalid("metadata.name", message) from None
