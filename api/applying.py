@@ -124,12 +124,15 @@ def _played(job: Analysis, snapshot: warm.Snapshot, overwrite: int | None) -> Pl
     """Raises ChangedError if the what-if would now end another way, unless the caller accepts that."""
     cluster, request = job.cluster, replace(jobs.request_of(job), fixes=False, explain=False)
     with timed_context(cluster, snapshot, QUESTION.name, request, advice=_TOO_SLOW) as context:
+        plan, result = plan_submission(context, request)
         if overwrite is None and snapshot.revision != job.revision:
-            then, now = map(outcome_in_words, (jobs.result_of(job), QUESTION.ask(context, request)))
+            # An answer with `each` tried its pods one by one, and a submission places them together.
+            result = QUESTION.ask(context, request) if request.each else result
+            then, now = outcome_in_words(jobs.result_of(job)), outcome_in_words(result)
             if now != then:
                 message = f"{cluster.name} has changed since revision {job.revision}, and so has the answer"
                 raise ChangedError(Problem(f"{message}. It was: {then}. It is now: {now}."))
-        return plan_submission(context, request)
+    return plan
 
 
 def _seen(job: Analysis, overwrite: int | None) -> Seen:

@@ -6,6 +6,7 @@ code, and the sandbox is given the difference.
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,7 +30,14 @@ from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState
 
 
-def plan_submission(context: QuestionContext, request: WhatIfRequest) -> Plan:
+class Submission(NamedTuple):
+    """The changes that carry a what-if out, and what they come to, without diagnoses or unknowns."""
+
+    plan: Plan
+    result: WhatIfResult
+
+
+def plan_submission(context: QuestionContext, request: WhatIfRequest) -> Submission:
     """The changes that the request's scenario, removals and manifests make. Raises InputError."""
     before, own = context.state.catalog, with_declarations(context, request).fork()
     run = _SubmittingRun(Simulation(own, diagnose=False), each=False)
@@ -37,7 +45,10 @@ def plan_submission(context: QuestionContext, request: WhatIfRequest) -> Plan:
         run.run(request.bundle, request.scenario, _removed(request))
     after = (run.handed_over or own.state).catalog
     objects = (each if before.find(each.ref) is each else _not_after(each, context.now) for each in after)
-    return Plan(plan_replace(before, objects, run.queue, now=context.now).changes, run.found.warnings)
+    changes = plan_replace(before, objects, run.queue, now=context.now).changes
+    result = WhatIfResult.of(run.found, run.rollouts)
+    result.note_states(run.before, own.state)
+    return Submission(Plan(changes, result.warnings), result)
 
 
 class _SubmittingRun(WhatIfRun):

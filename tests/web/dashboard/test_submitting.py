@@ -108,7 +108,9 @@ def test_the_sandbox_at_rest_is_as_the_answer_showed(seed, drain):
     prod = new_cluster("prod", *cluster)
     drain()
     waiting = set(Cluster.objects.get().pods.filter(node="").values_list("key", flat=True))
-    assert "Submitted to prod" in Visitor().submit(answered(prod, **request), into="here")
+    route = answered(prod, **request)
+    prod.apply(priority_class("unrelated", 1))  # So that the outcome is compared with the answer's.
+    assert "Submitted to prod" in Visitor().submit(route, into="here")
     drain()
     job, sandbox = Analysis.objects.get(), Cluster.objects.get()
     shown = {
@@ -202,10 +204,10 @@ def meanwhile(monkeypatch, action):
     actions = [action]
 
     def played(context, request):
-        plan = plan_submission(context, request)
+        submission = plan_submission(context, request)
         while actions:
             actions.pop()()
-        return plan
+        return submission
 
     monkeypatch.setattr("api.applying.plan_submission", played)
 
