@@ -7,11 +7,16 @@ from typing import Any
 from django.conf import settings
 
 from scheduler_core.engine import Scheduler, make_scheduler
-from scheduler_core.manifests.secrets import refuse_secrets
+from scheduler_core.manifests.secrets import has_url_login, refuse_private_keys
 from scheduler_core.objects.errors import InputError
 from scheduler_core.scheduling.placement import Mode
 from scheduler_core.store.models import Cluster
 from tasks.extenders import HttpExtenders
+
+_STORED_LOGIN = (
+    "a URL in the config has a user name or a password, which every role can read; "
+    "move an extender's login to its prefix in STOWAGE_ALLOWED_EXTENDERS"
+)
 
 
 def build(config: Mapping[str, Any] | None, seed: int, managed: bool = False) -> Scheduler:
@@ -20,12 +25,10 @@ def build(config: Mapping[str, Any] | None, seed: int, managed: bool = False) ->
 
 
 def check_storable(config: Mapping[str, Any] | None, text: str = "") -> list[str]:
-    """Raises InputError for a config that is bad or holds a secret. Returns the notes on a good one."""
-    # First, as the other errors may quote the config.
-    refuse_secrets(text)
-    refuse_secrets(json.dumps(config, default=str))
+    """Raises InputError for a config that is bad or holds a private key. Returns the notes on a good one."""
+    refuse_private_keys(text)
     with build(config, 0) as scheduler:
-        return scheduler.notes
+        return scheduler.notes + [_STORED_LOGIN] * has_url_login(text + json.dumps(config, default=str))
 
 
 def mode_of(cluster: Cluster) -> Mode:

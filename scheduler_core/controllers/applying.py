@@ -35,7 +35,13 @@ from scheduler_core.objects.membership import KUEUE_QUEUE, keeping_admission
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus, Resources
-from scheduler_core.objects.policy import LimitRange, Namespace, PodDisruptionBudget, ResourceQuota
+from scheduler_core.objects.policy import (
+    LimitRange,
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+    ResourceQuota,
+)
 from scheduler_core.objects.quantity import from_milli, milli
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, Volume
 from scheduler_core.objects.volcano import VolcanoJob
@@ -56,6 +62,9 @@ class BundleApplier:
         """Each kind's objects, by their position in the bundle."""
         for position, obj in enumerate(_with_generated_names(txn, bundle.objects)):
             self._given[type(obj)][position] = obj
+        # A file may move the default to another class, so the old one is switched off first.
+        classes = self._given[PriorityClass].items()
+        self._given[PriorityClass] = dict(sorted(classes, key=lambda each: each[1].global_default))
         self._is_dump = any(pod.metadata.uid for pod in self._given[Pod].values())
         self._to_reconcile: list[tuple[int, Workload, Any]] = []
         """Each with its position in the bundle, and the object that it updates."""

@@ -21,7 +21,9 @@ _Repeat = tuple[int, int, str]
 """The second line, the first line, and the key. Lines count from 0."""
 
 
-class _Node(NamedTuple):
+class _ScannedValue(NamedTuple):
+    """A YAML value that has been read to its end."""
+
     fingerprint: int
     """Equal for equal values, which lose nothing by being repeated."""
     repeats: list[_Repeat]
@@ -46,10 +48,10 @@ def _problem(source: SourceText, start: int, second: int, first: int, key: str) 
     return Problem(message, source.name, line=start + second)
 
 
-def _read(start: Any, events: Iterator[Any], depth: int) -> _Node:
+def _read(start: Any, events: Iterator[Any], depth: int) -> _ScannedValue:
     """Reads a node's events to its end."""
     if not isinstance(start, yaml.CollectionStartEvent):
-        return _Node(hash((getattr(start, "value", None), start.anchor)), [])
+        return _ScannedValue(hash((getattr(start, "value", None), start.anchor)), [])
     if depth > MAX_DEPTH:
         raise yaml.YAMLError
     members, repeats, kind = [], [], None
@@ -67,4 +69,6 @@ def _read(start: Any, events: Iterator[Any], depth: int) -> _Node:
         kind = getattr(value, "value", None) if key == "kind" else kind
     is_object = "metadata" in first and kind not in SETTINGS_KINDS
     repeats += (repeat for each in members for repeat in each.repeats)
-    return _Node(hash((type(start), *(each.fingerprint for each in members))), [] if is_object else repeats)
+    return _ScannedValue(
+        hash((type(start), *(each.fingerprint for each in members))), [] if is_object else repeats
+    )

@@ -61,22 +61,18 @@ _PRIVATE_KEY = re.compile(
     r"|keyData\W{1,100}[A-Za-z0-9+/]{40}"
 )
 _URL_LOGIN = re.compile(r'https?://[^\s/?#"]+@', re.I)
-_REFUSED = {
-    _PRIVATE_KEY: "this looks like a private key; remove it, even from a comment, as secrets are not stored",
-    _URL_LOGIN: (
-        "a URL has a user name or a password, and secrets are not stored; "
-        "put an extender's login in its prefix in STOWAGE_ALLOWED_EXTENDERS"
-    ),
-}
 W = TypeVar("W", bound=Workload)
 
 
-def refuse_secrets(text: str) -> None:
-    """For a scheduler config that is stored as it was given, with comments that no parser has looked at."""
-    for pattern, message in _REFUSED.items():
-        if found := pattern.search(text):
-            line = text.count("\n", 0, found.start()) + 1 if "\n" in text else None
-            raise InputError(Problem(message, line=line))
+def refuse_private_keys(text: str) -> None:
+    """For text that is stored as it was typed, with the comments that no parser has looked at."""
+    if found := _PRIVATE_KEY.search(text):
+        message = "this looks like a private key; remove it, even from a comment, as secrets are not stored"
+        raise InputError(Problem(message, line=text.count("\n", 0, found.start()) + 1))
+
+
+def has_url_login(text: str) -> bool:
+    return _URL_LOGIN.search(text) is not None
 
 
 @lru_cache(maxsize=4096)

@@ -43,7 +43,7 @@ def run(credentials: Credentials, options: ConnectOptions, stopped: threading.Ev
     """Leads or stands by until `stopped`. Raises InputError for problems that waiting cannot fix."""
     gc.set_threshold(50_000)
     client = ApiClient(credentials, writable=options.writes)
-    schedulers.check_storable(options.profiles()[0])  # A bad config is refused before anything is stored.
+    options.profiles()  # A bad config is refused before anything is stored.
     cluster = cluster_for(options)
     identity = leases.new_holder_name()
     with ExitStack() as closing:

@@ -53,21 +53,15 @@ def test_a_restore_brings_the_comments_back_even_from_a_checkpoint(later):
     assert (shown["changes_config"], prod.get("config/")["text"]) == (True, TYPED)
 
 
-def test_an_extenders_password_is_stored_on_no_path(settings):
+def test_a_password_in_an_extenders_url_is_warned_of(settings):
     settings.ALLOWED_EXTENDERS = ["http://127.0.0.1:1/"]
     prod = new_cluster("prod", node("n1"))
     config = yaml.safe_load(HEAD) | {
         "extenders": [{"urlPrefix": "http://me:hunter2@127.0.0.1:1/", "filterVerb": "filter"}]
     }
-    refusals = [
-        prod.put("config/", yaml.safe_dump(config), 400),
-        prod.put("config/", config, 400),
-        prod.post("objects/", config, 400),
-        prod.post("imports/", config, 400),
-        prod.post("analyses/what-if/", {"config": config, "manifests": [pod("p")]}, 400),
-    ]
-    for each in refusals:
-        assert ("has a user name or a password" in each["detail"], "hunter2" in str(each)) == (True, False)
+    for reply in (prod.put("config/", yaml.safe_dump(config)), prod.post("imports/", config, 201)):
+        [warning] = reply["warnings"]
+        assert ("every role can read" in warning, "hunter2" in warning) == (True, False)
 
 
 def test_an_extender_gets_the_login_of_its_allowed_prefix(monkeypatch):

@@ -32,6 +32,7 @@ def test_a_second_default_is_refused_on_every_path():
     assert [TAKEN in each["detail"] for each in refusals] == [True] * len(refusals)
     prod.patch("priority-classes/first/", {"description": "still the default"})
     prod.apply(FIRST | {"globalDefault": False}, SECOND)
+    prod.apply(FIRST, SECOND | {"globalDefault": False})
 
 
 def test_a_dump_with_two_defaults_imports_and_the_lowest_counts():
