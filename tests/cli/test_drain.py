@@ -120,7 +120,9 @@ def every_command(command, context):
 
 
 def test_each_help_has_whole_sentences_and_an_example():
-    for command, context in every_command(main, click.Context(main, info_name="stowage")):
+    for command, context in every_command(
+        main, click.Context(main, info_name="stowage", **main.context_settings)
+    ):
         text = command.get_help(context)
         assert "..." not in text.partition("\n\n")[2], context.command_path
         assert context.command_path in text.partition("Example")[2], context.command_path

@@ -128,7 +128,7 @@ def test_an_answer_from_another_version_of_the_server_is_an_error(stowage, monke
 
 
 def test_every_question_has_a_command_with_distinct_options():
-    context = click.Context(main)
+    context = click.Context(main, **main.context_settings)
     commands = [main.get_command(context, name) for name in main.list_commands(context)]
     questions = {each.question.name: each for each in commands if isinstance(each, QuestionCommand)}
     assert sorted(questions) == registry.names()

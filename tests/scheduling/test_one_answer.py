@@ -128,7 +128,11 @@ def test_a_pod_that_a_victims_replacement_evicts_is_not_reported_as_scheduled():
     state = running(node("n1"), *classes, deployment("web", 1, cpu="4", priorityClassName="middle"))
     urgent = pod("urgent", cpu="4", priorityClassName="high", nodeSelector={"kubernetes.io/hostname": "n1"})
     placements = ask("what-if", state, manifests=[node("n2"), urgent, pod("small")]).placements
-    assert [(each.outcome, each.node) for each in placements] == [("preempts", "n1"), ("unschedulable", None)]
+    assert [(each.outcome, each.node) for each in placements] == [
+        ("preempts", "n1"),
+        ("unschedulable", None),
+        ("preempts", "n2"),
+    ]
     assert placements[1].message.startswith("Preempted by pod default/web-")
 
 
