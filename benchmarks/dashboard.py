@@ -137,7 +137,7 @@ def _results(page: Any, cluster: Sandbox) -> Iterator[tuple[str, str]]:
     name, zone = node["name"], node["labels"][ZONE]
     for title, tail, button in [
         ("What-if", "what-if/?replicas=100", "Try it"),
-        ("Scenario", f"scenarios/?change=fail&target={ZONE}={zone}", "Play it"),
+        ("Scenario", f"scenarios/?change=fail&target={ZONE}={zone}&fixes=", "Play it"),
         ("Drain", f"drain/?nodes={name}", "Try the drain"),
         ("Capacity", "capacity/?cpu=1", "Count"),
         ("Nodes to add", "capacity/nodes/", "Find the nodes"),

@@ -44,8 +44,6 @@ __all__ = ["FixFinder", "WhatIfReplay"]
 
 _PER_REPLICA = {EditKind.TOLERATION, EditKind.UNCORDON, EditKind.MOVE, EditKind.STORAGE}
 _MAX_SEARCHES = 500
-_MAX_EFFORT = 100_000
-"""Placements made in replays, each of which asks the whole question again."""
 
 
 @dataclass(eq=False)
@@ -105,13 +103,18 @@ class FixFinder:
                 if noted := self._unscheduled.get(placement.replacement or placement.pod):
                     groups.setdefault(self._family(noted), []).append((noted, placement))
         skipped: list[str] = []
+        cut_short: list[str] = []
         for done, group in enumerate(groups.values()):
             self._context.progress(done, len(groups))
-            if (search := group[0][0].search) and self._question.effort < _MAX_EFFORT:
+            if (search := group[0][0].search) and self._question.may_start_a_search:
                 self._fix(search, group)
+                cut_short += (each.pod for _, each in group if self._question.is_spent)
             else:
                 skipped += (each.pod for _, each in group)
-        return [f"no fixes were sought for {some(skipped)}; ask about fewer pods at once"] if skipped else []
+        left = {"the search for fixes was cut short": cut_short, "no fixes were sought": skipped}
+        return [
+            f"{what} for {some(pods)}; ask about fewer pods at once" for what, pods in left.items() if pods
+        ]
 
     def _family(self, noted: _UnscheduledPod) -> Hashable:
         """Equal for the replicas of one workload, which one fix has to place together."""

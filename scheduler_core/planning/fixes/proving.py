@@ -34,6 +34,8 @@ from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
+_MAX_EFFORT = 100_000
+"""Placements made in replays, each of which asks the whole question again."""
 _KEPT_OF_NAME = 52
 """How much of a workload's name its pods' names are sure to begin with."""
 
@@ -51,6 +53,15 @@ class WhatIfReplay:
     """The first answer."""
     effort: int = 0
     """How many placements the replays have made."""
+
+    @property
+    def may_start_a_search(self) -> bool:
+        return self.effort < _MAX_EFFORT
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether even the search under way must stop. One search can take dozens of replays."""
+        return self.effort >= 2 * _MAX_EFFORT
 
     def again(
         self,
@@ -204,6 +215,8 @@ class FixProver:
 
     def _once(self, edits: Edits) -> ProvenFix | None:
         if edits not in self._known:
+            if self._question.is_spent:
+                return None
             is_patchable = self._subject.source is not None or not any(each.rewrite for each in edits)
             self._known[edits] = self._replayed(edits) if is_patchable and not is_hollow(edits) else None
         return self._known[edits]

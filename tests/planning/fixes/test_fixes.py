@@ -290,3 +290,17 @@ def test_leaving_oversized_pods_out_of_the_replays_changes_no_fix(monkeypatch):
         "default/vast",
         "default/large",
     }
+
+
+@pytest.mark.parametrize(("effort", "kinds"), [(20, []), (80, [["nodes"]])])
+def test_one_search_stops_when_the_effort_is_spent_and_gives_only_what_it_proved(monkeypatch, effort, kinds):
+    replays, again = [], proving.WhatIfReplay.again
+    monkeypatch.setattr(proving, "_MAX_EFFORT", effort)
+    monkeypatch.setattr(proving.WhatIfReplay, "again", lambda *given: replays.append(1) or again(*given))
+    cluster, manifest = [node("n1")], deployment("web", 20, cpu="4")
+    result = asked(cluster, [manifest], fixes=True)
+    assert len(replays) <= 2 * effort / 20 + 1
+    assert any(each.startswith("the search for fixes was cut short for") for each in result["warnings"])
+    fixes = result["placements"][-1]["fixes"]
+    assert [each["kinds"] for each in fixes] == kinds
+    assert all(with_fix(cluster, [manifest], each)["ok"] for each in fixes)
