@@ -6,6 +6,7 @@
 which needs KUBE_BIN. Only `mirror` has the Live page.
 
 A time runs from the start of navigation to the first frame in which nothing is loading, the map included.
+A pending pod's fixes are a question that its page asks afterwards, so their time is given apart.
 A pod is added before each visit, so no page is served from an unchanged cluster. It fails if a page's
 median is over a second. Processor time, of the web server and Chromium together, says more on a busy
 machine; it is read from /proc. The set-up is embedded unless DATABASE_URL and REDIS_URL are set.
@@ -39,6 +40,7 @@ Json = dict[str, Any]
 
 LIMIT_SECONDS = 1.0
 _PATIENCE_SECONDS = 1800
+_LOADING_BUT_FIXES = ".loading:visible:not(#fixes *), [aria-busy=true]"
 _RACK_SIZE, _CONNECTIONS = 20, 4
 _OTHER_VIEWS = {
     "Placements, by namespace": "placements/?colour=namespace",
@@ -187,15 +189,18 @@ def _change(measured: Measured, number: int) -> None:
     until(lambda: cluster.client.get(f"{cluster.path}/pods/default/{name}/").is_success)
 
 
-def _visit(page: Any, address: str, clock: Callable[[], float]) -> tuple[float, float]:
+def _visit(page: Any, address: str, clock: Callable[[], float]) -> tuple[float, float, float]:
+    """The time until it is usable, the processor time until then, and the time until it has its fixes."""
     start = clock()
     assert page.goto(address).ok, address
-    drawn(page)
+    drawn(page, _LOADING_BUT_FIXES)
     times = page.evaluate("performance.now()") / 1000, clock() - start
+    drawn(page)
+    complete = page.evaluate("performance.now()") / 1000
     assert not page.locator(".failed, node-map:not(:has(.map-groups)), #network:not(:has(svg))").count(), (
         address
     )
-    return times
+    return *times, complete
 
 
 def _photograph(page: Any, address: str, stem: Path) -> None:
@@ -250,9 +255,11 @@ def main(kind: str, nodes: int, visits: int, screenshots: Path | None) -> None:
                     page.goto("/clusters/")
                     _change(measured, next(numbers))
                     times.append(_visit(page, address, clock))
-                usable, processor = map(median, zip(*times, strict=True))
+                usable, processor, complete = map(median, zip(*times, strict=True))
                 slowest = max(slowest, usable)
                 click.echo(f"| {title} | {usable:.2f} | {processor:.2f} |")
+                if title == "Pod, pending":
+                    click.echo(f"| {title}, with its fixes | {complete:.2f} | |")
             page.goto("about:blank")
             seconds = _first_page_after_restart(service, measured.cluster)
             click.echo(f"\nThe first page after a restart, which loads the cluster: {seconds:.1f} s")

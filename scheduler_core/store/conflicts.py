@@ -28,6 +28,8 @@ CONFIG = "The scheduler config"
 
 _BOOKKEEPING = (ADMISSION, APPLY_RECORD, INJECTED, TEMPLATE_HASH, UNFINISHED, UPDATE_REVISION)
 _FIELDS_SHOWN = 5
+_SHORT_LOG = 5000
+"""In changes."""
 _VALUE_LENGTH = 200
 
 
@@ -72,6 +74,8 @@ def _changed_objects(cluster: Cluster, seen: Seen) -> Iterator[Problem]:
                 now[Ref(kind, key)] = from_stored(kind, document)
             else:
                 del now[Ref(kind, key)]
+    for ref in _unwritten_since(cluster, seen.revision, {ref for ref, obj in now.items() if obj is None}):
+        del now[ref]
     since = f"after revision {seen.revision}"
     try:
         then = _objects_at(cluster, seen.revision, now.keys())
@@ -82,6 +86,16 @@ def _changed_objects(cluster: Cluster, seen: Seen) -> Iterator[Problem]:
     for ref, new in now.items():
         if message := _what_happened(then.get(ref), new, since):
             yield Problem(message, object=str(named[ref]))
+
+
+def _unwritten_since(cluster: Cluster, revision: int, refs: set[Ref]) -> set[Ref]:
+    """Those that a short log shows to be untouched. To learn that one never existed takes the whole log."""
+    later = cluster.log.filter(revision__gt=revision, revision__lte=cluster.revision)
+    sizes = list(later.values_list("size", flat=True)) if refs else []
+    if len(sizes) != cluster.revision - revision or sum(sizes) > _SHORT_LOG:
+        return set()
+    payloads = map(log.Payload.unpack, later.values_list("payload", flat=True))
+    return refs - {Ref(kind, key) for payload in payloads for kind, key, _ in payload.objects}
 
 
 def _what_happened(old: KubeObject | None, new: KubeObject | None, since: str) -> str:

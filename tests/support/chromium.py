@@ -32,9 +32,9 @@ def signed_in(browser, service):
     return page
 
 
-def drawn(page):
+def drawn(page, loading=".loading:visible, [aria-busy=true]"):
     """Waits until nothing is loading, and then for the frame that shows it."""
-    page.locator(".loading:visible, [aria-busy=true]").first.wait_for(state="detached")
+    page.locator(loading).first.wait_for(state="detached")
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
 

@@ -51,6 +51,12 @@ def test_a_change_to_a_field_that_is_not_stored_counts(stored):
     assert "its pod template differs" in refusal(stored, Seen(1, [WEB]))
 
 
+def test_an_object_that_is_yet_to_be_made_does_not_need_the_whole_log(stored, monkeypatch):
+    stored.apply(node("n3"))
+    monkeypatch.delattr("scheduler_core.store.log.payloads_back_from")
+    assert refusal(stored, Seen(1, [Ref("Deployment", "default/new")])) is None
+
+
 def test_deletion_and_creation_are_changes(stored):
     stored.delete(*HIGH)
     assert refusal(stored, Seen(1, [HIGH])) == "PriorityClass high: was deleted after revision 1"

@@ -96,3 +96,13 @@ def test_a_plan_lists_the_pods_that_stay_under_their_obstacle():
     prod = new_cluster("prod", *dumped(node("a"), node("b"), *daemons))
     page = Visitor().read(answered(prod, "rebalance"))
     assert (page.count("It belongs to its node"), "and 2 more default/" in page) == (1, True)
+
+
+def test_many_pods_under_one_obstacle_are_a_link_away():
+    size = {"cpu": "60m", "memory": "1Mi", "nodeSelector": {HOSTNAME: "a"}}
+    daemons = [workload("DaemonSet", f"d{number}", None, **size) for number in range(60)]
+    route = answered(new_cluster("prod", *dumped(node("a"), node("b"), *daemons)), "rebalance")
+    visitor, obstacle = Visitor(), "it belongs to its node"
+    assert '?obstacle=it+belongs+to+its+node#obstacle">All 60</a>' in visitor.get(route).text
+    listed = [visitor.read(route, obstacle=obstacle, staying=page).count(" on a: ") for page in (1, 2)]
+    assert listed == [50, 10]
