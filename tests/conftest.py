@@ -8,7 +8,19 @@ pytest.register_assert_rewrite("tests.support.sandbox", "tests.support.service")
 settings.register_profile("long", max_examples=2000, deadline=None, suppress_health_check=list(HealthCheck))
 
 
+ENGINE_FOLDERS = {"controllers", "framework", "inspection", "network", "objects", "operators", "oracle"}
+ENGINE_FOLDERS |= {"planning", "plugins", "scheduling", "state"}
+
+
+def is_about_the_engine_alone(item):
+    folder = item.nodeid.removeprefix("tests/").partition("/")[0]
+    stores = item.get_closest_marker("django_db") or {"db", "server"} & set(item.fixturenames)
+    return folder in ENGINE_FOLDERS and not stores
+
+
 def pytest_collection_modifyitems(config, items):
+    for each in filter(is_about_the_engine_alone, items):
+        each.add_marker(pytest.mark.engine)
     if not django.conf.settings.EMBEDDED:
         config.hook.pytest_deselected(items=[each for each in items if each.get_closest_marker("embedded")])
         items[:] = [each for each in items if not each.get_closest_marker("embedded")]

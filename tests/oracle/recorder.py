@@ -27,6 +27,8 @@ SCHEDULER_FLAGS = [*LOG_FLAGS, "--secure-port=0", "--feature-gates=SchedulerAsyn
 # real node, its cache holds every earlier change.
 MARKER = pod("marker", "kube-system", nodeName="no-such-node")
 FAILURE_HANDLED = "Updating pod condition and nominated node name"
+# VolumeBinding's own cache is filled after the informer's, and says this of a claim that only it lacks.
+CACHE_LAGS = "could not find v1.PersistentVolumeClaim"
 
 
 def record(plane, scenario):
@@ -139,6 +141,14 @@ class Prober:
         self.log.wait_for(MARKER, "Add event for scheduled pod")
 
     def probe(self, probe):
+        for _ in range(10):
+            decision = self.attempt(probe)
+            if CACHE_LAGS not in decision.get("message", ""):
+                break
+            self.let_caches_catch_up()
+        return decision
+
+    def attempt(self, probe):
         """Schedule one pod, then put the cluster back as it was."""
         try:
             self.submit(probe)

@@ -11,9 +11,9 @@ pytestmark = pytest.mark.tools
 
 def test_a_newer_dump_refreshes_the_cluster_and_is_undone(page, service, check):
     old = [dumped(node("n1")), dumped(node("n2")), dumped(pod("old", nodeName="n2"))]
-    sandbox = service.cluster("refreshed", *old, priority_class("mine", 1))
+    sandbox = service.cluster("undone", *old, priority_class("mine", 1))
     newer = json.dumps(listing(old[0], dumped(pod("new", nodeName="n1")))).encode()
-    page.goto("/clusters/refreshed/setup/")
+    page.goto("/clusters/undone/setup/")
     page.get_by_label("A dump").set_input_files({"name": "c.json", "mimeType": "text/plain", "buffer": newer})
     page.get_by_role("button", name="Preview the import").click()
     page.get_by_role("row", name="Node").get_by_role("link").click()

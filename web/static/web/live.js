@@ -92,10 +92,10 @@ if (live.dataset.seconds) {
   // The address may have changed since the page was loaded.
   live.addEventListener("htmx:configRequest", (event) => {
     if (event.target !== live) return;
-    const query = new URLSearchParams(location.search);
+    const address = new URL(location);
     // Another tab may have changed the filter that the server remembers.
-    if (namespace) query.set("ns", namespace.value);
-    event.detail.path = `${location.pathname}?${query}`;
+    if (namespace) address.searchParams.set("ns", namespace.value);
+    event.detail.path = address.pathname + address.search;
   });
   live.addEventListener("pointerdown", () => (pressed = true));
   for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (pressed = false));
