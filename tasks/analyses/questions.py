@@ -57,7 +57,7 @@ def read(cluster: Cluster, question: Question[RequestT, Any], document: object) 
 
 def require_known(cluster: Cluster) -> None:
     """A live cluster that was never read only looks empty, so no question about it has an answer."""
-    if cluster.live and cluster.connection.synced_at is None:
+    if cluster.unread:
         why = "; ".join(cluster.cautions)
         raise refusal("", f"{cluster.name} has not been read yet, so nothing can be asked about it: {why}")
 

@@ -50,6 +50,11 @@ class Cluster(models.Model):
         return self.kind != self.Kind.SANDBOX
 
     @property
+    def unread(self) -> bool:
+        """Whether it is live, and has never been read from its API server."""
+        return self.live and self.connection.synced_at is None
+
+    @property
     def cautions(self) -> list[str]:
         """Warnings for every answer: that a real cluster's data is stale, or has gaps."""
         return self.connection.warnings if self.live else []

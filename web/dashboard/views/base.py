@@ -58,10 +58,6 @@ class ClusterView(View):
         """Whether htmx asks, which takes only a part of the reply."""
         return "HX-Request" in self.request.headers
 
-    @property
-    def is_unread(self) -> bool:
-        return self.cluster.live and self.cluster.connection.synced_at is None
-
     def asked(self, name: str, default: str = "") -> str:
         """A value from the address."""
         return self.request.GET.get(name, "").strip() or default
@@ -140,7 +136,7 @@ class ClusterPage(ClusterView):
             return self.show(problems=[Problem(str(error))])
 
     def show(self, **extra: Any) -> HttpResponse:
-        if self.is_unread and self.shows_the_present:
+        if self.cluster.unread and self.shows_the_present:
             if self.is_fragment:
                 return HttpResponse(status=204)
             self.refresh_seconds, self.script, self.by_namespace = 0, "", False
@@ -197,7 +193,7 @@ class StatusView(ClusterView):
     """What an open page asks while it does not refresh: how the connection is, and if it is out of date."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        if self.asked("unread") and not self.is_unread:
+        if self.asked("unread") and not self.cluster.unread:
             return HttpResponse(status=204, headers={"HX-Refresh": "true"})
         is_behind = self.asked("revision") not in ("", str(self.cluster.revision))
         return render(request, "web/parts/status.html", {"cluster": self.cluster, "is_behind": is_behind})

@@ -130,7 +130,7 @@ class ResultPage(ClusterPage):
         }
 
     def show(self, **extra: object) -> HttpResponse:
-        if self.job.finished and "HX-Request" in self.request.headers:
+        if self.job.finished and self.is_fragment:
             return HttpResponse(status=204, headers={"HX-Refresh": "true"})
         return super().show(**extra)
 
