@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from scheduler_core.framework.config import GROUP, Configuration, ProfileConfig, parse, refusal
 from scheduler_core.framework.extender import Extender, ExtenderAccess
-from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.plugin import FrameworkHandle, Plugin
 from scheduler_core.framework.profile_builder import ProfileBuilder
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from scheduler_core.plugins.old_names import modernize
 from scheduler_core.plugins.registry import DEFAULT_PLUGINS, PluginRegistry
@@ -36,15 +37,18 @@ def make_scheduler(
     extenders: ExtenderAccess | None = None,
     plugins: Iterable[type[Plugin]] = (),
     managed: bool = False,
+    release: Release = DEFAULT_RELEASE,
 ) -> Scheduler:
     """A scheduler for a KubeSchedulerConfiguration. `plugins` adds to those that are installed."""
     parsed = parse({} if config is None else config)
     registry = PluginRegistry({plugin.name: plugin for plugin in plugins})
     notes = [] if parsed.api_version == f"{GROUP}/v1" else [f"{parsed.api_version} is read as {GROUP}/v1"]
-    builders = []
+    builders, handle = [], FrameworkHandle(release)
     for index, profile in enumerate(parsed.profiles or (ProfileConfig(),)):
         profile, renames = modernize(profile, f"profiles[{index}]")
-        builders.append(builder := ProfileBuilder(profile, f"profiles[{index}]", registry, DEFAULT_PLUGINS))
+        builders.append(
+            builder := ProfileBuilder(profile, f"profiles[{index}]", registry, DEFAULT_PLUGINS, handle)
+        )
         notes += renames + builder.notes
         if builder.order["queueSort"] != builders[0].order["queueSort"]:
             raise refusal(f"profiles[{index}].plugins.queueSort", "must be the same for all profiles")

@@ -13,6 +13,7 @@ from scheduler_core.framework.events import Event
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints
 from scheduler_core.state.pod_info import PodInfo
@@ -128,6 +129,12 @@ class Cluster(Protocol):
     def bind(self, pod: Pod) -> object: ...
 
 
+class FrameworkHandle(NamedTuple):
+    """What a plugin may know of the scheduler that it is part of."""
+
+    release: Release = DEFAULT_RELEASE
+
+
 class Plugin:
     """The base class of scheduler plugins. One instance serves one profile, in one thread at a time."""
 
@@ -150,6 +157,8 @@ class Plugin:
     """Extension points that a configuration may list it at, though it does nothing there."""
     group_priority: ClassVar[int] = 0
     """When several plugins give a pod a `group_key`, the highest gets it. The built-in ones are below 0."""
+    framework_handle = FrameworkHandle()
+    """Set before `__init__` is called."""
 
     def __init__(self, args: Any) -> None:
         self.args = args

@@ -84,7 +84,8 @@ class Profile:
         """percentageOfNodesToScore. None scores all nodes."""
         self.extenders = extenders
         self.fingerprints: dict[str, Hashable] = {
-            each: (type(plugin), msgspec.json.encode(plugin.args)) for each, plugin in plugins.items()
+            each: (type(plugin), msgspec.json.encode((plugin.args, plugin.framework_handle)))
+            for each, plugin in plugins.items()
         }
         """Equal for plugins that behave alike, so that schedulers can share cached results."""
         self.pre_enqueue = at("preEnqueue")

@@ -14,7 +14,7 @@ from scheduler_core.framework.config import (
     refusal,
 )
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.plugin import Args, Plugin
+from scheduler_core.framework.plugin import Args, FrameworkHandle, Plugin
 from scheduler_core.framework.profile import POINTS, Profile, extends
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER
 
@@ -30,7 +30,9 @@ class ProfileBuilder:
         path: str,
         registry: Mapping[str, type[Plugin]],
         defaults: Sequence[PluginEntry],
+        handle: FrameworkHandle,
     ) -> None:
+        self._handle = handle
         self._config = config
         self._path = path
         self._registry = registry
@@ -144,12 +146,19 @@ class ProfileBuilder:
         for name in dict.fromkeys(at_points + at_none):
             kind = self._registry[name]
             try:
-                plugins[name] = kind(self.args[name] if name in self.args else kind.args_type())
+                plugins[name] = self._make(kind, self.args[name] if name in self.args else kind.args_type())
             except Exception as error:
                 for made in plugins.values():
                     made.close()
                 raise refusal(self._path, f'initializing plugin "{name}": {error}') from error
         return plugins
+
+    def _make(self, kind: type[Plugin], args: Args) -> Plugin:
+        """A plugin's `__init__` takes only its arguments, so the handle is put in place before it runs."""
+        plugin = kind.__new__(kind)
+        plugin.framework_handle = self._handle
+        kind.__init__(plugin, args)
+        return plugin
 
 
 def _names(entries: Iterable[PluginEntry]) -> list[str]:

@@ -162,6 +162,14 @@ class NameReference(Model):
     name: str
 
 
+class PodResourceClaim(Model):
+    """An entry of `spec.resourceClaims` or `status.resourceClaimStatuses`. Format 1 kept only its name."""
+
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class WorkloadReference(Model):
     """A pod's `spec.workloadRef`, which names its gang in a Workload."""
 
@@ -196,7 +204,7 @@ class PodSpec(Model):
     priority: int | None = None
     preemption_policy: PreemptionPolicy | None = None
     runtime_class_name: str = ""
-    resource_claims: tuple[NameReference, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     restart_policy: str = ""
     termination_grace_period_seconds: int = 30
     workload_ref: WorkloadReference | None = None
@@ -242,6 +250,7 @@ class PodStatus(Model):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     scheduler_message: str = ""
     """For a pending pod from a cluster: the message of its PodScheduled condition. Not a Kubernetes field."""
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
     def condition(self, type_: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == type_), None)
