@@ -1,12 +1,10 @@
 """Where the real cluster, or its Kueue, Volcano or KAI, might not do what an answer says."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 from scheduler_core.controllers.naming import made_here
 from scheduler_core.controllers.optional_plugins import written_rules
-from scheduler_core.engine import UPSTREAM_VERSION
 from scheduler_core.framework.filtering import nodes_to_find
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.scheduler import Scheduler
@@ -76,11 +74,6 @@ def caveats(
         *(_about_sampling(state, scheduler, pods, placements) if sampling else ()),
         *network_caveats(state, scheduler, pods),
     ]
-    if pods and (versions := state.nodes.memo.get("other versions", lambda: _other_versions(state.nodes))):
-        warnings.append(
-            f"the cluster has nodes at Kubernetes {', '.join(versions)}; "
-            f"answers follow kube-scheduler {UPSTREAM_VERSION}, and other versions can differ"
-        )
     if any(_lacks_a_node(state.catalog, each) for each in placements) and (autoscaler := _autoscaler(state)):
         warnings.append(f"the cluster seems to run {autoscaler}, which may yet add a node for a pending pod")
     return warnings
@@ -102,12 +95,6 @@ def _gaps(
     catalog: Catalog, scheduler: Scheduler, pod: Pod, any_queues: bool
 ) -> Iterator[tuple[str, str, str]]:
     """Each has a subject, the words before the pods' names, and what to supply."""
-    if pod.spec.resource_claims:
-        yield (
-            "ResourceClaim",
-            "spec.resourceClaims are not modelled, so no device is checked for",
-            "see that the devices are free, then accept ResourceClaim",
-        )
     if _may_break_namespace_selector(catalog, pod):
         yield (
             f"Namespace {pod.namespace}",
@@ -231,12 +218,6 @@ def candidates_sampled(profile: Profile, nodes: int) -> int:
         return nodes
     share: int = nodes * plugin.args.min_candidate_nodes_percentage // 100
     return max(share, int(plugin.args.min_candidate_nodes_absolute))
-
-
-def _other_versions(table: NodeTable) -> list[str]:
-    reported = {info.node.status.node_info.kubelet_version for info in table.infos}
-    minors = {match[1] for version in reported if (match := re.match(r"v?(\d+\.\d+)", version))}
-    return sorted(minors - {UPSTREAM_VERSION})
 
 
 def _autoscaler(state: ClusterState) -> str | None:

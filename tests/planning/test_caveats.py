@@ -20,7 +20,6 @@ def unknowns(*manifests):
 @pytest.mark.parametrize(
     ("manifest", "word"),
     [
-        (pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), "ResourceClaim"),
         (pod("p", schedulerName="yunikorn"), "Scheduler"),
         (pod("p", labels={"kai.scheduler/queue": "team"}), "kai.scheduler/queue"),
         (kueue_job("j", "default", 2, annotations={SLICES: "rack"}), SLICES),

@@ -61,9 +61,9 @@ def test_no_plan_mends_a_full_quota(manifest):
     assert sum("ResourceQuota team" in each for each in result.warnings) == 1
 
 
-def test_a_plan_for_pods_with_resource_claims_is_unknown():
-    claiming = pod("p", cpu="3", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
-    assert plan(running(node("n")), manifests=[claiming]).verdict == "unknown"
+def test_a_plan_for_pods_of_another_scheduler_is_unknown():
+    foreign = pod("p", cpu="3", schedulerName="yunikorn")
+    assert plan(running(node("n")), manifests=[foreign]).verdict == "unknown"
 
 
 def test_a_plan_has_nodes_for_what_comes_after_a_hook_that_does_not_fit():

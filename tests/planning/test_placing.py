@@ -96,7 +96,6 @@ AUTOSCALER = pod("autoscaler", "kube-system", {"app": "cluster-autoscaler"}, nod
 @pytest.mark.parametrize(
     ("cluster", "subject", "words"),
     [
-        ([at_version("v1.31.4-eks-2d5f260")], pod("p"), "Kubernetes 1.31"),
         ([KARPENTER_NODE], pod("p", cpu="9"), "Karpenter, which may yet add a node"),
         ([node("n"), AUTOSCALER], pod("p", cpu="9"), "the cluster autoscaler, which may yet add a node"),
     ],

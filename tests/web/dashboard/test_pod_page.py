@@ -48,7 +48,7 @@ def test_a_pod_that_is_next_and_has_room_fits_for_as_long_as_a_worker_runs(worke
         ([pod("p", schedulerName="nobody", cpu="9")], 'no scheduler is named "nobody"'),
         ([pod("p", schedulingGates=[{"name": "a/b"}])], "scheduling gates: a/b"),
         ([pod("p", **QUEUED)], "LocalQueue default/q does not exist"),
-        ([pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])], "is unknown"),
+        ([pod("p", labels={"kai.scheduler/queue": "team"})], "is unknown"),
         ([pod("p", status={"phase": "Failed"})], "it has ended"),
         ([pod("first", cpu="4"), pod("p")], "1 pod is ahead of it"),
     ],
