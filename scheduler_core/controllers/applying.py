@@ -16,6 +16,7 @@ from scheduler_core.controllers import (
     queued,
     quotas,
     reactions,
+    resource_claims,
     samples,
     volcano_jobs,
     volumes,
@@ -90,6 +91,7 @@ class BundleApplier:
         order = self._reconcile()
         txn.findings.raise_problems()
         self._follow_nodes()
+        resource_claims.sync(txn)
         kubelet.hand_over_volumes(txn)
         given = self._given[PodDisruptionBudget].values()
         budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])

@@ -10,6 +10,7 @@ from scheduler_core.controllers import (
     kubelet,
     lifecycle,
     pods,
+    resource_claims,
     volumes,
     workloads,
 )
@@ -24,6 +25,7 @@ NodeChange = tuple[Node | None, Node | None]
 
 
 def commit(txn: CatalogTransaction, earlier: Sequence[PodChange] = ()) -> Plan:
+    resource_claims.sync(txn, earlier)
     kubelet.hand_over_volumes(txn, earlier)
     budgets.update(txn, earlier)
     return txn.plan()

@@ -100,6 +100,10 @@ class CatalogTransaction:
         edits = self._edits[kind]
         return edits[key] if key in edits else self.base.get(kind, key)
 
+    def has(self, kind: type[KubeObject]) -> bool:
+        """Whether there may be objects of a kind. It is cheap, and counts the deleted ones too."""
+        return bool(self._edits.get(kind)) or self.base.has(kind)
+
     def used(self, kind: type[KubeObject], key: str) -> bool:
         """Whether the name is taken, or was taken when the transaction began."""
         return key in self._edits[kind] or self.base.get(kind, key) is not None

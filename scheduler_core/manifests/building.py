@@ -12,6 +12,7 @@ from scheduler_core.manifests.declarations.trimming import keyed
 from scheduler_core.manifests.documents import plain
 from scheduler_core.manifests.schema import coerce, decoder, strict_decoder
 from scheduler_core.manifests.secrets import (
+    clean_device_template,
     clean_metadata,
     clean_pod_spec,
     clean_pod_template,
@@ -25,6 +26,7 @@ from scheduler_core.manifests.validation.pods import check_pod_annotations, chec
 from scheduler_core.objects.apply_record import record_of
 from scheduler_core.objects.bulk import with_shared_parts
 from scheduler_core.objects.custom import CustomResource
+from scheduler_core.objects.devices import ResourceClaimTemplate
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_OBJECT_BYTES
 from scheduler_core.objects.meta import (
@@ -170,6 +172,8 @@ class ObjectBuilder:
             obj = _with_scheduler_message(replace(obj, spec=clean_pod_spec(obj.spec)), json)
         elif isinstance(obj, CustomResource):
             obj = replace(obj, spec=replace(obj.spec, fields=keyed(obj.spec.fields, self._hash_key)))
+        elif isinstance(obj, ResourceClaimTemplate):
+            obj = clean_device_template(obj)
         elif isinstance(obj, VolcanoJob):
             tasks = tuple(
                 replace(each, template=clean_pod_template(each.template)) for each in obj.spec.tasks

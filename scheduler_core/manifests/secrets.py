@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from scheduler_core.manifests.apply_records import with_hashes
+from scheduler_core.objects.devices import ResourceClaimTemplate
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.injection import INJECTION_SETTINGS
 from scheduler_core.objects.meta import ObjectMeta
@@ -34,6 +35,7 @@ _KEPT_PREFIXES = (
     "kubernetes.io/config.source",
     "controller.kubernetes.io/pod-deletion-cost",
     "batch.kubernetes.io/job-completion-index",
+    "resource.kubernetes.io/",
     "scheduler.alpha.kubernetes.io/",
     "scheduling.k8s.io/",
     "scheduling.x-k8s.io/",
@@ -91,6 +93,12 @@ def clean_metadata(metadata: ObjectMeta) -> ObjectMeta:
 
 def clean_claim_template(template: ClaimTemplate) -> ClaimTemplate:
     return replace(template, metadata=clean_metadata(template.metadata))
+
+
+def clean_device_template(template: ResourceClaimTemplate) -> ResourceClaimTemplate:
+    given = clean_metadata(template.spec.metadata)
+    metadata = ObjectMeta(labels=given.labels, annotations=given.annotations)
+    return replace(template, spec=replace(template.spec, metadata=metadata))
 
 
 def clean_pod_spec(spec: PodSpec) -> PodSpec:
