@@ -83,6 +83,10 @@ GATES: Mapping[str, FeatureGate] = {
 """Upstream's feature gates that bear on scheduling. A user may set them."""
 
 CHANGES: Mapping[str, int] = {
+    # The API server accepts a part of CEL in new selectors one release after it learns it.
+    "CELTwoVariableComprehensions": 33,
+    "CELSemverNormalization": 34,
+    "CELListExtensions": 35,
     "BalanceSkipsBestEffort": 33,
     "PodLevelHugePages": 33,
     "ResizeCountsAllocated": 33,

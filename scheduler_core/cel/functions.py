@@ -1,0 +1,184 @@
+"""The functions that Kubernetes adds to CEL, and those that rewritten expressions call."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import re2
+
+from scheduler_core.cel import quantities, semvers
+from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
+from scheduler_core.cel.quantities import CelQuantity
+from scheduler_core.objects.quantity import MAX_INT64
+
+NOT_MODELLED = frozenset(
+    """
+    url isURL getScheme getHost getHostname getPort getEscapedPath getQuery
+    ip isIP isCanonical family isUnspecified isLoopback isLinkLocalMulticast isLinkLocalUnicast isGlobalUnicast
+    cidr isCIDR containsIP containsCIDR prefixLength masked
+    validate named unwrap unwrapOpt bytes includes
+    """.split()  # noqa: SIM905
+)
+"""Kubernetes has these, and we do not."""
+
+
+class CelFunction(NamedTuple):
+    """One overload of a function. A method's first parameter is its target."""
+
+    name: str
+    parameters: str
+    result: str
+    run: Callable[..., Any]
+    is_method: bool = True
+
+
+@lru_cache(maxsize=64)
+def regex(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        if "too large" in reason:
+            raise UnsupportedSelectorError("a regular expression is too large") from None
+        raise SelectorError(f"error parsing regexp: {reason}") from None
+
+
+def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
+    def matches() -> Iterator[str]:
+        end = -1
+        for match in regex(pattern).finditer(text):
+            # Go skips an empty match that touches the match before it.
+            if match.end() > end:
+                yield match[0]
+            end = match.end()
+
+    return list(islice(matches(), None if limit < 0 else limit))
+
+
+def _compare(left: bytes, right: bytes) -> int:
+    first: Any
+    second: Any
+    if left.startswith(semvers.TAG):
+        first, second = semvers.precedence(left), semvers.precedence(right)
+    else:
+        first, second = CelQuantity.unpack(left).nanos, CelQuantity.unpack(right).nanos
+    return int(first > second) - int(first < second)
+
+
+def _parses(parse: Callable[..., bytes]) -> Callable[..., bool]:
+    def test(*arguments: Any) -> bool:
+        try:
+            return bool(parse(*arguments))
+        except UnsupportedSelectorError:
+            raise
+        except SelectorError:
+            return False
+
+    return test
+
+
+def _alike(items: list[Any], kinds: tuple[type, ...] = (int, float, str, bool)) -> list[Any]:
+    """Python and CEL agree on how to order and add the items of such a list."""
+    found = set(map(type, items))
+    if len(found) > 1 or not found <= set(kinds):
+        raise UnsupportedSelectorError("a list function is given mixed or unusual types")
+    return items
+
+
+def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
+    def run(items: list[Any]) -> Any:
+        if not items:
+            raise SelectorError(f"{pick.__name__} called on empty list")
+        return pick(_alike(items))
+
+    return run
+
+
+def _sum(items: list[Any]) -> Any:
+    total = 0
+    for item in _alike(items, (int, float)):
+        total += item
+        if isinstance(total, int) and not -MAX_INT64 - 1 <= total <= MAX_INT64:
+            raise SelectorError("integer overflow")
+    return total
+
+
+def _positions(items: list[Any], wanted: Any) -> list[int]:
+    return [
+        position
+        for position, item in enumerate(items)
+        if item == wanted and isinstance(item, bool) == isinstance(wanted, bool)
+    ] or [-1]
+
+
+def _fail(message: str) -> bool:
+    raise SelectorError(message)
+
+
+def _sign(value: bytes) -> int:
+    return _compare(value, CelQuantity(0, True).pack())
+
+
+FUNCTIONS = (
+    CelFunction("quantity", "string", "quantity", quantities.quantity, is_method=False),
+    CelFunction("isQuantity", "string", "bool", _parses(quantities.quantity), is_method=False),
+    CelFunction("sign", "quantity", "int", _sign, is_method=False),
+    CelFunction("isInteger", "quantity", "bool", lambda value: CelQuantity.unpack(value).is_integer),
+    CelFunction("asInteger", "quantity", "int", quantities.as_integer),
+    CelFunction("asApproximateFloat", "quantity", "double", quantities.as_float),
+    *(
+        function
+        for operands in ("quantity quantity", "quantity int")
+        for function in (
+            CelFunction("add", operands, "quantity", quantities.add),
+            CelFunction("sub", operands, "quantity", lambda left, right: quantities.add(left, right, -1)),
+        )
+    ),
+    *(
+        function
+        for parameters in ("string", "string bool")
+        for function in (
+            CelFunction("semver", parameters, "semver", semvers.semver, is_method=False),
+            CelFunction("isSemver", parameters, "bool", _parses(semvers.semver), is_method=False),
+        )
+    ),
+    CelFunction("major", "semver", "int", lambda value: semvers.precedence(value)[0][0]),
+    CelFunction("minor", "semver", "int", lambda value: semvers.precedence(value)[0][1]),
+    CelFunction("patch", "semver", "int", lambda value: semvers.precedence(value)[0][2]),
+    *(
+        function
+        for operands in ("quantity quantity", "semver semver")
+        for function in (
+            CelFunction("compareTo", operands, "int", _compare),
+            CelFunction("isLessThan", operands, "bool", lambda left, right: _compare(left, right) < 0),
+            CelFunction("isGreaterThan", operands, "bool", lambda left, right: _compare(left, right) > 0),
+        )
+    ),
+    CelFunction("find", "string string", "string", lambda *given: "".join(_find_all(*given)[:1])),
+    CelFunction("findAll", "string string", "strings", _find_all),
+    CelFunction("findAll", "string string int", "strings", _find_all),
+    CelFunction("isSorted", "list", "bool", lambda items: all(a <= b for a, b in pairwise(_alike(items)))),
+    CelFunction("sum", "list", "dyn", _sum),
+    CelFunction("min", "list", "dyn", _extreme(min)),
+    CelFunction("max", "list", "dyn", _extreme(max)),
+    # The library takes no more overloads of indexOf and lastIndexOf, so those for lists have other names.
+    *(
+        function
+        for item in ("int", "uint", "double", "string", "bool")
+        for function in (
+            CelFunction("IndexOf", f"list {item}", "int", lambda *given: _positions(*given)[0]),
+            CelFunction("LastIndexOf", f"list {item}", "int", lambda *given: _positions(*given)[-1]),
+        )
+    ),
+)
+
+INTERNAL_FUNCTIONS = (
+    CelFunction("fail", "string", "bool", _fail, is_method=False),
+    CelFunction(
+        "sameType", "bytes bytes", "bool", lambda left, right: left[:2] == right[:2], is_method=False
+    ),
+)
+"""The checker does not know these, so a user cannot call them."""

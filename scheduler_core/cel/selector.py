@@ -1,0 +1,141 @@
+"""Compiles a selector once, and evaluates it once for each device that it can tell from the others."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from scheduler_core.cel.analysis import MAX_ENTRIES, MAX_TEXT, OWN_DOMAIN, SECTIONS, SelectorAnalysis
+from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
+from scheduler_core.cel.quantities import stored_quantity
+from scheduler_core.cel.semvers import semver
+from scheduler_core.objects.devices import Device, DeviceAttribute, DeviceCapacity
+from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
+
+MAX_EXPRESSION_BYTES = 10 * 1024
+MAX_RESULTS = 100_000
+MAX_TOTAL_COST = 2_000_000_000
+"""For one selector over all the devices whose results are remembered."""
+
+# All selectors share these, so that one bound holds however many there are.
+_results: dict[Hashable, bool | SelectorError] = {}
+_spent: Counter["CompiledSelector"] = Counter()
+
+
+class CompiledSelector:
+    """An expression that can be asked about devices."""
+
+    def __init__(self, expression: str, release: Release) -> None:
+        # Clusters without devices never load the library.
+        from scheduler_core.cel import dialect, library
+
+        if len(expression.encode(errors="replace")) > MAX_EXPRESSION_BYTES:
+            raise SelectorError(f"may not be more than {MAX_EXPRESSION_BYTES} bytes")
+        tree = library.parse(expression.encode(errors="replace").decode())
+        dialect.check_support(tree)
+        dialect.check_release(tree, release)
+        library.check(expression.encode(errors="replace").decode())
+        dialect.check_literals(tree)
+        self.expression = expression
+        self._analysis = SelectorAnalysis(tree, release)
+        self._program = library.CelProgram(dialect.rewrite(tree, self._analysis.domain_lookups))
+        self._names: dict[str, list[list[str] | None]] = {}
+
+    def matches(self, driver: str, device: Device) -> bool:
+        """Raises SelectorError where kube-scheduler has a runtime error, with the same text."""
+        attributes, capacity = self._names.get(driver) or self._names_read(driver)
+        key = (
+            self,
+            driver,
+            device.allow_multiple_allocations,
+            *(device.attributes.items() if attributes is None else map(device.attributes.get, attributes)),
+            None,
+            *(device.capacity.items() if capacity is None else map(device.capacity.get, capacity)),
+        )
+        result = _results.get(key)
+        if result is None:
+            if len(_results) >= MAX_RESULTS:
+                _results.clear()
+                _spent.clear()
+            result = _results[key] = self._evaluate(driver, device)
+        if isinstance(result, bool):
+            return result
+        # A remembered error would gather tracebacks if it were raised itself.
+        raise type(result)(*result.args)
+
+    def _names_read(self, driver: str) -> list[list[str] | None]:
+        """For each section, the keys under which a device may have what is read. None stands for all."""
+        found: dict[str, set[str]] = {section: set() for section in SECTIONS}
+        for section, domain, name in self._analysis.names:
+            is_own = domain in (driver, OWN_DOMAIN)
+            found[section].update([name, f"{driver}/{name}"] if is_own else [f"{domain}/{name}"])
+        if len(self._names) >= MAX_ENTRIES:
+            self._names.clear()
+        whole = self._analysis.whole_sections
+        names = self._names[driver] = [None if each in whole else sorted(found[each]) for each in SECTIONS]
+        return names
+
+    def _evaluate(self, driver: str, device: Device) -> bool | SelectorError:
+        _spent[self] += self._analysis.cost
+        if _spent[self] > MAX_TOTAL_COST:
+            return UnsupportedSelectorError("it could cost too much to evaluate for so many devices")
+        attributes, capacity = self._names.get(driver) or self._names_read(driver)
+        try:
+            fields = {
+                "driver": _bounded(driver),
+                "allowMultipleAllocations": device.allow_multiple_allocations,
+                "attributes": _by_domain(driver, device.attributes, attributes),
+                "capacity": _by_domain(driver, device.capacity, capacity),
+            }
+            return self._program.evaluate({"device": fields})
+        except SelectorError as error:
+            return type(error)(*error.args)
+
+
+def compile_selector(expression: str, release: Release = DEFAULT_RELEASE) -> CompiledSelector:
+    """Raises SelectorError for an expression that the API server would refuse."""
+    compiled = _compiled(expression[: MAX_EXPRESSION_BYTES + 1], release)
+    if isinstance(compiled, SelectorError):
+        raise type(compiled)(*compiled.args)
+    return compiled
+
+
+@lru_cache(maxsize=1024)
+def _compiled(expression: str, release: Release) -> CompiledSelector | SelectorError:
+    try:
+        return CompiledSelector(expression, release)
+    except SelectorError as error:
+        return type(error)(*error.args)
+    except RecursionError:
+        return UnsupportedSelectorError("it is nested too deeply")
+
+
+def _by_domain(
+    driver: str, entries: Mapping[str, DeviceAttribute | DeviceCapacity], names: Iterable[str] | None
+) -> dict[str, dict[str, Any]]:
+    if names is None and len(entries) > MAX_ENTRIES:
+        raise UnsupportedSelectorError(f"a device has more than {MAX_ENTRIES} attributes and capacities")
+    found: dict[str, dict[str, Any]] = {}
+    for key in entries if names is None else filter(entries.__contains__, names):
+        domain, _, name = key.rpartition("/")
+        found.setdefault(_bounded(domain or driver), {})[_bounded(name)] = _value(key, entries[key])
+    return found
+
+
+def _value(name: str, entry: DeviceAttribute | DeviceCapacity) -> Any:
+    if isinstance(entry, DeviceCapacity):
+        return stored_quantity(entry.value)
+    if entry.version is not None:
+        return semver(_bounded(entry.version))
+    if entry.string is not None:
+        return _bounded(entry.string)
+    if entry.number is None and entry.flag is None:
+        raise SelectorError(f"attribute {name}: unsupported attribute value")
+    return entry.flag if entry.number is None else entry.number
+
+
+def _bounded(text: str) -> str:
+    """The estimate of cost counts on Kubernetes' limit."""
+    if len(text) > MAX_TEXT:
+        raise UnsupportedSelectorError(f"a device has a name or a value of more than {MAX_TEXT} characters")
+    return text
