@@ -7,6 +7,7 @@ import msgspec
 from scheduler_core.engine import Scheduler, engine_version
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.filtering import nodes_to_find
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.causes import main_cause
@@ -26,7 +27,7 @@ def replay(attempt: Attempt) -> dict[str, Any]:
     pod = state.get(Pod, attempt.pod)
     if pod is None or not pod.pending:
         raise InputError(Problem(f"cannot be replayed: the log does not show {attempt.pod} pending then"))
-    with schedulers.build(config, attempt.seed) as scheduler:
+    with schedulers.build(config, attempt.seed, release=release_of(state.catalog)) as scheduler:
         # A job's pods may name a scheduler, such as volcano, that has no profile of its own.
         profile = scheduler.profile_named(pod.spec.scheduler_name) if scheduler.group_of(pod) else None
         decision = scheduler.decide(state, pod, profile)

@@ -19,7 +19,13 @@ from scheduler_core import controllers
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests import read_paths
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.planning.context import QuestionContext, open_context
+from scheduler_core.objects.releases import Release
+from scheduler_core.planning.context import (
+    QuestionContext,
+    open_context,
+    scheduler_of_any_release,
+    version_for,
+)
 from scheduler_core.planning.question import QuestionRequest, within
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import place_pending
@@ -110,7 +116,7 @@ class ClusterSource:
         """Refuses a bad one early, naming its file. A server checks for itself: it may have other plugins."""
         if not self.server:
             with within("", file):
-                self._make_scheduler(config).close()
+                scheduler_of_any_release(self._make_scheduler, config).close()
 
     def open(
         self, activity: Activity, request: QuestionRequest | None = None
@@ -125,10 +131,12 @@ class ClusterSource:
         self._cluster_config = bundle.config if self.config is None else self.config
         with collector_paused():
             catalog, warnings = controllers.load(bundle, now=now)
+            version = version_for(catalog, request)
+            catalog.put(version.pin)
             state = ClusterState(catalog)
             if self.place_pending:
                 activity.begin("Placing the cluster's pending pods")
-                with self._make_scheduler(self._cluster_config) as scheduler:
+                with self._make_scheduler(self._cluster_config, release=version.release) as scheduler:
                     context = QuestionContext(state, scheduler, now, activity.advance)
                     place_pending(Simulation(context, diagnose=False))
             # The cluster stays until the command ends, so the collector need never walk it.
@@ -141,10 +149,10 @@ class ClusterSource:
         """A context with a new scheduler, for the state that `open` has read."""
         return open_context(state, self._cluster_config, request, self._make_scheduler, **details)
 
-    def _make_scheduler(self, config: Any) -> Scheduler:
+    def _make_scheduler(self, config: Any, *, release: Release) -> Scheduler:
         extenders = None
         if isinstance(config, dict) and config.get("extenders"):
             from tasks.extenders import HttpExtenders
 
             extenders = HttpExtenders(None)
-        return make_scheduler(config, seed=self.seed, extenders=extenders)
+        return make_scheduler(config, seed=self.seed, extenders=extenders, release=release)

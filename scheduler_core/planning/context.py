@@ -1,23 +1,33 @@
 """What a question is asked of."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import islice
-from typing import Any, Self, TypeVar
+from itertools import islice, product
+from typing import Any, Protocol, Self, TypeVar
 
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests.schema import did_you_mean
+from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import UNSTATED, ClusterVersion, release_of, version_of
+from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.releases import DEFAULT_RELEASE, GATES, NEWEST, OLDEST, Release
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.question import Progress, QuestionRequest, refusal, unwatched
 from scheduler_core.state import ClusterState
 
-SchedulerFactory = Callable[[Mapping[str, Any] | None], Scheduler]
 T = TypeVar("T", bound=KubeObject)
 
 _MAX_COMPARED = 5000
+
+
+class SchedulerFactory(Protocol):
+    """Makes a scheduler from a KubeSchedulerConfiguration."""
+
+    def __call__(self, config: Mapping[str, Any] | None, /, *, release: Release) -> Scheduler: ...
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,10 @@ class QuestionContext:
     make_scheduler: SchedulerFactory = make_scheduler
     """Makes a scheduler with the extenders that the caller allows. Given None, one like `scheduler`."""
 
+    @property
+    def release(self) -> Release:
+        return release_of(self.state.catalog)
+
     def fork(self, **changes: Any) -> Self:
         """A copy whose state may be changed freely."""
         return replace(self, state=self.state.fork(), **changes)
@@ -57,10 +71,46 @@ def open_context(
     """
     own = request.normalized().config if request else None
     config = cluster_config if own is None else own
-    with build(config) as scheduler:
-        yield QuestionContext(
-            state, scheduler, make_scheduler=lambda other: build(config if other is None else other), **fields
-        )
+    version = version_for(state.catalog, request)
+    fields["warnings"] = (*fields.get("warnings", ()), *version.warnings())
+
+    def make_another(other: Mapping[str, Any] | None, /, *, release: Release) -> Scheduler:
+        return build(config if other is None else other, release=release)
+
+    with build(config, release=version.release) as scheduler:
+        yield QuestionContext(pinned(state, version), scheduler, make_scheduler=make_another, **fields)
+
+
+def version_for(catalog: Catalog, request: QuestionRequest | None) -> ClusterVersion:
+    """The version that the request is answered as. Raises InputError for a gate that it would refuse."""
+    asked = request.asked_version if request else UNSTATED
+    version = version_of(catalog, asked)
+    if problems := version.problems_with(asked.feature_gates):
+        raise InputError(*(Problem(each, field="featureGates") for each in problems))
+    return version
+
+
+def pinned(state: ClusterState, version: ClusterVersion) -> ClusterState:
+    """A fork that follows this version, even if a scenario removes the nodes that it was told from."""
+    if release_of(state.catalog) != version.release:
+        # Forks share what they have worked out, and any of that may depend on the release.
+        with collector_paused():
+            return ClusterState(Catalog([*state.catalog, version.pin]))
+    fork = state.fork()
+    fork.catalog.put(version.pin)  # Not through the state, which would forget what still holds.
+    return fork
+
+
+def scheduler_of_any_release(build: SchedulerFactory, config: Mapping[str, Any] | None) -> Scheduler:
+    """For an early check. It raises InputError only if no version takes the config, whatever its gates."""
+    try:
+        return build(config, release=DEFAULT_RELEASE)
+    except InputError:
+        every_gate = tuple((name, True) for name in sorted(GATES))
+        for minor, gates in product(range(NEWEST, OLDEST - 1, -1), ((), every_gate)):
+            with suppress(InputError):
+                return build(config, release=Release(minor, gates))
+        raise
 
 
 def existing(state: ClusterState, kind: type[T], key: str, field: str) -> T:

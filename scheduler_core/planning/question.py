@@ -12,6 +12,7 @@ from msgspec.structs import astuple, replace
 from scheduler_core.framework import config
 from scheduler_core.manifests import Bundle, dispatch, read_manifests
 from scheduler_core.manifests.schema import shape_of
+from scheduler_core.objects.cluster_version import KubernetesVersionSpec, parse_gates, parse_version
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import to_manifest
@@ -145,6 +146,16 @@ class QuestionRequest(Request, kw_only=True):
         Meta(description="Turn the unknowns that have this code or kind into warnings."),
         Input(metavar="CODE|KIND", label="Unknowns to accept"),
     ] = ()
+    kubernetes_version: Annotated[
+        str,
+        Meta(description="Answer as this version of Kubernetes, such as 1.36, in place of the cluster's."),
+        Input(metavar="VERSION", label="Kubernetes version", parse=parse_version),
+    ] = ""
+    feature_gates: Annotated[
+        dict[str, bool],
+        Meta(description="Turn these feature gates of Kubernetes on or off."),
+        Input(metavar="NAME=true|false,...", parse=parse_gates),
+    ] = {}
     config: Annotated[
         Json | None,
         Meta(description="A KubeSchedulerConfiguration to use in place of the cluster's."),
@@ -158,6 +169,10 @@ class QuestionRequest(Request, kw_only=True):
     ] = ()
 
     @classmethod
+    def in_full(cls, data: object) -> object:
+        return with_version_read(data, "kubernetesVersion")
+
+    @classmethod
     def with_implied(cls, given: Json, config_name: str = "current") -> Json:
         """Adds the fields that people need not give, because their other inputs imply them."""
         return given
@@ -166,6 +181,10 @@ class QuestionRequest(Request, kw_only=True):
     def bundle(self) -> Bundle | None:
         """The request's manifests, if it has any."""
         return next((each.bundle for each in astuple(self) if isinstance(each, Manifests)), None)
+
+    @property
+    def asked_version(self) -> KubernetesVersionSpec:
+        return KubernetesVersionSpec(self.kubernetes_version, self.feature_gates)
 
     @property
     def is_heavy(self) -> bool:
@@ -190,6 +209,22 @@ class QuestionRequest(Request, kw_only=True):
         return replace(self, warnings=warnings, unknowns=unknowns, config=own_config)
 
 
+def with_version_read(data: object, version_field: str) -> object:
+    """A request's JSON with its version in the form 1.33, and `featureGates` as a mapping if it was text."""
+    if not isinstance(data, dict):
+        return data
+    read = dict(data)
+    for name, parse in ((version_field, parse_version), ("featureGates", parse_gates)):
+        if (given := read.get(name)) in (None, ""):
+            read.pop(name, None)
+        elif name == version_field or isinstance(given, str):
+            try:
+                read[name] = parse(given)
+            except ValueError as error:
+                raise refusal(name, str(error)) from None
+    return read
+
+
 class Result(Struct):
     """A struct that is part of an answer."""
 
@@ -204,6 +239,8 @@ class QuestionResult(Result, kw_only=True, dict=True):
     verdict: Annotated[Verdict, Meta(description="yes, no or unknown.")] = "no"
     unknowns: Annotated[list[Unknown], Meta(description="What bears on the answer and is not known.")] = []
     revision: Annotated[int, Meta(description="The revision that was asked about; 0 for files.")] = 0
+    kubernetes_version: Annotated[str, Meta(description="The version whose rules it follows.")] = "1.34"
+    """Results that were saved without one followed 1.34."""
     warnings: list[str] = []
 
     # It has no annotation, so it is not a field and stays out of the JSON.

@@ -92,7 +92,7 @@ class Question(Generic[RequestT, ResultT]):
 
     def _concluded(self, context: QuestionContext, request: RequestT, result: ResultT) -> ResultT:
         given, catalog = request.normalized(), context.state.catalog
-        result.revision = context.revision
+        result.revision, result.kubernetes_version = context.revision, str(context.release)
         unknowns = distinct(context.unknowns, given.unknowns, result.unknowns)
         unlisted = unread.unlisted(catalog, self.name, request, result)
         result.unknowns = distinct(unread.confirmed(catalog, request, unknowns), unlisted)

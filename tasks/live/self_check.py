@@ -3,13 +3,15 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from cachetools import TTLCache
 from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.pod import Pod, is_preempted, occupied_node
+from scheduler_core.objects.releases import Release
 from scheduler_core.planning.agreement import DecisionCheck, DecisionChecker
 from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history
@@ -29,8 +31,18 @@ _OVERLAP = "; but other pods were placed or removed at the same time, in an orde
 class SelfCheck:
     """Compares each decision of the cluster's own scheduler with Stowage's, and stores the verdicts."""
 
-    def __init__(self, scheduler: Scheduler, profiles: Collection[str]) -> None:
-        """`profiles` are the scheduler names whose pods are judged."""
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        profiles: Collection[str],
+        rebuild: Callable[[Release], Scheduler] | None = None,
+    ) -> None:
+        """`profiles` are the scheduler names whose pods are judged.
+
+        `rebuild` makes the scheduler for the cluster's release, which is not known at first and may change.
+        """
+        self._rebuild = rebuild
+        self._release: Release | None = None
         self._judge = DecisionChecker(scheduler)
         self._profiles = profiles
         self._untried: TTLCache[str, int] = TTLCache(_REMEMBERED, 300)
@@ -73,6 +85,8 @@ class SelfCheck:
         return pod.spec.scheduler_name in self._profiles
 
     def _compare(self, state: ClusterState, old: Pod, new: Pod, says: str, said: str) -> None:
+        if self._rebuild and (release := release_of(state.catalog)) != self._release:
+            self._judge, self._release = DecisionChecker(self._rebuild(release)), release
         condition, nominated = new.status.condition("PodScheduled"), new.status.nominated_node_name
         if node := new.spec.node_name:
             self._record(old, Check.Action.BOUND, node, "", self._judge.binding(state, old, node))

@@ -11,6 +11,7 @@ from msgspec import UNSET
 
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import pod_requests
@@ -122,7 +123,8 @@ class SchedulingDriver:
         return (cycle, base_revision) if cycle else (self._plan(timezone.now()), self.cache.revision)
 
     def _make_scheduler(self) -> tuple[Scheduler, str]:
-        return schedulers.from_stored(self.cache.config, self._cluster.seed, managed=self._cluster.live)
+        self._release, cluster = release_of(self.cache.state.catalog), self._cluster
+        return schedulers.from_stored(self.cache.config, cluster.seed, cluster.live, release=self._release)
 
     def _entries_until(self, revision: int) -> list[log.DecodedLogEntry]:
         return log.entries(self._lease.pk, self.cache.revision, revision)
@@ -144,7 +146,7 @@ class SchedulingDriver:
         now = timezone.now()
         for entry in entries:
             changes = self.cache.apply(entry)
-            if entry.payload.config is not UNSET:
+            if entry.payload.config is not UNSET or release_of(self.cache.state.catalog) != self._release:
                 self._loop.scheduler.close()
                 self._loop.reconfigure(*self._make_scheduler())
             by_binder = entry.author == LogEntry.Author.BINDER

@@ -1,11 +1,12 @@
 """Short ways to put a question to the engine."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from scheduler_core import controllers
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
-from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.context import QuestionContext, open_context
 from scheduler_core.planning.question import Manifests, to_json
 from scheduler_core.planning.what_if.question import QUESTION, WhatIfRequest
 from scheduler_core.state import ClusterState
@@ -31,8 +32,10 @@ def what_if(state, bundle, scheduler, now=NOW, **options):
 def answer(cluster, manifests, config=None, plugins=(), extenders=None, seed=0, **options):
     state = cluster if isinstance(cluster, ClusterState) else state_of(cluster)
     bundle = None if manifests is None else read_manifests(list(manifests), "question")
-    with make_scheduler(config, plugins=plugins, extenders=extenders, seed=seed) as scheduler:
-        return to_json(what_if(state, bundle, scheduler, **options))
+    now, request = options.pop("now", NOW), WhatIfRequest(bundle and Manifests(bundle), **options)
+    build = partial(make_scheduler, plugins=plugins, extenders=extenders, seed=seed)
+    with open_context(state, config, request, build, now=now) as context:
+        return to_json(QUESTION.ask(context, request))
 
 
 def placement(cluster, manifest, **options):

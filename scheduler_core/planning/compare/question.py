@@ -23,7 +23,7 @@ from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Workload
-from scheduler_core.planning.context import QuestionContext, SchedulerFactory
+from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.question import (
     Input,
@@ -301,7 +301,7 @@ class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult
         request, state = self.request, self._state.fork()
         contender = request.configs[index]
         with within(f"configs[{index}]"):
-            scheduler = _scheduler_for(contender, self.context.make_scheduler)
+            scheduler = _scheduler_for(contender, self.context)
         with scheduler:
             own = dataclasses.replace(self.context, state=state, scheduler=scheduler, progress=progress)
             answer = simulate(Simulation(own, diagnose=False), request.bundle, request.scenario)
@@ -331,8 +331,8 @@ class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult
         )
 
 
-def _scheduler_for(contender: ComparedConfig, schedulers: SchedulerFactory) -> Scheduler:
-    scheduler = schedulers(contender.config)
+def _scheduler_for(contender: ComparedConfig, context: QuestionContext) -> Scheduler:
+    scheduler = context.make_scheduler(contender.config, release=context.release)
     if contender.profile:
         if contender.profile not in scheduler.profiles:
             scheduler.close()

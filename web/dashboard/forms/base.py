@@ -9,6 +9,7 @@ from django.http import QueryDict
 
 from api import allowance
 from scheduler_core.manifests import read_bytes, read_document
+from scheduler_core.objects.cluster_version import gates_text
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.planning.question import Json, Manifests, QuestionRequest
@@ -25,7 +26,10 @@ from web.dashboard.forms.names import NameResolver
 from web.dashboard.forms.rows import RowsField
 from web.dashboard.forms.scenario import ChangeRow
 from web.dashboard.forms.suggestions import COUNTABLE
+from web.dashboard.forms.versions import GatesField, VersionSelect
 
+_IN_EVERY_FORM = ("scenario", "config", "accept", "kubernetes_version", "feature_gates")
+"""The fields that form.html places."""
 _LEADING_FIELD = re.compile(r"(\w*)(?:: |\.)?(.*)", re.DOTALL)
 
 
@@ -33,6 +37,10 @@ def form_field(field: RequestField, cluster: Cluster) -> forms.Field:
     """The form field for one field of a request."""
     given = field.inputs[-1]
     options: Json = {"label": given.label, "help_text": given.help, "required": field.required}
+    if field.name == "kubernetes_version":
+        return fields.TextField(label=given.label, widget=VersionSelect("The cluster's"))
+    if field.name == "feature_gates":
+        return GatesField()
     if field.kind == "flag":
         return forms.BooleanField(
             label=given.label, help_text=given.help, required=False, initial=field.default
@@ -125,7 +133,7 @@ class QuestionForm(RevisionForm):
             if self.is_bound and each.field.initial and widget.value_omitted_from_data(self.data, {}, name):
                 self.data[name] = each.field.initial  # type: ignore[index]
         self.prepare()
-        apart = ("scenario", "config", "accept", *(name for name in self.seldom if not self.those_set(name)))
+        apart = (*_IN_EVERY_FORM, *(name for name in self.seldom if not self.those_set(name)))
         self.unplaced = {name: self[name] for name in self.request_fields if name not in apart}
         """The page shows these after the fields that its own template places."""
 
@@ -235,4 +243,5 @@ class QuestionForm(RevisionForm):
                 inputs[name] = fields.as_yaml(value)
             elif isinstance(value, tuple):
                 inputs[name] = fields.as_words(value)
+        inputs["feature_gates"] = gates_text(request.feature_gates)
         return inputs

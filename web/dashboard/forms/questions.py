@@ -29,6 +29,7 @@ from web.dashboard.forms.sizes import CpuField, MemoryField, gpus_field, node_sh
 from web.dashboard.forms.suggestions import COUNTABLE, node_groups
 
 _DOMAINS = ("node", "rack", "zone", "region", "switch", "link")
+_SETTINGS = ("kubernetes_version", "feature_gates", "accept", "revision")
 _PACKING = {
     "plugins": {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}},
     "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}],
@@ -82,7 +83,7 @@ class ManifestForm(QuestionForm):
 
     def extras(self) -> list[forms.BoundField]:
         """The fields that the short page shows only if they are set."""
-        return self.those_set("changes", "scenario", "config", "each", "explain", "accept", "revision")
+        return self.those_set("changes", "scenario", "config", "each", "explain", *_SETTINGS)
 
 
 def _deployment_name(text: str) -> str:
@@ -130,7 +131,7 @@ class DeploymentForm(QuestionForm):
         self.fields[name].widget.choices = choices
 
     def extras(self) -> list[forms.BoundField]:
-        return self.those_set("accept", "revision")
+        return self.those_set(*_SETTINGS)
 
     def own_values(self, **values: Any) -> Json:
         namespace, _, name = values["name"].rpartition("/")
@@ -297,7 +298,7 @@ class RebalanceForm(QuestionForm):
 
 
 def _checked_config(text: str) -> object:
-    schedulers.build(config := read_document(text.encode(), "config"), 0).close()
+    schedulers.for_any_release(config := read_document(text.encode(), "config")).close()
     return config
 
 

@@ -1,0 +1,97 @@
+"""The feature gates that objects show to be on, as an API server drops the fields of one that is off."""
+
+from collections.abc import Iterable, Iterator
+
+from scheduler_core.objects import devices
+from scheduler_core.objects.cluster_version import EVIDENCE, KubernetesVersion, KubernetesVersionSpec
+from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod, PodSpec, Resources
+from scheduler_core.objects.releases import GATES
+from scheduler_core.objects.workloads import Workload
+
+_DRA = "DynamicResourceAllocation"
+_NO_RESOURCES = Resources()
+
+
+def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]) -> KubernetesVersion | None:
+    """The record of evidence, with what these objects add. It is `known` itself if they add nothing."""
+    before = known.spec.shown_by if known else {}
+    shown_by = dict(before)
+    for obj in objects:
+        for gate in _gates_used(obj):
+            if gate not in shown_by:
+                shown_by = dict.fromkeys(_with_needs(gate), str(obj.ref)) | shown_by
+    if shown_by == before:
+        return known
+    metadata = known.metadata if known else ObjectMeta(name=EVIDENCE)
+    return KubernetesVersion(metadata, KubernetesVersionSpec(shown_by=shown_by))
+
+
+def _with_needs(gate: str) -> Iterator[str]:
+    yield gate
+    for each in GATES[gate].needs:
+        yield from _with_needs(each)
+
+
+def _gates_used(obj: KubeObject) -> Iterator[str]:
+    match obj:
+        case Pod():
+            yield from _of_pod_spec(obj.spec)
+            if any(each.resources is not None for each in obj.status.container_statuses):
+                yield "InPlacePodVerticalScaling"
+        case Workload():
+            yield from _of_pod_spec(obj.template.spec)
+        case Node() if getattr(obj.status, "declared_features", ()):
+            yield "NodeDeclaredFeatures"
+        case devices.DeviceClass():
+            yield "DRAExtendedResource" if obj.spec.extended_resource_name else _DRA
+        case devices.ResourceSlice():
+            yield from _of_slice(obj.spec)
+        case devices.DeviceTaintRule():
+            yield "DRADeviceTaintRules"
+        case devices.ResourceClaim():
+            yield from _of_claim(obj.spec.devices)
+        case devices.ResourceClaimTemplate():
+            yield from _of_claim(obj.spec.spec.devices)
+
+
+def _of_pod_spec(spec: PodSpec) -> Iterator[str]:
+    if spec.resource_claims:
+        yield _DRA
+    if spec.resources != _NO_RESOURCES:
+        yield "PodLevelResources"
+    for toleration in spec.tolerations:
+        if toleration.operator in ("Gt", "Lt"):
+            yield "TaintTolerationComparisonOperators"
+
+
+def _of_slice(spec: devices.ResourceSliceSpec) -> Iterator[str]:
+    yield _DRA
+    if spec.shared_counters or spec.per_device_node_selection:
+        yield "DRAPartitionableDevices"
+    for device in spec.devices:
+        if device.consumes_counters:
+            yield "DRAPartitionableDevices"
+        if device.taints:
+            yield "DRADeviceTaints"
+        if device.allow_multiple_allocations:
+            yield "DRAConsumableCapacity"
+        if device.binds_to_node or device.binding_conditions:
+            yield "DRADeviceBindingConditions"
+
+
+def _of_claim(claim: devices.DeviceClaim) -> Iterator[str]:
+    yield _DRA
+    if any(each.distinct_attribute for each in claim.constraints):
+        yield "DRAConsumableCapacity"
+    for request in claim.requests:
+        if request.first_available:
+            yield "DRAPrioritizedList"
+        for _, exact in request.alternatives:
+            if exact.admin_access:
+                yield "DRAAdminAccess"
+            if exact.tolerations:
+                yield "DRADeviceTaints"
+            if exact.capacity.requests:
+                yield "DRAConsumableCapacity"
