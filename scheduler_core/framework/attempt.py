@@ -95,6 +95,7 @@ def _fail(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Decision:
         decision.message = f"{message} {result.message}".rstrip()
         decision.nomination = "" if result.clears_nomination else None
         decision.blocked_by = result.blocked_by or frozenset()
+        decision.changes = result.changes
         return decision
     decision.outcome = "preempts"
     decision.node = decision.nomination = result.node
@@ -123,7 +124,8 @@ def _run_post_filters(cycle: Cycle, verdicts: Verdicts) -> Nomination | Declined
         declined.append(result)
         blocked_by |= {plugin.name} if result.blocked_by is None else result.blocked_by
     message = ", ".join(each.message for each in declined if each.message)
-    return Declined(message, any(each.clears_nomination for each in declined), blocked_by)
+    changes = [change for each in declined for change in each.changes]
+    return Declined(message, any(each.clears_nomination for each in declined), blocked_by, changes)
 
 
 def _log_stages(cycle: Cycle, decision: Decision) -> None:

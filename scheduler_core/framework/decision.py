@@ -13,6 +13,7 @@ from scheduler_core.framework.plugin import Reservation
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.framework.scoring import PluginScores, total
 from scheduler_core.framework.verdicts import FEASIBLE, NOT_EXAMINED, Verdicts
+from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.arrays import Column
@@ -38,6 +39,8 @@ class Declined(NamedTuple):
     clears_nomination: bool = False
     blocked_by: frozenset[str] | None = None
     """The plugins that stood in its way, whose events bring the pod back. By default, the plugin itself."""
+    changes: Sequence[Change] = ()
+    """What must change for the next attempt to do better, such as a claim that gives up its devices."""
 
 
 class Explanation:
@@ -106,6 +109,8 @@ class Decision(Struct, dict=True):
     """The plugins that kept PostFilter from making room."""
     obstacle: str = ""
     """The code of what kept it from looking at any node."""
+    changes: Sequence[Change] = ()
+    """What PostFilter wants changed before the next attempt."""
 
     @property
     def cause(self) -> str:

@@ -28,6 +28,7 @@ _MAX_DERIVED = 4096
 _SPEC = "spec"
 _CLAIM = "claim"
 _PENDING = ("pending",)
+_UNSTARTED = ("unstarted",)
 
 
 class Change(NamedTuple):
@@ -75,6 +76,8 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
             keys.append((_CLAIM, metadata.namespace, name))
         if obj.pending:
             keys.append(_PENDING)
+        elif obj.spec.resource_claims and obj.status.phase == "Pending":
+            keys.append(_UNSTARTED)
     elif UNFINISHED in metadata.annotations:
         keys.append((UNFINISHED, kind))
     return keys
@@ -191,6 +194,11 @@ class Catalog:
     def pending_pods(self) -> list[Pod]:
         self._index_recent(Pod.kind_id)
         return self._listing(_PENDING)
+
+    def unstarted_claimants(self) -> list[Pod]:
+        """The pods with resource claims that have a node, or are terminating, and have not started."""
+        self._index_recent(Pod.kind_id)
+        return self._listing(_UNSTARTED)
 
     def unfinished(self, kind: type[Workload]) -> list[Workload]:
         """The workloads of a kind whose controller has more to do."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Protocol, TypeVar
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.devices import ClaimConsumer, DeviceClass, ResourceClaim
-from scheduler_core.objects.meta import OwnerReference
+from scheduler_core.objects.meta import KubeObject, OwnerReference
 from scheduler_core.objects.pod import Pod, PodResourceClaim
 
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
@@ -17,8 +18,18 @@ CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
+T = TypeVar("T", bound=KubeObject)
 
-def claim_name(catalog: Catalog, pod: Pod, entry: PodResourceClaim) -> str | None:
+
+class ClaimLookup(Protocol):
+    """A catalog, or a transaction on one."""
+
+    def get(self, kind: type[T], key: str) -> T | None: ...
+    def has(self, kind: type[KubeObject]) -> bool: ...
+    def controlled_by(self, kind: type[T], owner: KubeObject) -> list[T]: ...
+
+
+def claim_name(catalog: ClaimLookup, pod: Pod, entry: PodResourceClaim) -> str | None:
     """The name of an entry's claim. It is empty if the entry needs none, and None if none was made yet."""
     if entry.resource_claim_name:
         return entry.resource_claim_name
@@ -32,7 +43,7 @@ def claim_name(catalog: Catalog, pod: Pod, entry: PodResourceClaim) -> str | Non
     )
 
 
-def owned_claims(catalog: Catalog, pod: Pod) -> list[ResourceClaim]:
+def owned_claims(catalog: ClaimLookup, pod: Pod) -> list[ResourceClaim]:
     """The claims that were made for this pod alone: from templates, or for its extended resources."""
     return [each for each in catalog.controlled_by(ResourceClaim, pod) if is_owner(pod, each)]
 
@@ -42,13 +53,13 @@ def is_owner(pod: Pod, claim: ResourceClaim) -> bool:
     return owner is not None and (owner.name, owner.uid) == (pod.name, pod.metadata.uid)
 
 
-def extended_claim(catalog: Catalog, pod: Pod) -> ResourceClaim | None:
+def extended_claim(catalog: ClaimLookup, pod: Pod) -> ResourceClaim | None:
     return next(
         (each for each in owned_claims(catalog, pod) if EXTENDED_CLAIM in each.metadata.annotations), None
     )
 
 
-def claims_of(catalog: Catalog, pod: Pod) -> list[ResourceClaim]:
+def claims_of(catalog: ClaimLookup, pod: Pod) -> list[ResourceClaim]:
     """Those of the pod's claims that exist, each once, with the one for its extended resources last."""
     if not catalog.has(ResourceClaim):
         return []
@@ -70,14 +81,12 @@ def extended_resource_classes(catalog: Catalog) -> Mapping[str, str]:
 
     def build() -> dict[str, str]:
         # Of the classes that name one resource, the newest wins, and then the first by name.
-        classes = sorted(
-            catalog.all(DeviceClass)[::-1], key=lambda each: each.metadata.creation_timestamp or _NEVER
-        )
-        named = {
-            each.spec.extended_resource_name: each.name
-            for each in classes
-            if each.spec.extended_resource_name
-        }
+        classes = sorted(catalog.all(DeviceClass), key=_created, reverse=True)[::-1]
+        named = {name: each.name for each in classes if (name := each.spec.extended_resource_name)}
         return named | {CLASS_RESOURCE_PREFIX + each.name: each.name for each in classes}
 
     return catalog.derived("extended resource classes", (DeviceClass,), build)
+
+
+def _created(device_class: DeviceClass) -> datetime:
+    return device_class.metadata.creation_timestamp or _NEVER

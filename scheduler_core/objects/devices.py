@@ -3,6 +3,7 @@
 A driver's opaque configuration is left out. It does not affect placement, and it may hold secrets.
 """
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import ClassVar, Literal, NamedTuple
 
@@ -36,6 +37,11 @@ class DeviceSelector(Model):
     """An entry of the `selectors` of a class or a request."""
 
     cel: CelSelector | None = None
+
+
+def expressions_of(selectors: Iterable[DeviceSelector]) -> list[str]:
+    """A selector of a type that is newer than CEL gives an empty expression, which does not compile."""
+    return [each.cel.expression if each.cel else "" for each in selectors]
 
 
 class DeviceClassSpec(Model):
@@ -190,7 +196,7 @@ class TaintedDevices(Model):
 
 
 class DeviceTaintRuleSpec(Model):
-    """The `spec` of a DeviceTaintRule. Without a selector it taints nothing."""
+    """The `spec` of a DeviceTaintRule."""
 
     taint: DeviceTaint = DeviceTaint("", "")
     device_selector: TaintedDevices | None = None
@@ -246,6 +252,11 @@ class DeviceConstraint(Model):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
+
+    def __str__(self) -> str:
+        if self.match_attribute:
+            return f"matchAttribute {self.match_attribute}"
+        return f"distinctAttribute {self.distinct_attribute}"
 
 
 class DeviceClaim(Model):
@@ -333,6 +344,26 @@ class ResourceClaim(KubeObject):
     def devices(self) -> tuple[AllocatedDevice, ...]:
         allocation = self.status.allocation
         return allocation.devices.results if allocation else ()
+
+    def awaits_binding(self) -> bool:
+        """Whether a driver has yet to report one of its devices as ready."""
+        return any(not met.issuperset(each.binding_conditions) for each, met in self._conditions())
+
+    def binding_failure(self) -> str:
+        """What a driver reported if it could not prepare one of its devices. Otherwise empty."""
+        for each, met in self._conditions():
+            if failed := met.intersection(each.binding_failure_conditions):
+                return f"claim {self.key} failed to bind: device {each.id} reports {min(failed)}"
+        return ""
+
+    def _conditions(self) -> Iterator[tuple[AllocatedDevice, set[str]]]:
+        """Each device that has binding conditions, with its conditions that are true."""
+        for each in self.devices:
+            if each.binding_conditions:
+                reports = (
+                    one for one in self.status.devices if (one.driver, one.pool, one.device) == each.id
+                )
+                yield each, {met.type for one in reports for met in one.conditions if met.status == "True"}
 
 
 class ResourceClaimTemplateSpec(Model):

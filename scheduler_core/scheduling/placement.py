@@ -146,6 +146,7 @@ def place(
     placement.nomination, placement.blocked_by = decision.nomination, decision.blocked_by
     if not context.trial:
         context.hooks.on_failure(state, placement, decision)
+    context.cluster.apply(decision.changes)
     nominate(context, pod, decision.nomination)
     for other in decision.displaced:
         nominate(context, other, "")

@@ -6,14 +6,18 @@ from copy import copy
 from typing import Any, Protocol, Self, TypeVar, cast
 
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.devices import ResourceClaim, ResourceSlice
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace, PodDisruptionBudget
+from scheduler_core.objects.releases import Release
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.state.arrays import Memo
 from scheduler_core.state.columns import LiveColumns
+from scheduler_core.state.devices import AllocatedDevices, DeviceTable, inventory
 from scheduler_core.state.index_entries import ATTACHABLE, Exactly
 from scheduler_core.state.jobs import JobIndex
 from scheduler_core.state.node_pods import NO_PODS, NodePods, PodIndex
@@ -57,7 +61,7 @@ class ClusterState:
         """Change it only through this state."""
         self.epoch = Memo(_EPOCH_CAPACITY)
         """For values that hold however pods come and go. A new one takes its place when the set of the placed
-        pods' rules changes, or any object but a pod or a budget."""
+        pods' rules changes, or any object but a pod, a budget or a ResourceClaim."""
         pods = self.catalog.all(Pod)
         placed = [PodInfo(pod) for pod in pods if _takes_room(pod)]
         by_node = grouped((info.pod.spec.node_name, info) for info in placed)
@@ -69,6 +73,8 @@ class ClusterState:
         self._node_edits: dict[str, Node | None] = {}
         self._columns: LiveColumns | None = None
         self.jobs = JobIndex(pods)
+        self.allocated = AllocatedDevices(self.catalog.all(ResourceClaim))
+        self._devices: DeviceTable | None = None
         self._pod_counts: dict[Classify[Any], Counter[Any]] = {}
         self._indexes: dict[type[DerivedIndex], DerivedIndex] = {}
         self._index_settings: dict[type[DerivedIndex], Any] = {}
@@ -83,6 +89,9 @@ class ClusterState:
         fork.catalog = self.catalog.fork()
         fork.pod_index = self.pod_index.fork()
         fork.jobs = copy(self.jobs)
+        if self._devices is None and self.catalog.has(ResourceSlice):
+            self.devices(release_of(self.catalog))  # Built once here, rather than in every fork.
+        fork._devices = self._devices and self._devices.fork()
         fork._pod_counts = dict(self._pod_counts)
         fork._indexes = {}
         for kind, setting in list(self._index_settings.items()):
@@ -106,6 +115,12 @@ class ClusterState:
         if self._columns is None:
             self._columns = LiveColumns(self.nodes, self._node_pods, self.pod_index)
         return self._columns
+
+    def devices(self, release: Release) -> DeviceTable:
+        offered = inventory(self.catalog, release)
+        if self._devices is None or not self._devices.describes(offered, self.nodes):
+            self._devices = DeviceTable(offered, self.nodes, self.allocated)
+        return self._devices
 
     def node_pods(self, node: str) -> NodePods:
         return self._node_pods.get(node, NO_PODS)
@@ -166,7 +181,9 @@ class ClusterState:
                 self._recount(change)
             self._follow_pod(old, new)  # type: ignore[arg-type]
             return
-        if not isinstance(change.subject, PodDisruptionBudget):
+        if isinstance(old, ResourceClaim) or isinstance(new, ResourceClaim):
+            self._follow_claim(change)
+        elif not isinstance(change.subject, PodDisruptionBudget):
             self.epoch = Memo(_EPOCH_CAPACITY)
         if isinstance(change.subject, Node) and old != new:
             self._node_edits[change.subject.name] = new if isinstance(new, Node) else None
@@ -174,6 +191,14 @@ class ClusterState:
                 self._columns = None
             elif self._columns:
                 self._columns.touch(change.subject.name)
+
+    def _follow_claim(self, change: Change) -> None:
+        old, new = (each.devices if isinstance(each, ResourceClaim) else () for each in change)
+        if old != new:
+            self.allocated, pools = self.allocated.changed(change.subject.key, old, new)
+            for node in self._devices.follow(pools, self.allocated) if self._devices else ():
+                if self._columns:
+                    self._columns.touch(node)
 
     def _count(self, classify: Classify[K]) -> Counter[K]:
         return Counter(each for each in map(classify, self.catalog.all(Pod)) if each is not None)

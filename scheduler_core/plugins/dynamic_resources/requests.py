@@ -1,0 +1,102 @@
+"""The requests of the claims that a pod needs allocated, ready to be tried on any node."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import json
+
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.devices import (
+    Device,
+    DeviceClass,
+    DeviceConstraint,
+    DeviceTaint,
+    ExactRequest,
+    ResourceClaim,
+    expressions_of,
+)
+from scheduler_core.objects.releases import Release
+from scheduler_core.plugins.dynamic_resources.capacity import consumption
+from scheduler_core.state.devices.node_devices import NodeDevices, as_set
+from scheduler_core.state.nodes import BLOCKING_EFFECTS
+
+
+class Eligibility(NamedTuple):
+    """Which of a node's devices could serve a request, whoever holds them."""
+
+    selected: int
+    """Those that the selectors match, that the node reaches, and that have the capacity."""
+    failing: int
+    """Those for which a selector ends in an error."""
+    tainted: int
+    """Those with a taint that the request does not tolerate."""
+
+
+class Alternative:
+    """One way to meet a request: its `exactly`, or an entry of its `firstAvailable`."""
+
+    def __init__(
+        self, claim: int, name: str, spec: ExactRequest, class_selectors: list[str], constraints: list[int]
+    ) -> None:
+        self.claim, self.name, self.spec = claim, name, spec
+        self.class_selectors = class_selectors
+        self.selectors = [*class_selectors, *expressions_of(spec.selectors)]
+        self.constraints = constraints
+        """The numbers of the constraints that bind its devices."""
+        self.takes_all = spec.allocation_mode == "All"
+        self.request = name.partition("/")[0]
+        self.key = json.encode((self.selectors, spec.tolerations, spec.capacity))
+        """Equal for alternatives with the same eligibility."""
+
+    def eligibility(self, node: NodeDevices) -> Eligibility:
+        known = node.memo.find(self.key)
+        return node.memo.get(self.key, lambda: self._eligibility(node)) if known is None else known
+
+    def untolerated(self, device: Device) -> list[DeviceTaint]:
+        blocking = (each for each in device.taints if each.effect in BLOCKING_EFFECTS)
+        return [taint for taint in blocking if not any(each.covers(taint) for each in self.spec.tolerations)]
+
+    def _eligibility(self, node: NodeDevices) -> Eligibility:
+        selected, failing = node.selected(self.selectors)
+        if not selected | failing:
+            return Eligibility(0, 0, 0)
+        devices, release = [each.device for each in node.devices], node.release
+        if not release.has("DRADeviceBindingConditions"):
+            known = as_set(not each.binding_conditions for each in devices)
+            selected, failing = selected & known, failing & known
+        if release.has("DRAConsumableCapacity"):
+            selected &= as_set(consumption(self.spec.capacity, each) is not None for each in devices)
+        tainted = (
+            as_set(each.taints and self.untolerated(each) for each in devices)
+            if release.has("DRADeviceTaints")
+            else 0
+        )
+        if not release.has("DRAPartitionableDevices"):
+            tainted |= as_set(each.consumes_counters for each in devices)
+        return Eligibility(selected & node.in_reach, failing, tainted & selected)
+
+
+class DeviceRequests:
+    """All requests and constraints of some claims, in order. Every class that they name must exist."""
+
+    def __init__(self, claims: Sequence[ResourceClaim], catalog: Catalog, release: Release) -> None:
+        self.claims, self.release = claims, release
+        self.signature = json.encode([claim.spec for claim in claims])
+        """Equal for claims that get the same devices, as long as no class changes."""
+        self.constraints: list[DeviceConstraint] = []
+        self.requests: list[list[Alternative]] = []
+        for number, claim in enumerate(claims):
+            own = list(enumerate(claim.spec.devices.constraints, len(self.constraints)))
+            self.constraints += claim.spec.devices.constraints
+            for request in claim.spec.devices.requests:
+                self.requests.append([])
+                for name, spec in request.alternatives:
+                    device_class = catalog.get(DeviceClass, spec.device_class_name) or DeviceClass()
+                    binding = [
+                        index
+                        for index, each in own
+                        if not each.requests or {name, request.name} & {*each.requests}
+                    ]
+                    selectors = expressions_of(device_class.spec.selectors)
+                    self.requests[-1].append(Alternative(number, name, spec, selectors, binding))
+        self.alternatives = [each for request in self.requests for each in request]
