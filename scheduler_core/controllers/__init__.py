@@ -6,7 +6,15 @@ Every function is pure: it leaves the catalog alone and returns the changes to a
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from scheduler_core.controllers import applying, custom_resources, deleting, lifecycle, reactions, workloads
+from scheduler_core.controllers import (
+    applying,
+    custom_resources,
+    deleting,
+    lifecycle,
+    reactions,
+    versions,
+    workloads,
+)
 from scheduler_core.controllers.lifecycle import due_at as due_at
 from scheduler_core.controllers.reactions import settle as settle
 from scheduler_core.controllers.refreshing import Refresh as Refresh
@@ -16,16 +24,19 @@ from scheduler_core.controllers.transaction import Plan as Plan
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import UNSTATED, KubernetesVersionSpec
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import WORKLOAD_KINDS
 
 
-def load(bundle: Bundle, *, now: datetime) -> tuple[Catalog, list[str]]:
+def load(
+    bundle: Bundle, *, now: datetime, asked: KubernetesVersionSpec = UNSTATED
+) -> tuple[Catalog, list[str]]:
     """Builds a whole cluster from a bundle, as `plan_apply` would on an empty catalog."""
     with collector_paused():
-        txn = CatalogTransaction(Catalog(), now)
+        txn = versions.begin(Catalog(), bundle.objects, now, asked=asked)
         bundle = custom_resources.expand(txn, bundle)
         applying.BundleApplier(txn, bundle).run()
         for pod, reason in txn.refused:
@@ -40,7 +51,7 @@ def plan_apply(catalog: Catalog, bundle: Bundle, *, now: datetime, prune: bool =
     A rollout only starts here. The loop's `WorkloadController` carries it on.
     """
     with collector_paused():
-        txn = CatalogTransaction(catalog, now)
+        txn = versions.begin(catalog, bundle.objects, now, staying=() if prune else None)
         if prune:
             deleting.prune(txn, bundle.objects)
         return txn.plan(*_apply(txn, bundle))
@@ -60,7 +71,7 @@ def _apply(txn: CatalogTransaction, bundle: Bundle) -> tuple[dict[str, int], lis
 def plan_refresh(catalog: Catalog, bundle: Bundle, refresh: Refresh, *, now: datetime) -> Plan:
     """Puts a newer dump in place of the earlier one. `refresh` is made from the same catalog and bundle."""
     with collector_paused():
-        txn = CatalogTransaction(catalog, now)
+        txn = versions.begin(catalog, bundle.objects, now, staying=refresh.outside)
         refresh.clear(txn)
         order, warnings = _apply(txn, bundle)
         # A transaction of its own, as the budgets' status must now count on from what the dump gave.

@@ -17,6 +17,7 @@ from scheduler_core.controllers import (
     workloads,
 )
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.cluster_version import KubernetesVersion
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject
@@ -112,6 +113,7 @@ def prune(txn: CatalogTransaction, given: list[KubeObject]) -> None:
     given = [*given, *(replace(each, metadata=replace(each.metadata, uid="")) for each in stand_ins)]
     kept = {each.ref for each in given}
     kept.update(each.ref for each in _derived_from(txn, given))
+    kept.update(each.ref for each in txn.base.all(KubernetesVersion))
     gone = [each for each in txn.base if each.ref not in kept and not priority_classes.is_system_class(each)]
     for each in gone:
         txn.delete(each)

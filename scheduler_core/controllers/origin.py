@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from scheduler_core.controllers import naming, volumes
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import is_observed
 from scheduler_core.objects.custom import UnlistedKind
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.storage import ClaimReference, PersistentVolume, PersistentVolumeClaim
@@ -61,7 +62,7 @@ class Origins:
         )
 
     def _is_from_dump(self, obj: KubeObject) -> bool:
-        return is_dumped(obj) or obj.ref in self._replaced
+        return is_dumped(obj) or obj.ref in self._replaced or is_observed(obj)
 
     def _maker_of(self, obj: KubeObject) -> KubeObject | None:
         if isinstance(obj, PersistentVolume) and volumes.was_provisioned_here(obj):

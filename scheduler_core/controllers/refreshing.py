@@ -12,6 +12,7 @@ from scheduler_core.controllers.priority_classes import is_system_class
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects import gpus
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import is_observed
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref, with_annotation
 from scheduler_core.objects.network_annotations import with_path_record
@@ -49,7 +50,7 @@ class Refresh:
         for obj in self._origins.objects:
             if (ref := obj.ref) in recorded:
                 self.superseded.append(obj)
-            elif ref not in self._given and not is_system_class(obj):
+            elif ref not in self._given and not is_system_class(obj) and not is_observed(obj):
                 self._list_for(obj).append(obj)
 
     def _list_for(self, obj: KubeObject) -> list[KubeObject]:

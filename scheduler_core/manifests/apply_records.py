@@ -24,6 +24,7 @@ from scheduler_core.objects.apply_record import (
     template_path,
     with_record,
 )
+from scheduler_core.objects.devices import ResourceClaimTemplate
 from scheduler_core.objects.meta import K, KubeObject, with_annotation
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.policy import Namespace, RuntimeClass
@@ -41,11 +42,12 @@ SCHEDULING_DIRECTIVES: tuple[FieldPath, ...] = (
 )
 """What may change in the template of a suspended Job that has never run."""
 
-Recorded = Namespace | RuntimeClass | StorageClass
+Recorded = Namespace | ResourceClaimTemplate | RuntimeClass | StorageClass
 """The kinds besides workloads that get a record."""
 
 _FIXED = {
     "Job": ("spec.managedBy", "spec.successPolicy"),
+    "ResourceClaimTemplate": ("spec.spec.devices.config",),
     "RuntimeClass": ("handler",),
     "StatefulSet": ("spec.serviceName",),
     "StorageClass": ("parameters",),

@@ -1,5 +1,6 @@
 """Makes one typed, validated, secret-free object from its JSON."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 
 from scheduler_core.manifests.apply_records import Recorded, with_apply_record, with_node_record
 from scheduler_core.manifests.declarations.trimming import keyed
-from scheduler_core.manifests.documents import plain
+from scheduler_core.manifests.device_versions import DEVICE_KINDS, convert
+from scheduler_core.manifests.documents import plain, to_json
 from scheduler_core.manifests.schema import coerce, decoder, strict_decoder
 from scheduler_core.manifests.secrets import (
     clean_device_template,
@@ -22,8 +24,9 @@ from scheduler_core.manifests.source import RawDocument, Report, SourceText, pri
 from scheduler_core.manifests.stand_ins import with_stand_ins
 from scheduler_core.manifests.validation import check_object
 from scheduler_core.manifests.validation.basics import check_metadata
+from scheduler_core.manifests.validation.devices import check_claim_references
 from scheduler_core.manifests.validation.pods import check_pod_annotations, check_pod_spec, check_pod_status
-from scheduler_core.objects.apply_record import record_of
+from scheduler_core.objects.apply_record import at, record_of, template_path
 from scheduler_core.objects.bulk import with_shared_parts
 from scheduler_core.objects.custom import CustomResource
 from scheduler_core.objects.devices import ResourceClaimTemplate
@@ -39,13 +42,15 @@ from scheduler_core.objects.meta import (
 )
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, PodStatus
+from scheduler_core.objects.pod_groups import UpstreamGroup
 from scheduler_core.objects.scheduler_messages import without_counts
-from scheduler_core.objects.unmodelled import REDACTED, with_unmodelled
+from scheduler_core.objects.unmodelled import REDACTED, UnmodelledField, unmodelled_in, with_unmodelled
 from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import Workload
 
 _ARGO_SYNC_HOOKS = {"PreSync", "Sync", "PostSync"}
 _ARGO_OTHER_HOOKS = {"Skip", "SyncFail", "PreDelete", "PostDelete"}
+_CLAIMS = re.compile(rb'[Cc]laims"')
 _HIDDEN = b"***HIDDEN***"
 _MAX_MESSAGE = 1000
 _NUL = b"\\u0000"
@@ -126,6 +131,8 @@ class ObjectBuilder:
         if known is None:
             spec = clean_pod_spec(spec)
             check_pod_spec(spec, ("spec",), report)
+            if not report.stored and _CLAIMS.search(written):
+                check_claim_references(spec, plain(written, source.name), ("spec",), report)
             if not (spec.node_name or report.remarks or report.stored):
                 self._specs[written] = spec
         check_pod_status(partial.status, report)
@@ -140,8 +147,17 @@ class ObjectBuilder:
         if len(json) > MAX_OBJECT_BYTES:
             report.refuse((), f"is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB for one object")
             return None
-        obj = self._build(model, json, _decode_clean(model, json), report)
-        return self._build(model, json, None, report) if obj and report.newer else obj
+        obj, left_out = _decode_clean(model, json), list[UnmodelledField]()
+        if model in DEVICE_KINDS and not (obj and obj.metadata.uid):
+            manifest = plain(json, report.source.name)
+            _identify_loosely(manifest, self._namespace if model.namespaced else "", report)
+            left_out = convert(manifest, model, report)
+            json = to_json(manifest, report.source.name)
+            obj = _decode_clean(model, json)
+        obj = self._build(model, json, obj, report)
+        if obj and report.newer:
+            obj = self._build(model, json, None, report)
+        return obj and with_unmodelled(obj, [*unmodelled_in(obj), *left_out] if left_out else [])
 
     def _build(
         self, model: type[KubeObject], json: bytes, obj: KubeObject | None, report: Report
@@ -160,10 +176,14 @@ class ObjectBuilder:
             )
             if (obj := coerce(data, model, report)) is None:
                 return None
+            if model is UpstreamGroup and _mapping(manifest, "spec").get("resourceClaims"):
+                newer.append(UnmodelledField("spec.resourceClaims"))
             obj = with_unmodelled(obj, newer)
         obj = replace(obj, metadata=_identified(obj.metadata, namespace, report))
         if isinstance(obj, Workload):
             obj = with_clean_templates(obj, manifest, self._hash_key)
+        elif isinstance(obj, ResourceClaimTemplate):
+            obj = with_apply_record(clean_device_template(obj), manifest)
         elif isinstance(obj, Recorded):
             obj = with_apply_record(obj, manifest)
         elif isinstance(obj, Node) and not (report.stored or obj.is_sized or record_of(obj)):
@@ -172,14 +192,14 @@ class ObjectBuilder:
             obj = _with_scheduler_message(replace(obj, spec=clean_pod_spec(obj.spec)), json)
         elif isinstance(obj, CustomResource):
             obj = replace(obj, spec=replace(obj.spec, fields=keyed(obj.spec.fields, self._hash_key)))
-        elif isinstance(obj, ResourceClaimTemplate):
-            obj = clean_device_template(obj)
         elif isinstance(obj, VolcanoJob):
             tasks = tuple(
                 replace(each, template=clean_pod_template(each.template)) for each in obj.spec.tasks
             )
             obj = replace(obj, spec=replace(obj.spec, tasks=tasks))
         check_object(obj, report)
+        if not report.stored and isinstance(obj, Pod | Workload) and _CLAIMS.search(json):
+            _check_claim_references(obj, manifest or plain(json, report.source.name), report)
         return None if report.refusals else obj
 
 
@@ -189,6 +209,11 @@ def _decode_clean(model: type[KubeObject], json: bytes) -> KubeObject | None:
         return None if _NUL in json else decoder(model)(json)
     except msgspec.ValidationError:
         return None
+
+
+def _check_claim_references(obj: Pod | Workload, manifest: dict[str, Any], report: Report) -> None:
+    spec, path = (obj.spec, ()) if isinstance(obj, Pod) else (obj.template.spec, template_path(obj))
+    check_claim_references(spec, at(manifest, (*path, "spec")), (*path, "spec"), report)
 
 
 def _has_rules_about_pods(spec: PodSpec) -> bool:

@@ -5,11 +5,13 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from unicodedata import normalize
 
+from scheduler_core.manifests import device_versions
 from scheduler_core.manifests.declarations import built_in
 from scheduler_core.manifests.source import printable
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, api_group, kind_id_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import NEWEST, OLDEST
 from scheduler_core.objects.workloads import Workload
 
 _UNRELATED = re.compile(
@@ -72,7 +74,6 @@ _HOSTED = re.compile(
 )
 """The API groups of clouds and platforms, whose clusters and sizes are seldom those of pods."""
 _GAPS = {
-    "resource.k8s.io": "dynamic resource allocation is not modelled",
     "scheduling.k8s.io": "groups of gangs are not modelled",
     "scheduling.x-k8s.io": "elastic quotas are not modelled",
     "scheduling.run.ai": "KAI's gangs and queues are not modelled",
@@ -101,15 +102,19 @@ def model_for(api_version: str, kind: str) -> type[KubeObject] | None:
 
     A workload also needs the apiVersion that Kubernetes serves it at.
     """
-    if api_version in _REMOVED_VERSIONS:
-        return None
     group = api_group(api_version)
+    if api_version in _REMOVED_VERSIONS or _is_other_device_version(api_version):
+        return None
     if "." in group:
         return _BY_GROUP.get((group, kind))
     model = KINDS.get(kind)
     if model and issubclass(model, Workload | Pod):
         return model if api_version in ("", model.api_version) else None
     return model
+
+
+def _is_other_device_version(api_version: str) -> bool:
+    return api_group(api_version) == device_versions.GROUP and api_version not in device_versions.API_VERSIONS
 
 
 def former_model_for(api_version: str, kind: str) -> type[KubeObject] | None:
@@ -183,6 +188,8 @@ def makes_pods(api_version: str, kind: str, json: bytes) -> bool:
 def skip_warning(api_version: str, kind: str, json: bytes, stored: bool) -> str | None:
     """Why skipping this object, which makes no pod, may change an answer."""
     gap = _GAPS.get(api_group(api_version)) or _GAPS.get(kind)
+    if _is_other_device_version(api_version):
+        gap = f"{printable(api_version)} is not read, as Kubernetes 1.{OLDEST} to 1.{NEWEST} do not serve it"
     # What a cluster's present webhooks do shows in its running pods.
     if kind in _MUTATORS and not stored and b'"pods"' in json:
         gap = "it may change new pods, which is not modelled"

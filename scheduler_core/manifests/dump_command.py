@@ -1,6 +1,7 @@
 """The kubectl command that dumps every kind that Stowage reads."""
 
 from scheduler_core.manifests.declarations import served_kinds
+from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, plural_of
 
@@ -21,7 +22,7 @@ def _any_of(names: list[str]) -> str:
 
 
 def _is_optional(kind: type[KubeObject]) -> bool:
-    return "." in kind.kind_id or kind.api_version.startswith("stowage.dev/")
+    return "." in kind.kind_id or kind.api_version.startswith("stowage.dev/") or kind in DEVICE_KINDS
 
 
 def _resource(kind: type[KubeObject]) -> str:

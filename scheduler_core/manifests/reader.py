@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from scheduler_core.manifests import dispatch, support_bundles
+from scheduler_core.manifests import device_versions, dispatch, support_bundles
 from scheduler_core.manifests.building import ObjectBuilder
 from scheduler_core.manifests.documents import documents, plain, too_deep, too_many_objects
 from scheduler_core.manifests.files import InputFile, as_utf8, files_in_archive, too_large
@@ -44,7 +44,7 @@ _SIMULATOR_KEYS = {
     "pods": "Pod",
 }
 _BUILT_IN_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
-_ALSO_SERVED = ("autoscaling/v1",)
+_ALSO_SERVED = ("autoscaling/v1", *device_versions.API_VERSIONS)
 _MAX_LIST_DEPTH = 10
 _NOT_AN_OBJECT = "expected a Kubernetes object with apiVersion and kind, as `kubectl get -o yaml` prints"
 _MORE_PAGES = re.compile(rb'"continue":\s*"[^"]')

@@ -78,6 +78,8 @@ def _strict_type(shape: inspect.Type) -> Any:
     shape = without_null(shape)
     if isinstance(shape, inspect.VarTupleType) and (item := _strict_type(shape.item_type)) is not msgspec.Raw:
         return list[item]  # type: ignore[valid-type]
+    if isinstance(shape, inspect.DictType) and (value := _strict_type(shape.value_type)) is not msgspec.Raw:
+        return dict[str, value]  # type: ignore[valid-type]
     if isinstance(shape, inspect.StructType) and shape.cls in IGNORED:
         return _strict_struct(shape.cls)
     return msgspec.Raw

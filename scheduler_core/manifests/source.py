@@ -8,6 +8,8 @@ import yaml
 from msgspec import Raw
 
 from scheduler_core.objects.errors import Findings, Problem
+from scheduler_core.objects.limits import MAX_WARNINGS
+from scheduler_core.objects.unknowns import Unknown
 
 Path = tuple[str | int, ...]
 Json = bytes | Raw
@@ -139,13 +141,25 @@ class Report:
         else:
             self.refuse(path, message)
 
+    def doubt(self, path: Path, message: str) -> None:
+        """Accepts a manifest that an API server would refuse, and keeps the answer from being a yes."""
+        message += ", or an API server refuses it"
+        self.warn(path, message)
+        if len(self._findings.unknowns) < MAX_WARNINGS:
+            self._findings.unknowns.append(
+                Unknown("unmodelled-field", self._subject, f"{dotted(path)}: {message}")
+            )
+
     def warn(self, path: Path, message: str) -> None:
         self.remarks += 1
         self._findings.warn(lambda: str(self._problem(path, message)), (path[-1:], message))
 
-    def _problem(self, path: Path, message: str) -> Problem:
+    @property
+    def _subject(self) -> str:
         key = f"{self.namespace}/{self.name}" if self.namespace and self.name else self.name
-        subject = printable(f"{self.kind} {key}".strip(), limit=350)
+        return printable(f"{self.kind} {key}".strip(), limit=350)
+
+    def _problem(self, path: Path, message: str) -> Problem:
         return Problem(
-            message, self.source.name, subject, dotted(path), self.source.line_of(self.entry, path)
+            message, self.source.name, self._subject, dotted(path), self.source.line_of(self.entry, path)
         )

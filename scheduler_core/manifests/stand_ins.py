@@ -8,10 +8,11 @@ from typing import Any
 
 from msgspec import inspect
 
+from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.manifests.fields import IGNORED
 from scheduler_core.manifests.schema import fields_of, shape_of, without_null
 from scheduler_core.manifests.source import Path, dotted, printable
-from scheduler_core.objects import node, pod, policy, selectors, storage, workloads
+from scheduler_core.objects import devices, node, pod, policy, selectors, storage, workloads
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.unmodelled import UNMODELLED, Occasion, UnmodelledField
 
@@ -23,6 +24,7 @@ _REPELLING = {"podAntiAffinity", "topologySpreadConstraints"}
 _STAND_INS: dict[tuple[type, str], dict[str, Any] | None] = {
     (pod.Toleration, "operator"): {"operator": "Exists", "value": None},
     (pod.Toleration, "effect"): None,
+    (devices.DeviceToleration, "operator"): {"operator": "Exists", "value": None},
     (pod.ContainerPort, "protocol"): None,
     (pod.SpreadConstraint, "nodeAffinityPolicy"): None,
     (pod.SpreadConstraint, "nodeTaintsPolicy"): None,
@@ -58,6 +60,20 @@ _OCCASIONS_BY_KIND: dict[type, Occasion] = {
     storage.CSIStorageCapacity: "binding",
 }
 _RULES = (
+    devices.CapacityPolicy,
+    devices.CapacityRange,
+    devices.CapacityRequirements,
+    devices.CounterConsumption,
+    devices.Device,
+    devices.DeviceClaim,
+    devices.DeviceClassSpec,
+    devices.DeviceConstraint,
+    devices.DeviceRequest,
+    devices.DeviceSelector,
+    devices.DeviceToleration,
+    devices.ExactRequest,
+    devices.ResourceClaimSpec,
+    devices.TaintedDevices,
     node.Taint,
     pod.Affinity,
     pod.NodeAffinity,
@@ -152,6 +168,8 @@ class _ValueReplacer:
             (_OCCASIONS[step] for step in path if step in _OCCASIONS),
             _OCCASIONS_BY_KIND.get(self._model, "placing"),
         )
+        if occasion == "taint" and self._model in DEVICE_KINDS:  # That occasion is for a node's taints.
+            occasion = "placing"
         if occasion and not self._is_harmless(path, parents):
             key = str(parents[-1].get("key") or "")[:320] if occasion == "taint" else ""
             self.found.append(UnmodelledField(dotted(path), printable(value), occasion, key))

@@ -7,6 +7,7 @@ import msgspec
 from scheduler_core.objects import (
     app_groups,
     autoscalers,
+    cluster_version,
     custom,
     devices,
     kueue,
@@ -24,6 +25,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 
 _IN_DEPENDENCY_ORDER: tuple[type[KubeObject], ...] = (
+    cluster_version.KubernetesVersion,
     policy.Namespace,
     policy.PriorityClass,
     policy.RuntimeClass,

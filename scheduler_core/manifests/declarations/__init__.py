@@ -14,6 +14,7 @@ from scheduler_core.manifests.declarations.expressions import EVERY, follow
 from scheduler_core.manifests.declarations.model import DeclarationSpec
 from scheduler_core.manifests.declarations.reads import FieldRead, reads_of
 from scheduler_core.manifests.schema import shape_of
+from scheduler_core.objects.cluster_version import KubernetesVersion
 from scheduler_core.objects.custom import (
     CLUSTER_QUOTAS,
     CustomResource,
@@ -80,7 +81,8 @@ def built_in() -> dict[str, Declaration]:
 def served_kinds() -> list[type[KubeObject]]:
     """What to list from an API server, in dependency order: also each declared kind whose fields are read."""
     needed = (each.spec for kind, each in built_in().items() if _reads_on(kind, built_in()))
-    own = (each for each in KINDS.values() if each not in (CustomResource, KindDeclaration, UnlistedKind))
+    unserved = (CustomResource, KindDeclaration, KubernetesVersion, UnlistedKind)
+    own = (each for each in KINDS.values() if each not in unserved)
     return [*(named_kind(each.api_version, each.kind) for each in needed), *own]
 
 

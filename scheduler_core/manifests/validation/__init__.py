@@ -2,9 +2,11 @@
 
 import re
 
+from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics, network, pods
 from scheduler_core.manifests.validation.batch import check_batch_object
+from scheduler_core.manifests.validation.devices import check_device_object
 from scheduler_core.objects import autoscalers, policy, storage, workloads
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import KubeObject
@@ -70,6 +72,8 @@ def check_object(obj: KubeObject, report: Report) -> None:
             basics.check_selector(obj.node_topology, ("nodeTopology",), report)
             basics.check_figure(milli, obj.capacity, ("capacity",), report)
             basics.check_figure(milli, obj.maximum_volume_size, ("maximumVolumeSize",), report)
+        case _ if isinstance(obj, DEVICE_KINDS):
+            check_device_object(obj, report)
         case _:
             network.check_network_object(obj, report)
             check_batch_object(obj, report)
