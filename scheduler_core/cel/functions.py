@@ -15,8 +15,8 @@ from scheduler_core.objects.quantity import MAX_INT64
 NOT_MODELLED = frozenset(
     """
     url isURL getScheme getHost getHostname getPort getEscapedPath getQuery
-    ip isIP isCanonical family isUnspecified isLoopback isLinkLocalMulticast isLinkLocalUnicast isGlobalUnicast
-    cidr isCIDR containsIP containsCIDR prefixLength masked
+    ip isIP isCanonical family isUnspecified isLoopback isLinkLocalMulticast isLinkLocalUnicast
+    isGlobalUnicast cidr isCIDR containsIP containsCIDR prefixLength masked
     validate named unwrap unwrapOpt bytes includes
     """.split()  # noqa: SIM905
 )

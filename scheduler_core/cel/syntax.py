@@ -32,8 +32,8 @@ class ConstantKind(IntEnum):
 class Expr(NamedTuple):
     """One node of the tree.
 
-    The children of a method call start with its target. Those of a map are keys and values in turn. Those of a
-    loop, which is what macros such as `all` and `cel.bind` become, are its range, the accumulator's first
+    The children of a method call start with its target. Those of a map are keys and values in turn. Those of
+    a loop, which macros such as `all` and `cel.bind` become, are its range, the accumulator's first
     value, the condition, the step and the result.
     """
 

@@ -1,10 +1,11 @@
 """Record what the real kube-scheduler and controllers do on random clusters, and hold Stowage against it."""
 
 import json
+import re
 import signal
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from tests.oracle.comparer import disagreements
 from tests.oracle.controlplane import ControlPlane, MissingBinariesError
 from tests.oracle.operations import comparer as operations_comparer
 from tests.oracle.operations import recorder as operations_recorder
+from tests.oracle.scenarios.devices import DEVICE_FAMILIES, exists_in
 
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -29,26 +31,41 @@ def main():
 @click.argument("folder", type=FOLDER)
 @click.option("--seed", "seeds", type=int, multiple=True, required=True, help="Repeatable.")
 @click.option(
-    "--family", "families", type=click.Choice(scenarios.FAMILIES), multiple=True, help="Default: all."
+    "--family",
+    "families",
+    type=click.Choice([*scenarios.FAMILIES, *DEVICE_FAMILIES]),
+    multiple=True,
+    help="Default: all those without devices.",
 )
-def generate(folder, seeds, families):
+@click.option("--devices", is_flag=True, help="Take all the families with devices that the version has.")
+@click.option("--minor", type=int, default=34, show_default=True, help="Of the Kubernetes that will record.")
+def generate(folder, seeds, families, devices, minor):
     """Write a scenario for each family and seed into FOLDER."""
     folder.mkdir(parents=True, exist_ok=True)
+    families += tuple(family for family in DEVICE_FAMILIES if devices and exists_in(family, minor))
     for family in families or scenarios.FAMILIES:
         for seed in seeds:
-            (folder / f"{family}-{seed}.json").write_text(json.dumps(scenarios.generate(family, seed)))
+            scenario = scenarios.generate(family, seed, minor)
+            (folder / f"{family}-{seed}.json").write_text(json.dumps(scenario))
 
 
 @main.command()
 @click.argument("folder", type=FOLDER)
 @click.argument("files", type=EXISTING, nargs=-1, required=True)
-def record(folder, files):
-    """Run scenario FILES on kube-scheduler, and write the cases into FOLDER."""
-    with ControlPlane() as plane:
-        for file in files:
-            case = recorder.record(plane, json.loads(file.read_text()))
-            write_case(folder, file.stem, case)
-            click.echo(f"{file.stem}: {tally(outcomes(case))}")
+@click.option("--feature-gates", default="", help="Such as A=true,B=false. Added to each scenario's own.")
+def record(folder, files, feature_gates):
+    """Run scenario FILES on the kube-scheduler in KUBE_BIN, and write the cases into FOLDER."""
+    given = {name: value == "true" for name, value in re.findall(r"(\w+)=(\w+)", feature_gates)}
+    by_gates = defaultdict(dict)
+    for file in files:
+        scenario = json.loads(file.read_text())
+        by_gates[frozenset((scenario.get("feature_gates", {}) | given).items())][file.stem] = scenario
+    for gates, group in by_gates.items():
+        with ControlPlane.with_gates(dict(sorted(gates))) as plane:
+            for name, scenario in group.items():
+                case = recorder.record(plane, scenario)
+                write_case(folder, name, case)
+                click.echo(f"{name}: {tally(outcomes(case))}")
 
 
 @main.command()
@@ -114,7 +131,8 @@ def log(message):
 
 
 def outcomes(case):
-    return Counter(probe["expected"]["outcome"] for probe in case["probes"])
+    found = [probe["expected"]["outcome"] for probe in case["probes"]]
+    return Counter(found + ["invalid"] * len(case.get("refused", [])))
 
 
 def tally(counts):

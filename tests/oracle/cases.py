@@ -2,6 +2,10 @@
 
 `cluster` holds objects as the API server stored them. A probe is a `pod` as its author typed it, and
 what was `expected`. Each probe is tried alone, unless the case has `sequence`: then a scheduled pod stays.
+
+`kubernetes` and `feature_gates` say what recorded it, if not 1.34 with its defaults. With devices, a
+scheduled pod has its claims' `allocations`, and `same_devices` says that chance had no part in them.
+`refused` lists the claims that the API server did not accept.
 """
 
 import gzip
@@ -10,6 +14,8 @@ from pathlib import Path
 
 CORPUS = Path(__file__).parent.parent / "corpus"
 SUFFIX = ".json.gz"
+EXTENDED = "(extended resources)"
+"""Among a pod's `allocations`, the name of the claim that the scheduler made."""
 
 
 def key_of(obj):

@@ -1,23 +1,29 @@
 """Hold Stowage's answers against a recorded case, through the functions that `stowage whatif` calls."""
 
 import json
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+from functools import partial
 
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from scheduler_core.controllers import load, plan_apply
 from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.manifests import read_manifests
+from scheduler_core.objects.cluster_version import SETTING, KubernetesVersion, release_of
+from scheduler_core.objects.device_claims import claim_name, extended_claim
+from scheduler_core.objects.devices import DeviceAllocation, ResourceClaim
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state import ClusterState
 from tasks.extenders import HttpExtenders
 from tests.oracle import extender
-from tests.oracle.cases import key_of
+from tests.oracle.cases import EXTENDED, key_of
 from tests.oracle.differences import difference
 from tests.support.asking import what_if
+from tests.support.builders import resource
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -26,15 +32,37 @@ def disagreements(case):
     """By pod, how Stowage's answer differs from the recorded one."""
     with extender.serving() if case["config"].get("extenders") else nullcontext("") as address:
         case = extender.replaced(case, extender.PLACEHOLDER, address) if address else case
-        catalog, _ = load(read_manifests(case["cluster"], "cluster"), now=NOW)
-        state, found = ClusterState(catalog), {}
-        checks = (in_one_question, replayed) if case.get("sequence") else (each_alone,)
-        for check in (*checks, refusals):
-            with make_scheduler(case["config"], extenders=HttpExtenders(None)) as scheduler:
+        catalog, _ = load(read_manifests([*case["cluster"], stated_version(case)], "cluster"), now=NOW)
+        state, found = ClusterState(catalog), dict(wrongly_accepted(catalog, case.get("refused", [])))
+        release = release_of(catalog)
+        for check in (*checks_for(case), refusals):
+            with make_scheduler(case["config"], extenders=HttpExtenders(None), release=release) as scheduler:
                 for probe, got in check(state, scheduler, case["probes"]):
                     if problem := difference(probe["expected"], got):
                         found.setdefault(key_of(probe["pod"]), problem)
         return found
+
+
+def stated_version(case):
+    spec = {"version": case.get("kubernetes", "1.34"), "featureGates": case.get("feature_gates", {})}
+    return resource(KubernetesVersion.api_version, "KubernetesVersion", SETTING, spec=spec)
+
+
+def checks_for(case):
+    same_devices = case.get("same_devices")
+    replay = partial(replayed, same_devices=same_devices, pods_stay=case.get("sequence", False))
+    if case.get("sequence"):
+        # Where chance picks the devices, a question's later pods would meet another cluster.
+        return [replay] if same_devices is False else [in_one_question, replay]
+    return [each_alone, replay] if same_devices else [each_alone]
+
+
+def wrongly_accepted(catalog, claims):
+    for claim in claims:
+        manifest = {field: value for field, value in claim.items() if field != "message"}
+        with suppress(InputError):
+            plan_apply(catalog, read_manifests([manifest], "claim"), now=NOW)
+            yield key_of(claim), f"accepted; expected {claim['message']!r}"
 
 
 def admitted(probes):
@@ -78,12 +106,18 @@ def in_one_question(state, scheduler, probes):
             return
 
 
-def replayed(state, scheduler, probes):
-    """The whole sequence, with each pod put where kube-scheduler's dice put it."""
-    state = state.fork()
+def replayed(start, scheduler, probes, same_devices, pods_stay):
+    """Each pod put where kube-scheduler's dice put it, and given the devices that it got there."""
+    state = start.fork()
     for probe in admitted(probes):
+        expected = probe["expected"]
+        if not pods_stay:
+            if not expected.get("allocations"):
+                continue
+            state = start.fork()
         state.apply(plan_apply(state.catalog, read_manifests([probe["pod"]], "pods"), now=NOW).changes)
-        decision = scheduler.decide(state, state.get(Pod, key_of(probe["pod"])))
+        pod = state.get(Pod, key_of(probe["pod"]))
+        decision = scheduler.decide(state, pod)
         explanation = decision.explanation()
         got = {
             "outcome": decision.outcome,
@@ -92,8 +126,23 @@ def replayed(state, scheduler, probes):
             "victims": [victim.key for victim in decision.victims],
             "nodes": explanation.nodes() if explanation else {},
         }
+        if decision.outcome == "scheduled" and not difference(expected, got):
+            cluster = RecordingCluster(state)
+            scheduler.reserve(cluster, replace(decision, node=expected["node"]))
+            claims = claims_by_entry(state.catalog, pod)
+            if same_devices:
+                got["allocations"] = {
+                    name: to_builtins(each.status.allocation) for name, each in claims.items()
+                }
+            for name, allocation in expected.get("allocations", {}).items() if not same_devices else ():
+                status = replace(claims[name].status, allocation=convert(allocation, DeviceAllocation))
+                cluster.put(replace(claims[name], status=status))
         yield probe, got
-        if difference(probe["expected"], got):
+        if pods_stay and difference(expected, got):
             return
-        if decision.outcome == "scheduled":
-            scheduler.reserve(RecordingCluster(state), replace(decision, node=probe["expected"]["node"]))
+
+
+def claims_by_entry(catalog, pod):
+    names = {entry.name: claim_name(catalog, pod, entry) for entry in pod.spec.resource_claims}
+    claims = {entry: catalog.get(ResourceClaim, f"{pod.namespace}/{name}") for entry, name in names.items()}
+    return claims | ({EXTENDED: made} if (made := extended_claim(catalog, pod)) else {})

@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 CONFIG_HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -36,6 +37,13 @@ def binary_folder(needed=BINARIES):
     if missing:
         raise MissingBinariesError(f"Set KUBE_BIN to a folder that holds {', '.join(missing)}.")
     return Path(folder)
+
+
+@cache
+def minor_version():
+    """Of the binaries: 34 for Kubernetes 1.34.3."""
+    said = subprocess.run([binary_folder() / "kube-scheduler", "--version"], capture_output=True, check=True)
+    return int(said.stdout.split(b".")[1])
 
 
 def free_port():
@@ -132,6 +140,15 @@ class ControlPlane:
     admission_plugins = ()
     """Enabled beside the API server's default ones."""
 
+    feature_gates = {}
+    """Set in every program. Where there are any, the alpha and beta APIs of devices are served too."""
+
+    @classmethod
+    def with_gates(cls, feature_gates):
+        plane = cls()
+        plane.feature_gates = feature_gates
+        return plane
+
     def __enter__(self):
         binary_folder()
         self._token = secrets.token_hex(16)
@@ -181,6 +198,9 @@ class ControlPlane:
 
     @contextmanager
     def _run(self, name, *flags):
+        if self.feature_gates and name != "etcd":
+            gates = ",".join(f"{gate}={str(is_on).lower()}" for gate, is_on in self.feature_gates.items())
+            flags = (*flags, f"--feature-gates={gates}")
         with self.log_path(name).open("wb") as log:
             process = subprocess.Popen([binary_folder([name]) / name, *flags], stdout=log, stderr=log)
         try:
@@ -228,6 +248,9 @@ class ControlPlane:
             # These three wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         ]
+        if self.feature_gates:
+            versions = ["v1alpha3", "v1beta1", *(["v1beta2"] if minor_version() >= 33 else [])]
+            flags.append(f"--runtime-config={','.join(f'resource.k8s.io/{each}=true' for each in versions)}")
         self._stack.enter_context(self._run("kube-apiserver", *flags))
         server = {
             "server": f"https://127.0.0.1:{self._port}",

@@ -1,5 +1,9 @@
 """What it takes for a placement to agree with a recorded decision."""
 
+import json
+
+from scheduler_core.objects.quantity import milli
+
 # Anything else counts only in the total: the log does not list extenders' scores, VolumeBinding's is
 # always 0, and Stowage's own plugins must add nothing.
 SCORERS = {
@@ -24,7 +28,7 @@ def difference(expected, got):
     if expected["outcome"] == "invalid":
         return None
     if expected["outcome"] == "scheduled":
-        return scoring_difference(expected, got)
+        return scoring_difference(expected, got) or allocation_difference(expected, got)
     if got["message"] != expected["message"]:
         return f"message {got['message']!r}; expected {expected['message']!r}"
     if expected["outcome"] == "preempts":
@@ -32,6 +36,30 @@ def difference(expected, got):
         if ours != theirs:
             return f"preempts {ours}; expected {theirs}"
     return None
+
+
+def allocation_difference(expected, got):
+    if "allocations" not in got:
+        return None
+    ours, theirs = (
+        {name: essence(of) for name, of in each["allocations"].items()} for each in (got, expected)
+    )
+    return None if ours == theirs else f"allocates {ours}; expected {theirs}"
+
+
+def essence(allocation):
+    """An allocation without what is random, or spelt in more than one way."""
+    devices = [
+        (
+            "{request}: {driver}/{pool}/{device}".format(**result),
+            result.get("adminAccess", False),
+            "shareID" in result,
+            {name: milli(amount) for name, amount in result.get("consumedCapacity", {}).items()},
+            list(result.get("bindingConditions", ())),
+        )
+        for result in allocation.get("devices", {}).get("results", ())
+    ]
+    return devices, json.dumps(allocation.get("nodeSelector"), sort_keys=True)
 
 
 def in_brief(decision):

@@ -2,11 +2,12 @@
 
 import json
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from tests.oracle import extender
 from tests.oracle.cases import key_of
-from tests.oracle.controlplane import CONFIG_HEADER, ApiError
+from tests.oracle.claims import LiveClaims
+from tests.oracle.controlplane import CONFIG_HEADER, ApiError, minor_version
 from tests.oracle.schedulerlog import LOG_FLAGS, SchedulerLog
 from tests.support.builders import pod, resource
 
@@ -26,24 +27,51 @@ SCHEDULER_FLAGS = [*LOG_FLAGS, "--secure-port=0", "--feature-gates=SchedulerAsyn
 # The scheduler handles placed pods' events in order. Once it logs a change to this pod, which is on no
 # real node, its cache holds every earlier change.
 MARKER = pod("marker", "kube-system", nodeName="no-such-node")
-FAILURE_HANDLED = "Updating pod condition and nominated node name"
+FAILURE_HANDLED = ("Updating pod condition and nominated node name", "Updating pod condition")
 # VolumeBinding's own cache is filled after the informer's, and says this of a claim that only it lacks.
 CACHE_LAGS = "could not find v1.PersistentVolumeClaim"
 
 
 def record(plane, scenario):
     config = scenario.get("config", {})
-    with extender.serving() as address, populated(plane.client(), scenario["cluster"]) as cluster:
+    with ExitStack() as stack:
+        address = stack.enter_context(extender.serving())
+        cluster = stack.enter_context(populated(plane.client(), scenario["cluster"]))
+        claims = stack.enter_context(device_claims(plane, cluster))
         live_config = extender.replaced(config, extender.PLACEHOLDER, address)
-        with (
-            plane.scheduler(live_config, *SCHEDULER_FLAGS) as process,
-            plane.log_path("kube-scheduler").open() as file,
-        ):
-            prober = Prober(cluster, SchedulerLog(file, process), scenario.get("sequence", False))
-            probes = [{"pod": each, "expected": prober.probe(each)} for each in scenario["pods"]]
+        process = stack.enter_context(plane.scheduler(live_config, *SCHEDULER_FLAGS))
+        log = SchedulerLog(stack.enter_context(plane.log_path("kube-scheduler").open()), process)
+        prober = Prober(cluster, claims, log, scenario.get("sequence", False))
+        lost = {claim["metadata"]["name"] for claim in cluster.refused}
+        # A pod whose claim does not exist is never tried.
+        pods = [each for each in scenario["pods"] if not lost & claim_names(each)]
+        probes = [{"pod": each, "expected": prober.probe(each)} for each in pods]
     case = {field: value for field, value in scenario.items() if field != "pods"}
+    case |= {"kubernetes": f"1.{minor_version()}", "feature_gates": plane.feature_gates}
+    case |= {"refused": cluster.refused} if cluster.refused else {}
     probes = extender.replaced(probes, address, extender.PLACEHOLDER)
     return case | {"config": CONFIG_HEADER | config, "cluster": cluster.dump, "probes": probes}
+
+
+def claim_names(pod):
+    return {entry.get("resourceClaimName") for entry in pod["spec"].get("resourceClaims", [])}
+
+
+@contextmanager
+def device_claims(plane, cluster):
+    """The cluster's claims, with the controller and the driver that they need. None if it has no devices."""
+    kinds = {obj["kind"] for obj in cluster.dump}
+    if "DeviceClass" not in kinds:
+        yield None
+        return
+    claims = LiveClaims(cluster)
+    with ExitStack() as stack:
+        stack.callback(claims.remove_all)
+        if "ResourceClaimTemplate" in kinds:
+            stack.enter_context(plane.controller_manager(["resourceclaim-controller"]))
+        if plane.feature_gates.get("DRADeviceBindingConditions"):
+            stack.enter_context(claims.attaching(plane.client()))
+        yield claims
 
 
 @contextmanager
@@ -73,12 +101,18 @@ class LiveCluster:
         self.api = api
         self.objects = sorted(objects, key=creation_rank)
         self.pods = {key_of(obj): obj for obj in objects if obj["kind"] == "Pod"}
-        self.created, self.dump = [], []
+        self.created, self.dump, self.refused = [], [], []
 
     def fill(self):
         self.dump.append(self.api.get(resource("v1", "Namespace", "default")))
         for obj in self.objects:
-            stored = self.create(obj, patience=10)
+            try:
+                stored = self.create(obj, patience=10)
+            except ApiError as error:
+                if obj["kind"] != "ResourceClaim" or ".cel.expression" not in error.text:
+                    raise
+                self.refused.append(obj | {"message": json.loads(error.text)["message"]})
+                continue
             stored["metadata"]["uid"] = obj["metadata"].get("uid", stored["metadata"]["uid"])
             self.dump.append(stored)
         self.create(MARKER)
@@ -136,7 +170,8 @@ def merge_patch(old, new):
 
 
 class Prober:
-    def __init__(self, cluster, log, sequence):
+    def __init__(self, cluster, claims, log, sequence):
+        self.claims = claims
         self.cluster, self.api, self.log, self.sequence = cluster, cluster.api, log, sequence
         self.log.wait_for(MARKER, "Add event for scheduled pod")
 
@@ -157,6 +192,8 @@ class Prober:
                 raise
             return {"outcome": "invalid", "message": json.loads(error.text)["message"]}
         decision, binding_volumes = self.log.decision(probe)
+        if self.claims and decision["outcome"] == "scheduled":
+            decision["allocations"] = self.claims.allocations(probe)
         if decision["outcome"] != "scheduled":
             self.withdraw(probe)
         elif self.sequence:
@@ -172,6 +209,11 @@ class Prober:
                 self.cluster.recreate(self.cluster.pods[victim])
             self.cluster.restore_nominations()
             self.let_caches_catch_up()
+        if self.claims and not self.sequence:
+            if "deallocation" in decision.get("message", ""):  # The pod may be allocating again already.
+                self.let_caches_catch_up()
+            self.claims.restore()
+            self.claims.catch_up(self.log, probe["metadata"]["name"])
         self.api.patch(MARKER, {"metadata": {"annotations": {"after": probe["metadata"]["name"]}}})
         self.log.wait_for(MARKER, "Update event for scheduled pod")
         return decision
@@ -186,9 +228,9 @@ class Prober:
         self.api.patch(probe, {"spec": {"schedulingGates": None}})
 
     def withdraw(self, probe):
-        self.log.wait_for(probe, FAILURE_HANDLED)
+        self.log.wait_for(probe, *FAILURE_HANDLED)
         self.api.remove(probe)
-        self.log.wait_for(probe, "Delete event for unscheduled pod")
+        self.log.wait_for(probe, "Delete event for unscheduled pod", "Delete event for scheduled pod")
 
     def let_caches_catch_up(self):
         """Volumes, claims and nominations reach the scheduler by watches that the marker does not order."""

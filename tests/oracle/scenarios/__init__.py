@@ -4,6 +4,7 @@ A family is a set of features. Each topic's module adds to a draft whatever its 
 """
 
 from tests.oracle.scenarios import amounts, nodes, preemption, profiles, topology, volumes
+from tests.oracle.scenarios.devices import DEVICE_FAMILIES, generate_devices
 from tests.oracle.scenarios.draft import APPS, NAMESPACES, Draft
 from tests.support.builders import resource
 
@@ -62,7 +63,9 @@ FAMILIES = {
 TOPICS = (amounts, nodes, topology, volumes, preemption, profiles)
 
 
-def generate(family, seed):
+def generate(family, seed, minor=34):
+    if family in DEVICE_FAMILIES:
+        return generate_devices(family, seed, minor)
     draft = Draft(f"{family}-{seed}", frozenset(FAMILIES[family].split()))
     for name in NAMESPACES[1:]:
         draft.add(resource("v1", "Namespace", name, labels={"team": name}))
