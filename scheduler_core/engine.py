@@ -15,7 +15,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from scheduler_core.plugins.old_names import modernize
-from scheduler_core.plugins.registry import DEFAULT_PLUGINS, PluginRegistry
+from scheduler_core.plugins.registry import PluginRegistry, default_plugins
 
 __all__ = ["UPSTREAM_VERSION", "ExtenderAccess", "Scheduler", "engine_version", "make_scheduler"]
 
@@ -41,14 +41,13 @@ def make_scheduler(
 ) -> Scheduler:
     """A scheduler for a KubeSchedulerConfiguration. `plugins` adds to those that are installed."""
     parsed = parse({} if config is None else config)
-    registry = PluginRegistry({plugin.name: plugin for plugin in plugins})
+    registry = PluginRegistry({plugin.name: plugin for plugin in plugins}, release)
     notes = [] if parsed.api_version == f"{GROUP}/v1" else [f"{parsed.api_version} is read as {GROUP}/v1"]
-    builders, handle = [], FrameworkHandle(release)
+    builders, handle, defaults = [], FrameworkHandle(release), default_plugins(release)
     for index, profile in enumerate(parsed.profiles or (ProfileConfig(),)):
         profile, renames = modernize(profile, f"profiles[{index}]")
-        builders.append(
-            builder := ProfileBuilder(profile, f"profiles[{index}]", registry, DEFAULT_PLUGINS, handle)
-        )
+        builder = ProfileBuilder(profile, f"profiles[{index}]", registry, defaults, handle, registry.newer)
+        builders.append(builder)
         notes += renames + builder.notes
         if builder.order["queueSort"] != builders[0].order["queueSort"]:
             raise refusal(f"profiles[{index}].plugins.queueSort", "must be the same for all profiles")

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.meta import Labels
 from scheduler_core.objects.pod import PodAffinity, PodAffinityTerm, PodSpec, SpreadConstraint
+from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.objects.selectors import LabelSelectorRequirement
 
 Term = TypeVar("Term", PodAffinityTerm, SpreadConstraint)
@@ -46,11 +47,13 @@ def _each_narrowed(affinity: PodAffinity, labels: Labels) -> PodAffinity:
     return PodAffinity(tuple(_narrowed(each, labels) for each in affinity.required), tuple(preferred))
 
 
-def with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
+def with_label_keys(spec: PodSpec, labels: Labels, release: Release = DEFAULT_RELEASE) -> PodSpec:
     affinity = replace(
         spec.affinity,
         pod_affinity=_each_narrowed(spec.affinity.pod_affinity, labels),
         pod_anti_affinity=_each_narrowed(spec.affinity.pod_anti_affinity, labels),
     )
-    constraints = tuple(_narrowed(each, labels) for each in spec.topology_spread_constraints)
+    constraints = spec.topology_spread_constraints
+    if release.has("MatchLabelKeysInPodTopologySpreadSelectorMerge"):  # Otherwise the scheduler merges them.
+        constraints = tuple(_narrowed(each, labels) for each in constraints)
     return replace(spec, affinity=affinity, topology_spread_constraints=constraints)

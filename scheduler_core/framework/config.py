@@ -52,7 +52,7 @@ class PluginSet(Args):
 
 Point = Literal[
     "multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score",
-    "reserve", "permit", "preBind", "bind", "postBind",
+    "reserve", "permit", "preBind", "bind", "postBind", "placementGenerate", "placementScore",
 ]  # fmt: skip
 
 

@@ -40,13 +40,14 @@ class Cycle:
         "seed",
         "state",
         "table",
+        "uncached",
     )
 
     def __init__(self, state: ClusterState, pod: Pod, profile: Profile, seed: int) -> None:
         self.state = state
         self.table = state.nodes
         self.pod = pod
-        self.info = PodInfo(pod)
+        self.info = PodInfo(pod, profile.release)
         self.profile = profile
         self.seed = seed
         self.notes: dict[str, Any] = {}
@@ -59,6 +60,8 @@ class Cycle:
         """An extender has sent back whole Nodes. Upstream scores those, which have no pods or images."""
         self.narrowed = False
         """Whether PreFilter has ruled out any nodes."""
+        self.uncached: tuple[str, ...] = ()
+        """The plugins that read more for this pod than their `reads` says. PreFilter adds to it."""
 
     def result_key(self, plugin: Plugin, stage: str) -> Hashable:
         return self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)

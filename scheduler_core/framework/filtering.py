@@ -130,7 +130,7 @@ def _run(cycle: Cycle, nodes: NodeView, verdicts: Verdicts) -> Verdicts:
 def evaluate_filter(cycle: Cycle, plugin: Plugin, nodes: NodeView) -> Column | None:
     reads = plugin.reads
     reusable = reads is _NODES or (reads is not _CLUSTER and nodes.rows is ALL_ROWS and not nodes.has_overlay)
-    if not reusable:
+    if not reusable or plugin.name in cycle.uncached:
         return plugin.filter(cycle, nodes)
     codes = cycle.reuse(plugin, "filter", plugin.filter)
     if isinstance(codes, int):

@@ -34,6 +34,9 @@ MAX_SCORE = 100
 class Args(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
     """A plugin's `args` in the configuration. Raise ValueError in `__post_init__` to refuse them."""
 
+    def check_release(self, release: Release) -> None:
+        """Raise ValueError to refuse what this version of Kubernetes, with its gates, does not accept."""
+
 
 class Skip(Enum):
     """The type of SKIP."""
@@ -155,6 +158,8 @@ class Plugin:
     """Of "preFilter" and "preScore", those without which the next stage cannot run, and its error then."""
     idle_at: ClassVar[tuple[str, ...]] = ()
     """Extension points that a configuration may list it at, though it does nothing there."""
+    point_needs: ClassVar[Mapping[str, str]] = {}
+    """By extension point, the feature of a release without which the plugin does not extend it."""
     group_priority: ClassVar[int] = 0
     """When several plugins give a pod a `group_key`, the highest gets it. The built-in ones are below 0."""
     framework_handle = FrameworkHandle()

@@ -29,6 +29,8 @@ POINTS = {
     "postBind": "post_bind",
 }
 """Each extension point's name in a configuration, and the method that takes part in it."""
+IDLE_POINTS = ("placementGenerate", "placementScore")
+"""Upstream's points for placing groups. A configuration may list plugins there, and nothing runs."""
 
 
 def works_at(plugin: type[Plugin], point: str) -> bool:
@@ -41,7 +43,7 @@ def overrides(plugin: type[Plugin], method: str) -> bool:
 
 
 def extends(plugin: type[Plugin], point: str) -> bool:
-    return point in plugin.idle_at or works_at(plugin, point)
+    return point in plugin.idle_at or (point in POINTS and works_at(plugin, point))
 
 
 def fault(context: str, error: Exception) -> PluginError:
@@ -79,6 +81,7 @@ class Profile:
 
         self.name = name
         self.plugins = plugins
+        self.release = next(iter(plugins.values())).framework_handle.release
         self.weights = weights
         self.percentage = percentage
         """percentageOfNodesToScore. None scores all nodes."""

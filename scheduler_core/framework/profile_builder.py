@@ -1,6 +1,6 @@
 """From a profile's configuration to a Profile: merging with the defaults, and making the plugins."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, cast
 
@@ -15,7 +15,7 @@ from scheduler_core.framework.config import (
 )
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.plugin import Args, FrameworkHandle, Plugin
-from scheduler_core.framework.profile import POINTS, Profile, extends
+from scheduler_core.framework.profile import IDLE_POINTS, POINTS, Profile, extends
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER
 
 _NOTHING = PluginSet()
@@ -31,7 +31,10 @@ class ProfileBuilder:
         registry: Mapping[str, type[Plugin]],
         defaults: Sequence[PluginEntry],
         handle: FrameworkHandle,
+        newer: Container[str] = (),
     ) -> None:
+        """`newer` names the plugins that only later releases have."""
+        self._newer = newer
         self._handle = handle
         self._config = config
         self._path = path
@@ -40,6 +43,7 @@ class ProfileBuilder:
         self.notes: list[str] = []
         self._multi_point = self._merge_multi_point(defaults)
         self.order = {point: self._order_at(point) for point in POINTS}
+        self._check_idle_points()
         self.args = self._read_args()
         self._check_essentials()
         self._check_weights()
@@ -71,11 +75,23 @@ class ProfileBuilder:
         if "*" in disabled:
             return enabled
         general = [
-            name
-            for name in _names(self._multi_point)
-            if name not in disabled and extends(self._registry[name], point)
+            name for name in _names(self._multi_point) if name not in disabled and self._extends(name, point)
         ]
         return list(dict.fromkeys([*(name for name in enabled if name in general), *general, *enabled]))
+
+    def _extends(self, name: str, point: str) -> bool:
+        plugin = self._registry[name]
+        feature = plugin.point_needs.get(point)
+        return extends(plugin, point) and (feature is None or self._handle.release.has(feature))
+
+    def _check_idle_points(self) -> None:
+        release = self._handle.release
+        for point in IDLE_POINTS:
+            if point in self._config.plugins and not release.has("PlacementPlugins"):
+                raise refusal(
+                    f"{self._path}.plugins.{point}", f"Kubernetes {release} has no such extension point"
+                )
+            self._check_enabled(point)
 
     def _disabled(self, point: str) -> list[str]:
         names = _names(self._set(point).disabled)
@@ -91,12 +107,14 @@ class ProfileBuilder:
             path = f"{self._path}.plugins.{point}.enabled[{index}]"
             if name not in self._registry:
                 raise refusal(path, self._unknown(name))
-            if point != "multiPoint" and not extends(self._registry[name], point):
+            if point != "multiPoint" and not self._extends(name, point):
                 raise refusal(path, f'plugin "{name}" does not extend {kind} plugin')
             if name in names[:index]:
                 raise refusal(path, f'plugin "{name}" already registered as "{kind}"')
 
     def _unknown(self, name: str) -> str:
+        if name in self._newer:
+            return f'plugin "{name}" does not exist in Kubernetes {self._handle.release}'
         nearest = get_close_matches(name, list(self._registry), 1)
         return f'plugin "{name}" does not exist' + (f"; did you mean {nearest[0]}?" if nearest else "")
 
@@ -131,6 +149,10 @@ class ProfileBuilder:
             elif entry.name in self._registry:
                 fields = _without_type(entry.args, entry.name, f"{path}.args")
                 args[entry.name] = convert(fields, self._registry[entry.name].args_type, f"{path}.args")
+                try:
+                    args[entry.name].check_release(self._handle.release)
+                except ValueError as error:
+                    raise refusal(f"{path}.args", str(error)) from None
             else:
                 self.notes.append(f"{path} is ignored: {self._unknown(entry.name)}")
         return args

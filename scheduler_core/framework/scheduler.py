@@ -41,6 +41,7 @@ class Scheduler:
         self.config = config
         self.profiles = {profile.name: profile for profile in profiles}
         self.first_profile = profiles[0]
+        self.release = profiles[0].release
         self._only_profile: Profile | None = None
         self.notes = notes
         """What the author of the configuration should know."""

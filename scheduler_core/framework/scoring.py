@@ -67,7 +67,7 @@ def _score(cycle: Cycle, plugin: Plugin, feasible: NodeView) -> Column | int:
         raise PluginError(cycle.profile.unprepared_scores[plugin.name])
     if cycle.bare_nodes:
         raw = plugin.score(cycle, _BareNodes(cycle.state, feasible.rows))
-    elif plugin.reads is _CLUSTER:
+    elif plugin.reads is _CLUSTER or plugin.name in cycle.uncached:
         raw = plugin.score(cycle, feasible)
     else:
         raw = cycle.reuse(plugin, "score", partial(_reusable_scores, plugin))

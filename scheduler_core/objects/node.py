@@ -57,6 +57,7 @@ class NodeStatus(Model):
     images: tuple[Image, ...] = ()
     conditions: tuple[Condition, ...] = ()
     node_info: NodeSystemInfo = NodeSystemInfo()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(ClusterScopedObject):

@@ -24,7 +24,8 @@ _NAMES = """
     ElasticIndexedJob EnvFiles EventedPLEG ExecProbeTimeout ExtendWebSocketsToKubelet
     ExternalServiceAccountTokenSigner GitRepoVolumeDriver GracefulNodeShutdown
     GracefulNodeShutdownBasedOnPodPriority HPAConfigurableTolerance HPAScaleToZero HonorPVReclaimPolicy
-    HostnameOverride ImageMaximumGCAge ImageVolumeWithDigest InOrderInformers InOrderInformersBatchProcess
+    HostnameOverride ImageMaximumGCAge ImageVolume
+    ImageVolumeWithDigest InOrderInformers InOrderInformersBatchProcess
     InPlacePodVerticalScalingAllocatedStatus InPlacePodVerticalScalingExclusiveCPUs
     InPlacePodVerticalScalingExclusiveMemory InPlacePodVerticalScalingInitContainers
     InTreePluginPortworxUnregister InformerResourceVersion JobBackoffLimitPerIndex JobManagedBy

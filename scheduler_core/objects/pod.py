@@ -1,5 +1,6 @@
 """Pods."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import ClassVar, Literal
@@ -24,6 +25,7 @@ PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 NodeInclusionPolicy = Literal["Honor", "Ignore"]
 
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -48,6 +50,12 @@ def addresses_overlap(one: str, other: str) -> bool:
     return one == other or ANY_ADDRESS in (one, other)
 
 
+class RestartRule(Model):
+    """An entry of a container's `restartPolicyRules`."""
+
+    action: str = ""
+
+
 class Container(Model):
     """A container or init container of a pod."""
 
@@ -56,6 +64,7 @@ class Container(Model):
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -63,21 +72,33 @@ class Container(Model):
         return self.restart_policy == "Always"
 
 
+def taint_number(value: str) -> int | None:
+    """The value as Gt and Lt read it: a 64-bit integer with no plus sign or leading zero."""
+    return number if _DECIMAL.fullmatch(value) and -(2**63) <= (number := int(value)) < 2**63 else None
+
+
 class Toleration(Model):
     """An entry of a pod's `spec.tolerations`."""
 
     key: str = ""
-    operator: Literal["", "Equal", "Exists"] = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = None
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.operator in ("Gt", "Lt")
+
     def covers(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or self.value == taint.value)
-        )
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if not self.is_numeric:
+            return self.operator == "Exists" or self.value == taint.value
+        bound, number = taint_number(self.value), taint_number(taint.value)
+        if bound is None or number is None:
+            return False
+        return number > bound if self.operator == "Gt" else number < bound
 
 
 class PreferredNodeTerm(Model):
@@ -210,6 +231,19 @@ class PodSpec(Model):
     workload_ref: WorkloadReference | None = None
     scheduling_group: SchedulingGroup | None = None
     active_deadline_seconds: int | None = None
+    host_users: bool = True
+
+    @property
+    def has_user_namespace_on_host_network(self) -> bool:
+        return self.host_network and not self.host_users
+
+    @property
+    def restarts_all_containers(self) -> bool:
+        """Whether a container's exit can restart the whole pod in place."""
+        containers = self.containers + self.init_containers
+        return any(
+            rule.action == "RestartAllContainers" for each in containers for rule in each.restart_policy_rules
+        )
 
     def map_containers(self, change: Callable[[Container], Container]) -> "PodSpec":
         """This spec with a change made to each container and init container."""
@@ -251,6 +285,10 @@ class PodStatus(Model):
     scheduler_message: str = ""
     """For a pending pod from a cluster: the message of its PodScheduled condition. Not a Kubernetes field."""
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
+    resize: str = ""
+    """How a resize is going. The PodResizePending condition has taken its place."""
 
     def condition(self, type_: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == type_), None)

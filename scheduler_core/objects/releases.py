@@ -53,7 +53,6 @@ GATES: Mapping[str, FeatureGate] = {
     "DynamicResourceAllocation": FeatureGate(26, on=34, locked=35),
     "GangScheduling": FeatureGate(35, needs=_WORKLOAD),
     "GenericWorkload": FeatureGate(35),
-    "ImageVolume": FeatureGate(31, on=35, locked=36),
     "InPlacePodLevelResourcesVerticalScaling": FeatureGate(
         35, on=36, needs=("InPlacePodVerticalScaling", "NodeDeclaredFeatures", "PodLevelResources")
     ),
@@ -90,9 +89,9 @@ CHANGES: Mapping[str, int] = {
     "BalanceSkipsBestEffort": 33,
     "DRAAllNeedsOneDevice": 33,
     "DRAInvalidPoolFailsAtOnce": 33,
+    "FitScoreOmitsPodLevel": 33,
     "PodLevelHugePages": 33,
     "ResizeCountsAllocated": 33,
-    "SpreadCountsPerConstraint": 33,
     "VolumeAffinityMessage": 33,
     "DRAAdminAccessHoldsDevices": 34,
     "DRARunningCounters": 34,
@@ -136,6 +135,16 @@ class Release:
     def has(self, feature: str) -> bool:
         """Whether a gate is on, or a change has been made. A name that neither table has is a KeyError."""
         return self._features[feature]
+
+    def knows(self, gate: str) -> bool:
+        """Whether this version has the gate at all."""
+        return GATES[gate].added <= self.minor < (GATES[gate].removed or self.minor + 1)
+
+    def lacks(self, gate: str) -> str:
+        """The end of a message about something that needs a gate which is off."""
+        if self.minor < GATES[gate].added:
+            return f"needs Kubernetes 1.{GATES[gate].added} and its feature gate {gate}; this is {self}"
+        return f"needs the feature gate {gate}, which is off in this cluster's Kubernetes {self}"
 
     @cached_property
     def _features(self) -> dict[str, bool]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from scheduler_core.objects.pod import Container, ContainerStatus, PodSpec, PodStatus
+from scheduler_core.objects.meta import Condition
+from scheduler_core.objects.pod import Container, ContainerStatus, PodSpec, PodStatus, Resources
 from scheduler_core.objects.quantity import ResourceList, milli, scheduler_units
 
 Amounts = dict[str, int]
@@ -12,6 +13,9 @@ Amounts = dict[str, int]
 NATIVE = ("cpu", "memory", "ephemeral-storage")
 NON_ZERO_DEFAULTS: Amounts = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 """In thousandths: what scoring assumes of a container that does not say."""
+
+INFEASIBLE = Condition("PodResizePending", "True", "Infeasible")
+"""The condition of a pod whose node can never give it its new size."""
 
 _QUALIFIED_NAME = re.compile(
     r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?",
@@ -80,23 +84,29 @@ def aggregate(spec: PodSpec, containers: list[Amounts], init_containers: list[Am
     return _raise(_add(running, sidecars), peak)
 
 
+def _during_resize(wanted: Resources, reported: ContainerStatus | PodStatus, status: PodStatus) -> Amounts:
+    """The larger of what is wanted and what is held. A size that the node cannot give does not count."""
+    if reported.resources is None:
+        return thousandths(wanted.requests)
+    pending = status.condition(INFEASIBLE.type)
+    result = {} if pending and pending.reason == INFEASIBLE.reason else thousandths(wanted.requests)
+    _raise(result, thousandths(reported.resources.requests))
+    return _raise(result, thousandths(reported.allocated_resources))
+
+
 def container_requests(
     spec: PodSpec, status: PodStatus | None = None, missing: Amounts | None = None
 ) -> Amounts:
     """The containers' requests in thousandths. One that is being resized counts at its larger size."""
     reported: dict[str, ContainerStatus] = {}
-    infeasible = False
     if status is not None and (status.container_statuses or status.init_container_statuses):
         reported = {each.name: each for each in (*status.container_statuses, *status.init_container_statuses)}
-        pending = status.condition("PodResizePending")
-        infeasible = pending is not None and pending.reason == "Infeasible"
 
     def amounts(container: Container, resizable: bool) -> Amounts:
-        result = thousandths(container.resources.requests)
-        actual = reported.get(container.name) if resizable else None
-        if actual is not None and actual.resources is not None:
-            result = _raise({} if infeasible else result, thousandths(actual.resources.requests))
-            _raise(result, thousandths(actual.allocated_resources))
+        if status and resizable and (actual := reported.get(container.name)):
+            result = _during_resize(container.resources, actual, status)
+        else:
+            result = thousandths(container.resources.requests)
         return missing | result if missing else result
 
     return aggregate(
@@ -121,7 +131,8 @@ def pod_requests(
     """The pod's requests in scheduler units, with overhead. `missing` fills in what a container omits."""
     total = container_requests(spec, status, missing)
     if pod_level and spec.resources.requests:
-        total.update(
-            {name: milli(each) for name, each in spec.resources.requests.items() if is_pod_level(name)}
+        own = (
+            _during_resize(spec.resources, status, status) if status else thousandths(spec.resources.requests)
         )
+        total.update({name: own.get(name, 0) for name in spec.resources.requests if is_pod_level(name)})
     return counted(_add(total, thousandths(spec.overhead)) if spec.overhead else total)

@@ -116,6 +116,12 @@ class EphemeralSource(Model):
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
+class ImageSource(Model):
+    """An `image` volume source."""
+
+    reference: str = ""
+
+
 class Volume(DiskSources):
     """An entry of a pod's `spec.volumes`."""
 
@@ -123,6 +129,7 @@ class Volume(DiskSources):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: OpaqueSource | None = None
+    image: ImageSource | None = None
 
     def claim_name(self, pod_name: str) -> str | None:
         if self.persistent_volume_claim:
@@ -289,6 +296,7 @@ class CSIDriverSpec(Model):
 
     storage_capacity: bool = False
     attach_required: bool = True
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(ClusterScopedObject):

@@ -20,18 +20,25 @@ class ImageLocality(Plugin):
     name = "ImageLocality"
     reads = Reads.NODES
 
-    def signature(self, pod: PodInfo) -> tuple[str, ...]:
-        spec = pod.shape.spec
-        return tuple([each.image for each in spec.init_containers + spec.containers])
+    def signature(self, pod: PodInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The images of the containers, and those of the volumes."""
+        spec = pod.pod.spec
+        images = tuple([each.image for each in spec.init_containers + spec.containers])
+        if spec.volumes and self.framework_handle.release.has("ImageLocalityCountsVolumes"):
+            return images, tuple([each.image.reference for each in spec.volumes if each.image])
+        return images, ()
 
     def is_settled(self, cycle: Cycle) -> bool:
-        return True
+        # Replicas may differ in their volumes.
+        return not (
+            cycle.pod.spec.volumes and self.framework_handle.release.has("ImageLocalityCountsVolumes")
+        )
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
-        table, images = nodes.table, self.signature(cycle.info)
+        table, (images, mounted) = nodes.table, self.signature(cycle.info)
         if not images or cycle.bare_nodes:
             return 0
-        present = sum(_credit(table, image) for image in images)
+        present = sum(_credit(table, image) for image in images + mounted)
         if isinstance(present, int):  # No node has any of them.
             return 0
         most = _MAX_BYTES_PER_CONTAINER * len(images)

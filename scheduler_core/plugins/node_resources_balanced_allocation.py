@@ -4,6 +4,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Reads, Skip
+from scheduler_core.objects.requests import Amounts
 from scheduler_core.plugins.scoring_strategies import (
     CPU_AND_MEMORY,
     AllocatableColumn,
@@ -42,31 +43,44 @@ class NodeResourcesBalancedAllocation(Plugin):
         return True
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
-        usage = cycle.info.shape.usage
-        for each in scored_resources(self.args.resources, usage):
-            if usage.get(each.name):
-                return None
-        return SKIP
+        return SKIP if self._skips(cycle.info.shape.usage) else None
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
         usage = cycle.info.shape.usage
+        if self._skips(usage):
+            return 0
         names = [each.name for each in scored_resources(self.args.resources, usage)]
-        if len(names) < 2:
-            return MAX_SCORE
-        capacities = [AllocatableColumn.of(nodes.table, name) for name in names]
-        fractions = [
-            _fraction(nodes.requested(name), usage.get(name, 0), nodes.take(capacity.float_divisor))
-            for name, capacity in zip(names, capacities, strict=True)
-        ]
-        if len(names) == 2 and capacities[0].everywhere and capacities[1].everywhere:
-            gap = np.subtract(fractions[0], fractions[1], out=fractions[0])
-            np.abs(gap, out=gap)
-        else:
-            gap = 2 * _deviation(fractions, [nodes.take(capacity.present) for capacity in capacities])
-        # Upstream's (1 - deviation) * 100. Doubling and halving do not change how floats round.
-        np.subtract(2.0, gap, out=gap)
-        gap *= MAX_SCORE / 2
-        return gap.astype(np.int64)
+        after = _balance(names, usage, nodes)
+        if not self.framework_handle.release.has("BalanceScoresChange"):
+            return after
+        # 75 where the pod leaves the balance as it was. A balance is at least 50, so nothing is negative.
+        return MAX_SCORE // 2 + (MAX_SCORE // 2 + after - _balance(names, {}, nodes)) // 2
+
+    def _skips(self, usage: Amounts) -> bool:
+        for each in scored_resources(self.args.resources, usage):
+            if usage.get(each.name):
+                return False
+        return self.framework_handle.release.has("BalanceSkipsBestEffort")
+
+
+def _balance(names: list[str], usage: Amounts, nodes: NodeView) -> Ints | int:
+    """How evenly each node's resources would be used with this usage added."""
+    if len(names) < 2:
+        return MAX_SCORE
+    capacities = [AllocatableColumn.of(nodes.table, name) for name in names]
+    fractions = [
+        _fraction(nodes.requested(name), usage.get(name, 0), nodes.take(capacity.float_divisor))
+        for name, capacity in zip(names, capacities, strict=True)
+    ]
+    if len(names) == 2 and capacities[0].everywhere and capacities[1].everywhere:
+        gap = np.subtract(fractions[0], fractions[1], out=fractions[0])
+        np.abs(gap, out=gap)
+    else:
+        gap = 2 * _deviation(fractions, [nodes.take(capacity.present) for capacity in capacities])
+    # Upstream's (1 - deviation) * 100. Doubling and halving do not change how floats round.
+    np.subtract(2.0, gap, out=gap)
+    gap *= MAX_SCORE / 2
+    return gap.astype(np.int64)
 
 
 def _fraction(requested: Ints, amount: int, allocatable: Column) -> Column:

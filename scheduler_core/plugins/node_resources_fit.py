@@ -9,10 +9,13 @@ from scheduler_core.framework.filtering import nominees_ahead
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reads, Reason, Rejection
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.devices import DeviceClass
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
-from scheduler_core.objects.requests import NATIVE, is_extended
+from scheduler_core.objects.releases import Release
+from scheduler_core.objects.requests import NATIVE, NON_ZERO_DEFAULTS, Amounts, is_extended, pod_requests
+from scheduler_core.plugins.device_resources import backed_by_devices, left_to_devices
 from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, lowest_of
@@ -22,6 +25,11 @@ from scheduler_core.state.view import NodeView
 # A filter code has a bit for each resource that is short, after this one.
 _BEYOND_CAPACITY = 1
 _MAX_RESOURCES = 62
+_NO_SIDECARS = Rejection.of(
+    "SidecarsDisabled",
+    "Pod has a restartable init container and the SidecarContainers feature is disabled",
+    unresolvable=True,
+)
 
 
 class NodeResourcesFitArgs(Args):
@@ -42,6 +50,14 @@ class NodeResourcesFitArgs(Args):
             if bad := [name for name in names if not is_label_key(name)]:
                 raise ValueError(f"{field}: {bad[0]!r} is not a valid name")
 
+    def check_release(self, release: Release) -> None:
+        strategy = self.scoring_strategy
+        is_unused = strategy.requested_to_capacity_ratio and strategy.type != "RequestedToCapacityRatio"
+        if is_unused and release.has("RatioOnlyWithItsStrategy"):
+            raise ValueError(
+                f"scoringStrategy.requestedToCapacityRatio: must be left out with the type {strategy.type}"
+            )
+
 
 class NodeResourcesFit(Plugin):
     """Requires room on the node for the pod's requests, and scores it by how full it would be."""
@@ -51,15 +67,27 @@ class NodeResourcesFit(Plugin):
     args: NodeResourcesFitArgs
     reads = Reads.TOTALS
     needs = {"preFilter": 'error reading "PreFilterNodeResourcesFit" from cycleState: not found'}
-    idle_at = ("preFilter", "preScore")
-    wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.POD_UPDATED
+    idle_at = ("preScore", "placementScore")
+    wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.POD_UPDATED | Event.OTHER_OBJECT
     awaits = "a pod leaves or shrinks, or a large enough node is added"
 
     def signature(self, pod: PodInfo) -> Hashable:
-        return pod.shape.size
+        shape = pod.shape
+        return (shape.size, *shape.spec.resources.requests) if shape.spec.resources.requests else shape.size
 
     def is_settled(self, cycle: Cycle) -> bool:
-        return True
+        return self.name not in cycle.uncached
+
+    def pre_filter(self, cycle: Cycle) -> Rejection | None:
+        release, shape = self.framework_handle.release, cycle.info.shape
+        if not release.has("SidecarContainers") and any(
+            each.is_sidecar for each in shape.spec.init_containers
+        ):
+            return _NO_SIDECARS
+        if backed := backed_by_devices(cycle.state.catalog, release, shape.requests):
+            cycle.notes[self.name] = backed
+            cycle.uncached += (self.name,)
+        return None
 
     def wanted(self, shape: PodShape) -> list[tuple[str, int]]:
         """What the filter checks, in the order of upstream's reasons."""
@@ -78,9 +106,14 @@ class NodeResourcesFit(Plugin):
             allocatable = nodes.allocatable(resource)
             free = allocatable - nodes.requested(resource)
             if lowest_of(free) < amount:
-                codes |= (free < amount) * kind(1 << bit)
+                short = free < amount
+                if resource in cycle.notes.get(self.name, ()):
+                    short &= ~nodes.take(
+                        left_to_devices(nodes.table, self.framework_handle.release, resource)
+                    )
+                codes |= short * kind(1 << bit)
                 if resource != PODS:
-                    codes |= (allocatable < amount) * kind(_BEYOND_CAPACITY)
+                    codes |= (short & (allocatable < amount)) * kind(_BEYOND_CAPACITY)
         return codes
 
     def rejection(self, cycle: Cycle, code: int) -> Rejection:
@@ -90,7 +123,8 @@ class NodeResourcesFit(Plugin):
             else Reason(f"Insufficient:{resource}", f"Insufficient {resource}")
             for resource, _ in self._short(cycle, code)
         )
-        return Rejection(reasons, bool(code & _BEYOND_CAPACITY))
+        is_final = self.framework_handle.release.has("OversizedPodIsUnresolvable")
+        return Rejection(reasons, is_final and bool(code & _BEYOND_CAPACITY))
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
         node = cycle.table.infos[row]
@@ -101,19 +135,30 @@ class NodeResourcesFit(Plugin):
         ]
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
-        return self.args.scoring_strategy.score(cycle.info.shape.scored_requests, nodes)
+        return self.args.scoring_strategy.score(self._scored_requests(cycle.info.shape), nodes)
+
+    def _scored_requests(self, shape: PodShape) -> Amounts:
+        if shape.spec.resources.requests and not self.framework_handle.release.has("FitScoreOmitsPodLevel"):
+            return pod_requests(shape.spec, missing=NON_ZERO_DEFAULTS)
+        return shape.scored_requests
 
     def could_help_any(self, change: Change) -> bool:
-        return _frees_room(change)
+        if not isinstance(change.subject, Node | Pod):
+            return isinstance(change.new, DeviceClass)
+        return _frees_room(change, self.framework_handle.release)
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old = change.old
-        if not _frees_room(change):
+        if not self.could_help_any(change):
             return False
+        if isinstance(change.new, DeviceClass):
+            return bool(
+                backed_by_devices(state.catalog, self.framework_handle.release, pod_requests(pod.spec))
+            )
         if pod.status.nominated_node_name:  # Its next attempt also says whether it keeps the nomination.
             return True
         held = (old.spec.node_name or old.status.nominated_node_name) if isinstance(old, Pod) else None
-        return self._has_room(state, PodInfo(pod), held or change.subject.name)
+        return self._has_room(state, PodInfo(pod, self.framework_handle.release), held or change.subject.name)
 
     def _has_room(self, state: ClusterState, pod: PodInfo, node: str) -> bool:
         """Whether the node has room for the pod, at least once every pod that it may preempt is gone."""
@@ -121,7 +166,10 @@ class NodeResourcesFit(Plugin):
         if row is None:
             return False
         allocatable, on_node = state.nodes.infos[row].allocatable, state.node_pods(node)
-        wanted = self.wanted(pod.shape)
+        release = self.framework_handle.release
+        backed = backed_by_devices(state.catalog, release, pod.shape.requests)
+        elsewhere = [name for name in backed if left_to_devices(state.nodes, release, name)[row]]
+        wanted = [each for each in self.wanted(pod.shape) if each[0] not in elsewhere]
         if any(amount > allocatable.get(name, 0) for name, amount in wanted):
             return False
         evictable = on_node.by_importance if pod.pod.spec.preemption_policy != "Never" else []
@@ -142,12 +190,12 @@ class NodeResourcesFit(Plugin):
         )
 
 
-def _frees_room(change: Change) -> bool:
+def _frees_room(change: Change, release: Release) -> bool:
     old, new = change
     if isinstance(old, Node) and isinstance(new, Node):
         return old.status.allocatable != new.status.allocatable
     if isinstance(old, Pod) and isinstance(new, Pod) and classify(change) is Event.POD_UPDATED:
-        before, after = PodInfo(old).shape.usage, PodInfo(new).shape.usage
+        before, after = PodInfo(old, release).shape.usage, PodInfo(new, release).shape.usage
         shrank = any(after.get(name, 0) < amount for name, amount in before.items())
         return shrank or new.priority < old.priority
     return True

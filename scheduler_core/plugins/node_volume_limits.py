@@ -17,6 +17,7 @@ from scheduler_core.objects.csi_migration import (
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
+    CSIDriver,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -25,11 +26,13 @@ from scheduler_core.objects.storage import (
 )
 from scheduler_core.plugins.claims import VolumePlugin
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.index_entries import ATTACHABLE, Exactly
 from scheduler_core.state.view import NodeView
 
 _NO_LIMIT = 2**62
+_FIRST_DRIVER = 2
+"""The filter's codes from this one up each stand for a driver that is missing."""
 
 
 class AttachedVolume(NamedTuple):
@@ -50,7 +53,7 @@ class NodeVolumeLimits(VolumePlugin):
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         return None if cycle.pod.spec.volumes and ATTACHABLE in cycle.info.index_entries else SKIP
 
-    def filter(self, cycle: Cycle, nodes: NodeView) -> Mask | None:
+    def filter(self, cycle: Cycle, nodes: NodeView) -> Column | None:
         state = cycle.state
         wanted = set(_volumes(state.catalog, cycle.pod, with_portworx=True))
         if not wanted:
@@ -63,10 +66,45 @@ class NodeVolumeLimits(VolumePlugin):
         rejected[doubtful] = [
             any(_excesses(cycle.pod, nodes, row)) for row in nodes.row_numbers[doubtful].tolist()
         ]
-        return rejected
+        if not (drivers := self._required_drivers(cycle)):
+            return rejected
+        codes = rejected.astype(np.int64)
+        for code, driver in reversed(list(enumerate(drivers, _FIRST_DRIVER))):
+            codes[~nodes.take(_installed(state, driver))] = code
+        return codes
+
+    def rejection(self, cycle: Cycle, code: int) -> Rejection:
+        if code < _FIRST_DRIVER:
+            return self.rejections[0]
+        message = (
+            f"{self._required_drivers(cycle)[code - _FIRST_DRIVER]} CSI driver is not installed on the node"
+        )
+        return Rejection.of("CSIDriverMissing", message, unresolvable=False)
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
+        if code >= _FIRST_DRIVER:
+            return [f"the node's CSINode does not list {self._required_drivers(cycle)[code - _FIRST_DRIVER]}"]
         return list(_excesses(cycle.pod, NodeView(cycle.state), row))
+
+    def _required_drivers(self, cycle: Cycle) -> list[str]:
+        """The drivers of the pod's volumes that must be on its node already."""
+        release, catalog = self.framework_handle.release, cycle.state.catalog
+        if not release.has("VolumeLimitScaling"):
+            return []
+        names = sorted({each.driver for each in _volumes(catalog, cycle.pod, with_portworx=True)})
+        drivers = filter(None, (catalog.get(CSIDriver, name) for name in names))
+        opt_in = release.has("MissingDriverIsOptIn")
+        return [each.name for each in drivers if each.spec.prevent_pod_scheduling_if_missing or not opt_in]
+
+
+def _installed(state: ClusterState, driver: str) -> Mask:
+    def build() -> Mask:
+        listing = (
+            node for node in state.catalog.all(CSINode) for each in node.spec.drivers if each.name == driver
+        )
+        return state.nodes.named(node.name for node in listing)
+
+    return state.nodes.stable_memo.get(("has driver", driver, *state.catalog.version(CSINode)), build)
 
 
 def _excesses(pod: Pod, nodes: NodeView, row: int) -> Iterator[str]:

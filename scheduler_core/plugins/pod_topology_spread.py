@@ -177,7 +177,10 @@ class PodTopologySpread(Plugin):
         if not (pod.spec.topology_spread_constraints or owners or state.catalog.has(Service)):
             return []
         key = cycle.profile.fingerprints[self.name], action, info.shape, info.identity, owners
-        return state.epoch.get(key, lambda: rules_of(state.catalog, pod, action, self.args.defaults))
+        return state.epoch.get(
+            key,
+            lambda: rules_of(state.catalog, Pod(pod.metadata, info.shape.spec), action, self.args.defaults),
+        )
 
     def _is_strict(self, pod: Pod) -> bool:
         """Whether a node must have every constraint's label. The system defaults do not insist."""

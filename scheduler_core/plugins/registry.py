@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from scheduler_core.framework.config import PluginEntry, refusal
 from scheduler_core.framework.plugin import Plugin
+from scheduler_core.objects.releases import Release
 from scheduler_core.plugins.batch.coscheduling import Coscheduling
 from scheduler_core.plugins.batch.fair_share import FairShare
 from scheduler_core.plugins.batch.quota import Quota
@@ -19,6 +20,7 @@ from scheduler_core.plugins.image_locality import ImageLocality
 from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler_core.plugins.network_topology import NetworkTopology
 from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.plugins.node_declared_features import NodeDeclaredFeatures
 from scheduler_core.plugins.node_name import NodeName
 from scheduler_core.plugins.node_ports import NodePorts
 from scheduler_core.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
@@ -31,7 +33,13 @@ from scheduler_core.plugins.scheduling_gates import SchedulingGates
 from scheduler_core.plugins.taint_toleration import TaintToleration
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
+from scheduler_core.plugins.volume_scoring import ScoringVolumeBinding
 from scheduler_core.plugins.volume_zone import VolumeZone
+from scheduler_core.plugins.workload_scheduling import (
+    GangScheduling,
+    PodGroupPodsCount,
+    TopologyPlacementGenerator,
+)
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -54,11 +62,12 @@ _DEFAULTS: dict[type[Plugin], int] = {
     VolumeZone: 1,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 1,
+    DynamicResources: 2,
     DefaultPreemption: 1,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 1,
+    NodeDeclaredFeatures: 1,
     # Ours. They skip pods that ask for nothing beyond kube-scheduler.
     GPUDevices: 1,
     NetworkTopology: 5,
@@ -67,9 +76,29 @@ _DEFAULTS: dict[type[Plugin], int] = {
     Quota: 1,
 }
 
-DEFAULT_PLUGINS = tuple(PluginEntry(plugin.name, weight) for plugin, weight in _DEFAULTS.items())
+_GATED = {DynamicResources: "DynamicResourceAllocation", NodeDeclaredFeatures: "NodeDeclaredFeatures"}
+"""These are among the defaults only while their gate is on."""
 _OPTIONAL: tuple[type[Plugin], ...] = (GPUFragmentation, GPUPacking)
-BUILT_IN = {plugin.name: plugin for plugin in (*_DEFAULTS, *_OPTIONAL)}
+_NEWER: dict[type[Plugin], str] = {
+    NodeDeclaredFeatures: "GangAndFeaturePlugins",
+    GangScheduling: "GangAndFeaturePlugins",
+    TopologyPlacementGenerator: "PlacementPlugins",
+    PodGroupPodsCount: "PlacementPlugins",
+}
+"""These exist only from the release that has this change."""
+BUILT_IN = {plugin.name: plugin for plugin in (*_DEFAULTS, *_OPTIONAL) if plugin not in _NEWER}
+
+
+def default_plugins(release: Release) -> list[PluginEntry]:
+    enabled = (each for each in _DEFAULTS if each not in _GATED or release.has(_GATED[each]))
+    return [PluginEntry(plugin.name, _DEFAULTS[plugin]) for plugin in enabled]
+
+
+def _built_in(release: Release) -> dict[str, type[Plugin]]:
+    plugins = BUILT_IN | {plugin.name: plugin for plugin, change in _NEWER.items() if release.has(change)}
+    if release.has("StorageCapacityScoring") or release.has("VolumeCapacityPriority"):
+        plugins[VolumeBinding.name] = ScoringVolumeBinding
+    return plugins
 
 
 @cache
@@ -83,8 +112,9 @@ def _installed() -> dict[str, "EntryPoint"]:
 class PluginRegistry(Mapping[str, type[Plugin]]):
     """All plugin classes by name. An installed plugin is imported only when a configuration names it."""
 
-    def __init__(self, extra: Mapping[str, type[Plugin]]) -> None:
-        self._loaded = {**BUILT_IN, **extra}
+    def __init__(self, extra: Mapping[str, type[Plugin]], release: Release) -> None:
+        self._loaded = {**_built_in(release), **extra}
+        self.newer = {plugin.name for plugin in _NEWER} - self._loaded.keys()
 
     def __getitem__(self, name: str) -> type[Plugin]:
         if name not in self._loaded:

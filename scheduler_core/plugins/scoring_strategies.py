@@ -110,7 +110,7 @@ class ScoringStrategy(Args):
             else:
                 scores = capacity.percent(np.minimum(used, allocatable, out=used), nodes)
             if shape:
-                scores = _curve(shape)[scores] * nodes.take(capacity.present)
+                scores = curve_of(shape)[scores] * nodes.take(capacity.present)
                 weights = weights + (scores > 0) * weight
             else:
                 weights = weights + (weight if capacity.everywhere else nodes.take(capacity.present) * weight)
@@ -124,7 +124,7 @@ class ScoringStrategy(Args):
 
 
 @lru_cache(maxsize=64)
-def _curve(ratio: RatioShape) -> Ints:
+def curve_of(ratio: RatioShape) -> Ints:
     """The score at each whole percentage of use."""
     points = [(each.utilization, each.score * 10) for each in ratio.shape]
     curve = np.full(101, points[-1][1])

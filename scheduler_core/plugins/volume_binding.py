@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -25,6 +25,7 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import whole
+from scheduler_core.objects.releases import Release
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector, Requirement, Selector
 from scheduler_core.objects.storage import (
     BOUND_BY_CONTROLLER,
@@ -39,6 +40,7 @@ from scheduler_core.objects.storage import (
     Volume,
 )
 from scheduler_core.plugins.claims import VolumePlugin, claim_not_found, claims_of, waits_for_consumer
+from scheduler_core.plugins.scoring_strategies import RatioShape, ShapePoint
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.nodes import NodeTable
@@ -56,6 +58,9 @@ _REASONS = {
         "VolumeNotFound", "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     ),
 }
+_FORMER_REASONS = _REASONS | {
+    _ELSEWHERE: Reason("VolumeNodeAffinity", "node(s) had volume node affinity conflict")
+}
 _UNBOUND = Rejection.of("ClaimUnbound", "pod has unbound immediate PersistentVolumeClaims", unresolvable=True)
 
 
@@ -63,11 +68,18 @@ class VolumeBindingArgs(Args):
     """VolumeBinding's arguments."""
 
     bind_timeout_seconds: Annotated[int, Meta(ge=0, lt=2**31)] = 600
-    shape: list[Any] | None = None
+    shape: tuple[ShapePoint, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.shape is not None:
-            raise ValueError("shape: needs the StorageCapacityScoring feature gate, which is off in 1.34")
+        if self.shape:
+            RatioShape(self.shape)
+
+    def check_release(self, release: Release) -> None:
+        gate = (
+            "VolumeCapacityPriority" if release.knows("VolumeCapacityPriority") else "StorageCapacityScoring"
+        )
+        if self.shape is not None and not release.has(gate):
+            raise ValueError(f"shape: {release.lacks(gate)}")
 
 
 class VolumeBinding(VolumePlugin):
@@ -111,7 +123,8 @@ class VolumeBinding(VolumePlugin):
         return nodes.take(plan.obstacles)
 
     def rejection(self, cycle: Cycle, code: int) -> Rejection:
-        return Rejection(tuple(reason for obstacle, reason in _REASONS.items() if code & obstacle), True)
+        reasons = _REASONS if self.framework_handle.release.has("VolumeAffinityMessage") else _FORMER_REASONS
+        return Rejection(tuple(reason for obstacle, reason in reasons.items() if code & obstacle), True)
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
         plan: VolumePlan = cycle.notes[self.name]

@@ -9,6 +9,11 @@ from scheduler_core.state.index_entries import ClaimsNamed, ClaimUse, ConflictsW
 from scheduler_core.state.view import NodeView
 
 _DISK, _EXCLUSIVE_CLAIM = 1, 2
+_FORMER_CLAIM_IN_USE = Rejection.of(
+    "ClaimInUse",
+    "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode",
+    unresolvable=False,
+)
 
 
 class VolumeRestrictions(VolumePlugin):
@@ -52,6 +57,11 @@ class VolumeRestrictions(VolumePlugin):
         if disks:
             codes[nodes.count(ConflictsWith(disks)) > 0] = _DISK
         return codes
+
+    def rejection(self, cycle: Cycle, code: int) -> Rejection:
+        if code == _EXCLUSIVE_CLAIM and not self.framework_handle.release.has("ReadWriteOncePodMessage"):
+            return _FORMER_CLAIM_IN_USE
+        return self.rejections[code - 1]
 
     def details(self, cycle: Cycle, row: int, code: int) -> list[str]:
         disks, _, in_use = cycle.notes[self.name]

@@ -6,9 +6,11 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.objects.gated_fields import as_scheduled, resize_status
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
 from scheduler_core.objects.pod import Pod, PodAffinityTerm, PodSpec, PodStatus
+from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.objects.requests import NON_ZERO_DEFAULTS, Amounts, pod_requests
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.storage import Volume
@@ -36,7 +38,10 @@ _decode_status = msgspec.json.Decoder(PodStatus).decode
 
 
 class PodShape:
-    """What scheduling needs from a pod's spec, apart from its node and volumes. Replicas share one."""
+    """What scheduling needs from a pod's spec, apart from its node and volumes. Replicas share one.
+
+    It holds only what the release reads, so releases share a shape exactly when they see a pod alike.
+    """
 
     __slots__ = (
         "host_ports",
@@ -86,7 +91,7 @@ class PodInfo:
 
     __slots__ = ("identity", "index_entries", "key", "network_terms", "pod", "priority", "shape")
 
-    def __init__(self, pod: Pod) -> None:
+    def __init__(self, pod: Pod, release: Release = DEFAULT_RELEASE) -> None:
         metadata, spec = pod.metadata, pod.spec
         self.pod = pod
         self.key = pod.key
@@ -95,7 +100,8 @@ class PodInfo:
             metadata.namespace, tuple(metadata.labels.items()), metadata.deletion_timestamp is not None
         )
         shared = replace(spec, node_name="", volumes=()) if spec.node_name or spec.volumes else spec
-        self.shape = _shape_of(metadata.namespace, shared, _resize_status(pod))
+        resizing = resize_status(spec, pod.status, release)
+        self.shape = _shape_of(metadata.namespace, shared, resizing and _encode(resizing), release)
         self.index_entries: tuple[IndexEntry, ...] = (self.identity, *self.shape.index_entries)
         if spec.volumes:
             self.index_entries += tuple(_volume_entries(metadata.namespace, spec.volumes))
@@ -114,38 +120,23 @@ def _identity(namespace: str, labels: tuple[tuple[str, str], ...], terminating: 
 
 
 _MAX_RECENT = 4096
-_recent: dict[int, tuple[tuple[str, PodSpec, bytes | None], PodShape]] = {}
+_recent: dict[int, tuple[tuple[str, PodSpec, bytes | None, Release], PodShape]] = {}
 
 
-def _shape_of(namespace: str, spec: PodSpec, status: bytes | None) -> PodShape:
+def _shape_of(namespace: str, spec: PodSpec, status: bytes | None, release: Release) -> PodShape:
     """The spec's shape. Replicas mostly share their containers, and comparing is quicker than encoding."""
-    source, hint = (namespace, spec, status), id(spec.containers)
+    source, hint = (namespace, spec, status, release), id(spec.containers)
     known = _recent.get(hint)
     if known is None or known[0] != source:
         if len(_recent) >= _MAX_RECENT:
             _recent.clear()
-        known = _recent[hint] = source, _shape(namespace, _encode(spec), status)
+        known = _recent[hint] = source, _shape(namespace, _encode(as_scheduled(spec, release)), status)
     return known[1]
 
 
 @lru_cache(maxsize=32768)
 def _shape(namespace: str, spec: bytes, status: bytes | None) -> PodShape:
     return PodShape(namespace, _decode_spec(spec), _decode_status(status) if status else None)
-
-
-def _resize_status(pod: Pod) -> bytes | None:
-    """The part of the status that can change what the pod holds."""
-    status = pod.status
-    if not (status.container_statuses or status.init_container_statuses):
-        return None
-    pending = status.condition("PodResizePending")
-    return _encode(
-        PodStatus(
-            conditions=(pending,) if pending else (),
-            container_statuses=status.container_statuses,
-            init_container_statuses=status.init_container_statuses,
-        )
-    )
 
 
 def _non_zero(spec: PodSpec, status: PodStatus | None, held: Amounts) -> Amounts:

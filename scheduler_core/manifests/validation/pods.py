@@ -20,6 +20,7 @@ from scheduler_core.objects.pod import (
     Resources,
     SpreadConstraint,
     Toleration,
+    taint_number,
 )
 from scheduler_core.objects.quantity import ResourceList, milli
 from scheduler_core.objects.requests import NATIVE, container_requests, is_extended, is_pod_level, is_scalar
@@ -133,7 +134,11 @@ def check_tolerations(tolerations: tuple[Toleration, ...], path: Path, report: R
             report.refuse((*path, index, "operator"), "must be Exists when there is no key")
         if each.operator == "Exists" and each.value:
             report.refuse((*path, index, "value"), "must be empty when the operator is Exists")
-        basics.check_label_value(each.value, (*path, index, "value"), report)
+        if not each.is_numeric:
+            basics.check_label_value(each.value, (*path, index, "value"), report)
+        elif taint_number(each.value) is None:
+            message = f"must be a whole number without leading zeros when the operator is {each.operator}"
+            report.refuse((*path, index, "value"), message)
         if each.toleration_seconds is not None:
             at = (*path, index, "tolerationSeconds")
             basics.check_range(each.toleration_seconds, at, report, -(2**63), 2**63 - 1)
@@ -292,6 +297,9 @@ def check_pod_status(status: PodStatus, report: Report) -> None:
     if status.phase not in _PHASES:
         basics.check_choice(status.phase, _PHASES, ("status", "phase"), report)
     basics.check_time(status.start_time, ("status", "startTime"), report)
+    if status.resources is not None:
+        basics.check_quantities(status.allocated_resources, ("status", "allocatedResources"), report)
+        basics.check_quantities(status.resources.requests, ("status", "resources", "requests"), report)
     if status.nominated_node_name:
         basics.check_name(status.nominated_node_name, ("status", "nominatedNodeName"), report)
     for field, statuses in (

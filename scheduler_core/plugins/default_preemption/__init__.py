@@ -159,7 +159,9 @@ def _checked_by_extenders(cycle: Cycle, trials: PreemptionTrials) -> PreemptionT
     }
     checked = trials.with_result(rows, TrialResult.VETOED)
     for node, (pods, violations) in extender_preemptions(cycle, proposed).items():
-        checked.set_victims(table.row_of[node], [PodInfo(pod) for pod in pods], violations)
+        checked.set_victims(
+            table.row_of[node], [PodInfo(pod, cycle.profile.release) for pod in pods], violations
+        )
     return checked
 
 
