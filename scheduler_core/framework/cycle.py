@@ -61,7 +61,7 @@ class Cycle:
         self.narrowed = False
         """Whether PreFilter has ruled out any nodes."""
         self.uncached: tuple[str, ...] = ()
-        """The plugins that read more for this pod than their `reads` says. PreFilter adds to it."""
+        """The plugins that read more for this pod than their `reads` says. They add themselves."""
 
     def result_key(self, plugin: Plugin, stage: str) -> Hashable:
         return self.profile.fingerprints[plugin.name], stage, plugin.signature(self.info)

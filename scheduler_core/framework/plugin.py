@@ -152,6 +152,8 @@ class Plugin:
     """`could_help` in words."""
     treats_replicas_alike: ClassVar[bool] = False
     """True if it rejects pods that differ only in name alike. A filter's `signature` says so too."""
+    settles_score: ClassVar[bool] = False
+    """True if, once it is settled, it gives each replica the same score on all nodes, whatever it `reads`."""
     costly: ClassVar[bool] = False
     """Whether the filter should be shown only the nodes that earlier filters let through."""
     needs: ClassVar[Mapping[str, str]] = {}

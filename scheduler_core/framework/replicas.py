@@ -110,6 +110,7 @@ def _short_profile(cycle: Cycle, decision: Decision, settled: set[str]) -> Profi
     short.reserve = unsettled(full.reserve)
     short.filter = [each for each in full.filter if each.name not in settled or may_reject(each)]
     short.score = [each for each in full.score if each.name not in settled or each.name in scored]
-    fixed = (name for name in scored if name in settled and full.plugins[name].reads is Reads.NODES)
+    steady = {name for name, each in full.plugins.items() if each.reads is Reads.NODES or each.settles_score}
+    fixed = (name for name in scored if name in settled and name in steady)
     short.known_scores = {name: scored[name] for name in fixed if isinstance(scored[name].scores, int)}
     return short

@@ -104,14 +104,6 @@ def refused_fields(spec: PodSpec, release: Release) -> Iterator[tuple[str, str]]
         yield "containers", f"the action RestartAllContainers {release.lacks(gate)}"
 
 
-def gates_shown_by(spec: PodSpec) -> Iterator[str]:
-    """Gates that some versions have off, and that were on in the API server that stored this spec."""
-    if spec.resources.requests or spec.resources.limits:
-        yield _POD_LEVEL.gate
-    if any(each.is_numeric for each in spec.tolerations):
-        yield _COMPARISON
-
-
 def as_scheduled(spec: PodSpec, release: Release) -> PodSpec:
     """The spec without what the release's scheduler does not read. It is run for every pod of a dump."""
     if spec.resources.requests:

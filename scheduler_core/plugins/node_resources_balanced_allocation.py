@@ -5,9 +5,11 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Reads, Skip
 from scheduler_core.objects.requests import Amounts
+from scheduler_core.plugins.device_totals import device_totals, scored_by_devices
 from scheduler_core.plugins.scoring_strategies import (
     CPU_AND_MEMORY,
     AllocatableColumn,
+    DeviceTotals,
     ResourceWeight,
     scored_resources,
 )
@@ -40,9 +42,11 @@ class NodeResourcesBalancedAllocation(Plugin):
         return pod.shape.size
 
     def is_settled(self, cycle: Cycle) -> bool:
-        return True
+        return self.name not in cycle.uncached
 
     def pre_score(self, cycle: Cycle, nodes: NodeView) -> Skip | None:
+        if self.args.resources is not CPU_AND_MEMORY and scored_by_devices(cycle, self.args.resources):
+            cycle.uncached += (self.name,)
         return SKIP if self._skips(cycle.info.shape.usage) else None
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
@@ -50,11 +54,12 @@ class NodeResourcesBalancedAllocation(Plugin):
         if self._skips(usage):
             return 0
         names = [each.name for each in scored_resources(self.args.resources, usage)]
-        after = _balance(names, usage, nodes)
+        devices = device_totals(cycle, self.args.resources) if self.name in cycle.uncached else {}
+        after = _balance(names, usage, nodes, devices)
         if not self.framework_handle.release.has("BalanceScoresChange"):
             return after
         # 75 where the pod leaves the balance as it was. A balance is at least 50, so nothing is negative.
-        return MAX_SCORE // 2 + (MAX_SCORE // 2 + after - _balance(names, {}, nodes)) // 2
+        return MAX_SCORE // 2 + (MAX_SCORE // 2 + after - _balance(names, {}, nodes, devices)) // 2
 
     def _skips(self, usage: Amounts) -> bool:
         for each in scored_resources(self.args.resources, usage):
@@ -63,13 +68,22 @@ class NodeResourcesBalancedAllocation(Plugin):
         return self.framework_handle.release.has("BalanceSkipsBestEffort")
 
 
-def _balance(names: list[str], usage: Amounts, nodes: NodeView) -> Ints | int:
+def _balance(
+    names: list[str], usage: Amounts, nodes: NodeView, devices: dict[str, DeviceTotals]
+) -> Ints | int:
     """How evenly each node's resources would be used with this usage added."""
     if len(names) < 2:
         return MAX_SCORE
-    capacities = [AllocatableColumn.of(nodes.table, name) for name in names]
+    capacities = [
+        devices[name].capacity if name in devices else AllocatableColumn.of(nodes.table, name)
+        for name in names
+    ]
     fractions = [
-        _fraction(nodes.requested(name), usage.get(name, 0), nodes.take(capacity.float_divisor))
+        _fraction(
+            nodes.take(devices[name].used) if name in devices else nodes.requested(name),
+            usage.get(name, 0),
+            nodes.take(capacity.float_divisor),
+        )
         for name, capacity in zip(names, capacities, strict=True)
     ]
     if len(names) == 2 and capacities[0].everywhere and capacities[1].everywhere:

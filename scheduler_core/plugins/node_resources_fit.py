@@ -15,7 +15,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.releases import Release
 from scheduler_core.objects.requests import NATIVE, NON_ZERO_DEFAULTS, Amounts, is_extended, pod_requests
-from scheduler_core.plugins.device_resources import backed_by_devices, left_to_devices
+from scheduler_core.plugins.device_totals import device_totals
+from scheduler_core.plugins.dynamic_resources.extended import backed_resources, from_devices
 from scheduler_core.plugins.scoring_strategies import ScoringStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, lowest_of
@@ -84,7 +85,7 @@ class NodeResourcesFit(Plugin):
             each.is_sidecar for each in shape.spec.init_containers
         ):
             return _NO_SIDECARS
-        if backed := backed_by_devices(cycle.state.catalog, release, shape.requests):
+        if backed := backed_resources(cycle.state.catalog, cycle.info, release):
             cycle.notes[self.name] = backed
             cycle.uncached += (self.name,)
         return None
@@ -108,9 +109,7 @@ class NodeResourcesFit(Plugin):
             if lowest_of(free) < amount:
                 short = free < amount
                 if resource in cycle.notes.get(self.name, ()):
-                    short &= ~nodes.take(
-                        left_to_devices(nodes.table, self.framework_handle.release, resource)
-                    )
+                    short &= ~nodes.take(from_devices(nodes.table, resource, self.framework_handle.release))
                 codes |= short * kind(1 << bit)
                 if resource != PODS:
                     codes |= (short & (allocatable < amount)) * kind(_BEYOND_CAPACITY)
@@ -135,7 +134,9 @@ class NodeResourcesFit(Plugin):
         ]
 
     def score(self, cycle: Cycle, nodes: NodeView) -> Ints | int:
-        return self.args.scoring_strategy.score(self._scored_requests(cycle.info.shape), nodes)
+        strategy = self.args.scoring_strategy
+        devices = device_totals(cycle, strategy.resources) if self.name in cycle.uncached else None
+        return strategy.score(self._scored_requests(cycle.info.shape), nodes, devices)
 
     def _scored_requests(self, shape: PodShape) -> Amounts:
         if shape.spec.resources.requests and not self.framework_handle.release.has("FitScoreOmitsPodLevel"):
@@ -152,9 +153,7 @@ class NodeResourcesFit(Plugin):
         if not self.could_help_any(change):
             return False
         if isinstance(change.new, DeviceClass):
-            return bool(
-                backed_by_devices(state.catalog, self.framework_handle.release, pod_requests(pod.spec))
-            )
+            return bool(backed_resources(state.catalog, PodInfo(pod), self.framework_handle.release))
         if pod.status.nominated_node_name:  # Its next attempt also says whether it keeps the nomination.
             return True
         held = (old.spec.node_name or old.status.nominated_node_name) if isinstance(old, Pod) else None
@@ -167,8 +166,8 @@ class NodeResourcesFit(Plugin):
             return False
         allocatable, on_node = state.nodes.infos[row].allocatable, state.node_pods(node)
         release = self.framework_handle.release
-        backed = backed_by_devices(state.catalog, release, pod.shape.requests)
-        elsewhere = [name for name in backed if left_to_devices(state.nodes, release, name)[row]]
+        backed = backed_resources(state.catalog, pod, release)
+        elsewhere = [name for name in backed if from_devices(state.nodes, name, release)[row]]
         wanted = [each for each in self.wanted(pod.shape) if each[0] not in elsewhere]
         if any(amount > allocatable.get(name, 0) for name, amount in wanted):
             return False

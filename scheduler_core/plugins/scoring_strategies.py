@@ -1,9 +1,9 @@
 """NodeResourcesFit's three ways of scoring a node by how full it would be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -74,6 +74,13 @@ class AllocatableColumn:
         return percent.astype(np.int64)
 
 
+class DeviceTotals(NamedTuple):
+    """For all nodes, an extended resource's figures when devices count."""
+
+    capacity: AllocatableColumn
+    used: Ints
+
+
 def scored_resources(resources: tuple[ResourceWeight, ...], requests: Amounts) -> Sequence[ResourceWeight]:
     """The resources to score by. A scalar resource counts only for a pod that requests it."""
     if not resources or resources is CPU_AND_MEMORY:
@@ -96,14 +103,20 @@ class ScoringStrategy(Args):
         if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
             raise ValueError("requestedToCapacityRatio: at least one shape point must be specified")
 
-    def score(self, requests: Amounts, nodes: NodeView) -> Ints | int:
+    def score(
+        self, requests: Amounts, nodes: NodeView, devices: Mapping[str, DeviceTotals] | None = None
+    ) -> Ints | int:
         shape = self.requested_to_capacity_ratio if self.type == "RequestedToCapacityRatio" else None
         weighted: Ints | int = 0
         weights: Ints | int = 0
         for each in scored_resources(self.resources, requests):
-            capacity, weight = AllocatableColumn.of(nodes.table, each.name), each.weight or 1
-            allocatable = nodes.take(capacity.allocatable)
-            used = nodes.requested(NON_ZERO.get(each.name, each.name)) + requests.get(each.name, 0)
+            if devices and each.name in devices:
+                capacity, held = devices[each.name].capacity, nodes.take(devices[each.name].used)
+            else:
+                capacity = AllocatableColumn.of(nodes.table, each.name)
+                held = nodes.requested(NON_ZERO.get(each.name, each.name))
+            allocatable, weight = nodes.take(capacity.allocatable), each.weight or 1
+            used = held + requests.get(each.name, 0)
             if self.type == "LeastAllocated":
                 free = np.subtract(allocatable, used, out=used)
                 scores = capacity.percent(free if lowest_of(free) >= 0 else np.maximum(free, 0), nodes)

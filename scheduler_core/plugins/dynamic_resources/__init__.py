@@ -74,6 +74,8 @@ class DynamicResources(Plugin):
     args: DynamicResourcesArgs
     needs = {"preFilter": "not found"}
     idle_at = ("preEnqueue",)
+    point_needs = {"score": "DynamicResourcesScore"}
+    settles_score = True
     costly = True  # An error counts only on a node that the earlier filters let through.
     rejections = (
         _rejection("NoDevices", "cannot allocate all claims"),
