@@ -31,7 +31,7 @@ from tests.support.builders import HOSTNAME, controlled_by, deployment, node, po
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 NEWER = {"matchExpressions": [{"key": "tier", "operator": "Matches", "values": ["a.*"]}]}
-GT = [{"key": "sla", "operator": "Gt", "value": "900", "effect": "NoSchedule"}]
+NEAR = [{"key": "sla", "operator": "Near", "value": "900", "effect": "NoSchedule"}]
 SLA = [{"key": "sla", "value": "950", "effect": "NoSchedule"}]
 N1, N2 = stored(node("n1")), stored(node("n2"))
 DRAIN = [{"drain": {"nodes": ["n1"]}}]
@@ -100,8 +100,8 @@ MOUNTS = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 EVICT = [{"key": "old", "effect": "NoScheduleNoAdmit"}]
 POD, WEB, BUDGET = "Pod default/p", "ReplicaSet default/web", "PodDisruptionBudget default/b"
 PENDING = {
-    "gt_toleration_that_is_used": ([stored(node("n1", taints=SLA)), pending(tolerations=GT)], POD),
-    "gt_toleration_that_is_not_needed": ([N1, pending(tolerations=GT)], None),
+    "newer_toleration_that_is_used": ([stored(node("n1", taints=SLA)), pending(tolerations=NEAR)], POD),
+    "newer_toleration_that_is_not_needed": ([N1, pending(tolerations=NEAR)], None),
     "toleration_of_a_newer_effect": ([N1, pending(tolerations=EVICT)], None),
     "newer_taint_effect": ([stored(node("n1", taints=EVICT)), pending()], "Node n1"),
     "newer_taint_that_is_tolerated": (
@@ -122,7 +122,7 @@ PENDING = {
     ),
     "spread_action": ([N1, pending(topologySpreadConstraints=[SPREAD | {"whenUnsatisfiable": "Wait"}])], POD),
     "preemption_policy_of_a_pod_that_fits": ([N1, pending(preemptionPolicy="PreemptIdle")], None),
-    "running_pod": ([N1, running(tolerations=GT, affinity=on_nodes(NEWER)), pending()], None),
+    "running_pod": ([N1, running(tolerations=NEAR, affinity=on_nodes(NEWER)), pending()], None),
     "running_pods_anti_affinity": ([N1, running(affinity=avoiding(NEWER)), pending()], WEB),
     "anti_affinity_to_others": (
         [N1, running(affinity=avoiding(NEWER | {"matchLabels": {"app": "db"}})), pending()],
@@ -182,7 +182,7 @@ def test_a_newer_value_is_unknown_only_if_it_bears_on_the_evicted_pod(name):
 
 
 def test_a_pod_with_newer_values_still_takes_its_room():
-    newer = running(cpu="4", tolerations=GT) | {"status": {"phase": "Hibernating"}}
+    newer = running(cpu="4", tolerations=NEAR) | {"status": {"phase": "Hibernating"}}
     assert ask([N1, newer, pending()])[:2] == (["unschedulable"], [])
 
 
@@ -204,7 +204,7 @@ def test_a_newer_value_that_others_added_outlives_a_manifest():
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(deployment("web", 1))}
     cluster = [
         stored(node("n1", taints=SLA)),
-        stored(deployment("web", 1, tolerations=GT), annotations=applied),
+        stored(deployment("web", 1, tolerations=NEAR), annotations=applied),
     ]
     assert ask(cluster, [deployment("web", 1, cpu="2")])[:2] == (["scheduled"], ["Deployment default/web"])
 
@@ -218,7 +218,7 @@ def test_a_newer_strategy_matters_only_to_a_rollout():
 
 
 def test_staying_on_a_newly_tainted_node_is_unknown():
-    before = state_of([N1, running(tolerations=[GT[0] | {"effect": "NoExecute"}])])
+    before = state_of([N1, running(tolerations=[NEAR[0] | {"effect": "NoExecute"}])])
     after = before.fork()
     after.put(
         read_manifests([stored(node("n1", taints=[SLA[0] | {"effect": "NoExecute"}]))], "in").objects[0]
@@ -240,7 +240,7 @@ def test_a_server_and_a_snapshot_give_the_same_objects_as_the_dump(name):
 @pytest.mark.parametrize(
     ("manifest", "error"),
     [
-        (pod("p", tolerations=GT), "operator: must be one of Equal, Exists"),
+        (pod("p", tolerations=NEAR), "operator: must be one of Equal, Exists"),
         (node("n1", taints=EVICT), "effect: must be one of NoExecute"),
         (resource("v1", "ResourceQuota", "q", spec={"scopes": ["Terminting"]}), "did you mean Terminating?"),
         (pending(tolerations=[{"operator": "exists"}]), "did you mean Exists?"),
