@@ -34,7 +34,7 @@ def _totals(cycle: Cycle, resource: str, class_name: str) -> DeviceTotals:
         return 0 if failing & node.in_reach else matching & node.in_reach
 
     devices = state.devices(cycle.profile.release)
-    members = devices.memo.get(("of class", expressions), lambda: list(map(of_class, devices.nodes)))
+    members = devices.memo.get(("of class", *expressions), lambda: list(map(of_class, devices.nodes)))
     in_use = (each.taken | sum(1 << position for position, _ in each.shares) for each in devices.usage)
     offered = np.array([each.bit_count() for each in members], np.int64)
     allocated = np.array(
