@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, cast
 
 import msgspec
@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.backlog import QueuedPod
 from scheduler_core.scheduling.binding import Binding, BindingCycle, binding_units
@@ -24,6 +25,7 @@ from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import histograms, schedulers
+from tasks.binding.release import stored_release
 from tasks.waking import wake
 
 BATCH_RESERVATIONS = 2000
@@ -55,7 +57,11 @@ def bind_due(cluster_id: int) -> bool:
     batch = [Binding(_decode_record(record), stage, now, id_, *rest) for _, record, stage, id_, *rest in rows]
     view = RowCluster(cluster_id)
     view.prefetch(Pod, [each.reservation.pod for each in batch])
-    scheduler, obstacle = schedulers.from_stored(cluster.config, cluster.seed)
+    notes = (each.reservation.notes.get(outbox.DEVICE_NOTES, ()) for each in batch)
+    view.prefetch(ResourceClaim, chain.from_iterable(notes))
+    scheduler, obstacle = schedulers.from_stored(
+        cluster.config, cluster.seed, release=stored_release(cluster)
+    )
     with scheduler:
         hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)
         mode = schedulers.mode_of(cluster)
@@ -171,6 +177,10 @@ def _planned_writes(binding: Binding, view: RowCluster) -> Iterator[outbox.Plann
         yield outbox.event(_event(binding, view))
     elif binding.began_pre_bind and binding.stage == Reservation.Stage.PRE_BIND:
         yield from outbox.volumes(binding.reservation, view)
+    if binding.lost:
+        yield from outbox.device_releases(binding.reservation)
+    elif binding.began_pre_bind:
+        yield from outbox.device_claims(binding.id, binding.reservation, view)
 
 
 def _entry_after_release(

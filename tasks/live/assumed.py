@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers.pods import keeping_allocations
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import EXTENDED_CLAIM
+from scheduler_core.objects.devices import ResourceClaim
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import KUEUE_PRIORITY, KUEUE_QUEUE, keeping_admission
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
@@ -15,13 +18,19 @@ from scheduler_core.objects.storage import SELECTED_NODE, PersistentVolume, Pers
 from scheduler_core.objects.workloads import Job
 from scheduler_core.store.bulk import OneOf
 from scheduler_core.store.models import Cluster, Reservation, Write
-from scheduler_core.store.outbox import VOLUME_NOTES, refuse_volumes
+from scheduler_core.store.outbox import (
+    DEVICE_NOTES,
+    VOLUME_NOTES,
+    device_names,
+    pending,
+    refuse_volumes,
+)
 
 T = TypeVar("T", bound=KubeObject)
 
 
 class AssumedState:
-    """The bindings, volume claims and evictions that are decided but not yet confirmed by the server.
+    """The bindings, volumes, devices and evictions that are decided but not yet confirmed by the server.
 
     They are read from a locked cluster's rows, and only when some object needs them.
     """
@@ -44,6 +53,17 @@ class AssumedState:
         return {key: name for each in records for key, name in each["notes"][VOLUME_NOTES].items()}
 
     @cached_property
+    def consumers(self) -> dict[str, list[str]]:
+        """By ResourceClaim, the uids of the pods that it is reserved for."""
+        records = self.held.filter(record__notes__has_key=DEVICE_NOTES).values_list("record", flat=True)
+        return grouped((key, each["uid"]) for each in records for key in each["notes"][DEVICE_NOTES])
+
+    @cached_property
+    def releasing(self) -> Collection[str]:
+        """The ResourceClaims that we are taking a pod or an allocation from."""
+        return set(pending(self._cluster.pk, Write.Action.RELEASE_DEVICES).values_list("subject", flat=True))
+
+    @cached_property
     def victims(self) -> Collection[str]:
         """The uids of the pods that we evict."""
         sent = Write.Result.DRY_RUN if self._cluster.connection.dry_run else Write.Result.DONE
@@ -64,10 +84,19 @@ class AssumedState:
             ids = [each.pk for each in waiting if claim.key in each.record["notes"].get(VOLUME_NOTES, ())]
             refuse_volumes(waiting.filter(pk__in=ids), f'provisioning failed for PVC "{claim.name}"')
 
+    def is_to_be_created(self, stored: KubeObject | None) -> bool:
+        """Whether it is a reserved pod's claim for extended resources, which the server need not have yet."""
+        return is_extended_claim(stored) and stored.key in self.consumers
+
     def merged(self, served: KubeObject, stored: Any, catalog: Catalog) -> KubeObject:
         if isinstance(served, Pod):
             served = _in_its_jobs_queue(served, catalog)
         managed = self._cluster.kind == Cluster.Kind.MANAGED
+        if managed and is_extended_claim(served) and is_extended_claim(stored):
+            # Ours has another uid, and stands until the server's own has the same devices.
+            unwritten = self.is_to_be_created(stored) and not _same_devices(served, stored)
+            if unwritten or stored.key in self.releasing:
+                return stored
         if not managed or stored is None or stored.metadata.uid != served.metadata.uid or stored == served:
             return served
         match served:
@@ -78,7 +107,22 @@ class AssumedState:
                 return replace(_with_annotations_of(served, stored), spec=spec)
             case PersistentVolumeClaim() if SELECTED_NODE not in served.metadata.annotations:
                 return _with_annotations_of(served, stored) if served.key in self.claims else served
+            case ResourceClaim():
+                return self._resource_claim(served, stored)
         return served
+
+    def _resource_claim(self, claim: ResourceClaim, stored: ResourceClaim) -> ResourceClaim:
+        if claim.key in self.releasing:
+            return replace(claim, status=stored.status)
+        status, uids = claim.status, self.consumers.get(claim.key, ())
+        ours = [each for each in stored.status.reserved_for if each.uid in uids]
+        if not ours or (status.allocation and not _same_devices(claim, stored)):
+            return claim
+        consumers = {each.uid: each for each in (*status.reserved_for, *ours)}
+        allocation = status.allocation or stored.status.allocation
+        return replace(
+            claim, status=replace(status, allocation=allocation, reserved_for=(*consumers.values(),))
+        )
 
     def _pod(self, pod: Pod, stored: Pod) -> Pod:
         ours = self._cluster.schedules(pod.spec.scheduler_name)
@@ -97,6 +141,14 @@ class AssumedState:
         """Whether we evict the pod, or have refused its reservation because it was not bound yet."""
         refused = self.held.filter(pod=pod.key, stage=Reservation.Stage.REFUSED)
         return pod.metadata.uid in self.victims or refused.exists()
+
+
+def is_extended_claim(obj: KubeObject | None) -> TypeGuard[ResourceClaim]:
+    return isinstance(obj, ResourceClaim) and EXTENDED_CLAIM in obj.metadata.annotations
+
+
+def _same_devices(one: ResourceClaim, other: ResourceClaim) -> bool:
+    return device_names(one) == device_names(other)
 
 
 def _with_annotations_of(served: T, stored: KubeObject) -> T:

@@ -1,7 +1,7 @@
 """The end of a managed cluster's binding cycle: Bind and PostBind, for reservations that are ready."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -16,17 +16,21 @@ from django.utils import timezone
 
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
+from scheduler_core.objects.device_claims import extended_claim
 from scheduler_core.objects.gpus import DEVICES
 from scheduler_core.objects.membership import ADMISSION
 from scheduler_core.objects.network_annotations import NETWORK_PATHS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import Release
 from scheduler_core.store import bulk, leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import histograms
+from tasks.live import claim_checks
 from tasks.live.client import ApiError
 from tasks.live.gate import GateClosedError, WriteGate, path_of
 from tasks.live.listing import ServedPod
+from tasks.live.mirror import Mirror
 from tasks.waking import wake_binder
 
 logger = logging.getLogger(__name__)
@@ -71,9 +75,12 @@ class _PendingBinding:
 class BindingSender:
     """Claims the reservations that are ready, binds their pods at the API server, and stores the results."""
 
-    def __init__(self, gate: WriteGate, scheduler: Scheduler, pool: Executor) -> None:
+    def __init__(
+        self, gate: WriteGate, mirror: Mirror, pool: Executor, scheduler_for: Callable[[Release], Scheduler]
+    ) -> None:
         self._gate = gate
-        self._scheduler = scheduler
+        self._mirror = mirror
+        self._scheduler_for = scheduler_for
         self._pool = pool
         self._cluster_id = gate.lease.cluster_id
         self._rows = Reservation.objects.filter(cluster_id=self._cluster_id)
@@ -84,14 +91,28 @@ class BindingSender:
             self._rows.filter(stage=Stage.SEND).exclude(claim=""), due_at=timezone.now()
         )
 
+    @property
+    def _scheduler(self) -> Scheduler:
+        return self._scheduler_for(self._mirror.release)
+
     def run(self) -> None:
-        while self._rows.filter(_due()).exists() and self._gate.open():
+        while self._has_work() and self._gate.open():
             self.busy = True
             try:
                 if not self._send_batch():
                     return
             finally:
                 self.busy = False
+
+    def _has_work(self) -> bool:
+        due = self._rows.filter(_due())
+        return due.exists() and due.exclude(self._awaiting_claims()).exists()
+
+    def _awaiting_claims(self) -> Q:
+        """The reservations whose ResourceClaims are still being written, and the rest of their gangs."""
+        writes = outbox.pending(self._cluster_id, Write.Action.CLAIM_DEVICES).values_list("detail", flat=True)
+        waiting = Q(bulk.OneOf("id", {detail["reservation"] for detail in writes}))
+        return waiting | Q(gang__in=self._rows.filter(waiting).exclude(gang="").values("gang"))
 
     def _send_batch(self) -> bool:
         claim, view, now = leases.new_holder_name(), RowCluster(self._cluster_id), timezone.now()
@@ -101,6 +122,7 @@ class BindingSender:
             self._log_before_sending(items, now)
         self._recheck_fit(items)
         self._dry_run_gangs([each for each in items if each.held.gang and not each.tries and not each.reply])
+        self._recheck_devices(items)
         self._bind([each for each in items if each.reply is None], view)
         with leases.locked(self._cluster_id) as cluster:
             bulk.update(Write, [self._audited(each, now) for each in items], ["cluster_id", "subject", "at"])
@@ -113,7 +135,8 @@ class BindingSender:
 
     def _claim(self, claim: str, view: RowCluster) -> list[_PendingBinding]:
         columns = ("id", "record", "retries", "deadline", "due_at", "gang")
-        rows = list(self._rows.filter(_due()).order_by("due_at", "id").values_list(*columns)[:BATCH_BINDINGS])
+        due = self._rows.filter(_due()).exclude(self._awaiting_claims())
+        rows = list(due.order_by("due_at", "id").values_list(*columns)[:BATCH_BINDINGS])
         if gangs := {row[-1] for row in rows} - {""}:
             # A gang goes out whole, and not while a binding worker is taking it apart.
             members = self._rows.filter(gang__in=gangs)
@@ -145,14 +168,35 @@ class BindingSender:
         for item in waited:
             pod, node = item.pod, item.held.node
             state.delete(pod.ref)
+            if made := extended_claim(state.catalog, pod):  # The plugin takes one that exists for a leftover.
+                state.delete(made.ref)
             decision = self._scheduler.decide(
                 state, pod.on_node(""), within=state.nodes.named([node]), preempt=False
             )
+            if made:
+                state.put(made)
             if decision.node:
                 state.put(pod)
             else:
                 why = f"it no longer fits on {node}, which was chosen before writes were held up"
                 _hold_back(item, BindResult("unbound", why, ApiError(409, why)), items)
+
+    def _recheck_devices(self, items: list[_PendingBinding]) -> None:
+        """The last look for a clash with another scheduler, which may have written since our own writes."""
+        users = [
+            each for each in items if each.pod.spec.resource_claims or outbox.DEVICE_NOTES in each.held.notes
+        ]
+        if not users or self._gate.dry_run:
+            return
+        catalog = warm.catalog(Cluster.objects.get(pk=self._cluster_id))
+        for item in (each for each in users if each.reply is None):
+            held, keys = item.held, item.held.notes.get(outbox.DEVICE_NOTES, ())
+            why = claim_checks.obstacle(catalog, self._mirror.claims, keys, held.uid, held.node)
+            if not why or (item.tries and read_back(self._gate, item.pod).outcome != "unbound"):
+                continue
+            item.reply = BindResult("unbound", why, ApiError(409, why))
+            if not item.tries:
+                _hold_back(item, item.reply, items)
 
     def _dry_run_gangs(self, members: list[_PendingBinding]) -> None:
         """Dry-runs the members' bindings, and holds back a gang unless the server accepts them all."""

@@ -19,7 +19,7 @@ from kubernetes.config import incluster_config, kube_config
 from scheduler_core.engine import engine_version
 from scheduler_core.objects.errors import InputError, Problem
 
-CONNECTIONS = 96
+CONNECTIONS = 112
 """Enough for a watch of every kind and every concurrent write."""
 
 _CONNECT_SECONDS = 5

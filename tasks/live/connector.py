@@ -9,18 +9,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 
 from django.conf import settings
 from django.utils import timezone
 
+from scheduler_core.engine import Scheduler
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.releases import Release
 from scheduler_core.planning.unread import gap_warnings
 from scheduler_core.store import leases
 from scheduler_core.store.leases import FencedLease, LeaseLostError
+from scheduler_core.store.log import Config
 from scheduler_core.store.models import Cluster
 from tasks import clusters, health, histograms, schedulers
 from tasks.chores import repeating, surviving_database_errors
 from tasks.live.binding_sender import BindingSender
+from tasks.live.claim_sender import ClaimSender
 from tasks.live.client import ApiClient, Credentials
 from tasks.live.election import LeaderElector
 from tasks.live.gate import WriteGate
@@ -33,6 +38,7 @@ from tasks.live.self_check import SelfCheck
 logger = logging.getLogger(__name__)
 
 BINDING_THREADS = 16
+CLAIM_THREADS = 8
 OUTBOX_THREADS = 8
 POLL_SECONDS = 0.025
 IDLE_SECONDS = 0.2
@@ -101,8 +107,11 @@ class ConnectorSession:
         with ExitStack() as closing:
             closing.callback(lease.release)
             _run_in_background(closing, lease.renew, leases.renewal_seconds())
-            judge = closing.enter_context(schedulers.build(config, self._cluster.seed))
-            mirror = Mirror(lease, SelfCheck(judge, own_schedulers))
+            judge = self._schedulers(closing, config)
+            mirror = Mirror(
+                lease,
+                SelfCheck(closing.enter_context(schedulers.for_any_release(config)), own_schedulers, judge),
+            )
             informer = Informer(self._client, clusters.hash_key(self._cluster), options.stale_seconds)
             closing.callback(informer.close)
             if options.scheduler_names:
@@ -110,15 +119,33 @@ class ConnectorSession:
             closing.callback(self._ended.set)
             self._follow(informer, mirror, stopped)
 
+    def _schedulers(self, closing: ExitStack, config: Config) -> Callable[[Release], Scheduler]:
+        """Gives one thread a scheduler for the cluster's release, which an upgrade changes."""
+        built = closing.enter_context(ExitStack())
+
+        @cache
+        def scheduler_for(release: Release) -> Scheduler:
+            seed = self._cluster.seed
+            try:
+                return built.enter_context(schedulers.build(config, seed, release=release))
+            except InputError as error:
+                logger.warning("The scheduler config is not valid for Kubernetes %s: %s", release, error)
+                return built.enter_context(schedulers.for_any_release(config))
+
+        return scheduler_for
+
     def _start_writers(self, closing: ExitStack, informer: Informer, mirror: Mirror) -> None:
         gate = WriteGate(self._client, self._lease, informer, self._election, self._ended)
-        scheduler = closing.enter_context(schedulers.build(self._options.profiles()[0], self._cluster.seed))
-        sender = BindingSender(gate, scheduler, closing.enter_context(ThreadPoolExecutor(BINDING_THREADS)))
+        scheduler_for = self._schedulers(closing, self._options.profiles()[0])
+        pool = closing.enter_context(ThreadPoolExecutor(BINDING_THREADS))
+        sender = BindingSender(gate, mirror, pool, scheduler_for)
+        claim_sender = ClaimSender(gate, mirror, closing.enter_context(ThreadPoolExecutor(CLAIM_THREADS)))
         pool = closing.enter_context(ThreadPoolExecutor(OUTBOX_THREADS))
         outbox_sender = OutboxSender(
             gate, mirror, pool, self._options.evictions_per_minute, lambda: sender.busy
         )
         _run_in_background(closing, sender.run, POLL_SECONDS)
+        _run_in_background(closing, claim_sender.run, 2 * POLL_SECONDS)
         _run_in_background(closing, outbox_sender.run, 4 * POLL_SECONDS)
         if missing := health.missing_roles():
             logger.warning(

@@ -47,10 +47,10 @@ class WriteGate:
         if obstacle := self._obstacle():
             raise GateClosedError(obstacle)
 
-    def write(self, method: str, path: str, body: object, patch: str = "merge") -> None:
+    def write(self, method: str, path: str, body: object, patch: str = "merge") -> bytes:
+        """The server's reply, which is empty in a dry run."""
         self.check()
-        if not self.dry_run:
-            self.client.write(method, path, body, patch=patch)
+        return b"" if self.dry_run else self.client.write(method, path, body, patch=patch)
 
     def _obstacle(self) -> str:
         if self._ended.is_set() or (self._election and not self._election.leading):

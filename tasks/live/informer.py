@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Raw
 
 from scheduler_core.manifests.declarations import served_kinds
+from scheduler_core.objects.cluster_version import KubernetesVersion
 from tasks.live.client import ApiClient, ApiError, api_error
-from tasks.live.listing import ESSENTIAL, Kind, ServedObject, identify, list_all, locate, read
+from tasks.live.listing import ESSENTIAL, Kind, ServedObject, identify, list_all, locate, read, read_version
 
 logger = logging.getLogger(__name__)
 
@@ -139,6 +140,28 @@ class Reflector:
         return error.pause(self._failures, self._stale_seconds / 2)
 
 
+def poll_version(
+    client: ApiClient, publish: Callable[[WatchEvent], None], seconds: float, stopped: threading.Event
+) -> None:
+    """The version cannot be watched, and an upgrade need not break any watch."""
+    told: list[ServedObject] | None = None
+    pause = 0.0
+    while not stopped.wait(pause):
+        pause = seconds
+        try:
+            record = read_version(client)
+        except ApiError as error:
+            if not WatchEvent(KubernetesVersion, 0, error=error).is_conclusive:
+                pause = 1
+                continue
+            record = None
+        # Once it has been read, a refusal does not make it unknown again.
+        items = [ServedObject(record.ref, record, "")] if record else told or []
+        if items != told:
+            publish(WatchEvent(KubernetesVersion, time.monotonic(), items, complete=True))
+        told = items
+
+
 class Informer:
     """Runs a reflector for every kind, hands out their events in batches, and knows if they are fresh."""
 
@@ -146,7 +169,7 @@ class Informer:
         self._stale_seconds = stale_seconds
         self._events: queue.Queue[WatchEvent] = queue.Queue(_BACKLOG)
         self._stopped = threading.Event()
-        self._unheard: set[Kind] = set(served_kinds())
+        self._unheard: set[Kind] = {KubernetesVersion, *served_kinds()}
         self._heard: dict[Kind, float] = {}
         self._broken: frozenset[Kind] = frozenset()
         self._errors: dict[Kind, str] = dict.fromkeys(ESSENTIAL, "")
@@ -157,6 +180,8 @@ class Informer:
         for kind in served_kinds():
             watcher = Reflector(client, kind, hash_key, self._receive, stale_seconds)
             threading.Thread(target=watcher.run, args=[self._stopped], daemon=True).start()
+        polling = client, self._receive, stale_seconds / 3, self._stopped
+        threading.Thread(target=poll_version, args=polling, daemon=True).start()
 
     def close(self) -> None:
         self._stopped.set()
@@ -193,7 +218,7 @@ class Informer:
 
     def note_stored(self, batch: list[WatchEvent]) -> None:
         for event in batch:
-            if event.error is None:
+            if event.error is None and event.kind is not KubernetesVersion:
                 self._heard[event.kind] = event.at
             # A kind that is missing or refused has a warning of its own, and does not age the rest.
             if event.kind not in ESSENTIAL and (event.absent or (event.error and event.is_conclusive)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ from scheduler_core.manifests.building import read_served
 from scheduler_core.manifests.custom_resources import read_served_custom
 from scheduler_core.manifests.declarations import served_kinds
 from scheduler_core.manifests.source import printable
+from scheduler_core.objects.cluster_version import API_SERVER, KubernetesVersion, minor_of, version_record
 from scheduler_core.objects.custom import CustomResource, UnlistedKind, UnlistedKindSpec, stored_name
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS, catalog_ref
 from scheduler_core.objects.meta import KubeObject, ObjectMeta, Ref, api_group, plural_of
@@ -99,6 +102,13 @@ class _Discovery(Struct):
     resources: list[_DiscoveryEntry] = []
 
 
+class _VersionInfo(Struct, rename="camel"):
+    """The reply to /version."""
+
+    git_version: str = ""
+    emulation_minor: str = ""
+
+
 _decode_head = msgspec.json.Decoder(_MetadataOnly).decode
 
 
@@ -110,6 +120,8 @@ def identify(kind: Kind, json: Raw) -> ServedObject:
 
 def is_of_kind(ref: Ref, kind: Kind) -> bool:
     """Whether the catalog's object is one that a list of this kind would have."""
+    if kind is KubernetesVersion:  # The other records do not come from the server.
+        return ref == Ref(kind.kind_id, API_SERVER)
     if ref.kind != CustomResource.kind_id:
         return ref.kind == kind.kind_id
     return ref.key.partition("/")[2].startswith(f"{kind.kind_id.lower()}.")
@@ -158,6 +170,20 @@ def _discover(client: ApiClient, path: str) -> _Discovery:
     except msgspec.DecodeError:
         raise ApiError(0, f"{client.server} does not answer like a Kubernetes API server") from None
     return _Discovery()
+
+
+def read_version(client: ApiClient) -> KubernetesVersion | None:
+    """The record of the server's version, or None if it names none. Raises ApiError."""
+    try:
+        info = msgspec.json.decode(client.get_patiently("/version"), type=_VersionInfo)
+    except msgspec.DecodeError:
+        return None
+    if (minor := minor_of(info.git_version)) is None:
+        return None
+    # With --emulated-version, a control plane behaves as an older release.
+    emulates = info.emulation_minor.isdecimal() and int(info.emulation_minor) != minor
+    gates = {"DynamicResourceAllocation": True} if locate(client, ResourceClaim) else {}
+    return version_record(API_SERVER, f"1.{info.emulation_minor}" if emulates else info.git_version, gates)
 
 
 def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> tuple[list[ServedObject], str]:
@@ -215,4 +241,7 @@ def read_cluster(client: ApiClient) -> Bundle:
         lists = pool.map(lambda kind: nodes if kind is Node else fetch(kind), served_kinds())
         items = [item for each in lists for item in each]
     gaps = gap_records(failures, {each.ref: each.problem for each in items if each.problem})
-    return Bundle([*(each.obj for each in items if each.obj), *gaps], gap_warnings(gaps))
+    objects = [*(each.obj for each in items if each.obj), *gaps]
+    with suppress(ApiError):  # The kubelets' version then stands in for it.
+        objects[:0] = filter(None, [read_version(client)])
+    return Bundle(objects, gap_warnings(gaps))

@@ -10,10 +10,14 @@ from django.utils import timezone
 from scheduler_core.inspection.pending import foreign_cause
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.cluster_version import EVIDENCE, KubernetesVersion, release_of
 from scheduler_core.objects.custom import CustomResource, UnlistedKind
+from scheduler_core.objects.devices import ResourceClaim
+from scheduler_core.objects.gate_evidence import with_evidence
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import DEFAULT_RELEASE
 from scheduler_core.state import ClusterState
 from scheduler_core.store import bulk, history, leases, log, outbox, queueing, writing
 from scheduler_core.store.history import PodEvent
@@ -21,11 +25,12 @@ from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
 from tasks import histograms
-from tasks.live.assumed import AssumedState
+from tasks.live.assumed import AssumedState, is_extended_claim
 from tasks.live.client import ApiError
 from tasks.live.informer import WatchEvent
 from tasks.live.listing import Kind, ServedObject, gap_records, is_of_kind
 from tasks.live.self_check import SelfCheck
+from tasks.live.served_claims import ServedClaims
 from tasks.waking import wake
 
 logger = logging.getLogger(__name__)
@@ -39,6 +44,9 @@ class Mirror:
     def __init__(self, lease: FencedLease, check: SelfCheck) -> None:
         self.served: dict[Ref, ServedObject] = {}
         """Each object as the server last gave it. Other threads may look one up."""
+        self.claims = ServedClaims()
+        self.release = DEFAULT_RELEASE
+        """That of what is stored."""
         self.unreadable: dict[Ref, str] = {}
         self._failures: dict[Kind, ApiError] = {}
         """The kinds that the server refuses us."""
@@ -88,6 +96,7 @@ class Mirror:
     def _loaded(self) -> ClusterCache:
         if self._cache is None:
             self._cache = ClusterCache(self._lease.cluster_id, self._lease.revision())
+            self.release = release_of(self._cache.state.catalog)
         return self._cache
 
     def _in_order(
@@ -140,7 +149,7 @@ class Mirror:
             self._lease.verify()
             touched += self._catch_up(cache, cluster.revision)
             refs = [*(each.ref for each in (*listed, *events)), *touched, *to_recheck]
-            assumed, changes = AssumedState(cluster, refs), []
+            assumed, changes = AssumedState(cluster, refs), _take_evidence(cache.state, (*listed, *events))
             for item in listed:
                 changes += self._take(item, cache, assumed)
             for item in events:
@@ -149,12 +158,14 @@ class Mirror:
             for ref in dict.fromkeys([*touched, *to_recheck]):
                 if known := self.served.get(ref):
                     changes += self._take(known, cache, assumed)
+                elif self._has_listed and is_extended_claim(cache.state.catalog.find(ref)):
+                    changes += self._take(ServedObject(ref, None, ""), cache, assumed)
             changes += (gap_changes := self._gap_changes(cache))
             cache.state.apply(gap_changes)
             served_pods = {
                 each.ref: each for each in (*listed, *events) if isinstance(each.obj, Pod)
             }.values()
-            confirmed = _confirm(cluster, served_pods, assumed)
+            confirmed, settled_claims = _confirm(cluster, served_pods, assumed)
             writing.commit(cluster, changes, author=LogEntry.Author.WATCH)
             queueing.show_states(
                 cluster.pk, [*confirmed, *_foreign_states(cluster, cache.state, served_pods)]
@@ -163,6 +174,9 @@ class Mirror:
             if cluster.kind == Cluster.Kind.MIRROR:  # It has no queue that the log must be kept for.
                 Lease.objects.filter(cluster=cluster).update(seen_revision=cluster.revision, due_at=None)
         cache.revision, self._cache = cluster.revision, cache
+        self.release = release_of(cache.state.catalog)
+        self.claims.update((*listed, *events))
+        self._to_recheck += settled_claims
         if changes and cluster.kind == Cluster.Kind.MANAGED:
             wake(cluster.pk)
 
@@ -181,13 +195,22 @@ class Mirror:
             assumed.heed_provisioner(before.obj, item.obj)
         if item.obj is None:
             self.served.pop(ref, None)
-            return [cast(Change, state.delete(ref))] if stored else []
+            return (
+                [cast(Change, state.delete(ref))] if stored and not assumed.is_to_be_created(stored) else []
+            )
         self.served[ref] = item
         merged: KubeObject = assumed.merged(item.obj, stored, state.catalog)
         if merged == stored:
             return []
         replaced = stored is not None and stored.metadata.uid != merged.metadata.uid
         return [*([cast(Change, state.delete(ref))] if replaced else []), state.put(merged)]
+
+
+def _take_evidence(state: ClusterState, items: Iterable[ServedObject]) -> list[Change]:
+    """Records the feature gates that these objects show to be on."""
+    known = state.get(KubernetesVersion, EVIDENCE)
+    evidence = with_evidence(known, (each.obj for each in items if each.obj))
+    return [state.put(evidence)] if evidence and evidence is not known else []
 
 
 def _age(item: ServedObject) -> float:
@@ -197,8 +220,11 @@ def _age(item: ServedObject) -> float:
 
 def _confirm(
     cluster: Cluster, served_pods: Iterable[ServedObject], assumed: AssumedState
-) -> list[tuple[str, str, str, str]]:
-    """Ends the reservations of pods that the server shows on their node. Returns those pods' new states."""
+) -> tuple[list[tuple[str, str, str, str]], list[Ref]]:
+    """Ends the reservations of pods that the server shows on their node.
+
+    Returns those pods' new states, and their ResourceClaims, of which nothing is assumed any more.
+    """
     pods = (cast(Pod, each.obj) for each in served_pods if cluster.kind == Cluster.Kind.MANAGED)
     placed = {pod.key: pod for pod in pods if pod.spec.node_name}
     keys = [key for key, pod in placed.items() if assumed.nodes.get(key) == pod.spec.node_name]
@@ -211,7 +237,9 @@ def _confirm(
     outbox.add(cluster, map(outbox.event, notices))
     for row in ended:
         histograms.observe(cluster.pk, histograms.POD_ATTEMPTS, (), row.attempts)
-    return [(row.pod, "bound", "", "") for row in ended if not placed[row.pod].finished]
+    states = [(row.pod, "bound", "", "") for row in ended if not placed[row.pod].finished]
+    claims = (key for row in ended for key in row.record["notes"].get(outbox.DEVICE_NOTES, ()))
+    return states, [Ref(ResourceClaim.kind_id, key) for key in claims]
 
 
 def _foreign_states(

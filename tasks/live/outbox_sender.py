@@ -1,6 +1,5 @@
 """Delivers a managed cluster's outbox: conditions, evictions, volumes and events."""
 
-import logging
 import socket
 import threading
 import time
@@ -8,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -23,26 +23,21 @@ from scheduler_core.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
 )
-from scheduler_core.store import bulk, leases, outbox
+from scheduler_core.store import leases, outbox
 from scheduler_core.store.models import Cluster, Reservation, Write, rows_of
 from tasks.live.client import ApiError
+from tasks.live.delivery import NOT_NEEDED, NothingToWriteError, TargetGoneError, deliver, store_outcomes
 from tasks.live.election import micro_time
-from tasks.live.gate import GateClosedError, WriteGate, path_of
+from tasks.live.gate import WriteGate, path_of
 from tasks.live.listing import ServedObject
 from tasks.live.mirror import Mirror
 
-logger = logging.getLogger(__name__)
-
 BATCH_WRITES = 500
-MAX_TRIES = 8
 EVENT_DELAY = timedelta(seconds=10)
 """How long events give way to bindings."""
 
 Action, Result = Write.Action, Write.Result
 _VOLUMES = (Action.CLAIM_VOLUME, Action.SELECT_NODE)
-_NOT_NEEDED = ""
-_OUTCOME = ("id", "result", "message", "tries", "at")
-"""The columns that say what became of a write."""
 T = TypeVar("T", bound=KubeObject)
 
 _EVENT_KINDS = {
@@ -73,7 +68,8 @@ class OutboxSender:
     def run(self) -> None:
         while self._gate.open() and (writes := self._due()):
             self._drop_outdated(writes)
-            list(self._pool.map(self._deliver, [each for each in writes if each.result == Result.PENDING]))
+            send = partial(deliver, send=self._requests.send, result=self._sent)
+            list(self._pool.map(send, [each for each in writes if each.result == Result.PENDING]))
             with leases.locked(self._cluster_id) as cluster:
                 self._record(cluster, writes)
             for write in writes:
@@ -102,7 +98,7 @@ class OutboxSender:
         last_status = dict(newer.order_by("id").values_list("uid", "id"))
         for write in writes:
             if write.action == Action.STATUS and last_status.get(write.uid, 0) > write.pk:
-                write.result = _NOT_NEEDED
+                write.result = NOT_NEEDED
             elif write.action == Action.EVICT and not self._still_preempts(write):
                 write.result, write.message = Result.DROPPED, "the preemptor no longer needs the room"
             elif write.action in _VOLUMES and not self._reservation_for(write).exists():
@@ -120,50 +116,13 @@ class OutboxSender:
         rows = Reservation.objects.filter(cluster_id=self._cluster_id, stage=Reservation.Stage.PRE_BIND)
         return rows.filter(pod=write.detail["pod"], node=write.detail["node"])
 
-    def _deliver(self, write: Write) -> None:
-        try:
-            self._requests.send(write)
-        except GateClosedError:
-            return
-        except NothingToWriteError:
-            write.result = _NOT_NEEDED
-        except TargetGoneError as error:
-            write.result, write.message = Result.DROPPED, str(error)
-        except ApiError as error:
-            self._note_failure(write, error)
-            return
-        else:
-            write.result, write.message, write.tries = self._sent, "", write.tries + 1
-        write.at = timezone.now()
-
-    def _note_failure(self, write: Write, error: ApiError) -> None:
-        write.tries, write.message, write.at = write.tries + 1, str(error), timezone.now()
-        if (error.transient or error.status == HTTPStatus.CONFLICT) and write.tries < MAX_TRIES:
-            write.at += timedelta(seconds=error.pause(write.tries - 1))
-        elif error.status == HTTPStatus.NOT_FOUND:
-            write.result = Result.DROPPED
-        else:
-            write.result = Result.FAILED
-            logger.warning("Cannot write %s for %s: %s", write.action, write.subject, error)
-
     def _record(self, cluster: Cluster, writes: list[Write]) -> None:
-        kept = (each for each in writes if each.result != _NOT_NEEDED)
-        rows = [{name: getattr(each, name) for name in _OUTCOME} | self._gate.sender for each in kept]
-        bulk.update(Write, rows, ["id"])
-        bulk.delete(self._rows, "id", [each.pk for each in writes if each.result == _NOT_NEEDED])
+        store_outcomes(self._gate, writes)
         evicted = (each for each in writes if each.action == Action.EVICT and each.result == self._sent)
         outbox.add(cluster, (outbox.preempted(each) for each in evicted if "preemptor" in each.detail))
         for write in writes:
             if write.action in _VOLUMES and write.result in (Result.FAILED, Result.DROPPED):
                 outbox.refuse_volumes(self._reservation_for(write), write.message)
-
-
-class NothingToWriteError(Exception):
-    """There is nothing to write, and so nothing to log."""
-
-
-class TargetGoneError(Exception):
-    """The object that the write was meant for is gone or taken."""
 
 
 @dataclass(slots=True)

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from django.db.models import F, Q
 from msgspec import UNSET
 
+from scheduler_core.framework import plugin
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
-from scheduler_core.store import leases, writing
+from scheduler_core.store import leases, outbox, writing
 from scheduler_core.store.leases import FencedLease
 from scheduler_core.store.models import Cluster, Connection, Lease, LogEntry, Reservation, Write
 from tasks import clusters, schedulers
@@ -39,7 +41,7 @@ class ConnectOptions:
 
     def profiles(self) -> tuple[dict[str, Any] | None, set[str]]:
         """The config with a profile for every managed name; and the names of the cluster's own schedulers."""
-        with schedulers.build(self.config, 0) as scheduler:
+        with schedulers.for_any_release(self.config) as scheduler:
             given = list(scheduler.profiles)
         own = set(given) - set(self.scheduler_names)
         if not (missing := [name for name in self.scheduler_names if name not in given]):
@@ -81,7 +83,7 @@ def adopt(lease: FencedLease, options: ConnectOptions, server: str) -> None:
         lease.verify()
         names = sorted(options.scheduler_names)
         if (cluster.scheduler_names, cluster.connection.dry_run) != (names, options.dry_run):
-            _start_over(cluster)
+            _start_over(cluster, options.writes)
         cluster.kind, cluster.scheduler_names = options.kind, names
         cluster.save(update_fields=["kind", "scheduler_names"])
         writing.commit(
@@ -97,15 +99,20 @@ def adopt(lease: FencedLease, options: ConnectOptions, server: str) -> None:
         )
 
 
-def _start_over(cluster: Cluster) -> None:
+def _start_over(cluster: Cluster, writes: bool) -> None:
     """Forgets what was queued or assumed under other options. The first list brings those pods back."""
     unbound = cluster.pods.filter(Q(node="") | Q(key__in=cluster.reservations.values("pod")))
     gone = [
         Change(from_stored(Pod.kind_id, each), None) for each in unbound.values_list("document", flat=True)
     ]
     writing.commit(cluster, gone, author=LogEntry.Author.WATCH)
-    Reservation.objects.filter(cluster=cluster).delete()
     pending = cluster.writes.filter(result=Write.Result.PENDING)
+    if writes and not cluster.connection.dry_run:  # Devices that were written are still given back.
+        records = cluster.reservations.values_list("record", flat=True)
+        held = (msgspec.convert(each, plugin.Reservation) for each in records)
+        outbox.add(cluster, [write for each in held for write in outbox.device_releases(each)])
+        pending = pending.exclude(action=Write.Action.RELEASE_DEVICES)
+    Reservation.objects.filter(cluster=cluster).delete()
     pending.update(result=Write.Result.DROPPED, message="the cluster was connected on other terms")
     # A scheduling worker that holds the cluster must load it again.
     Lease.objects.filter(cluster=cluster).update(

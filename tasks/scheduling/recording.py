@@ -44,6 +44,7 @@ def record(cluster: Cluster, cycle: SchedulingCycle, base_revision: int) -> None
             histograms.observe(cluster.pk, histograms.VICTIMS, (), len(placement.victims))
     if cluster.live:
         outbox.add(cluster, [*_statuses(cluster, cycle), *_evictions(cluster, cycle)])
+        outbox.add(cluster, outbox.deallocations(cycle.changes))
 
 
 def record_answered(cluster: Cluster, cycle: SchedulingCycle) -> None:

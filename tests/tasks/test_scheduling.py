@@ -219,7 +219,7 @@ def test_each_stage_is_logged_when_asked(box, drain, caplog):
 
 def test_the_number_of_queries_does_not_grow_with_the_pods(box, drain, monkeypatch):
     monkeypatch.setattr(driver, "BATCH_SECONDS", 60)
-    box.apply(node("n1", cpu="100", memory="500Gi"))
+    box.apply(node("n1", cpu="100", memory="500Gi"), pod("first"))
     drain()
     counts = []
     for name, replicas in (("few", 2), ("many", 80)):

@@ -98,6 +98,8 @@ class Write(ClusterRow):
         EVENT = "event"
         CLAIM_VOLUME = "claim-volume"
         SELECT_NODE = "select-node"
+        CLAIM_DEVICES = "claim-devices"
+        RELEASE_DEVICES = "release-devices"
         PAUSE = "pause"
         RESUME = "resume"
 
