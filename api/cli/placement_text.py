@@ -1,11 +1,13 @@
 """The parts of one pod's placement as text: its cause, its preemption, its fixes and its table of nodes."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from api.cli.listing import names_cell
+from api.cli.listing import Row, names_cell
 from api.cli.text import columns, counted
 from scheduler_core.framework.report import PreemptionReport, Victim
+from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.inspection.preemptions import deciding_rule
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.planning.answer import Fix, NearestNode, NodeVerdicts
@@ -13,6 +15,7 @@ from scheduler_core.planning.question import some
 
 _NODES_SHOWN = 10
 _NAMES_SHOWN = 5
+DEVICES_HEADER = ("POD", "CLAIM", "REQUEST", "DRIVER/POOL", "DEVICES", "NOTE")
 
 
 def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
@@ -24,6 +27,19 @@ def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
     # If one plugin rejects them all, the cause has said it.
     if len({plugin for _, plugin, _ in rows}) > 1 or any(len(each) > 1 for each in alike):
         yield from columns(("NODE", "PLUGIN", "FAILS BECAUSE"), rows, "  ")
+
+
+def devices_cell(devices: Sequence[GivenDevice]) -> str:
+    """Such as "2 x NVIDIA A100; 1 x rdma.mellanox.com". Replicas get the same text, and so share a row."""
+    kinds = Counter(each.note if each.model else f"{each.driver} {each.note}".strip() for each in devices)
+    return "; ".join(f"{count} x {kind}" for kind, count in kinds.items())
+
+
+def device_rows(pod: str, devices: Sequence[GivenDevice]) -> Iterator[Row]:
+    """Under DEVICES_HEADER. The devices of one request that are alike share a row."""
+    alike = grouped(((e.claim, e.request, e.driver, e.pool, e.note), e.device) for e in devices)
+    for (claim, request, driver, pool, note), names in alike.items():
+        yield pod, claim.partition("/")[2], request, f"{driver}/{pool}", ", ".join(names), note or "-"
 
 
 def preemption_lines(report: PreemptionReport) -> Iterator[str]:

@@ -3,6 +3,7 @@
 `planning.diagnosis` answers another question: it runs every filter again, to find the nearest fit.
 """
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from scheduler_core.framework.profile import Profile
 from scheduler_core.objects.grouping import grouped
 
 _GIVE_SEVERAL_REASONS = ("NodeResourcesFit", "VolumeBinding")
+# DynamicResources' PostFilter speaks first. That it has released a claim is worth keeping.
+_POST_FILTERS = re.compile(
+    r",? (?:no new claims to deallocate|still not schedulable|plugin disabled|preemption: )"
+)
 
 
 class ReasonCount(Struct):
@@ -69,7 +74,7 @@ def filter_stages(
 
 def without_preemption(message: str) -> str:
     """kube-scheduler's message without its second half, which says why evicting would not help."""
-    reasons = message.partition(" no new claims to deallocate")[0].partition(" preemption: ")[0]
+    reasons = _POST_FILTERS.split(message, maxsplit=1)[0]
     # After a PreFilter's rejection, that half is only DynamicResources' "not found".
     return reasons.removesuffix(" not found") if reasons.endswith(". not found") else reasons
 

@@ -5,6 +5,9 @@ from functools import lru_cache
 
 from scheduler_core.framework import causes
 from scheduler_core.inspection.causes import without_preemption
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import claim_name
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim
 from scheduler_core.objects.membership import KUEUE_GATES
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
@@ -52,9 +55,50 @@ _UPSTREAM = {
         "PodAntiAffinity": ("pod anti-affinity", "Nodes didn't match its pod anti-affinity"),
         "PodAffinity": ("pod affinity", "Nodes didn't match its pod affinity"),
     },
-    "DynamicResources": {"NoDevices": ("cannot allocate all claims", "No devices are free for its claims")},
+    "DynamicResources": {
+        "NoDevices": ("cannot allocate all claims", "Nodes lack free devices that meet its claims"),
+        "DevicesElsewhere": (
+            "resourceclaim not available",
+            "Its claim has devices that the nodes cannot reach",
+        ),
+        "DeviceSearchTimedOut": ("allocat(e|ing) devices", "The search for devices ran out of time"),
+        "InvalidDevicePool": ("invalid resource pools", "A driver has published an invalid pool of devices"),
+        "DeviceSelectorUnsupported": ("cannot evaluate a selector", "Stowage cannot evaluate its selector"),
+        "StaleDeviceClaim": (
+            "extended resource claim",
+            "The claim for its extended resources is out of date",
+        ),
+        "DeviceClassNotFound": (r"device class \S+ does not exist", "Its DeviceClass is missing"),
+        "DeviceClaimNotFound": (
+            r"could not find ResourceClaim|resourceclaim\S* \S+ not found",
+            "Its ResourceClaim is missing",
+        ),
+        "DeviceClaimNotCreated": (
+            "ResourceClaim not created yet",
+            "No claim has been made from its template",
+        ),
+        "DeviceClaimTerminating": (
+            r"resourceclaim \S+ is being deleted",
+            "Its ResourceClaim is being deleted",
+        ),
+        "DeviceClaimNotOwned": ("was not created for [pP]od", "Its ResourceClaim belongs to another pod"),
+        "DeviceClaimInUse": (
+            "resourceclaim in use|process of being allocated|node allocatable resource claim",
+            "Other pods have its ResourceClaim",
+        ),
+        "DeviceRequestUnsupported": (
+            "has subrequests|unknown request type",
+            "Its claim needs a feature gate that is off",
+        ),
+    },
+    "NodeDeclaredFeatures": {
+        "FeatureNotDeclared": ("required features|declared features", "Nodes lack a feature that it uses"),
+    },
     "Coscheduling": {
-        causes.GANG_INCOMPLETE: ("enough sibling pods", "Its gang lacks members, or its group"),
+        causes.GANG_INCOMPLETE: (
+            "enough sibling pods|waiting for minCount pods|pod group .* to appear",
+            "Its gang lacks members, or its group",
+        ),
     },
 }
 _TITLES = {
@@ -109,12 +153,25 @@ def foreign_cause(state: ClusterState, pod: Pod, message: str) -> str:
         return causes.NOT_ADMITTED if any(each.name == KUEUE_GATES[0] for each in gates) else causes.GATED
     if not message:
         name = pod.spec.scheduler_name
+        if name == DEFAULT_SCHEDULER and (held := _held_for_a_claim(state.catalog, pod)):
+            return held
         return causes.NOT_TRIED if name == DEFAULT_SCHEDULER else f"{causes.NOT_TRIED}:{name}"
     if (condition := pod.status.condition("PodScheduled")) and condition.reason == causes.ERROR:
         return causes.ERROR
     if pod.status.nominated_node_name:
         return causes.AWAITS_VICTIMS
     return causes.behind_selector(code_in(message), state.nodes, PodInfo(pod))
+
+
+def _held_for_a_claim(catalog: Catalog, pod: Pod) -> str:
+    """kube-scheduler keeps such a pod out of its queue, and writes nothing on it."""
+    # Without any DeviceClass, the claims may only not have been read.
+    for entry in pod.spec.resource_claims if catalog.has(DeviceClass) else ():
+        if (name := claim_name(catalog, pod, entry)) is None:
+            return "DeviceClaimNotCreated"
+        if name and catalog.get(ResourceClaim, f"{pod.namespace}/{name}") is None:
+            return "DeviceClaimNotFound"
+    return ""
 
 
 @lru_cache(maxsize=1024)

@@ -29,6 +29,7 @@ _SPEC = "spec"
 _CLAIM = "claim"
 _PENDING = ("pending",)
 _UNSTARTED = ("unstarted",)
+_CLAIMING = ("claiming",)
 
 
 class Change(NamedTuple):
@@ -78,6 +79,8 @@ def _index_keys(obj: KubeObject) -> list[Hashable]:
             keys.append(_PENDING)
         elif obj.spec.resource_claims and obj.status.phase == "Pending":
             keys.append(_UNSTARTED)
+        if obj.spec.resource_claims:
+            keys.append(_CLAIMING)
     elif UNFINISHED in metadata.annotations:
         keys.append((UNFINISHED, kind))
     return keys
@@ -199,6 +202,11 @@ class Catalog:
         """The pods with resource claims that have a node, or are terminating, and have not started."""
         self._index_recent(Pod.kind_id)
         return self._listing(_UNSTARTED)
+
+    def claiming_pods(self) -> list[Pod]:
+        """The pods that have `resourceClaims`."""
+        self._index_recent(Pod.kind_id)
+        return self._listing(_CLAIMING)
 
     def unfinished(self, kind: type[Workload]) -> list[Workload]:
         """The workloads of a kind whose controller has more to do."""

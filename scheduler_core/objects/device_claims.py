@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Protocol, TypeVar
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.custom import UnlistedKind
 from scheduler_core.objects.devices import ClaimConsumer, DeviceClass, ResourceClaim
 from scheduler_core.objects.meta import KubeObject, OwnerReference
 from scheduler_core.objects.pod import Pod, PodResourceClaim
@@ -15,6 +16,8 @@ EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 """Annotation of the claim that the scheduler makes for a pod's extended resources."""
 CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 """With a class's name, an extended resource that every DeviceClass provides."""
+CLAIMS_UNCHECKED = "(claims unchecked)"
+"""The name of an UnlistedKind that only a question's fork has. With it, no pod needs a claim."""
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -31,6 +34,9 @@ class ClaimLookup(Protocol):
 
 def claim_name(catalog: ClaimLookup, pod: Pod, entry: PodResourceClaim) -> str | None:
     """The name of an entry's claim. It is empty if the entry needs none, and None if none was made yet."""
+    is_named = entry.resource_claim_name or entry.resource_claim_template_name  # Format 1 kept neither.
+    if not is_named or catalog.get(UnlistedKind, CLAIMS_UNCHECKED):
+        return ""
     if entry.resource_claim_name:
         return entry.resource_claim_name
     for status in pod.status.resource_claim_statuses:

@@ -10,6 +10,16 @@ _NO_NODE = "no node fits: "
 _BETWEEN = "; "
 # Releases word these differently. A cordon shows as a flag or as a taint, whichever is checked first.
 _KINDS = (
+    # These come first, as they hold names that users choose.
+    (re.compile(r"device class \S+ does not exist"), "device class"),
+    (
+        re.compile(r"could not find ResourceClaim|resourceclaim\S* \S+ not found|not created yet"),
+        "device claim",
+    ),
+    (re.compile(r"was not created for [pP]od"), "device claim's owner"),
+    (re.compile(r"allocate all claims|allocate devices|invalid resource pools|being allocated"), "devices"),
+    (re.compile(r"ReadWriteOncePod"), "volume in use"),
+    (re.compile(r"required features|declared features"), "node features"),
     (re.compile(r"node\.kubernetes\.io/unschedulable|were unschedulable"), "cordon"),
     (re.compile(r"\btaint"), "taint"),
     (re.compile(r"volume node affinity|PersistentVolume's node affinity"), "volume's node affinity"),

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from scheduler_core.framework.report import PreemptionReport
+from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import Json, JsonValue, Result
 
@@ -154,11 +155,16 @@ class PlacementReport(Result, omit_defaults=True, dict=True):
     preemption: PreemptionReport | None = None
     diagnosis: MainCause | None = None
     nodes: Annotated[NodeVerdicts | None, Meta(description="With `explain`.")] = None
+    claimed_devices: Annotated[
+        tuple[GivenDevice, ...], Meta(description="The devices that its ResourceClaims are given.")
+    ] = ()
 
     # These have no annotation, so they are not fields and stay out of the JSON.
     subject = cast("Pod | None", None)
     """The pod as it was tried."""
     rejected_by = frozenset[str]()
+    timed_out = False
+    """Whether the search for its devices ran out of its budget on some node."""
 
     @classmethod
     def of(cls, pod: Pod, outcome: Outcome, node: str | None = None, message: str = "") -> Self:

@@ -21,7 +21,9 @@ from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Deployment, Job
 from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.planning.claim_entries import missing_claims, missing_classes
 from scheduler_core.planning.claim_problems import unbound_claims
+from scheduler_core.planning.device_gaps import claim_gaps
 from scheduler_core.planning.question import some
 from scheduler_core.planning.suitability import own_node
 from scheduler_core.plugins.batch.domains import knows_level
@@ -88,7 +90,7 @@ def unknowns_about(state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod
     return [
         Unknown("unmodelled-field", subject, f"{what} {some(keys)}; {remedy}")
         for (subject, what, remedy), keys in found.items()
-    ]
+    ] + claim_gaps(catalog, pods)
 
 
 def _gaps(
@@ -152,6 +154,7 @@ def _lacks_a_node(catalog: Catalog, placement: PlacementReport) -> bool:
     if placement.outcome != "unschedulable" or pod is None or placement.rejected_by == {"Quota"}:
         return False
     lacks_claim = any(claim is None for _, _, claim in claims_of(catalog, pod))
+    lacks_claim |= bool(missing_claims(catalog, pod) or missing_classes(catalog, pod))
     is_tied = own_node(pod) or HOSTNAME in pod.spec.node_selector
     return not (is_tied or lacks_claim or any(unbound_claims(catalog, pod)))
 

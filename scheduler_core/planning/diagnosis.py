@@ -7,11 +7,13 @@ from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.inspection.causes import DecisionSummary, ReasonCount, TopNode
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.unknowns import Unknown
+from scheduler_core.planning import unread
 from scheduler_core.planning.answer import Fix, MainCause, NearestNode, NodeVerdicts, Outcome, PlacementReport
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import caveats, unknowns_about
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.model_gaps import contradictions, unmodelled_fields
+from scheduler_core.planning.device_gaps import search_timed_out
+from scheduler_core.planning.model_gaps import contradictions, doubted_failures, unmodelled_fields
 from scheduler_core.planning.question import Result, distinct
 from scheduler_core.planning.simulation import Simulation
 
@@ -57,6 +59,7 @@ class ReplayedDecision(MainCause):
 
 def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDiagnosis:
     """Schedules the pod on a fork, and says why it ends as it does. A placed pod leaves its node first."""
+    context = unread.for_asking(context)
     scheduler, state = context.scheduler, context.state.fork()
     lifted = pod.on_node("") if pod.spec.node_name else pod
     state.delete(pod.ref)
@@ -66,9 +69,11 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
         "gated" if gate else "unschedulable" if decision.outcome == "error" else decision.outcome
     )
     alone = PlacementReport.of(pod, outcome, decision.node or None, gate or decision.message)
-    alone.preemption = decision.preemption
+    alone.preemption, alone.timed_out = decision.preemption, search_timed_out(decision)
     explanation = decision.explanation() if table else None
     gaps = [*unknowns_about(state, scheduler, [pod]), *unmodelled_fields(context.state, state, [alone])]
+    doubts = doubted_failures(context.state, state, scheduler, [alone]).get(pod.key, [])
+    gaps = distinct(gaps, doubts, unread.about_unchecked_claims(state.catalog, pod))
     unknowns = map(str, gaps)
     fields = {
         "profile": decision.profile,
@@ -87,6 +92,8 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
             own, fields["cause"] = placed, placed.message or f"It fits on {placed.node}."
     if gaps and pod.pending and own.outcome == "scheduled":
         fields["cause"] = f"On {own.node} it passes every check that can be made, but others cannot be."
+    elif doubts and own is alone and not gate:
+        fields["cause"] += " That may be due only to what is not known."
     fields["warnings"] += contradictions([own])
     diagnosis = msgspec.convert(asdict(own) | fields | {"nodes": None}, PodDiagnosis)
     diagnosis.unknowns = gaps

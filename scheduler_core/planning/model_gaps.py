@@ -5,8 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.inspection.given_devices import devices_of
 from scheduler_core.objects import kueue, membership, pod_groups, policy, storage, topologies, volcano
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, Ref
@@ -18,6 +21,13 @@ from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.unmodelled import REDACTED, UNMODELLED, UnmodelledField, known_part, unmodelled_in
 from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.planning.claim_entries import uses_devices
+from scheduler_core.planning.device_gaps import (
+    SEARCH_CUT_SHORT,
+    FailureDoubts,
+    allocation_gaps,
+    marked_device_objects,
+)
 from scheduler_core.planning.question import some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.index_entries import AffinityTerm
@@ -94,7 +104,30 @@ def unmodelled_fields(
         for state in (before, after):
             found += _fields(state.catalog.find(Ref(kind, key)), "rollout")
     placed = ((each.subject, [each.node]) for each in placements if each.subject and each.node)
-    return _as_unknowns(after.catalog, found) + _unlabelled_new_nodes(before, after, placed)
+    given = [device for each in placements for device in each.claimed_devices]
+    return [
+        *_as_unknowns(after.catalog, found),
+        *_unlabelled_new_nodes(before, after, placed),
+        *allocation_gaps(before.catalog, after.catalog, given),
+        *([SEARCH_CUT_SHORT] if any(each.timed_out for each in placements) else ()),
+    ]
+
+
+def doubted_failures(
+    before: ClusterState, after: ClusterState, scheduler: Scheduler, placements: Iterable[PlacementReport]
+) -> dict[str, list[Unknown]]:
+    """By pod, the unknowns that may be all that keeps it from a node. It is then not known to fail."""
+    catalog, doubts, found = after.catalog, FailureDoubts(before.catalog, after, scheduler), {}
+    for report in placements:
+        if report.outcome == "unschedulable" and (pod := report.subject) and uses_devices(catalog, pod):
+            check_interrupt()
+            marks = [
+                each for obj in marked_device_objects(catalog, pod, ()) for each in _fields(obj, "placing")
+            ]
+            unknowns = [*doubts.about(pod, report.message), *_as_unknowns(catalog, marks)]
+            if unknowns and doubts.fits_otherwise(pod):
+                found[report.pod] = unknowns
+    return found
 
 
 def unmodelled_fields_of_replicas(
@@ -105,7 +138,15 @@ def unmodelled_fields_of_replicas(
     reports = (PlacementReport.of(pod, "scheduled") for pod in samples)
     found = [each for report in reports for each in finder.about(report, nodes)]
     placed = ((pod, nodes) for pod in samples)
-    return _as_unknowns(after.catalog, found) + _unlabelled_new_nodes(before, after, placed)
+    claims = (
+        each for each in after.catalog.all(ResourceClaim) if before.get(ResourceClaim, each.key) is not each
+    )
+    given = [device for each in claims for device in devices_of(after.catalog, each)]
+    return [
+        *_as_unknowns(after.catalog, found),
+        *_unlabelled_new_nodes(before, after, placed),
+        *allocation_gaps(before.catalog, after.catalog, given),
+    ]
 
 
 def _unlabelled_new_nodes(
@@ -179,6 +220,9 @@ class _FieldFinder:
             yield from _tolerations_used(obj, nodes)
         if pod.spec.volumes:
             yield from self._about_volumes(pod)
+        if placement.claimed_devices or pod.spec.resource_claims:
+            for obj in marked_device_objects(self._after.catalog, pod, placement.claimed_devices):
+                yield from _fields(obj, "placing")
         yield from self._redactions(pod, nodes)
         if self._has_marked_terms:
             yield from self._about_neighbours(pod, nodes)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from scheduler_core.framework.decision import Decision, Placement
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.replicas import are_replicas
+from scheduler_core.inspection.given_devices import given_devices
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.gpus import recorded_devices
 from scheduler_core.objects.interrupts import check_interrupt
@@ -216,6 +217,7 @@ class Simulation(LoopHooks):
                 report.nodes = NodeVerdicts(placement.explanation.nodes)
         if placement.reservation:
             report.devices = recorded_devices(self.state.get(Pod, key) or pod)
+            report.claimed_devices = tuple(given_devices(self.state.catalog, pod))
             return report
         report.victims = (*(earlier.victims if earlier else ()), *(each.key for each in placement.victims))
         report.preemption = placement.preemption or (earlier.preemption if earlier else None)

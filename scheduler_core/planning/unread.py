@@ -12,6 +12,7 @@ from scheduler_core.manifests.declarations.expressions import evaluate
 from scheduler_core.objects import app_groups, storage
 from scheduler_core.objects.autoscalers import Autoscaler
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.custom import (
     CLUSTER_QUOTAS,
     CustomResource,
@@ -19,12 +20,17 @@ from scheduler_core.objects.custom import (
     UnlistedKind,
     UnlistedKindSpec,
 )
+from scheduler_core.objects.device_claims import CLAIMS_UNCHECKED
+from scheduler_core.objects.devices import DeviceClass, DeviceTaintRule, ResourceClaimTemplate
+from scheduler_core.objects.feature_gates import unmodelled_gates
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.membership import KUEUE_QUEUE, job_of
 from scheduler_core.objects.meta import KubeObject, api_group, kind_id_of
 from scheduler_core.objects.network_annotations import NETWORK_AFFINITY
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import NAMESPACE_NAME, Namespace
+from scheduler_core.objects.requests import is_extended, pod_requests
 from scheduler_core.objects.selectors import LabelSelector, Selector
 from scheduler_core.objects.unknowns import UNDECLARED, Unknown
 from scheduler_core.objects.volcano import VolcanoJob
@@ -38,7 +44,9 @@ from scheduler_core.objects.workloads import (
     StatefulSet,
     Workload,
 )
+from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.device_gaps import DEVICE_KINDS, unchecked_claims
 from scheduler_core.planning.question import QuestionRequest, QuestionResult, some
 
 _POD_HOLDERS = (Pod, CronJob, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet)
@@ -53,6 +61,15 @@ def with_declarations(context: QuestionContext, request: QuestionRequest) -> Que
     context = context.fork() if given else context
     for each in given:
         context.state.put(each)
+    return context
+
+
+def for_asking(context: QuestionContext, request: QuestionRequest | None = None) -> QuestionContext:
+    """The context with the request's declarations, and with claims left aside if no devices were read."""
+    context = with_declarations(context, request) if request else context
+    if record := unchecked_claims(context.state.catalog, _manifests(request) if request else ()):
+        context = context.fork()
+        context.state.put(record)
     return context
 
 
@@ -87,7 +104,12 @@ def unlisted(
         Unknown("unlisted-kind", f"{gap.kind} {gap.key}".strip(), gap.reason)
         for gap in gaps
         if matter.needs(gap)
-    ] + list(matter.cluster_quotas())
+    ] + [*matter.cluster_quotas(), *matter.feature_gates()]
+
+
+def about_unchecked_claims(catalog: Catalog, pod: Pod) -> list[Unknown]:
+    aside = catalog.get(UnlistedKind, CLAIMS_UNCHECKED) if pod.spec.resource_claims else None
+    return [Unknown("unlisted-kind", aside.spec.kind, aside.spec.reason)] if aside else []
 
 
 def gap_warnings(records: Iterable[UnlistedKind]) -> list[str]:
@@ -133,6 +155,11 @@ class _Matter:
         namespace, in_namespace, _ = gap.key.partition("/")
         if gap.kind in ("Node", "Pod"):
             return True
+        if KINDS.get(gap.kind) in (
+            *DEVICE_KINDS,
+            DeviceTaintRule,
+        ):  # Any namespace's claim may hold a device.
+            return self._needs_devices(gap)
         if in_namespace and all(each.namespace != namespace for each in (*self._pods, *self._manifests)):
             return False
         kind = KINDS.get(gap.kind)
@@ -150,6 +177,35 @@ class _Matter:
                     f"it may limit new pods in {some(names)}, and is not enforced; check that it has room"
                 )
                 yield Unknown("unmodelled-kind", f"{kind} {quota.spec.name}", message)
+
+    def feature_gates(self) -> Iterable[Unknown]:
+        release = release_of(self._catalog)
+        return unmodelled_gates(release, self._pods) if release.overrides else ()
+
+    def _needs_devices(self, gap: UnlistedKindSpec) -> bool:
+        """Where claims are left aside, that one record speaks for all the kinds."""
+        catalog, aside = self._catalog, self._catalog.get(UnlistedKind, CLAIMS_UNCHECKED)
+        release = release_of(catalog)
+        if (aside and gap != aside.spec) or not release.has("DynamicResourceAllocation"):
+            return False
+        if gap.kind == ResourceClaimTemplate.kind_id:
+            entries = ((pod.namespace, each) for pod in self._pods for each in pod.spec.resource_claims)
+            named = {
+                f"{space}/{name}" for space, each in entries if (name := each.resource_claim_template_name)
+            }
+            named -= {each.key for each in self._manifests if isinstance(each, ResourceClaimTemplate)}
+            return gap.key in named or any(
+                not (gap.key or catalog.get(ResourceClaimTemplate, key)) for key in named
+            )
+        if gap.kind == DeviceTaintRule.kind_id and not release.has("DRADeviceTaints"):
+            return False
+        if any(uses_devices(catalog, pod) for pod in self._pods):
+            return True
+        # A class that was not read may provide an extended resource that no node reports.
+        if not release.has("DRAExtendedResource") or not (aside or gap.kind == DeviceClass.kind_id):
+            return False
+        wanted = {name for pod in self._pods for name in pod_requests(pod.spec) if is_extended(name)}
+        return bool(wanted and wanted.difference(*(node.status.allocatable for node in catalog.all(Node))))
 
     def _selects(self, quota: CustomResource, name: str) -> bool:
         fields = quota.spec.fields.get

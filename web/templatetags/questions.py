@@ -8,6 +8,7 @@ from django import template
 from django.utils.html import format_html, format_html_join
 
 from scheduler_core.inspection.causes import without_preemption
+from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.planning import registry
 from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.inputs import object_names
@@ -83,6 +84,11 @@ def folded(items: Sequence[str], shown: int = 20, *, lines: bool = False) -> dic
 @register.filter
 def shortfalls(budgets: Iterable[BudgetShortfall]) -> list[str]:
     return [f"Budget {each.budget}: {each.healthy} healthy, {each.required} required" for each in budgets]
+
+
+@register.filter
+def given_to(devices: Iterable[GivenDevice]) -> list[str]:
+    return [f"{each}, for request {each.request} of claim {each.claim}" for each in devices]
 
 
 @register.filter

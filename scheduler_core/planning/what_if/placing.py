@@ -19,7 +19,7 @@ from scheduler_core.objects.workloads import UPDATE_REVISION, DaemonSet, Job, Re
 from scheduler_core.planning.advice import advice
 from scheduler_core.planning.answer import AffectedPod, PlacementReport, RolloutReport
 from scheduler_core.planning.caveats import caveats, unknowns_about
-from scheduler_core.planning.model_gaps import unmodelled_fields
+from scheduler_core.planning.model_gaps import doubted_failures, unmodelled_fields
 from scheduler_core.planning.question import distinct, some, unwatched
 from scheduler_core.planning.rollouts import rollout_reports
 from scheduler_core.planning.scenarios import play
@@ -60,7 +60,23 @@ def simulate(
     found.unknowns += unmodelled_fields(
         run.before, state, found.placements, (each.workload for each in run.rollouts)
     )
-    return WhatIfResult.of(found, run.rollouts)
+    doubts = doubted_failures(run.before, state, simulation.scheduler, found.placements)
+    found.unknowns += (unknown for unknowns in doubts.values() for unknown in unknowns)
+    result = WhatIfResult.of(found, run.rollouts)
+    if doubts and _all_follows_from(doubts, result, run.before.catalog, state.catalog):
+        result.doubts = list(doubts.values())
+    return result
+
+
+def _all_follows_from(pods: Container[str], result: WhatIfResult, before: Catalog, after: Catalog) -> bool:
+    """Whether nothing fails but these pods, and the rollouts and evictions that wait for them."""
+    failed = [each for each in result.placements if each.outcome != "scheduled"]
+    if result.lost or result.stuck or any(each.pod not in pods for each in failed):
+        return False
+    waiting = {str(ref) for each in failed if each.subject and (ref := workload_of(after, each.subject))}
+    blocked = (before.get(Pod, each.pod) for each in result.blocked)
+    held_up = {str(pod and workload_of(before, pod)) for pod in blocked}
+    return held_up | {each.workload for each in result.rollouts if each.outcome == "hangs"} <= waiting
 
 
 class WhatIfRun:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from api.cli.listing import EVERYTHING, Listing, Row
+from api.cli.placement_text import DEVICES_HEADER
 from api.cli.renderers.what_if.table import (
     AUTOSCALING_HEADER,
     ROLLOUT_HEADER,
@@ -15,6 +16,7 @@ from api.cli.renderers.what_if.table import (
     detail_lines,
     details_of,
     fates,
+    given_rows,
     listed_rollouts,
     outcomes_of,
     pod_groups,
@@ -76,6 +78,7 @@ def markdown(result: WhatIfResult, listing: Listing = EVERYTHING, command: str =
         ),
         _folded(counted(len(warnings), "warning"), _block(warnings[:_LINES_SHOWN])),
         _folded(f"{counted(sum(map(len, fine)), 'pod')} {outcomes_of(fine)}", _table(*pod_table(fine))),
+        _folded("Devices given", _table(DEVICES_HEADER, given_rows([*troubled, *fine]))),
     ]
     text = ""
     for section in filter(None, sections):

@@ -7,7 +7,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from api.cli.listing import Listing, Row, name_of, names_cell, namespace_of
-from api.cli.placement_text import cause_lines, fix_lines, node_lines, preemption_lines
+from api.cli.placement_text import (
+    DEVICES_HEADER,
+    cause_lines,
+    device_rows,
+    devices_cell,
+    fix_lines,
+    node_lines,
+    preemption_lines,
+)
 from api.cli.text import columns, counted, screen_width, section
 from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.grouping import grouped
@@ -43,6 +51,10 @@ def table(result: WhatIfResult, listing: Listing) -> Iterator[str]:
         yield from columns(*pod_table([*fine[:most], *troubled]))
         if more := sum(map(len, fine[most:])):
             yield f"and {counted(more, f'more {outcomes_of(fine[most:])} pod')} (--all-pods lists them)"
+        if given := given_rows([*fine, *troubled]):
+            yield from ("", *columns(DEVICES_HEADER, given[:most]))
+            if more := len(given[most:]):
+                yield f"and {counted(more, 'more row')} of devices (--all-pods lists them)"
         for name, lines in details_of([*fine, *troubled], listing.all_nodes):
             yield from section(name, lines)
         yield ""
@@ -81,6 +93,8 @@ def placed_fate(each: PlacementReport) -> PodFate:
 def _detail(placement: PlacementReport) -> str:
     if placement.victims:
         return f"evicts {', '.join(placement.victims)}"
+    if placement.claimed_devices and not placement.message:
+        return devices_cell(placement.claimed_devices)
     if placement.devices and not placement.message:
         return f"GPU {', '.join(map(str, placement.devices))}"
     return without_preemption(placement.message)
@@ -112,6 +126,11 @@ def pod_table(groups: Iterable[Sequence[PodFate]]) -> tuple[Row, list[Row]]:
     if all(row[2] == "-" for row in cells[1:]):
         cells = [row[:2] + row[3:] for row in cells]
     return cells[0], cells[1:]
+
+
+def given_rows(groups: Iterable[Sequence[PodFate]]) -> list[Row]:
+    placements = (each.placement for group in groups for each in group if each.placement)
+    return [row for each in placements for row in device_rows(each.pod, each.claimed_devices)]
 
 
 def details_of(
