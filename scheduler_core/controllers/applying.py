@@ -9,6 +9,8 @@ from scheduler_core.controllers import (
     autoscaling,
     budgets,
     defaults,
+    device_admission,
+    device_taints,
     input_checks,
     kubelet,
     naming,
@@ -23,11 +25,14 @@ from scheduler_core.controllers import (
     workloads,
 )
 from scheduler_core.controllers.admission import NamespacePolicyError, RejectedError, admit
+from scheduler_core.controllers.origin import is_dumped
 from scheduler_core.controllers.rollouts import annotate
 from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
 from scheduler_core.manifests import Bundle
+from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.objects import gpus
 from scheduler_core.objects.autoscalers import Autoscaler
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
@@ -49,6 +54,7 @@ from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import UNFINISHED, CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
+_EDITABLE = (Workload, PodDisruptionBudget, Autoscaler, *DEVICE_KINDS)
 _TEMPLATE_PARENTS: dict[type, str] = {CronJob: "spec.jobTemplate.spec", VolcanoJob: "spec.tasks"}
 _NO_STATUS = PodStatus()
 
@@ -73,6 +79,8 @@ class BundleApplier:
         self._autoscalers: list[tuple[int, Autoscaler]] = []
         self._recorded: list[Workload] = []
         self._new_pods: list[Pod] = []
+        self._claims = {each.key: each for each in self._given[ResourceClaim].values()}
+        self._may_taint_devices = False
         self._stored_uids: dict[type[KubeObject], set[str]] = {}
 
     def run(self) -> dict[str, int]:
@@ -91,7 +99,7 @@ class BundleApplier:
         order = self._reconcile()
         txn.findings.raise_problems()
         self._follow_nodes()
-        resource_claims.sync(txn)
+        self._follow_devices()
         kubelet.hand_over_volumes(txn)
         given = self._given[PodDisruptionBudget].values()
         budgets.update(txn, as_given=[each.key for each in given if self._keeps_status(each)])
@@ -107,6 +115,9 @@ class BundleApplier:
             obj = replace(obj, metadata=replace(obj.metadata, uid=""))
         acted_on = not obj.metadata.uid or self._is_edited_export(obj, old)
         if acted_on:
+            if type(obj) in DEVICE_KINDS:
+                obj = device_admission.admitted(txn, obj, old)
+                self._may_taint_devices |= not obj.namespaced
             obj = defaults.with_defaults(txn, obj, old)
             if (old is None or isinstance(obj, PersistentVolumeClaim)) and not self._fits_quota(
                 position, obj
@@ -149,7 +160,7 @@ class BundleApplier:
 
     def _is_edited_export(self, obj: KubeObject, old: Any) -> bool:
         """Whether a person edited an exported object: its spec changed, but its generation did not."""
-        if self._is_dump or old is None or not isinstance(obj, Workload | PodDisruptionBudget | Autoscaler):
+        if self._is_dump or old is None or not isinstance(obj, _EDITABLE):
             return False
         same = (old.metadata.uid, old.metadata.generation) == (obj.metadata.uid, obj.metadata.generation)
         rehashed = isinstance(obj, Workload) and obj.template_hash != old.template_hash
@@ -211,7 +222,10 @@ class BundleApplier:
         elif not status.phase:
             first = pods.first_status(txn, spec)
             status = replace(status, phase=first.phase, start_time=status.start_time or first.start_time)
+        is_described = bool(pod.status.phase)
         pod = Pod(txn.new_metadata(Pod, metadata, old), spec, status)
+        if spec.resource_claims:
+            pod = self._with_claims(pod, is_described)
         # A pod that is typed with its node describes what runs already.
         if pod.pending:
             quotas.check(txn, pod)
@@ -222,6 +236,23 @@ class BundleApplier:
             volumes.create_ephemeral_claims(txn, pod)
         self._new_pods.append(pod)
         return pod
+
+    def _with_claims(self, pod: Pod, is_described: bool) -> Pod:
+        """A new pod that names its node starts only with its devices, unless its status says otherwise."""
+        txn = self._txn
+        if self._claims:
+            resource_claims.adopt(txn, pod, self._claims)
+        if is_described or not pod.spec.node_name or not (reason := kubelet.missing_devices(txn, pod)):
+            return pod
+        txn.findings.warn(f"{pod.ref}: does not start: {reason}", "no devices")
+        return replace(pod, status=replace(pod.status, phase="Pending", start_time=None, conditions=()))
+
+    def _follow_devices(self) -> None:
+        dumped = {key: None for key, claim in self._claims.items() if is_dumped(claim)}
+        resource_claims.keep_reservations(self._txn, dumped)
+        if self._may_taint_devices:
+            device_taints.evict(self._txn)
+        resource_claims.sync(self._txn, as_given=dumped)
 
     def _label_queued_pods(self) -> None:
         """Copies a real Job's queue to its pods, which use its quota but do not name the queue."""
@@ -338,7 +369,8 @@ def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
     if old.spec.node_name:
         spec = replace(spec, node_name=spec.node_name or old.spec.node_name)
         same_share = gpus.share_of(pod.metadata.annotations) == gpus.share_of(old.metadata.annotations)
-        if not same_share or _immutable_part(spec) != _immutable_part(old.spec):
+        before = replace(old.spec, resource_claims=pods.with_claim_sources(old.spec, spec))
+        if not same_share or _immutable_part(spec) != _immutable_part(before):
             return None
         spec = replace(spec, scheduling_gates=())
     if status == _NO_STATUS or (status.phase == "Pending" and not pod.spec.node_name):

@@ -12,12 +12,15 @@ from scheduler_core.controllers import (
     ownership,
     pods,
     priority_classes,
+    resource_claims,
     stateful,
     volumes,
     workloads,
 )
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.cluster_version import KubernetesVersion
+from scheduler_core.objects.device_claims import owned_claims
+from scheduler_core.objects.devices import ResourceClaim, ResourceSlice
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import KubeObject
@@ -35,16 +38,20 @@ def delete(txn: CatalogTransaction, objects: list[KubeObject]) -> None:
     """Owners go first, so that nothing replaces the pods that go with them."""
     for each in objects:
         priority_classes.check_deletion(each)
-    owners = []
+    owners, claims = [], []
     objects = [*objects, *(each for obj in objects for each in custom_resources.workloads_of(txn, obj))]
     for given in sorted(objects, key=lambda each: _KIND_ORDER[type(each)]):
         obj = txn.get(type(given), given.key)
         if isinstance(obj, Pod):
             lifecycle.remove(txn, obj)
+        elif isinstance(obj, ResourceClaim):
+            claims.append(obj)
         elif obj is not None:
             owners.append(txn.controller_of(obj))
             _delete_with_dependants(txn, obj)
     clear_nodes(txn, {each.name for each in objects if isinstance(each, Node)})
+    for claim in claims:  # Last, as their pods may have gone too.
+        resource_claims.delete_claim(txn, claim)
     for owner in owners:
         if isinstance(owner, Deployment) and txn.get(Deployment, owner.key):
             with workloads.rejection_as_warning(txn, owner):
@@ -87,7 +94,10 @@ def _delete_one(txn: CatalogTransaction, obj: KubeObject) -> None:
 
 
 def clear_nodes(txn: CatalogTransaction, names: set[str]) -> None:
-    """The pods of deleted nodes go, and so do nominations to them."""
+    """The pods and the ResourceSlices of deleted nodes go, and so do nominations to them."""
+    for each in txn.all(ResourceSlice) if names else ():
+        if each.spec.node_name in names:
+            txn.delete(each)
     for pod in txn.all(Pod) if names else ():
         if pod.spec.node_name in names:
             # A Job that fails takes its other pods with it.
@@ -126,6 +136,9 @@ def prune(txn: CatalogTransaction, given: list[KubeObject]) -> None:
         if pod.spec.node_name in nodes:
             pods.discard(txn, pod)
     clear_nodes(txn, nodes)
+    for each in gone:
+        if isinstance(each, ResourceClaim):
+            resource_claims.delete_claim(txn, each)
 
 
 def _derived_from(txn: CatalogTransaction, given: list[KubeObject]) -> Iterable[KubeObject]:
@@ -139,6 +152,8 @@ def _derived_from(txn: CatalogTransaction, given: list[KubeObject]) -> Iterable[
             if isinstance(each, StatefulSet):
                 keys += [claim.key for pod in own_pods for claim in stateful.claims_of(txn, each, pod)]
     yield from running
+    if txn.has(ResourceClaim):
+        yield from (claim for pod in running for claim in owned_claims(txn, pod))
     keys += [f"{pod.key}-{volume.name}" for pod in running for volume in pod.spec.volumes if volume.ephemeral]
     for claim in filter(None, (txn.get(PersistentVolumeClaim, key) for key in keys)):
         yield claim

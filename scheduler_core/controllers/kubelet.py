@@ -6,7 +6,11 @@ from itertools import chain
 
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange, once_per_transaction
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import claim_name
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.limits import MAX_CLAIM_CONSUMERS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, addresses_overlap, is_active, is_healthy, running_since
 from scheduler_core.objects.quantity import scheduler_units
@@ -48,7 +52,42 @@ def rejection(txn: CatalogTransaction, pod: Pod) -> str:
         each for each in _started_by_node(txn).get(name, ()) if each.key != pod.key and txn.get(Pod, each.key)
     ]
     reason = _mismatch(pod, node) or _taken_port(pod, others) or _shortage(pod, node, others)
-    return reason and f"the kubelet of {name} rejects it: {reason}"
+    return f"the kubelet of {name} rejects it: {reason}" if reason else missing_devices(txn, pod)
+
+
+def missing_devices(txn: CatalogTransaction, pod: Pod) -> str:
+    """Why the kubelet cannot prepare the devices of a pod's claims, as a clause. Empty if it can."""
+    if not (pod.spec.resource_claims and release_of(txn).has("DynamicResourceAllocation")):
+        return ""
+    node = txn.get(Node, pod.spec.node_name)
+    for entry in pod.spec.resource_claims:
+        name = claim_name(txn, pod, entry)
+        if name == "" or not (entry.resource_claim_name or entry.resource_claim_template_name):
+            continue
+        claim = txn.get(ResourceClaim, f"{pod.namespace}/{name}") if name else None
+        if claim is None and entry.resource_claim_name:
+            return f"there is no ResourceClaim {pod.namespace}/{name}"
+        if claim is None or claim.status.allocation is None:
+            return f"its claim {entry.name} has no devices, as no scheduler sees a pod that has a nodeName"
+        if not may_use(claim, pod):
+            return f"{claim.ref} takes no more pods"
+        if node and not is_in_reach(claim, node):
+            return f"the devices of {claim.ref} cannot be reached from {node.name}"
+    return ""
+
+
+def may_use(claim: ResourceClaim, pod: Pod) -> bool:
+    """Whether the claim is allocated, and is reserved for the pod or can be."""
+    consumers = claim.status.reserved_for
+    is_open = len(consumers) < MAX_CLAIM_CONSUMERS and claim.metadata.deletion_timestamp is None
+    return claim.status.allocation is not None and (
+        is_open or any(each.name == pod.name for each in consumers)
+    )
+
+
+def is_in_reach(claim: ResourceClaim, node: Node) -> bool:
+    nodes = claim.status.allocation.node_selector if claim.status.allocation else None
+    return nodes is None or nodes.matches(node.name, node.metadata.labels)
 
 
 def _mismatch(pod: Pod, node: Node) -> str:
@@ -100,7 +139,7 @@ def attachments(txn: CatalogTransaction, pod: Pod) -> Iterator[tuple[PersistentV
 
 def start(txn: CatalogTransaction, pod: Pod) -> None:
     """Runs a pod that has a node, unless something stops it. It then stays Pending."""
-    if not obstacle(txn, pod):
+    if not (obstacle(txn, pod) or missing_devices(txn, pod)):
         txn.put(Pod(pod.metadata, pod.spec, running_since(txn.now)))
 
 

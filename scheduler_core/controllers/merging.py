@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.controllers import naming
+from scheduler_core.controllers.pods import with_claim_sources
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.apply_records import kept_tree
 from scheduler_core.manifests.last_applied import Tree, entries
@@ -175,6 +176,9 @@ def _outline(workload: Workload) -> Any:
 
 
 def _with_template(workload: W, template: PodTemplate, template_hash: str) -> W:
+    claims = with_claim_sources(template.spec, workload.template.spec)
+    if claims != template.spec.resource_claims:
+        template = replace(template, spec=replace(template.spec, resource_claims=claims))
     return with_annotation(workload.with_template(template), TEMPLATE_HASH, template_hash)
 
 

@@ -10,7 +10,7 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects import gpus
 from scheduler_core.objects.meta import Condition, Labels, ObjectMeta
 from scheduler_core.objects.network_annotations import path_record, with_path_record
-from scheduler_core.objects.pod import Pod, PodSpec, PodStatus, running_since
+from scheduler_core.objects.pod import Pod, PodResourceClaim, PodSpec, PodStatus, running_since
 from scheduler_core.objects.requests import thousandths
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.storage import PersistentVolumeClaim
@@ -121,6 +121,12 @@ class PodFactory:
             add(self._txn, replace(self.metadata, name=next(names)), spec)
 
 
+def with_claim_sources(stored: PodSpec, given: PodSpec) -> tuple[PodResourceClaim, ...]:
+    """The stored `resourceClaims`. An earlier release kept only their names, so `given` adds the rest."""
+    by_name = {PodResourceClaim(each.name): each for each in given.resource_claims}
+    return tuple(by_name.get(each, each) for each in stored.resource_claims)
+
+
 def resembles(pod: Pod, spec: PodSpec) -> bool:
     """Whether a pod could have come from a template, allowing for what admission and webhooks add."""
     containers = {each.name: each for each in pod.spec.containers + pod.spec.init_containers}
@@ -134,6 +140,7 @@ def resembles(pod: Pod, spec: PodSpec) -> bool:
     by_daemon_set = (link := pod.metadata.controller) is not None and link.kind == "DaemonSet"
     return (
         spec.node_selector.items() <= pod.spec.node_selector.items()
+        and set(spec.resource_claims) <= set(with_claim_sources(pod.spec, spec))
         and spec.priority_class_name in ("", pod.spec.priority_class_name)
         and (
             by_daemon_set

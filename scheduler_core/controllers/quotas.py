@@ -1,11 +1,15 @@
 """The ResourceQuota admission plugin. Usage is counted from the objects, not read from a quota's status."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import cast
 
 from scheduler_core.controllers.optional_plugins import is_best_effort
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import EXTENDED_CLAIM, extended_resource_classes
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from scheduler_core.objects.meta import KubeObject, Ref, api_group, plural_of
 from scheduler_core.objects.pod import Pod, PodSpec, is_active
 from scheduler_core.objects.policy import LimitRange, ResourceQuota, ScopeRequirement, Service
@@ -18,6 +22,10 @@ from scheduler_core.objects.workloads import WORKLOAD_KINDS
 _MUST_BE_STATED = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
 _ONE = 1000
 _MAX_SHAPES = 2048
+_PER_CLASS = ".deviceclass.resource.k8s.io/devices"
+_EXTENDED_FEATURES = ("DRAExtendedResource", "DRAQuotaCountsExtendedResources")
+_ALL_DEVICES = 32
+"""A request for all devices is charged as the most that a claim can hold."""
 
 _Charge = dict[tuple[str, str], int]
 """Thousandths, by the name of a quota and of a resource that it limits."""
@@ -27,7 +35,14 @@ def _count_name(kind: type[KubeObject]) -> str:
     return f"count/{plural_of(kind.kind)}.{api_group(kind.api_version)}".removesuffix(".")
 
 
-_COUNTED: tuple[type[KubeObject], ...] = (Pod, PersistentVolumeClaim, Service, *WORKLOAD_KINDS)
+_COUNTED: tuple[type[KubeObject], ...] = (
+    Pod,
+    PersistentVolumeClaim,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    Service,
+    *WORKLOAD_KINDS,
+)
 _COUNT_NAMES = {kind: _count_name(kind) for kind in _COUNTED}
 
 
@@ -45,6 +60,11 @@ def check(txn: CatalogTransaction, obj: KubeObject) -> None:
     limited = txn.pace != "additive" and type(obj) in _COUNT_NAMES
     if limited and (reason := _out_of_range(txn, obj) or ledger_of(txn, obj.namespace).refusal(obj)):
         raise QuotaExceededError(obj, reason)
+
+
+def limits_claims(txn: CatalogTransaction, namespace: str) -> bool:
+    """Whether a quota there counts ResourceClaims or their devices."""
+    return txn.has(ResourceQuota) and ResourceClaim in _QuotaMeter.of(txn, namespace).kinds
 
 
 def _out_of_range(txn: CatalogTransaction, claim: KubeObject) -> str:
@@ -75,9 +95,15 @@ def ledger_of(txn: CatalogTransaction, namespace: str) -> "ResourceQuotaLedger":
 class _QuotaMeter:
     """What a namespace's ResourceQuotas charge for an object."""
 
-    def __init__(self, quotas: Iterable[ResourceQuota]) -> None:
+    def __init__(self, quotas: Iterable[ResourceQuota], extended: Mapping[str, str]) -> None:
+        """`extended` gives the DeviceClass of each extended resource whose quota counts claims too."""
         self.quotas = {each.name: each for each in quotas}
         limited = {name for each in self.quotas.values() for name in each.spec.hard}
+        self._extended = {
+            key: each for name, each in extended.items() if (key := f"requests.{name}") in limited
+        }
+        if self._extended or any(name.endswith(_PER_CLASS) for name in limited):
+            limited.add(_COUNT_NAMES[ResourceClaim])
         self.kinds = tuple(
             kind
             for kind, count_name in (_COUNT_NAMES.items() if limited else ())
@@ -90,13 +116,17 @@ class _QuotaMeter:
         """The same object while the quotas stay, so that the catalog keeps its totals."""
 
         def build() -> _QuotaMeter:
-            return _QuotaMeter(txn.all(ResourceQuota, namespace))
+            extended = extended_resource_classes(Catalog(txn.all(DeviceClass))) if by_class else {}
+            return _QuotaMeter(txn.all(ResourceQuota, namespace), extended)
 
-        if txn.edits_in(ResourceQuota, namespace):
-            return build()
-        if not txn.base.all(ResourceQuota, namespace):
+        edited = txn.edits_in(ResourceQuota, namespace)
+        if not (edited or txn.base.all(ResourceQuota, namespace)):
             return _UNMETERED
-        return txn.base.derived((_QuotaMeter, namespace), (ResourceQuota,), build, reads_status=False)
+        by_class = txn.has(DeviceClass) and all(map(release_of(txn).has, _EXTENDED_FEATURES))
+        if edited or (by_class and any(txn.edited(DeviceClass))):
+            return build()
+        kinds = (ResourceQuota, DeviceClass)
+        return txn.base.derived((_QuotaMeter, namespace, by_class), kinds, build, reads_status=False)
 
     def charge(self, obj: KubeObject | None) -> _Charge:
         if obj is None or type(obj) not in self.kinds:
@@ -115,6 +145,9 @@ class _QuotaMeter:
 
     def _counted(self, obj: KubeObject) -> _Charge:
         usage = _usage_of(obj)
+        # A pod that asks for an extended resource has been charged for that already.
+        if isinstance(obj, ResourceClaim) and EXTENDED_CLAIM not in obj.metadata.annotations:
+            usage |= {name: usage.get(each + _PER_CLASS, 0) for name, each in self._extended.items()}
         return {
             (quota.name, name): amount
             for quota in self.quotas.values()
@@ -124,7 +157,7 @@ class _QuotaMeter:
         }
 
 
-_UNMETERED = _QuotaMeter(())
+_UNMETERED = _QuotaMeter((), {})
 
 
 class ResourceQuotaLedger:
@@ -195,7 +228,21 @@ def _in_words(name: str, thousandths: int) -> str:
     return readable(resource, scheduler_units(resource, thousandths))
 
 
+def _devices_of(claim: ResourceClaim) -> Amounts:
+    """Of a request's alternatives, the largest of each class counts."""
+    usage: Counter[str] = Counter()
+    for request in claim.spec.devices.requests:
+        most: Counter[str] = Counter()
+        for _, each in request.alternatives:
+            count = _ALL_DEVICES if each.allocation_mode == "All" else each.count
+            most |= Counter({each.device_class_name + _PER_CLASS: count * _ONE})
+        usage += most
+    return dict(usage)
+
+
 def _usage_of(obj: KubeObject) -> Amounts:
+    if isinstance(obj, ResourceClaim):
+        return _devices_of(obj) | {_COUNT_NAMES[ResourceClaim]: _ONE}
     count_name = _COUNT_NAMES.get(type(obj))
     # A terminating object is gone in a moment, and whoever was refused tries again.
     if count_name is None or obj.metadata.deletion_timestamp:

@@ -16,6 +16,7 @@ from scheduler_core.controllers import (
 )
 from scheduler_core.controllers.transaction import CatalogTransaction, Plan, PodChange
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, is_active
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -66,6 +67,8 @@ def _react(txn: CatalogTransaction, changes: list[Change]) -> None:
             volumes.complete_binding(txn, current)
         elif isinstance(current, PersistentVolumeClaim):
             volumes.provision_on_selected_node(txn, current)
+        elif isinstance(current, ResourceClaim):
+            resource_claims.react_to_claim(txn, old, current)
         elif isinstance(subject, Node):
             nodes.append((old if isinstance(old, Node) else None, txn.get(Node, subject.key)))
         elif isinstance(old, Pod):

@@ -5,7 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import daemons, deleting, lifecycle, pods, volumes, workloads
+from scheduler_core.controllers import (
+    daemons,
+    deleting,
+    lifecycle,
+    pods,
+    refreshing_devices,
+    volumes,
+    workloads,
+)
 from scheduler_core.controllers.dump_scope import DumpScope
 from scheduler_core.controllers.origin import ObjectOrigin, Origins, is_dumped
 from scheduler_core.controllers.priority_classes import is_system_class
@@ -99,6 +107,8 @@ class Refresh:
             if csi_node.ref not in self._given:
                 txn.delete(csi_node)
         self._mend_volumes(txn)
+        for pod in refreshing_devices.displaced(txn, self._before, self._given):
+            _requeue(txn, pod)
         self._make_room(txn, gone)
         deleting.clear_nodes(txn, gone - {occupied_node(each) for each in self._given.values()})
         self._run_daemons(txn)

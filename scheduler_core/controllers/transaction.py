@@ -49,6 +49,8 @@ class Plan:
     """The pods that a ResourceQuota refused and that no controller will try again, each with the reason."""
     reconciled: list[Ref] = field(default_factory=list)
     """The workloads whose controllers acted on a manifest."""
+    expelled: list[str] = field(default_factory=list)
+    """The keys of the pods that a device's NoExecute taint has evicted."""
 
 
 class _EditIndex:
@@ -85,6 +87,7 @@ class CatalogTransaction:
         """The pods that controllers made."""
         self.refused: list[tuple[Pod, str]] = []
         self.reconciled: list[Ref] = []
+        self.expelled: list[str] = []
         self.watchers: dict[str, Watcher] = {}
         """By namespace."""
         self.memo: dict[Hashable, Any] = {}
@@ -192,7 +195,8 @@ class CatalogTransaction:
     def allow_pods(self, count: int, template: PodTemplate, claims: Sequence[object] = ()) -> None:
         """Raises InputError if making these pods would pass a limit. Claims count as pods."""
         ephemeral = sum(1 for volume in template.spec.volumes if volume.ephemeral)
-        objects = count * max(len(claims) + ephemeral, 1)
+        generated = sum(1 for each in template.spec.resource_claims if each.resource_claim_template_name)
+        objects = count * max(len(claims) + ephemeral + generated, 1)
         self._pods_allowed -= objects
         if self._pods_allowed < 0:
             raise too_many_pods()
@@ -245,6 +249,7 @@ class CatalogTransaction:
             findings.unknowns,
             self.refused,
             self.reconciled,
+            self.expelled,
         )
 
     def _note_claims(self, pod: Pod) -> None:

@@ -22,3 +22,5 @@ MAX_ANCESTORS = 32
 """Of a cohort or a queue."""
 MAX_PROBLEMS = 20
 MAX_WARNINGS = 50
+MAX_CLAIM_CONSUMERS = 256
+"""Kubernetes' limit on the pods that share one ResourceClaim."""

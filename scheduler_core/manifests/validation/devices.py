@@ -14,7 +14,7 @@ from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import Path, Report, printable
 from scheduler_core.manifests.validation import basics
 from scheduler_core.objects import devices
-from scheduler_core.objects.limits import MAX_RULES
+from scheduler_core.objects.limits import MAX_CLAIM_CONSUMERS, MAX_RULES
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import PodSpec
 from scheduler_core.objects.quantity import MAX_INT64, milli
@@ -25,7 +25,6 @@ from scheduler_core.objects.selectors import NodeSelector
 _WIDEST = Release(NEWEST)
 """The cluster is not known while a file is read. Admission compiles selectors again, for its release."""
 _MAX_DEVICES = 128
-_MAX_CONSUMERS = 256
 _MAX_ENTRIES = 32
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w{0,31}", re.ASCII)
 _NUMBER = r"(?:0|[1-9]\d*)"
@@ -407,7 +406,7 @@ def _check_request_name(name: str, names: set[str], path: Path, report: Report) 
 def _check_claim_status(claim: devices.ResourceClaim, report: Report) -> None:
     """A manifest with a status describes devices that are in use already."""
     status, path = claim.status, ("status", "allocation", "devices", "results")
-    _check_size(status.reserved_for, _MAX_CONSUMERS, ("status", "reservedFor"), report)
+    _check_size(status.reserved_for, MAX_CLAIM_CONSUMERS, ("status", "reservedFor"), report)
     if status.allocation is None:
         if status.reserved_for:
             report.refuse(("status", "reservedFor"), "needs status.allocation")

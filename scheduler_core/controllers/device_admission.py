@@ -1,0 +1,147 @@
+"""What the API server does to a manifest of a device kind, which depends on its release and its objects."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import fields, replace
+
+from scheduler_core.controllers import naming
+from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
+from scheduler_core.manifests.source import Path, dotted
+from scheduler_core.manifests.validation.devices import requests_in, selector_faults
+from scheduler_core.objects import devices
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.gate_evidence import with_evidence
+from scheduler_core.objects.meta import K, KubeObject
+from scheduler_core.objects.policy import Namespace
+from scheduler_core.objects.releases import Release
+from scheduler_core.objects.unknowns import Unknown
+
+_GATED: Mapping[str, Mapping[type, tuple[str, ...]]] = {
+    "DRAAdminAccess": {devices.ExactRequest: ("adminAccess",)},
+    "DRAConsumableCapacity": {
+        devices.Device: ("allowMultipleAllocations",),
+        devices.DeviceCapacity: ("requestPolicy",),
+        devices.DeviceConstraint: ("distinctAttribute",),
+        devices.ExactRequest: ("capacity",),
+    },
+    "DRADeviceBindingConditions": {
+        devices.Device: ("bindsToNode", "bindingConditions", "bindingFailureConditions")
+    },
+    "DRADeviceTaints": {devices.Device: ("taints",), devices.ExactRequest: ("tolerations",)},
+    "DRAExtendedResource": {devices.DeviceClassSpec: ("extendedResourceName",)},
+    "DRAPartitionableDevices": {
+        devices.Device: ("consumesCounters",),
+        devices.ResourceSliceSpec: ("sharedCounters", "perDeviceNodeSelection"),
+    },
+    "DRAPrioritizedList": {devices.DeviceRequest: ("firstAvailable",)},
+}
+"""The fields that the API server drops while their gate is off."""
+_ESSENTIAL = ("distinctAttribute", "firstAvailable", "perDeviceNodeSelection")
+"""What is left without one of these is not valid."""
+
+
+def admitted(txn: CatalogTransaction, obj: K, old: K | None) -> K:
+    """The object as the API server would store it. `old` is the one that it updates. Raises InputError."""
+    release = release_of(txn)
+    if not release.has(gate := _gate_of_kind(obj, release)):
+        # An earlier release accepted these kinds whatever the cluster served, so it is no error.
+        message = f"its kind {release.lacks(gate)}"
+        txn.findings.warn(f"{obj.ref}: {message}", message)
+        txn.findings.unknowns.append(Unknown("unmodelled-kind", str(obj.ref), message))
+        return obj
+    in_use = _gates_of(old) if old else ()
+    for gate in (each for each in _gates_of(obj) if not release.has(each) and each not in in_use):
+        obj = _without_fields_of(txn, obj, gate)
+    faults = [] if old and _spec(old) == _spec(obj) else list(selector_faults(obj, release))
+    if old is None and (reason := admin_access_refusal(txn, obj)):
+        faults.append((next(_admin_paths(obj)), reason))
+    if faults:
+        raise InputError(*(Problem(why, object=str(obj.ref), field=dotted(path)) for path, why in faults))
+    return _keeping_status(obj, old) if old else obj
+
+
+def _spec(obj: Any) -> Any:
+    return obj.spec
+
+
+def _gate_of_kind(obj: KubeObject, release: Release) -> str:
+    if not isinstance(obj, devices.DeviceTaintRule):
+        return "DynamicResourceAllocation"
+    return "DRADeviceTaintRules" if release.has("DRATaintRulesOwnGate") else "DRADeviceTaints"
+
+
+def _gates_of(obj: KubeObject) -> list[str]:
+    evidence = None if isinstance(obj, devices.DeviceTaintRule) else with_evidence(None, [obj])
+    return [gate for gate in _GATED if evidence and gate in evidence.spec.shown_by]
+
+
+def _without_fields_of(txn: CatalogTransaction, obj: K, gate: str) -> K:
+    dropped: list[Path] = []
+    spec, why = _without(_spec(obj), _GATED[gate], ("spec",), dropped), release_of(txn).lacks(gate)
+    for path in dropped:
+        if path[-1] in _ESSENTIAL:
+            raise InputError(Problem(why, object=str(obj.ref), field=dotted(path)))
+    for path in dropped[:1]:
+        txn.findings.warn(f"{obj.ref}: {dotted(path)}: is dropped, as it {why}", (obj.kind, gate))
+    return replace(obj, spec=spec)
+
+
+def _without(value: Any, gated: Mapping[type, tuple[str, ...]], path: Path, dropped: list[Path]) -> Any:
+    """The value with its gated fields at their defaults. Those that were set are added to `dropped`."""
+    if isinstance(value, tuple):
+        return tuple(_without(each, gated, (*path, index), dropped) for index, each in enumerate(value))
+    if isinstance(value, dict):
+        return {name: _without(each, gated, (*path, name), dropped) for name, each in value.items()}
+    if not isinstance(value, Struct):
+        return value
+    kept = {}
+    for field in fields(value):
+        member, at = getattr(value, field.name), (*path, field.encode_name)
+        if field.encode_name not in gated.get(type(value), ()):
+            kept[field.name] = _without(member, gated, at, dropped)
+        elif member != field.default:
+            dropped.append(at)
+    return type(value)(**kept)
+
+
+def _admin_paths(obj: KubeObject) -> Iterator[Path]:
+    return ((*path, "adminAccess") for path, request in requests_in(obj) if request.admin_access)
+
+
+def admin_access_refusal(txn: CatalogTransaction, obj: KubeObject) -> str:
+    """Why a claim or a template that asks for admin access may not be created. Empty if it may."""
+    if not any(_admin_paths(obj)) or not (release := release_of(txn)).has("DRAAdminAccessNeedsLabel"):
+        return ""
+    domain = "kubernetes.io" if release.has("DRAAdminAccessLabelRenamed") else "k8s.io"
+    label, namespace = f"resource.{domain}/admin-access", txn.get(Namespace, obj.namespace)
+    if namespace and namespace.metadata.labels.get(label) == "true":
+        return ""
+    reason = f"admin access needs the label {label}=true on the namespace {obj.namespace}"
+    if namespace or _lists_namespaces(txn):
+        return reason
+    txn.findings.warn(f"{reason}, which is not in the input; it is taken to have that label")
+    return ""
+
+
+@once_per_transaction
+def _lists_namespaces(txn: CatalogTransaction) -> bool:
+    return not all(map(naming.made_here, txn.all(Namespace)))
+
+
+def _keeping_status(obj: K, old: K) -> K:
+    """A claim that is applied again keeps its devices. If it is being deleted, that goes on."""
+    if not (isinstance(obj, devices.ResourceClaim) and isinstance(old, devices.ResourceClaim)):
+        return obj
+    before = old.metadata
+    own = {key: each for key, each in before.annotations.items() if key.startswith("resource.kubernetes.io/")}
+    metadata = replace(
+        obj.metadata,
+        annotations=own | obj.metadata.annotations,
+        deletion_timestamp=before.deletion_timestamp,
+        finalizers=before.finalizers,
+    )
+    is_new = obj.status.allocation not in (None, old.status.allocation)
+    return replace(obj, metadata=metadata, status=obj.status if is_new else old.status)
