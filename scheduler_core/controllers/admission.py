@@ -10,6 +10,8 @@ from scheduler_core.controllers.optional_plugins import NamespaceRules
 from scheduler_core.controllers.priority_classes import default_of
 from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.manifests.source import printable
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.gated_fields import as_stored, refused_fields
 from scheduler_core.objects.injection import Injection
 from scheduler_core.objects.meta import KubeObject, Labels, ObjectMeta
 from scheduler_core.objects.pod import (
@@ -37,6 +39,7 @@ from scheduler_core.objects.requests import (
     is_pod_level,
     thousandths,
 )
+from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Workload
 
 _DEFAULT_TOLERATIONS = tuple(
@@ -84,7 +87,7 @@ def admit(
         known = (admitted, has_label_keys(admitted), spec, added)
         if not spec.node_name:
             txn.memo[key] = known
-    return with_label_keys(known[0], labels) if known[1] else known[0]
+    return with_label_keys(known[0], labels, release_of(txn)) if known[1] else known[0]
 
 
 def admit_again(txn: CatalogTransaction, spec: PodSpec, namespace: str, owner: Workload | None) -> PodSpec:
@@ -133,7 +136,7 @@ def _injection(
 
 
 def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, added: Injection) -> PodSpec:
-    spec = _with_injection_and_limits(txn, _with_defaults(spec), namespace, added)
+    spec = _with_injection_and_limits(txn, _with_defaults(_as_released(txn, spec)), namespace, added)
     class_name, priority, policy = _priority_of(txn, spec.priority_class_name)
     if spec.priority not in (None, priority):
         message = f"must be left out or be {priority}: a pod's priority comes from its priorityClassName"
@@ -154,6 +157,26 @@ def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, added: Inject
         spec = _with_runtime_class(txn, spec)
     if rules.whitelist:
         _check_whitelist(spec, namespace, rules.whitelist)
+    return spec
+
+
+def _as_released(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
+    """Drops or refuses what is behind a feature gate that is off."""
+    release = release_of(txn)
+    if refusal := next(refused_fields(spec, release), None):
+        raise RejectedError(*refusal)
+    spec, dropped = as_stored(spec, release)
+    for field in dropped:
+        txn.findings.warn(
+            f"the API server drops spec.{field.path} from new pods: it {release.lacks(field.gate)}"
+        )
+        # Without its claims the pod fits anywhere, and only a user can be sure that the gate is off.
+        if field.path == "resourceClaims" and field.gate not in dict(release.overrides):
+            why = (
+                f"spec.resourceClaims {release.lacks(field.gate)}; give {field.gate}=true or false as a gate"
+            )
+            if (doubt := Unknown("unmodelled-field", "ResourceClaim", why)) not in txn.findings.unknowns:
+                txn.findings.unknowns.append(doubt)
     return spec
 
 
@@ -290,7 +313,7 @@ def _includes(wide: Toleration, narrow: Toleration) -> bool:
         seconds = narrow.toleration_seconds
         if seconds is None or seconds > wide.toleration_seconds:
             return False
-    same_value = narrow.operator == "Equal" and wide.value == narrow.value
+    same_value = narrow.operator == "Equal" and wide.value == narrow.value and not wide.is_numeric
     return wide == narrow or (
         (wide.key == narrow.key or (not wide.key and wide.operator == "Exists"))
         and wide.effect in ("", narrow.effect)

@@ -390,10 +390,16 @@ def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
 
 
 def _immutable_part(spec: PodSpec) -> PodSpec:
-    """The spec without what may change on a placed pod, and without the service account's volume."""
+    """The spec without what may change on a placed pod, and without the service account's volume.
+
+    Restart rules, image volumes and hostUsers are left out too, as an earlier release did not keep them.
+    """
     return replace(
-        spec.map_containers(lambda each: replace(each, image="", resources=_by_value(each.resources))),
-        volumes=tuple(each for each in spec.volumes if each != Volume(name=each.name)),
+        spec.map_containers(
+            lambda each: replace(each, image="", resources=_by_value(each.resources), restart_policy_rules=())
+        ),
+        volumes=tuple(each for each in spec.volumes if each != Volume(name=each.name, image=each.image)),
+        host_users=True,
         resources=_by_value(spec.resources),
         tolerations=(),
         scheduling_gates=(),

@@ -69,13 +69,13 @@ _BY_TYPE: dict[type[Model], str] = {
     ObjectMeta: "resourceVersion selfLink managedFields deletionGracePeriodSeconds clusterName",
     pod.PodSpec: (
         "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks "
-        "ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname hostnameOverride "
+        "ephemeralContainers hostAliases hostIPC hostPID hostname hostnameOverride "
         "imagePullSecrets os readinessGates securityContext serviceAccount serviceAccountName "
         "setHostnameAsFQDN shareProcessNamespace subdomain"
     ),
     pod.Container: (
         "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy "
-        "restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath "
+        "securityContext startupProbe stdin stdinOnce terminationMessagePath "
         "terminationMessagePolicy tty volumeDevices volumeMounts workingDir"
     ),
     devices.DeviceClaim: "config",
@@ -85,8 +85,7 @@ _BY_TYPE: dict[type[Model], str] = {
     pod.Resources: "claims",
     node.NodeSpec: "configSource externalID podCIDR podCIDRs providerID",
     node.NodeStatus: (
-        "addresses config daemonEndpoints declaredFeatures features phase runtimeHandlers volumesAttached "
-        "volumesInUse"
+        "addresses config daemonEndpoints features phase runtimeHandlers volumesAttached volumesInUse"
     ),
     node.Taint: "timeAdded",
     policy.Namespace: "spec",
@@ -97,9 +96,7 @@ _BY_TYPE: dict[type[Model], str] = {
         "loadBalancerIP loadBalancerSourceRanges ports publishNotReadyAddresses sessionAffinity "
         "sessionAffinityConfig trafficDistribution type"
     ),
-    storage.Volume: (
-        f"{_SHARED_SOURCES} configMap downwardAPI fc gitRepo image projected secret vsphereVolume"
-    ),
+    storage.Volume: (f"{_SHARED_SOURCES} configMap downwardAPI fc gitRepo projected secret vsphereVolume"),
     storage.PersistentVolumeSpec: f"{_SHARED_SOURCES} mountOptions",
     storage.ClaimSource: "readOnly",
     storage.ClaimSpec: "dataSource dataSourceRef",
