@@ -29,7 +29,7 @@ class Eligibility(NamedTuple):
     failing: int
     """Those for which a selector ends in an error."""
     tainted: int
-    """Those with a taint that the request does not tolerate."""
+    """Those with a taint that the request does not tolerate, and partitions where their gate is off."""
 
 
 class Alternative:
@@ -58,21 +58,17 @@ class Alternative:
 
     def _eligibility(self, node: NodeDevices) -> Eligibility:
         selected, failing = node.selected(self.selectors)
-        if not selected | failing:
-            return Eligibility(0, 0, 0)
-        devices, release = [each.device for each in node.devices], node.release
-        if not release.has("DRADeviceBindingConditions"):
-            known = as_set(not each.binding_conditions for each in devices)
-            selected, failing = selected & known, failing & known
-        if release.has("DRAConsumableCapacity"):
-            selected &= as_set(consumption(self.spec.capacity, each) is not None for each in devices)
-        tainted = (
-            as_set(each.taints and self.untolerated(each) for each in devices)
-            if release.has("DRADeviceTaints")
-            else 0
-        )
-        if not release.has("DRAPartitionableDevices"):
-            tainted |= as_set(each.consumes_counters for each in devices)
+        has, tainted = node.release.has, 0
+        if node.conditional and not has("DRADeviceBindingConditions"):
+            selected, failing = selected & ~node.conditional, failing & ~node.conditional
+        if self.spec.capacity.requests and has("DRAConsumableCapacity"):
+            selected &= as_set(
+                consumption(self.spec.capacity, each.device) is not None for each in node.devices
+            )
+        if node.tainted and has("DRADeviceTaints"):
+            tainted = as_set(self.untolerated(each.device) for each in node.devices)
+        if not has("DRAPartitionableDevices"):
+            tainted |= node.partitions
         return Eligibility(selected & node.in_reach, failing, tainted & selected)
 
 

@@ -163,12 +163,12 @@ class DeviceSearch:
         selected, failing, tainted = self._eligible[alternative]
         free = ~self._held_against(alternative) >> start << start
         invalid = self._node.in_invalid_pool
-        if not (failing & free or invalid or self._tries_every_order):
-            available = (selected & ~tainted & free).bit_count()
-            if available < needed:
-                if not alternative.constraints:
-                    self._steps_saved += 2**available if self._mended else factorial(available)
-                return
+        available = (selected & ~tainted & free).bit_count()
+        if available < needed and not (failing & free or invalid or self._tries_every_order):
+            # Upstream does not count them first, so it can time out before it gets to another alternative.
+            if not alternative.constraints:
+                self._steps_saved += 2**available if self._mended else factorial(available)
+            return
         fatal = invalid if self._has("DRAInvalidPoolFailsAtOnce") else invalid & selected & free
         for position in positions((selected | failing) & free | fatal):
             if fatal >> position & 1:

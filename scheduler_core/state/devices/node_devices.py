@@ -73,6 +73,9 @@ class NodeDevices:
         self.shareable = release.has("DRAConsumableCapacity") and as_set(
             each.device.allow_multiple_allocations for each in self.devices
         )
+        self.tainted = as_set(each.device.taints for each in self.devices)
+        self.partitions = as_set(each.device.consumes_counters for each in self.devices)
+        self.conditional = as_set(each.device.binding_conditions for each in self.devices)
         invalid = {pool.id for pool in self.flaws}
         self.in_invalid_pool = as_set(each.id[:2] in invalid for each in self.devices)
         self._positions: dict[PoolId, dict[str, int]] = {pool.id: {} for pool in self.searched}
@@ -156,13 +159,15 @@ class NodeDevices:
 
     def _matching(self, expression: str, among: int) -> Selected:
         def evaluate() -> Selected:
+            try:
+                matches = compile_selector(expression, self.release).matches
+            except SelectorError:
+                return Selected(0, among)
             matching = failing = 0
             for position in positions(among):
                 name, device, _ = self.devices[position]
                 try:
-                    matching |= (
-                        compile_selector(expression, self.release).matches(name.driver, device) << position
-                    )
+                    matching |= matches(name.driver, device) << position
                 except SelectorError:
                     failing |= 1 << position
             return Selected(matching, failing)
