@@ -102,6 +102,7 @@ CHANGES: Mapping[str, int] = {
     "ReadWriteOncePodMessage": 34,
     "SidecarHostPorts": 34,
     "TaintMessageHidesTaint": 34,
+    "DRABindingTimeout": 35,
     "DRAInitContainersReuseDevices": 35,
     "DRAQuotaCountsExtendedResources": 35,
     "DRATaintRulesOwnGate": 35,

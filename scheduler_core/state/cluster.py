@@ -6,7 +6,7 @@ from copy import copy
 from typing import Any, Protocol, Self, TypeVar, cast
 
 from scheduler_core.objects.catalog import Catalog, Change
-from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.cluster_version import KubernetesVersion, release_of
 from scheduler_core.objects.devices import ResourceClaim, ResourceSlice
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
@@ -63,11 +63,15 @@ class ClusterState:
         """For values that hold however pods come and go. A new one takes its place when the set of the placed
         pods' rules changes, or any object but a pod, a budget or a ResourceClaim."""
         pods = self.catalog.all(Pod)
-        placed = [PodInfo(pod) for pod in pods if _takes_room(pod)]
+        self._release = release = release_of(self.catalog)
+        """The release by which the pods' requests and ports are counted."""
+        placed = [PodInfo(pod, release) for pod in pods if _takes_room(pod)]
         by_node = grouped((info.pod.spec.node_name, info) for info in placed)
         self._node_pods = {name: NodePods(tuple(infos)) for name, infos in by_node.items()}
         self.pod_index = PodIndex(placed)
-        self.nominees: Mapping[str, PodInfo] = {pod.key: PodInfo(pod) for pod in pods if _is_nominated(pod)}
+        self.nominees: Mapping[str, PodInfo] = {
+            pod.key: PodInfo(pod, release) for pod in pods if _is_nominated(pod)
+        }
         """Pending pods that hold room on a node, by key. Replaced on each change, never edited."""
         self._table = NodeTable(map(NodeInfo, self.catalog.all(Node)))
         self._node_edits: dict[str, Node | None] = {}
@@ -108,6 +112,7 @@ class ClusterState:
         if self._node_edits:
             edits, self._node_edits = self._node_edits, {}
             self._table = self._table.edited(edits)
+            self._follow_release()
         return self._table
 
     @property
@@ -185,6 +190,8 @@ class ClusterState:
             self._follow_claim(change)
         elif not isinstance(change.subject, PodDisruptionBudget):
             self.epoch = Memo(_EPOCH_CAPACITY)
+        if isinstance(change.subject, KubernetesVersion):
+            self._follow_release()
         if isinstance(change.subject, Node) and old != new:
             self._node_edits[change.subject.name] = new if isinstance(new, Node) else None
             if old is None or new is None:
@@ -199,6 +206,15 @@ class ClusterState:
             for node in self._devices.follow(pools, self.allocated) if self._devices else ():
                 if self._columns:
                     self._columns.touch(node)
+
+    def _follow_release(self) -> None:
+        """Counts again the pods that a new release sees differently."""
+        if (release := release_of(self.catalog)) == self._release:
+            return
+        self._release = release
+        for info in [*self.nominees.values(), *(each for on in self._node_pods.values() for each in on.pods)]:
+            if PodInfo(info.pod, release).shape is not info.shape:
+                self._follow_pod(info.pod, info.pod)
 
     def _count(self, classify: Classify[K]) -> Counter[K]:
         return Counter(each for each in map(classify, self.catalog.all(Pod)) if each is not None)
@@ -217,7 +233,7 @@ class ClusterState:
     def _follow_pod(self, old: Pod | None, new: Pod | None) -> None:
         """Either may be None, for a pod that is created or deleted."""
         before = self._node_pods[old.spec.node_name].find(old.key) if old and _takes_room(old) else None
-        after = PodInfo(new) if new and _takes_room(new) else None
+        after = PodInfo(new, self._release) if new and _takes_room(new) else None
         if before and after and _counts_alike(before, after):
             self._update(before, after)
         else:
@@ -228,7 +244,7 @@ class ClusterState:
             if after:
                 self._move(after, 1)
             elif new and _is_nominated(new):
-                self._set_nominees({**self.nominees, new.key: PodInfo(new)}, new)
+                self._set_nominees({**self.nominees, new.key: PodInfo(new, self._release)}, new)
         if old and self.jobs:
             self.jobs.follow(old, -1)
         if new:

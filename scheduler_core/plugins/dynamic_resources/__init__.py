@@ -35,8 +35,10 @@ from scheduler_core.objects.devices import (
     ResourceClaimStatus,
     ResourceSlice,
 )
+from scheduler_core.objects.limits import MAX_CLAIM_CONSUMERS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import Release
 from scheduler_core.plugins.dynamic_resources.allocation import allocation_of
 from scheduler_core.plugins.dynamic_resources.diagnosis import NAME, in_words, shortfalls
 from scheduler_core.plugins.dynamic_resources.extended import backed_resources
@@ -45,7 +47,6 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, lowest_of
 from scheduler_core.state.view import NodeView
 
-_MAX_CONSUMERS = 256
 _DEFAULT_BINDING_SECONDS = 600
 
 
@@ -59,6 +60,15 @@ class DynamicResourcesArgs(Args):
         seconds(self.filter_timeout or "0")
         if self.binding_timeout is not None and seconds(self.binding_timeout) < 1:
             raise ValueError("bindingTimeout must be at least 1 second")
+
+    def check_release(self, release: Release) -> None:
+        enabled = release.has("DynamicResourceAllocation")
+        if enabled and self.filter_timeout is not None and not release.has("DRASchedulerFilterTimeout"):
+            raise ValueError(f"filterTimeout {release.lacks('DRASchedulerFilterTimeout')}")
+        if self.binding_timeout is not None and not release.has("DRABindingTimeout"):
+            raise ValueError(f"bindingTimeout is not a field in Kubernetes {release}")
+        if enabled and self.binding_timeout is not None and not release.has("DRADeviceBindingConditions"):
+            raise ValueError(f"bindingTimeout {release.lacks('DRADeviceBindingConditions')}")
 
 
 def _rejection(code: str, message: str) -> Rejection:
@@ -92,12 +102,8 @@ class DynamicResources(Plugin):
 
     def __init__(self, args: DynamicResourcesArgs) -> None:
         super().__init__(args)
-        self._release = release = self.framework_handle.release
-        self._enabled = release.has("DynamicResourceAllocation")
-        if self._enabled and args.filter_timeout is not None and not release.has("DRASchedulerFilterTimeout"):
-            raise ValueError("filterTimeout needs the DRASchedulerFilterTimeout feature gate")
-        if args.binding_timeout is not None and not release.has("DRADeviceBindingConditions"):
-            raise ValueError("bindingTimeout needs the DRADeviceBindingConditions feature gate")
+        self._release = self.framework_handle.release
+        self._enabled = self._release.has("DynamicResourceAllocation")
 
     def is_settled(self, cycle: Cycle) -> bool:
         return cycle.notes.get(self.name) is None and not cycle.pod.spec.resource_claims
@@ -248,10 +254,8 @@ class DynamicResources(Plugin):
             cluster.put(replace(claim, status=ResourceClaimStatus(allocation, (consumer,))))
         for claim in (each for each in plan.claims if each.status.allocation):
             others = tuple(each for each in claim.status.reserved_for if each.uid != consumer.uid)
-            if len(others) >= _MAX_CONSUMERS:
-                raise Refused(
-                    f"resourceclaim {claim.key} already has {_MAX_CONSUMERS} pods, which is the limit"
-                )
+            if len(others) >= MAX_CLAIM_CONSUMERS:
+                raise Refused(f"resourceclaim {claim.key} already has {MAX_CLAIM_CONSUMERS} pods, the limit")
             notes[claim.key] = False if claim.status.reserved_for else None
             cluster.put(replace(claim, status=replace(claim.status, reserved_for=(*others, consumer))))
 
@@ -278,9 +282,9 @@ class DynamicResources(Plugin):
             if claim is None or claim.metadata.deletion_timestamp:
                 raise Refused(f"claim {key} got deleted in the meantime")
             if all(each.uid != reservation.uid for each in claim.status.reserved_for):
-                raise Refused(f"claim {key} got deallocated in the meantime", retriable=True)
+                raise Refused(f"claim {key} got deallocated in the meantime")
             if failure := claim.binding_failure():
-                raise Refused(failure, retriable=True)
+                raise Refused(failure)
             if claim.awaits_binding():
                 timeout = self.args.binding_timeout
                 return Wait(_DEFAULT_BINDING_SECONDS if timeout is None else seconds(timeout))
