@@ -105,6 +105,7 @@ CHANGES: Mapping[str, int] = {
     "DRABindingTimeout": 35,
     "DRAInitContainersReuseDevices": 35,
     "DRAQuotaCountsExtendedResources": 35,
+    "DRAResultsCarryTolerations": 35,
     "DRATaintRulesOwnGate": 35,
     "DRAWholePools": 35,
     "ClassConfigNamesRequests": 35,

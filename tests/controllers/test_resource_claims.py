@@ -189,7 +189,7 @@ def test_a_new_no_execute_taint_evicts_all_but_those_that_name_the_effect():
     ]
     pods = [claiming_pod(each, template=each) for each in ("stays", "briefly", "vague", "gpu")]
     box = Sandbox(
-        version("1.34", DRADeviceTaints=True), *CLUSTER, gpu_slice("b", 2, name="b"), *templates, *pods
+        version("1.36", DRADeviceTaintRules=True), *CLUSTER, gpu_slice("b", 2, name="b"), *templates, *pods
     )
     assert box.apply(taint_rule("NoSchedule", driver=DRIVER)).expelled == []
     assert len(box.apply(taint_rule(driver=DRIVER)).expelled) == 3
