@@ -14,7 +14,9 @@ from msgspec.structs import replace
 
 from api.questions import timed_context
 from scheduler_core.controllers import Plan
+from scheduler_core.controllers.versions import plan_setting
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import version_of
 from scheduler_core.objects.errors import Problem
 from scheduler_core.planning.rebalance.applying import plan_changes
 from scheduler_core.planning.rebalance.plan import RebalanceResult
@@ -132,6 +134,12 @@ def _played(job: Analysis, snapshot: warm.Snapshot, overwrite: int | None) -> Pl
             if now != then:
                 message = f"{cluster.name} has changed since revision {job.revision}, and so has the answer"
                 raise ChangedError(Problem(f"{message}. It was: {then}. It is now: {now}."))
+    if request.kubernetes_version or request.feature_gates:
+        # As with a config: the sandbox's scheduler would otherwise not do what the answer says.
+        after = snapshot.state.catalog.fork()
+        after.apply(plan.changes)
+        setting = request.asked_version.over(version_of(after).setting)
+        plan.changes += plan_setting(after, setting, snapshot.now).changes
     return plan
 
 

@@ -16,6 +16,7 @@ from scheduler_core.framework.causes import ON_ARRIVAL
 from scheduler_core.inspection.batch import GangStatus
 from scheduler_core.inspection.model import ClusterReadModel
 from scheduler_core.objects.caching import cached_property
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store.models import Cluster, Departure, PodState, Preemption
 from scheduler_core.store.past import snapshot_at
@@ -52,7 +53,8 @@ class StoredCluster(ClusterReadModel):
 
     def __init__(self, row: Cluster) -> None:
         self.row, self.snapshot = row, snapshot_at(row)
-        make_scheduler = partial(schedulers.build, self.snapshot.config, row.seed)
+        release = release_of(self.snapshot.state.catalog)
+        make_scheduler = partial(schedulers.build, self.snapshot.config, row.seed, release=release)
         super().__init__(self.snapshot.state, make_scheduler)
 
     @cached_property

@@ -14,9 +14,11 @@ from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
 from scheduler_core.controllers import Plan, plan_apply
+from scheduler_core.controllers.versions import plan_setting, release_after
 from scheduler_core.engine import Scheduler
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.catalog import Catalog, Change
+from scheduler_core.objects.cluster_version import KubernetesVersionSpec
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
@@ -128,10 +130,45 @@ def edit(
     With `seen`, it raises ChangedError if those objects have changed since, or the config that it would set.
     """
     require_sandbox(cluster)
-    notes = [] if config is UNSET else schedulers.check_storable(config, config_text)
+    if config is not UNSET:
+        schedulers.check_storable(config, config_text)  # Most bad ones are refused before any slow work.
+    return _commit(cluster, planner, config, config_text, seen)
+
+
+def set_version(
+    cluster: Cluster, version: str, gates: Mapping[str, bool], seen: Seen | None = None
+) -> Applied:
+    """Replaces the cluster's setting. It is Stowage's own, so a real cluster takes it too.
+
+    One that the cluster's scheduler config would not work with is refused.
+    """
+
+    def planner(catalog: Catalog, now: datetime) -> Plan:
+        plan = plan_setting(catalog, KubernetesVersionSpec(version, dict(gates)), now)
+        release = release_after(catalog, plan.changes)
+        scheduler, fault = schedulers.from_stored(cluster.config, cluster.seed, release=release)
+        scheduler.close()
+        if fault:
+            scheduler_for(cluster).close()  # If it is broken already, that is the error to mend first.
+            raise InputError(Problem(f"with Kubernetes {release} and these feature gates, {fault}"))
+        return plan
+
+    return _commit(cluster, planner, UNSET, "", seen)
+
+
+def _commit(
+    cluster: Cluster,
+    planner: Callable[[Catalog, datetime], Plan],
+    config: log.Config | UnsetType,
+    config_text: str,
+    seen: Seen | None,
+) -> Applied:
+    notes = []
     warm.catalog(cluster)  # Any slow loading happens before the lock is taken.
     with _locked(cluster, seen, config=config is not UNSET) as current:
-        plan = planner(warm.catalog(current), timezone.now())
+        plan = planner(catalog := warm.catalog(current), timezone.now())
+        if config is not UNSET:
+            notes = schedulers.check_storable(config, config_text, release_after(catalog, plan.changes))
         if not changes_config(current, config, config_text):
             config = UNSET
         writing.commit(current, plan.changes, config=config, config_text=config_text)

@@ -9,13 +9,12 @@ from django.conf import settings
 
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests.secrets import has_url_login, refuse_private_keys
-from scheduler_core.objects import cluster_version
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 from scheduler_core.planning.context import scheduler_of_any_release
 from scheduler_core.scheduling.placement import Mode
-from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
+from scheduler_core.store.versions import stored_version
 from tasks.extenders import HttpExtenders
 
 _STORED_LOGIN = (
@@ -33,7 +32,7 @@ def build(
 
 def release_of(cluster: Cluster) -> Release:
     """The release that the cluster has now. Whoever has its catalog asks that instead."""
-    return cluster_version.release_of(warm.catalog(cluster))
+    return stored_version(cluster).release
 
 
 def for_any_release(config: Mapping[str, Any] | None) -> Scheduler:

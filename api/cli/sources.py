@@ -19,6 +19,7 @@ from scheduler_core import controllers
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests import read_paths
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.cluster_version import UNSTATED
 from scheduler_core.objects.releases import Release
 from scheduler_core.planning.context import (
     QuestionContext,
@@ -130,7 +131,9 @@ class ClusterSource:
         bundle = read_live(self.kubeconfig, self.context) if self.kubeconfig else read_paths(self.files)
         self._cluster_config = bundle.config if self.config is None else self.config
         with collector_paused():
-            catalog, warnings = controllers.load(bundle, now=now)
+            catalog, warnings = controllers.load(
+                bundle, now=now, asked=request.asked_version if request else UNSTATED
+            )
             version = version_for(catalog, request)
             catalog.put(version.pin)
             state = ClusterState(catalog)

@@ -14,14 +14,20 @@ from api.rest import etags
 from api.rest.base import ClusterResource, DocumentRequest, Resource, Strict, texts
 from api.rest.bodies import mapping_in, read_body
 from api.rest.schema import MANIFEST_BODY
+from api.rest.versions import VersionField
 from scheduler_core.manifests.files import as_utf8
 from scheduler_core.store.models import Cluster
+from scheduler_core.store.versions import stored_version
 from tasks import clusters
 from tasks.health import pod_counts
 
 
 class NameSerializer(Strict):
     name = serializers.CharField(help_text="Lower-case letters, digits and hyphens.")
+
+
+class ClusterChangeSerializer(NameSerializer):
+    kubernetes_version = VersionField(help_text="The cluster's setting. An empty one removes it.")
 
 
 class ForkSerializer(NameSerializer):
@@ -39,12 +45,20 @@ class ClusterSerializer(NameSerializer, serializers.ModelSerializer[Cluster]):
         read_only_fields = ["revision", "created_at", "changed_at"]
 
 
+class ClusterVersionField(VersionField):
+    def get_attribute(self, instance: Cluster) -> str:
+        return str(stored_version(instance).release)
+
+
 class ClusterDetailSerializer(ClusterSerializer):
+    kubernetes_version = ClusterVersionField(
+        help_text="The version that it follows. Writing it makes it the cluster's setting, as version/ does."
+    )
     nodes = serializers.IntegerField(source="nodes.count", read_only=True)
     pods = serializers.SerializerMethodField(help_text="How many are in each state.")
 
     class Meta(ClusterSerializer.Meta):
-        fields = [*ClusterSerializer.Meta.fields, "nodes", "pods"]
+        fields = [*ClusterSerializer.Meta.fields, "kubernetes_version", "nodes", "pods"]
 
     def get_pods(self, cluster: Cluster) -> dict[str, int]:
         return pod_counts(cluster)
@@ -68,17 +82,31 @@ class ClusterViewSet(mixins.DestroyModelMixin, Resource):
 
     def create(self, request: Request) -> Response:
         """Make an empty sandbox."""
-        fields = self.checked(ClusterSerializer, request.data)
-        return self._reply(clusters.create(fields["name"], seed=fields["seed"]), 201)
+        fields = self.checked(ClusterDetailSerializer, request.data)
+        row = clusters.create(fields["name"], seed=fields["seed"])
+        if version := fields.get("kubernetes_version"):
+            clusters.set_version(row, version, {})
+        return self._reply(row, 201)
 
-    @extend_schema(request=NameSerializer)
+    @extend_schema(request=ClusterChangeSerializer)
     def update(self, request: DocumentRequest, cluster: str) -> Response:
-        """Rename a cluster."""
+        """Rename a cluster, or set its version of Kubernetes."""
         row = self.get_object()
         fields = self.checked(ClusterDetailSerializer, {"name": row.name, "seed": row.seed, **request.data})
         if fields["seed"] != row.seed:
             raise invalid("seed", "is fixed when the cluster is made")
-        clusters.rename(row, fields["name"], etags.seen(request, row, everything=True))
+        seen, version, current = (
+            etags.seen(request, row, everything=True),
+            fields.get("kubernetes_version"),
+            stored_version(row),
+        )
+        # A client that puts back what it read does not mean to set anything.
+        if request.method == "PUT" and version == str(current.release):
+            version = None
+        if version is None or fields["name"] != row.name:
+            clusters.rename(row, fields["name"], seen)
+        if version is not None:
+            clusters.set_version(row, version, current.setting.feature_gates, seen)
         return self._reply(row, 200)
 
     partial_update = update

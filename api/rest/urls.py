@@ -13,6 +13,7 @@ from api.rest import (
     objects,
     previews,
     questions,
+    versions,
 )
 from api.rest.base import Resource
 
@@ -29,6 +30,7 @@ _IN_CLUSTER = [
     _route("", clusters.ClusterViewSet, "cluster", **_ITEM),
     _route("fork/", clusters.ClusterViewSet, "cluster-copy", post="fork"),
     _route("config/", clusters.ConfigView, "config", put="update", **_RECORD),
+    _route("version/", versions.VersionView, "version", put="update", **_RECORD),
     _route("what-if/", questions.WhatIfView, "what-if", post="ask"),
     _route("objects/", objects.OtherObjectViewSet, "objects", get="list", post="apply"),
     _route("objects/<kind>/<name>/", objects.OtherObjectViewSet, "object", **_ITEM),

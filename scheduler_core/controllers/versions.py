@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.controllers.transaction import CatalogTransaction, Plan
 from scheduler_core.objects import cluster_version as records
-from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.cluster_version import KubernetesVersion, KubernetesVersionSpec, minor_of
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.gate_evidence import with_evidence
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.releases import Release
 
 _NAMES = (records.SETTING, records.API_SERVER, records.EVIDENCE)
 
@@ -49,6 +50,26 @@ def begin(
         elif name in before:
             txn.delete(before[name])
     return txn
+
+
+def plan_setting(catalog: Catalog, setting: KubernetesVersionSpec, now: datetime) -> Plan:
+    """Replaces the user's setting, or deletes it if the new one states nothing. Raises InputError."""
+    txn, old = CatalogTransaction(catalog, now), catalog.get(KubernetesVersion, records.SETTING)
+    if setting != records.UNSTATED:
+        new = KubernetesVersion(old.metadata if old else ObjectMeta(name=records.SETTING), setting)
+        version = records.resolve([*catalog.all(KubernetesVersion), new], records.kubelet_of(catalog))
+        if problems := version.problems_with(setting.feature_gates):
+            raise InputError(*(Problem(each, field="feature_gates") for each in problems))
+        (txn.put if old else txn.create)(new)
+    elif old:
+        txn.delete(old)
+    return txn.plan()
+
+
+def release_after(catalog: Catalog, changes: Iterable[Change]) -> Release:
+    after = catalog.fork()
+    after.apply(each for each in changes if isinstance(each.subject, KubernetesVersion | Node))
+    return records.release_of(after)
 
 
 def _observed(

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from scheduler_core.manifests import device_versions, dispatch, support_bundles
+from scheduler_core.manifests import device_versions, dispatch, support_bundles, version_files
 from scheduler_core.manifests.building import ObjectBuilder
 from scheduler_core.manifests.documents import documents, plain, too_deep, too_many_objects
 from scheduler_core.manifests.files import InputFile, as_utf8, files_in_archive, too_large
@@ -219,10 +219,21 @@ class ManifestReader:
         fields = decoder(dict[str, Raw])(entry.json)
         if "nodes" in fields and "pods" in fields:
             self._read_simulator_export(source, entry, fields, depth)
+        elif "apiVersion" not in fields and (server := self._version_in(source, entry, fields)):
+            self._add(server, source)
+        elif "clientVersion" in fields:
+            self.findings.warn(f"{source.name}: has kubectl's version, but not the API server's")
         elif "apiVersion" in fields and ("metadata" in fields or not self._file.in_folder):
             Report(self.findings, source, entry).refuse(("kind",), "is required")
         elif fields:
             self._not_an_object(source, entry, "expected a Kubernetes object, but it has no kind")
+
+    def _version_in(
+        self, source: SourceText, entry: RawDocument, fields: dict[str, Raw]
+    ) -> KubeObject | None:
+        if version_files.MARKS.isdisjoint(fields):
+            return None
+        return version_files.server_version_in(plain(entry.json, source.name))
 
     def _read_simulator_export(
         self, source: SourceText, entry: RawDocument, fields: dict[str, Raw], depth: int

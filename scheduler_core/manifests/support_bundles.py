@@ -90,6 +90,8 @@ def has_bundle(files: Sequence[InputFile]) -> bool:
 def _support_bundle(files: dict[tuple[str, ...], InputFile], gaps: Gaps) -> Iterator[InputFile]:
     """Other collectors' output lies beside cluster-resources, and shows pods that ran only to collect it."""
     resources = {path[1:]: file for path, file in files.items() if path[0] == "cluster-resources"}
+    if version := files.get(("cluster-info", "cluster_version")):
+        yield replace(version, in_bundle=True)
     for path, file in resources.items():
         match path:
             case ("custom-resources-errors",) | ("custom-resources", "custom-resources-errors"):

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol, get_args
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.feature_gates import gate_problems
-from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Model, ObjectMeta
+from scheduler_core.objects.meta import ClusterScopedObject, KubeObject, Model, ObjectMeta, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.releases import DEFAULT, GATES, NEWEST, OLDEST, Release
 
@@ -25,6 +25,7 @@ PINNED = "(pinned)"
 """The name of the record that holds a fork to one release, whatever its nodes do. It is never stored."""
 
 VersionSource = Literal["request", "setting", "api-server", "kubelet", "objects", "default"]
+SOURCES: tuple[VersionSource, ...] = get_args(VersionSource)
 
 _SPLIT_FROM = {"DRADeviceTaintRules": "DRADeviceTaints"}
 """Gates whose objects were behind another gate at first."""
@@ -39,6 +40,10 @@ class KubernetesVersionSpec(Model):
     shown_by: dict[str, str] = {}
     """In the record of evidence: for each gate that is on, an object that shows it."""
 
+    def over(self, other: "KubernetesVersionSpec") -> "KubernetesVersionSpec":
+        """This version and these gates, and the other's where these say nothing."""
+        return KubernetesVersionSpec(self.version or other.version, other.feature_gates | self.feature_gates)
+
 
 class KubernetesVersion(ClusterScopedObject):
     """One record of the cluster's version and feature gates. Its name says where it comes from."""
@@ -50,6 +55,7 @@ class KubernetesVersion(ClusterScopedObject):
 
 
 UNSTATED = KubernetesVersionSpec()
+SETTING_REF = Ref(KubernetesVersion.kind_id, SETTING)
 
 
 def is_observed(obj: KubeObject) -> bool:
@@ -106,6 +112,7 @@ class ClusterVersion:
     """The gates that objects show to be on, and that no user has set, each with one such object."""
     set_gates: Mapping[str, bool]
     """Those that a user has set."""
+    setting: KubernetesVersionSpec
 
     @property
     def pin(self) -> KubernetesVersion:
@@ -122,10 +129,10 @@ class ClusterVersion:
 
     def problems_with(self, gates: Mapping[str, bool]) -> list[str]:
         """Why this version would refuse some of these gates. A gate may rely on one that is on otherwise."""
-        others = {name: True for name, _ in self.release.overrides if self.release.has(name)}
-        minor = self.release.minor
-        anyway = gate_problems(minor, {name: True for name in others if name not in gates})
-        return [each for each in gate_problems(minor, others | dict(gates)) if each not in anyway]
+        minor, effective = self.release.minor, dict(self.release.overrides)
+        others = {name: on for name, on in effective.items() if name not in gates}
+        anyway = gate_problems(minor, others)
+        return [each for each in gate_problems(minor, dict(gates) | others) if each not in anyway]
 
     def warnings(self) -> Iterator[str]:
         release, minor = self.release, minor_of(self.reported) or 0
@@ -178,7 +185,10 @@ def kubelet_of(catalog: Catalog) -> str:
 
 
 def newest_kubelet(nodes: Iterable[Node]) -> str:
-    versions = {node.status.node_info.kubelet_version for node in nodes}
+    return newest_of({node.status.node_info.kubelet_version for node in nodes})
+
+
+def newest_of(versions: Iterable[str]) -> str:
     return max(versions, key=lambda each: (minor_of(each) or 0, each), default="")
 
 
@@ -197,7 +207,7 @@ def resolve(
     }
     source, reported = next(each for each in candidates.items() if minor_of(each[1]) is not None)
     minor = min(max(minor_of(reported) or 0, OLDEST), NEWEST)
-    chosen = {name: on for name, on in (setting.feature_gates | asked.feature_gates).items() if name in GATES}
+    chosen = {name: on for name, on in asked.over(setting).feature_gates.items() if name in GATES}
     witnesses = {
         name: "the API server" for name, on in server.feature_gates.items() if on
     } | evidence.shown_by
@@ -208,9 +218,8 @@ def resolve(
     inferred = {
         name: True for name in shown if GATES[name].can_be_set(minor) and not GATES[name].default(minor)
     }
-    return ClusterVersion(
-        _release(f"1.{minor}", tuple((inferred | chosen).items())), reported, source, shown, chosen
-    )
+    release = _release(f"1.{minor}", tuple((inferred | chosen).items()))
+    return ClusterVersion(release, reported, source, shown, chosen, setting)
 
 
 def _first_version(gate: str) -> int:

@@ -8,6 +8,7 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, Resources
 from scheduler_core.objects.releases import GATES
+from scheduler_core.objects.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.workloads import Workload
 
 _DRA = "DynamicResourceAllocation"
@@ -40,10 +41,16 @@ def _gates_used(obj: KubeObject) -> Iterator[str]:
             yield from _of_pod_spec(obj.spec)
             if any(each.resources is not None for each in obj.status.container_statuses):
                 yield "InPlacePodVerticalScaling"
+            if obj.status.resources is not None and obj.spec.resources.requests:
+                yield "InPlacePodLevelResourcesVerticalScaling"
         case Workload():
             yield from _of_pod_spec(obj.template.spec)
-        case Node() if getattr(obj.status, "declared_features", ()):
+        case Node() if obj.status.declared_features:
             yield "NodeDeclaredFeatures"
+        case PersistentVolume() | PersistentVolumeClaim() if obj.spec.volume_attributes_class_name:
+            yield "VolumeAttributesClass"
+        case CSIDriver() if obj.spec.prevent_pod_scheduling_if_missing:
+            yield "VolumeLimitScaling"
         case devices.DeviceClass():
             yield "DRAExtendedResource" if obj.spec.extended_resource_name else _DRA
         case devices.ResourceSlice():
@@ -61,8 +68,10 @@ def _of_pod_spec(spec: PodSpec) -> Iterator[str]:
         yield _DRA
     if spec.resources != _NO_RESOURCES:
         yield "PodLevelResources"
+    if spec.restarts_all_containers:
+        yield "RestartAllContainersOnContainerExits"
     for toleration in spec.tolerations:
-        if toleration.operator in ("Gt", "Lt"):
+        if toleration.is_numeric:
             yield "TaintTolerationComparisonOperators"
 
 

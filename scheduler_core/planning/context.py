@@ -11,12 +11,20 @@ from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.cluster_version import UNSTATED, ClusterVersion, release_of, version_of
+from scheduler_core.objects.cluster_version import (
+    UNSTATED,
+    ClusterVersion,
+    KubernetesVersionSpec,
+    parse_version,
+    release_of,
+    version_of,
+)
 from scheduler_core.objects.errors import InputError, Problem
+from scheduler_core.objects.limits import MAX_PROBLEMS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.releases import DEFAULT_RELEASE, GATES, NEWEST, OLDEST, Release
 from scheduler_core.objects.unknowns import Unknown
-from scheduler_core.planning.question import Progress, QuestionRequest, refusal, unwatched
+from scheduler_core.planning.question import Progress, QuestionRequest, parsed_field, refusal, unwatched
 from scheduler_core.state import ClusterState
 
 T = TypeVar("T", bound=KubeObject)
@@ -84,10 +92,19 @@ def open_context(
 def version_for(catalog: Catalog, request: QuestionRequest | None) -> ClusterVersion:
     """The version that the request is answered as. Raises InputError for a gate that it would refuse."""
     asked = request.asked_version if request else UNSTATED
-    version = version_of(catalog, asked)
-    if problems := version.problems_with(asked.feature_gates):
+    if asked.version:
+        parsed_field("kubernetesVersion", parse_version, asked.version)
+    others = map(KubernetesVersionSpec, request.other_versions() if request else ())
+    versions = [version_of(catalog, each.over(asked)) for each in (UNSTATED, *others)]
+    check_gates(asked.feature_gates, *versions)
+    return versions[0]
+
+
+def check_gates(gates: Mapping[str, bool], *versions: ClusterVersion) -> None:
+    """Raises InputError for the gates that each of these versions would refuse."""
+    refusals = ([each.problems_with({name: on}) for each in versions] for name, on in gates.items())
+    if problems := [each[0][0] for each in islice(filter(all, refusals), MAX_PROBLEMS)]:
         raise InputError(*(Problem(each, field="featureGates") for each in problems))
-    return version
 
 
 def pinned(state: ClusterState, version: ClusterVersion) -> ClusterState:

@@ -12,7 +12,13 @@ from msgspec.structs import astuple, replace
 from scheduler_core.framework import config
 from scheduler_core.manifests import Bundle, dispatch, read_manifests
 from scheduler_core.manifests.schema import shape_of
-from scheduler_core.objects.cluster_version import KubernetesVersionSpec, parse_gates, parse_version
+from scheduler_core.objects.cluster_version import (
+    SETTING,
+    KubernetesVersion,
+    KubernetesVersionSpec,
+    parse_gates,
+    parse_version,
+)
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.kinds import to_manifest
@@ -170,7 +176,7 @@ class QuestionRequest(Request, kw_only=True):
 
     @classmethod
     def in_full(cls, data: object) -> object:
-        return with_version_read(data, "kubernetesVersion")
+        return with_version_read(data)
 
     @classmethod
     def with_implied(cls, given: Json, config_name: str = "current") -> Json:
@@ -184,7 +190,23 @@ class QuestionRequest(Request, kw_only=True):
 
     @property
     def asked_version(self) -> KubernetesVersionSpec:
-        return KubernetesVersionSpec(self.kubernetes_version, self.feature_gates)
+        """Its own version and gates. Where they say nothing, a setting among its manifests counts."""
+        asked = KubernetesVersionSpec(self.kubernetes_version, self.feature_gates)
+        for obj in reversed(self.given_objects):
+            if isinstance(obj, KubernetesVersion) and obj.name == SETTING:
+                asked = asked.over(obj.spec)
+        return asked
+
+    @property
+    def given_objects(self) -> list[KubeObject]:
+        """Those of its manifests, and those that its scenario applies."""
+        steps = getattr(getattr(self, "scenario", None), "changes", ())
+        applied = (obj for step in steps if step.apply for obj in step.apply.bundle.objects)
+        return [*(self.bundle.objects if self.bundle else ()), *applied]
+
+    def other_versions(self) -> Sequence[str]:
+        """The versions that parts of it are answered as."""
+        return ()
 
     @property
     def is_heavy(self) -> bool:
@@ -209,20 +231,24 @@ class QuestionRequest(Request, kw_only=True):
         return replace(self, warnings=warnings, unknowns=unknowns, config=own_config)
 
 
-def with_version_read(data: object, version_field: str) -> object:
-    """A request's JSON with its version in the form 1.33, and `featureGates` as a mapping if it was text."""
+def with_version_read(data: object) -> object:
+    """A struct's JSON with `kubernetesVersion` in the form 1.33, and `featureGates` as a mapping."""
     if not isinstance(data, dict):
         return data
     read = dict(data)
-    for name, parse in ((version_field, parse_version), ("featureGates", parse_gates)):
-        if (given := read.get(name)) in (None, ""):
-            read.pop(name, None)
-        elif name == version_field or isinstance(given, str):
-            try:
-                read[name] = parse(given)
-            except ValueError as error:
-                raise refusal(name, str(error)) from None
-    return read
+    if (version := read.pop("kubernetesVersion", None)) not in (None, ""):
+        read["kubernetesVersion"] = parsed_field("kubernetesVersion", parse_version, version)
+    if isinstance(gates := read.pop("featureGates", None), str):
+        gates = parsed_field("featureGates", parse_gates, gates)
+    return read if gates is None else read | {"featureGates": gates}
+
+
+def parsed_field(field: str, parse: Callable[[Any], T], given: object) -> T:
+    """Turns the parser's ValueError into an InputError that names the field."""
+    try:
+        return parse(given)
+    except ValueError as error:
+        raise refusal(field, str(error)) from None
 
 
 class Result(Struct):

@@ -78,13 +78,13 @@ class Question(Generic[RequestT, ResultT]):
 
     def ask(self, context: QuestionContext, request: RequestT) -> ResultT:
         """The answer, with its verdict, its revision, and the warnings about all that went into it."""
-        context = unread.with_declarations(context, request)
+        context = unread.for_asking(context, request)
         return self._concluded(context, request, self.answer(context, request))
 
     def divide(self, context: QuestionContext, request: RequestT) -> SplitQuestion[RequestT, Any, ResultT]:
         """The first step of `ask` in parts, for a question that has a `split`."""
         assert self.split
-        return self.split(unread.with_declarations(context, request), request)
+        return self.split(unread.for_asking(context, request), request)
 
     def combine(self, work: SplitQuestion[RequestT, Any, ResultT], answers: Iterable[bytes]) -> ResultT:
         """What `ask` would give, from the answers to all parts in order."""

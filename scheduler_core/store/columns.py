@@ -46,6 +46,7 @@ def _own_columns(obj: KubeObject) -> Row:
             return {
                 "zone": obj.zone,
                 "unschedulable": obj.spec.unschedulable,
+                "kubelet_version": status.node_info.kubelet_version,
                 "cpu": amounts.get("cpu", 0),
                 "memory": amounts.get("memory", 0),
                 "allocatable": amounts,

@@ -37,6 +37,7 @@ def save(cluster: Cluster, name: str, request: CapacityRequest) -> tuple[SavedHe
     (stored, config), now = questions.storable(request), timezone.now()
     if config is not None:
         raise refusal("config", "a saved question is measured under the cluster's own configuration")
+    questions.check_version(cluster, request)
     if cluster.saved_headroom.exclude(name=name).count() >= MAX_PER_CLUSTER:
         raise refusal("", f"a cluster keeps at most {MAX_PER_CLUSTER} saved questions")
     fresh = {"request": stored, "saved_at": now, "due_at": now, "revision": None, "measured_at": None}
@@ -66,8 +67,9 @@ def _measure(saved: SavedHeadroom) -> dict[str, Any]:
     snapshot = past.snapshot_at(saved.cluster)
 
     def ask() -> CapacityResult:
-        with questions.context_for(saved.cluster, snapshot, progress=watch) as context:
-            return QUESTION.ask(context, from_json(CapacityRequest, saved.request))
+        request = from_json(CapacityRequest, saved.request)
+        with questions.context_for(saved.cluster, snapshot, request, progress=watch) as context:
+            return QUESTION.ask(context, request)
 
     result = result_or_error(ask)
     if isinstance(result, str):

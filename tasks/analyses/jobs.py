@@ -51,6 +51,8 @@ def submit(
     stored, config = questions.storable(request)
     if revision is not None:
         past.check(cluster, revision)
+    else:
+        questions.check_version(cluster, request)
     _check_backlog(asked_by)
     trim(cluster)
     job = cluster.analyses.create(
@@ -134,8 +136,8 @@ def result_json(job: Analysis) -> Json | None:
     if job.result is None:
         return None
     saved = from_json(Json, zlib.decompress(job.result))
-    # A result that was saved in format 1 has neither field.
-    return {"verdict": "yes" if saved["ok"] else "no", "unknowns": []} | saved
+    # A result that was saved in format 1 has none of these fields.
+    return {"verdict": "yes" if saved["ok"] else "no", "unknowns": [], "kubernetes_version": "1.34"} | saved
 
 
 def note_on(job: Analysis) -> str:

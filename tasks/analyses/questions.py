@@ -9,7 +9,7 @@ from typing import Any
 
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.interrupts import Interrupted, check_interrupt, watching
-from scheduler_core.planning.context import QuestionContext, open_context
+from scheduler_core.planning.context import QuestionContext, open_context, version_for
 from scheduler_core.planning.question import (
     Json,
     QuestionRequest,
@@ -20,6 +20,7 @@ from scheduler_core.planning.question import (
     within,
 )
 from scheduler_core.planning.registry import Question, RequestT
+from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
 from scheduler_core.store.warm import Snapshot
 from tasks import clusters, schedulers
@@ -60,6 +61,12 @@ def require_known(cluster: Cluster) -> None:
     if cluster.unread:
         why = "; ".join(cluster.cautions)
         raise refusal("", f"{cluster.name} has not been read yet, so nothing can be asked about it: {why}")
+
+
+def check_version(cluster: Cluster, request: QuestionRequest) -> None:
+    """Refuses bad feature gates now, for a question that a worker will answer later."""
+    if request.feature_gates:
+        version_for(warm.catalog(cluster), request)
 
 
 @contextmanager

@@ -50,6 +50,7 @@ def detail_pages(cluster):
         "Scenario": "scenarios/",
         "Nodes to add": "capacity/nodes/",
         "Set-up, config": "setup/config/",
+        "Set-up, version": "setup/version/",
         "Set-up, priority classes": "setup/priority-classes/",
         "Set-up, links": "setup/links/",
         "Set-up, tokens": "setup/tokens/",

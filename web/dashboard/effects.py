@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.template.defaultfilters import pluralize
 
+from scheduler_core.objects.cluster_version import gates_text
 from scheduler_core.planning.inputs import object_names
 from scheduler_core.planning.rebalance.plan import RebalanceResult
 from scheduler_core.planning.rebalance.question import RebalanceRequest
@@ -46,6 +47,10 @@ def what_if_effects(request: WhatIfRequest, result: WhatIfResult) -> list[Effect
 def _changes(request: WhatIfRequest) -> Iterator[Effect]:
     if request.config is not None:
         yield Effect("Replace the scheduler configuration with the question's")
+    if request.kubernetes_version:
+        yield Effect(f"Set the cluster's version to Kubernetes {request.kubernetes_version}")
+    if request.feature_gates:
+        yield Effect(f"Set the cluster's feature gates {gates_text(request.feature_gates)}")
     if steps := request.scenario.changes if request.scenario else ():
         yield Effect("Change the cluster, in this order:", list(map(step_in_words, steps)))
     if any(each.drain for each in steps):

@@ -24,6 +24,7 @@ from web.dashboard.views import (
     setup,
     suggestions,
     topology,
+    versions,
 )
 
 _QUESTION_PATHS = {"what-if": "scenarios/", "node-plan": "capacity/nodes/", "rebalance": "rebalancing/"}
@@ -61,6 +62,7 @@ urlpatterns = [
     path("setup/", imports.ImportPage.as_view(), name="setup"),
     path("previews/<int:id>/", previews.PreviewPage.as_view(), name="preview"),
     path("setup/config/", setup.ConfigPage.as_view(), name="config"),
+    path("setup/version/", versions.VersionPage.as_view(), name="version"),
     path("setup/priority-classes/", setup.PriorityClassesPage.as_view(), name="priority-classes"),
     path("setup/links/", setup.LinksPage.as_view(), name="links"),
     path("setup/tokens/", setup.TokensPage.as_view(), name="tokens"),

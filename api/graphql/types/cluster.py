@@ -29,6 +29,7 @@ from api.graphql.types.questions import QuestionFields
 from api.inspection import StoredCluster
 from scheduler_core import network as graph
 from scheduler_core.objects import policy
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.meta import Ref
 from scheduler_core.store import models
 
@@ -245,6 +246,10 @@ class ClusterType(NetworkFields, ObjectFields, BatchFields, QuestionFields):  # 
     @strawberry.field
     def stale(self) -> bool:
         return connection.stale if (connection := self.connection) else False
+
+    @strawberry.field(description="The version of Kubernetes whose rules it follows, such as 1.34.")
+    def kubernetes_version(self) -> str:
+        return str(release_of(self.cluster.state.catalog))
 
     @strawberry.field(description="The revision that this whole answer is of.")
     def revision(self) -> Long:

@@ -146,6 +146,8 @@ def _value(cluster: Cluster, field: RequestField, value: object) -> object:
         return read_bytes(value.encode(), field.json_name, hash_key=hash_key(cluster))
     if field.kind == "manifests" and isinstance(value, dict):
         return [value]
+    if field.name == "feature_gates" and isinstance(value, str) and "=" in value:
+        return value
     if field.kind == "document" and isinstance(value, str):
         return read_document(value.encode(), field.json_name)
     return value

@@ -1,29 +1,31 @@
-"""The same pods under several configurations, and the figures by which they are compared."""
+"""The same pods under several configurations or versions of Kubernetes."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Annotated, Any
 
-import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core.controllers import workloads
 from scheduler_core.controllers.evictions import follows_node
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.inspection.load import free_room, loads, requested_share, uncordoned
-from scheduler_core.inspection.spread import distribution, pods_per_node
-from scheduler_core.inspection.workloads import WorkloadIndex
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.cluster_version import (
+    KubernetesVersionSpec,
+    parse_version,
+    version_of,
+)
+from scheduler_core.objects.device_claims import EXTENDED_CLAIM
+from scheduler_core.objects.devices import ResourceClaim, ResourceClaimStatus
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.grouping import grouped
-from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod, PodStatus
+from scheduler_core.objects.releases import Release
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Workload
-from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.compare.measures import ConfigMeasures, measure
+from scheduler_core.planning.context import QuestionContext, check_gates, pinned
 from scheduler_core.planning.inputs import ScenarioField, pods_in_words
 from scheduler_core.planning.question import (
     Input,
@@ -35,144 +37,19 @@ from scheduler_core.planning.question import (
     Request,
     Result,
     distinct,
+    parsed_field,
     refusal,
+    with_version_read,
     within,
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.splitting import SplitQuestion
 from scheduler_core.planning.what_if.placing import pending_pods, simulate
-from scheduler_core.planning.what_if.result import WhatIfResult
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Mask
-from scheduler_core.state.pod_info import PODS, PodInfo
-from scheduler_core.state.view import NodeView
 
-_SIZES_WEIGHED = 256
-_DIGITS = 4
 _MAX_CONFIGS = 8
-
-
-class ResourceMeasures(Result):
-    """How well one resource is used under one configuration."""
-
-    resource: str
-    utilization: float
-    """Requested over allocatable, on the nodes in use."""
-    imbalance: float
-    """The standard deviation of that share over all open nodes that have the resource."""
-    fragmentation: float
-    """The share of what is free that lies on nodes too full for a pod like these."""
-
-
-class NodeShares(Result):
-    """How full one node is under one configuration."""
-
-    node: str
-    zone: str | None
-    pods: int
-    requested: dict[str, float]
-    """By resource, the share of its allocatable."""
-
-
-class ConfigMeasures(Result):
-    """What the cluster looks like once one configuration has placed the pods."""
-
-    name: str
-    placed: int
-    unplaced: int
-    preemptions: int
-    victims: int
-    elsewhere: int
-    """Pods that it puts on another node than the first configuration does."""
-    nodes_used: int
-    """Those with a pod that is not a daemon's."""
-    zone_skew: int
-    """Of the workload where it is greatest: its pods in the fullest zone, less those in the emptiest."""
-    most_on_a_node: int
-    """The most replicas of one workload that share a node."""
-    resources: list[ResourceMeasures]
-    nodes: list[NodeShares]
-
-
-def measure(name: str, state: ClusterState, answer: WhatIfResult) -> ConfigMeasures:
-    """All but `elsewhere`, which needs the first configuration's answer."""
-    table, placements = state.nodes, answer.placements
-    asked = [each.subject for each in placements if each.subject and not follows_node(each.subject)]
-    node_pods = [[each.pod for each in state.node_pods(node).pods] for node in table.names]
-    used = np.array([not all(map(follows_node, pods)) for pods in node_pods], np.bool_)
-    sizes = Counter(tuple(sorted(PodInfo(pod).shape.requests.items())) for pod in asked)
-    resources = distinct(["cpu", "memory"], (key for size in sizes for key, amount in size if amount))
-    nodes = NodeView(state)
-    shares = {each: requested_share(state, each) for each in resources}
-    placed = [each for each in placements if each.node]
-    zone_skew, most_on_a_node = _skews(state, asked, node_pods)
-    return ConfigMeasures(
-        name,
-        placed=len(placed),
-        unplaced=len(placements) - len(placed),
-        preemptions=sum(each.outcome == "preempts" for each in placements),
-        victims=sum(len(each.victims) for each in placements),
-        elsewhere=0,
-        nodes_used=int(used.sum()),
-        zone_skew=zone_skew,
-        most_on_a_node=most_on_a_node,
-        resources=[_of_resource(nodes, each, used, sizes) for each in resources],
-        nodes=[
-            NodeShares(
-                node.name,
-                node.zone or None,
-                len(node_pods[row]),
-                {each: round(float(shares[each][row]), _DIGITS) for each in resources},
-            )
-            for row, node in enumerate(nodes.nodes())
-        ],
-    )
-
-
-def _of_resource(
-    nodes: NodeView, resource: str, used: Mask, sizes: Counter[tuple[tuple[str, int], ...]]
-) -> ResourceMeasures:
-    state = nodes.state
-    (in_use,) = loads(state, [resource], np.flatnonzero(used))
-    allocatable, is_open = nodes.allocatable(resource), uncordoned(state.nodes)
-    shares = requested_share(state, resource)[is_open & (allocatable > 0)]
-    free = free_room(allocatable, nodes.requested(resource), is_open).astype(float)
-    wanting = Counter({size: count for size, count in sizes.items() if dict(size).get(resource)})
-    weighed = wanting.most_common(_SIZES_WEIGHED)
-    unusable = sum(count * free[~_has_room(nodes, size)].sum() for size, count in weighed)
-    return ResourceMeasures(
-        resource,
-        utilization=_share(in_use.requested, in_use.allocatable),
-        imbalance=round(float(shares.std()), _DIGITS) if shares.size else 0,
-        fragmentation=_share(unusable, free.sum() * sum(count for _, count in weighed)),
-    )
-
-
-def _has_room(nodes: NodeView, size: tuple[tuple[str, int], ...]) -> Mask:
-    room = np.ones(len(nodes), np.bool_)
-    for resource, amount in (*size, (PODS, 1)):
-        if amount:
-            room &= nodes.allocatable(resource) - nodes.requested(resource) >= amount
-    return room
-
-
-def _share(part: float, whole: float) -> float:
-    return round(float(part / whole), _DIGITS) if whole else 0
-
-
-def _skews(state: ClusterState, asked: list[Pod], node_pods: list[list[Pod]]) -> tuple[int, int]:
-    """The largest zone skew, and the most replicas on one node, of the workloads asked about."""
-    workload_of = WorkloadIndex(state.catalog).name_of
-    samples = {workload: pod for pod in asked if (workload := workload_of(pod))}
-    everyone = chain.from_iterable(node_pods)
-    placed = grouped((workload, pod) for pod in everyone if (workload := workload_of(pod)) in samples)
-    zone_skew, most_on_a_node = 0, 0
-    for workload, pods in placed.items():
-        per_node = pods_per_node(state, pods)
-        zone_skew = max(zone_skew, distribution(state, PodInfo(samples[workload]), per_node, ZONE).skew)
-        most_on_a_node = max(most_on_a_node, int(per_node.max()))
-    return zone_skew, most_on_a_node
+_MAX_MOVES = 1000
 
 
 class ComparedConfig(Request):
@@ -183,6 +60,20 @@ class ComparedConfig(Request):
     """A KubeSchedulerConfiguration. Without one, the cluster's own."""
     profile: str = ""
     """The profile for all pods, whichever they name."""
+    kubernetes_version: str = ""
+    """Without one, the request's or the cluster's."""
+    feature_gates: dict[str, bool] = {}
+
+    @classmethod
+    def in_full(cls, data: object) -> object:
+        return with_version_read(data)
+
+
+def _versions_in(given: object) -> list[str]:
+    """From a list, or from text with commas."""
+    items = given if isinstance(given, list | tuple) else [given]
+    split = (each.split(",") if isinstance(each, str) else [each] for each in items)
+    return [parse_version(each) for each in chain.from_iterable(split)]
 
 
 def _config_in(document: object, source: str) -> list[Json]:
@@ -192,11 +83,11 @@ def _config_in(document: object, source: str) -> list[Json]:
 
 
 class CompareRequest(QuestionRequest):
-    """Place the same pods under several scheduler configurations, and compare the results."""
+    """Place the same pods under several scheduler configurations or Kubernetes versions, and compare."""
 
     configs: Annotated[
         tuple[ComparedConfig, ...],
-        Meta(min_length=2, max_length=_MAX_CONFIGS, description="The first is the baseline."),
+        Meta(max_length=_MAX_CONFIGS, description="The first is the baseline."),
         Input(
             ("--profile",),
             "NAME",
@@ -212,7 +103,7 @@ class CompareRequest(QuestionRequest):
             document=True,
             items=_config_in,
         ),
-    ]
+    ] = ()
     manifests: Annotated[
         Manifests | None, Meta(description="The pods to place. Without any, the pending ones.")
     ] = None
@@ -222,27 +113,64 @@ class CompareRequest(QuestionRequest):
         Input(label="Place all of the cluster's pods, from scratch"),
     ] = False
     scenario: ScenarioField = None
+    kubernetes_versions: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Versions to compare, such as 1.34,1.36. One alone is compared with the cluster's.",
+            max_length=_MAX_CONFIGS,
+        ),
+        Input(metavar="VERSION,...", label="Kubernetes versions"),
+    ] = ()
 
     def __post_init__(self) -> None:
-        if len({each.name for each in self.configs}) < len(self.configs):
-            raise ValueError("configs: each needs a name of its own")
+        names = [each.name for each in self.contenders]
+        field = "kubernetesVersions" if self.kubernetes_versions else "configs"
+        if not 2 <= len(names) <= _MAX_CONFIGS:
+            raise ValueError(f"{field}: give from 2 to {_MAX_CONFIGS} configurations or versions to compare")
+        if len(set(names)) < len(names):
+            raise ValueError(f"{field}: each needs a name of its own")
         if self.from_scratch and (self.manifests or self.scenario):
             raise ValueError(
                 "fromScratch places the cluster's own pods, so it takes no manifests or scenario"
             )
 
+    @property
+    def contenders(self) -> list[ComparedConfig]:
+        """The configurations, and then the cluster's own under each version. The first is the baseline."""
+        versions = [ComparedConfig(each, kubernetes_version=each) for each in self.kubernetes_versions]
+        return [*(self.configs or [ComparedConfig("current")] * (len(versions) == 1)), *versions]
+
+    @property
+    def asked_version(self) -> KubernetesVersionSpec:
+        """Where only versions are compared, the answer as a whole is the baseline's."""
+        baseline = "" if self.configs else self.contenders[0].kubernetes_version
+        return KubernetesVersionSpec(baseline).over(super().asked_version)
+
+    def other_versions(self) -> list[str]:
+        return [each.kubernetes_version for each in self.contenders]
+
+    @classmethod
+    def in_full(cls, data: object) -> object:
+        if isinstance(data, dict):
+            given = data.get("kubernetesVersions") or ()
+            versions = parsed_field("kubernetesVersions", _versions_in, given)
+            data = data | {"configs": data.get("configs") or (), "kubernetesVersions": distinct(versions)}
+        return super().in_full(data)
+
     @classmethod
     def with_implied(cls, given: Json, config_name: str = "current") -> Json:
         """The cluster's own configuration is the baseline, unless several profiles are compared."""
         if not (configs := given.get("configs")):
-            raise refusal("", "give a configuration or a profile to compare with")
+            if given.get("kubernetesVersions"):
+                return given
+            raise refusal("", "give a configuration, a profile or a version to compare with")
         if sum("profile" in each for each in configs) > 1:
             return given
         return given | {"configs": [{"name": config_name}, *configs]}
 
     def in_words(self) -> str:
         pods = "all pods again" if self.from_scratch else pods_in_words(self.bundle, self.scenario)
-        return f"{' against '.join(each.name for each in self.configs)}, placing {pods}"
+        return f"{' against '.join(each.name for each in self.contenders)}, placing {pods}"
 
     def other_configs(self) -> Iterator[tuple[str, Json]]:
         for index, each in enumerate(self.configs):
@@ -255,6 +183,15 @@ class OutcomeDifference(Result):
 
     pod: str
     outcomes: list[str]
+    messages: list[str] = []
+    """Under each, why it got no node."""
+
+
+class NodeDifference(Result):
+    """One pod's node under each configuration."""
+
+    pod: str
+    nodes: list[str]
 
 
 class CompareResult(QuestionResult):
@@ -264,6 +201,8 @@ class CompareResult(QuestionResult):
     configs: list[ConfigMeasures]
     differences: list[OutcomeDifference]
     """The pods whose outcome depends on the configuration."""
+    moves: list[NodeDifference] = []
+    """The first 1,000 pods that all configurations place, but not on the same node."""
 
 
 class ConfigAnswer(Result):
@@ -274,6 +213,8 @@ class ConfigAnswer(Result):
     """Each pod, its outcome and its node."""
     warnings: list[str]
     unknowns: list[Unknown]
+    messages: dict[str, str] = {}
+    """Of the pods that got no node."""
 
 
 class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult]):
@@ -295,23 +236,30 @@ class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult
             )
         else:
             pods = len(pending_pods(self._state.catalog))
-        return [pods] * len(self.request.configs)
+        return [pods] * len(self.request.contenders)
 
     def answer_piece(self, index: int, progress: Progress) -> ConfigAnswer:
-        request, state = self.request, self._state.fork()
-        contender = request.configs[index]
-        with within(f"configs[{index}]"):
-            scheduler = _scheduler_for(contender, self.context)
+        request, context = self.request, self.context
+        contender = request.contenders[index]
+        asked = KubernetesVersionSpec(contender.kubernetes_version, contender.feature_gates)
+        version = version_of(self._state.catalog, asked.over(request.asked_version))
+        with within(f"configs[{index}]" if index < len(request.configs) else f"as {contender.name}"):
+            check_gates(contender.feature_gates, version)
+            scheduler = _scheduler_for(contender, context, version.release)
         with scheduler:
-            own = dataclasses.replace(self.context, state=state, scheduler=scheduler, progress=progress)
+            state = pinned(self._state, version)
+            own = dataclasses.replace(context, state=state, scheduler=scheduler, progress=progress)
             answer = simulate(Simulation(own, diagnose=False), request.bundle, request.scenario)
-        # `Question.ask` adds the notes on the cluster's own configuration.
-        notes = scheduler.notes if contender.config is not None else []
+        # `Question.ask` adds the notes on the cluster's own configuration and version.
+        is_own_release = version.release == context.release
+        notes = [] if contender.config is None and is_own_release else scheduler.notes
+        notes = [*notes, *(each for each in version.warnings() if each not in context.warnings)]
         return ConfigAnswer(
             measure(contender.name, state, answer),
             [(each.pod, each.outcome, each.node) for each in answer.placements],
             answer.warnings + notes,
             answer.unknowns,
+            {each.pod: each.message for each in answer.placements if not each.node},
         )
 
     def combine(self, pieces: list[ConfigAnswer]) -> CompareResult:
@@ -326,13 +274,14 @@ class ConfigComparison(SplitQuestion[CompareRequest, ConfigAnswer, CompareResult
             pods=len(pieces[0].placements),
             configs=measures,
             differences=_differences(pieces),
+            moves=_moves(pieces),
             warnings=distinct(_warnings(self.request, pieces)),
             unknowns=distinct(*(each.unknowns for each in pieces)),
         )
 
 
-def _scheduler_for(contender: ComparedConfig, context: QuestionContext) -> Scheduler:
-    scheduler = context.make_scheduler(contender.config, release=context.release)
+def _scheduler_for(contender: ComparedConfig, context: QuestionContext, release: Release) -> Scheduler:
+    scheduler = context.make_scheduler(contender.config, release=release)
     if contender.profile:
         if contender.profile not in scheduler.profiles:
             scheduler.close()
@@ -342,25 +291,56 @@ def _scheduler_for(contender: ComparedConfig, context: QuestionContext) -> Sched
 
 
 def _emptied(state: ClusterState) -> ClusterState:
-    fork = state.fork()
+    """A fork whose pods are pending again, and have given their devices back."""
+    fork, moved = state.fork(), set()
     for pod in fork.catalog.all(Pod):
         if pod.spec.node_name and not (pod.finished or pod.terminating or follows_node(pod)):
-            fork.put(replace(pod.on_node(""), status=PodStatus("Pending")))
+            fork.put(replace(pod.on_node(""), status=_unplaced(pod.status)))
+            moved.add(pod.key)
+    for claim in fork.catalog.all(ResourceClaim):
+        consumers = claim.status.reserved_for
+        others = [
+            each
+            for each in consumers
+            if each.resource != "pods" or f"{claim.namespace}/{each.name}" not in moved
+        ]
+        if consumers and not others and EXTENDED_CLAIM in claim.metadata.annotations:
+            fork.delete(claim.ref)
+        elif len(others) < len(consumers):
+            status = replace(claim.status, reserved_for=tuple(others)) if others else ResourceClaimStatus()
+            fork.put(replace(claim, status=status))
     return fork
+
+
+def _unplaced(status: PodStatus) -> PodStatus:
+    return PodStatus("Pending", resource_claim_statuses=status.resource_claim_statuses)
 
 
 def _differences(answers: list[ConfigAnswer]) -> list[OutcomeDifference]:
     outcomes = [{pod: outcome for pod, outcome, _ in answer.placements} for answer in answers]
     rows = ((pod, [each.get(pod, "absent") for each in outcomes]) for pod in distinct(*outcomes))
-    return [OutcomeDifference(pod, row) for pod, row in rows if len(set(row)) > 1]
+    return [
+        OutcomeDifference(pod, row, [each.messages.get(pod, "") for each in answers])
+        for pod, row in rows
+        if len(set(row)) > 1
+    ]
+
+
+def _moves(answers: list[ConfigAnswer]) -> list[NodeDifference]:
+    nodes = [{pod: node for pod, _, node in answer.placements if node} for answer in answers]
+    rows = ((pod, [each.get(pod, "") for each in nodes]) for pod in nodes[0])
+    moves = (NodeDifference(pod, row) for pod, row in rows if all(row) and len(set(row)) > 1)
+    return list(islice(moves, _MAX_MOVES))
 
 
 def _warnings(request: CompareRequest, answers: list[ConfigAnswer]) -> list[str]:
+    is_idle = not (request.from_scratch or any(each.placements for each in answers))
+    hints = ["to compare where the running pods would go, place them all from scratch"] * is_idle
     return [
         warning if all(warning in each.warnings for each in answers) else f"{contender.name}: {warning}"
-        for contender, answer in zip(request.configs, answers, strict=True)
+        for contender, answer in zip(request.contenders, answers, strict=True)
         for warning in answer.warnings
-    ]
+    ] + hints
 
 
 QUESTION = Question(
@@ -369,7 +349,7 @@ QUESTION = Question(
     CompareRequest,
     CompareResult,
     ConfigComparison.answer,
-    ok_when="no configuration places fewer pods than the first",
+    ok_when="no configuration or version places fewer pods than the first",
     activity="Placing pods",
     example={"configs": [{"name": "current"}, {"name": "default", "config": {}}], "fromScratch": True},
     split=ConfigComparison,

@@ -49,6 +49,7 @@ class Node(ObjectRow):
 
     zone = models.TextField(blank=True)
     unschedulable = models.BooleanField(default=False)
+    kubelet_version = models.TextField(default="", db_default="")
     cpu = models.BigIntegerField(help_text="Allocatable millicores.")
     memory = models.BigIntegerField(help_text="Allocatable bytes.")
     allocatable = models.JSONField(help_text="Millicores of cpu, whole units of the rest.")
@@ -56,7 +57,10 @@ class Node(ObjectRow):
     class Meta:
         default_related_name = "nodes"
         constraints = [models.UniqueConstraint(fields=["cluster", "key"], name="node_key")]
-        indexes = [models.Index(fields=["cluster", "zone"], name="node_zone")]
+        indexes = [
+            models.Index(fields=["cluster", "zone"], name="node_zone"),
+            models.Index(fields=["cluster", "kubelet_version"], name="node_kubelet"),
+        ]
 
 
 class Pod(ObjectRow):

@@ -208,7 +208,7 @@ def test_a_new_request_gets_a_form_with_no_code_of_its_own(prod):
         ("rebalancing/", {"low": "20"}, "Overused above: Give both thresholds"),
         ("rebalancing/", {"most": "1", "policy": "{}"}, "A pasted policy has its own"),
         ("compare/", {"config": "[1]"}, "A configuration to compare: KubeSchedulerConfiguration: expected"),
-        ("compare/", {"configs": "5"}, "Configuration: must have at least 2 entries"),
+        ("compare/", {"configs": "5"}, "Configuration: [0]: expected"),
         ("capacity/nodes/", {"node_types": "5"}, "nodeTypes: expected a list"),
         ("outages/", {"revision": "99"}, "At revision: "),
         ("outages/", {"config": "profiles: 5"}, "Scheduler configuration: "),

@@ -29,6 +29,8 @@ SCENARIO = {"changes": [{"scale": {"kind": "Deployment", "namespace": "shop", "n
 POLICY = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "maxNoOfPodsToEvictTotal": 1}
 SIZE = {"template": {"capacity": {"cpu": "8", "memory": "8Gi"}}, "name": "large", "max": 2, "price": 2.3}
 CONFIGS = [{"name": "now"}, {"name": "packed", "config": PACKING}]
+VERSION = {"kubernetesVersion": "1.38", "featureGates": {"DRADeviceTaints": False, "PodLevelResources": True}}
+TYPED_VERSION = {"kubernetes_version": "1.33", "feature_gates": "PodLevelResources=true"}
 REQUESTS = {
     "what-if": [
         {
@@ -59,6 +61,7 @@ REQUESTS = {
     ],
     "compare": [
         {"configs": CONFIGS, "fromScratch": True},
+        {"kubernetesVersions": ["1.36", "1.33", "1.40"]},
         {"configs": CONFIGS, "manifests": [NEW], "scenario": SCENARIO},
     ],
 }
@@ -99,7 +102,7 @@ TYPED = {
     "compare": [
         PASTED
         | {"pods": "pasted", "with": ["Default"], "config": yaml.safe_dump(PACKING)}
-        | {"configs": yaml.safe_dump(CONFIGS)}
+        | {"configs": yaml.safe_dump(CONFIGS), "kubernetes_versions": ["1.36"]}
     ],
 }
 
@@ -184,19 +187,20 @@ def test_every_field_of_every_question_reopens_as_it_was_sent(prod, name):
     config_input = blank["config"].html_name
     requests, typed = REQUESTS.get(name, [question.example]), TYPED.get(name, [])
     if name in FORMS:
-        assert {"accept", "config"}.union(*requests) >= {each.json_name for each in question.fields}
+        assert {"accept", "config", *VERSION}.union(*requests) >= {each.json_name for each in question.fields}
         inputs = (
             each.field.widget.names if isinstance(each.field, RowsField) else [each.html_name]
             for each in blank
         )
-        assert {"accept", config_input, "revision"}.union(*typed) == set().union(*inputs)
+        assert {"accept", config_input, "revision", *TYPED_VERSION}.union(*typed) == set().union(*inputs)
 
     for request in requests:
-        prod.post(f"analyses/{name}/?revision=2", request | {"accept": ["a", "b"], "config": PACKING}, 202)
+        common = {"accept": ["a", "b"], "config": PACKING} | VERSION
+        prod.post(f"analyses/{name}/?revision=2", request | common, 202)
         assert_reopens(visitor, route, Analysis.objects.get(), "2")
     for form in typed:
         common = {"accept": "a b", config_input: yaml.safe_dump(PACKING), "revision": "2"}
-        assert_reopens(visitor, route, send(visitor, route, form | common), "2")
+        assert_reopens(visitor, route, send(visitor, route, form | common | TYPED_VERSION), "2")
 
 
 @pytest.mark.parametrize("is_recorded", [True, False], ids=["new", "saved by an earlier version"])

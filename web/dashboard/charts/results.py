@@ -4,7 +4,8 @@ from collections import Counter
 from functools import singledispatch
 
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.planning.compare.question import CompareResult, NodeShares
+from scheduler_core.planning.compare.measures import NodeShares
+from scheduler_core.planning.compare.question import CompareResult
 from scheduler_core.planning.outages.question import OutagesResult
 from scheduler_core.planning.question import Json, QuestionResult
 from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResult, UtilizationBand

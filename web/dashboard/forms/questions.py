@@ -10,12 +10,13 @@ from django.utils.html import format_html
 
 from scheduler_core.manifests import Bundle, read_document, read_manifests
 from scheduler_core.manifests.validation.basics import is_label_value, is_name
+from scheduler_core.objects.cluster_version import minor_of
 from scheduler_core.objects.gpus import GPU
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.planning.capacity.question import MixMember
 from scheduler_core.planning.node_plan.node_types import MAX_PRICE, MAX_TYPES, CandidateNodeType
 from scheduler_core.planning.node_plan.question import types_in
-from scheduler_core.planning.question import Json, Manifests, convert
+from scheduler_core.planning.question import Json, Manifests, convert, distinct
 from scheduler_core.planning.rebalance.reading import DEFAULT_POLICY
 from scheduler_core.store import warm
 from tasks import schedulers
@@ -27,6 +28,7 @@ from web.dashboard.forms.names import as_fields
 from web.dashboard.forms.rows import RowForm, RowsField
 from web.dashboard.forms.sizes import CpuField, MemoryField, gpus_field, node_shape, zone_field
 from web.dashboard.forms.suggestions import COUNTABLE, node_groups
+from web.dashboard.forms.versions import VERSIONS
 
 _DOMAINS = ("node", "rack", "zone", "region", "switch", "link")
 _SETTINGS = ("kubernetes_version", "feature_gates", "accept", "revision")
@@ -308,13 +310,21 @@ class CompareForm(QuestionForm):
     others = forms.MultipleChoiceField(
         initial=["Packing"], required=False, widget=forms.CheckboxSelectMultiple
     )
+    kubernetes_versions = forms.MultipleChoiceField(
+        label="Kubernetes versions", required=False, widget=forms.CheckboxSelectMultiple
+    )
     pasted = fields.DocumentField("A configuration to compare", parse=_checked_config)
     pods = forms.ChoiceField(
         choices={each: each for each in ("all", "pending", "pasted")}, initial="all", widget=forms.RadioSelect
     )
 
     def prepare(self) -> None:
-        self.fields["configs"].required = False
+        # In the order in which they were asked for, as the first may be the baseline.
+        chosen = self["kubernetes_versions"].value() or ()
+        versions = distinct(filter(minor_of, chosen), sorted(VERSIONS))
+        self.fields["kubernetes_versions"].choices = {  # type: ignore[attr-defined]
+            each: f"Kubernetes {each}" for each in versions
+        }
         self.offered = {
             name: (note, {"config": {"profiles": [own]}}) for name, (note, own) in _PRESETS.items()
         }
@@ -330,21 +340,30 @@ class CompareForm(QuestionForm):
     def own_values(self, **values: Any) -> Json:
         others = [{"name": name, **self.offered[name][1]} for name in values["others"]]
         others += [] if values["pasted"] is None else [{"name": "Pasted", "config": values["pasted"]}]
-        if not (others or values["configs"]):
-            raise forms.ValidationError({"others": "Choose or paste a configuration to compare with."})
+        if not (others or values["configs"] or values["kubernetes_versions"]):
+            raise forms.ValidationError(
+                {"others": "Choose or paste a configuration to compare with, or choose a version."}
+            )
+        versions = values["kubernetes_versions"]
+        baseline = [] if len(versions) > 1 and not others else [{"name": "Current"}]
         if values["pods"] == "all" and (values["changes"] or values["scenario"]):
             raise forms.ValidationError({"pods": "Changes go only with the pending pods, or with new ones."})
         if values["pods"] == "pasted" and not values["manifests"]:
             raise forms.ValidationError({"manifests": "Paste the pods or workloads to place."})
         return {
-            "configs": [*(values["configs"] or [{"name": "Current"}]), *others],
+            "configs": [*(values["configs"] or baseline), *others],
+            "kubernetesVersions": versions,
             "manifests": values["manifests"] if values["pods"] == "pasted" else None,
             "fromScratch": values["pods"] == "all",
         }
 
     def inputs_for(self, request: Any) -> Json:
         pods = "all" if request.from_scratch else "pasted" if request.manifests else "pending"
-        return super().inputs_for(request) | {"others": [], "pods": pods}
+        return super().inputs_for(request) | {
+            "others": [],
+            "pods": pods,
+            "kubernetes_versions": list(request.kubernetes_versions),
+        }
 
 
 FORMS: dict[str, type[QuestionForm]] = {

@@ -4,8 +4,9 @@ from typing import Any
 
 from django import forms
 
-from scheduler_core.objects.cluster_version import parse_gates
+from scheduler_core.objects.cluster_version import parse_gates, parse_version
 from scheduler_core.objects.releases import NEWEST, OLDEST
+from web.dashboard.forms.edits import EditForm
 from web.dashboard.forms.fields import ParsedField
 
 VERSIONS = {f"1.{minor}": f"1.{minor}" for minor in range(NEWEST, OLDEST - 1, -1)}
@@ -29,3 +30,8 @@ class GatesField(ParsedField):
     def __init__(self) -> None:
         help_text = "Those that differ from the version's defaults, with commas between them."
         super().__init__("Feature gates", "DRADeviceTaints=true", help_text=help_text, parse=parse_gates)
+
+
+class VersionSettingForm(EditForm):
+    version = ParsedField("Version", parse=parse_version, widget=VersionSelect("As the cluster reports"))
+    gates = GatesField()

@@ -16,10 +16,12 @@ from api import allowance, queries
 from api.permissions import Action, allows, require
 from api.problems import ConflictError
 from scheduler_core.objects.caching import cached_property
+from scheduler_core.objects.cluster_version import ClusterVersion
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.question import Json
 from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster
+from scheduler_core.store.versions import stored_version
 from tasks import clusters
 from web.dashboard import search
 from web.dashboard.forms.fields import cleaned
@@ -52,6 +54,10 @@ class ClusterView(View):
     @cached_property
     def snapshot(self) -> warm.Snapshot:
         return warm.snapshot(self.cluster)
+
+    @cached_property
+    def version(self) -> ClusterVersion:
+        return stored_version(self.cluster)
 
     @property
     def is_fragment(self) -> bool:

@@ -48,7 +48,9 @@ class OverviewPage(ClusterPage):
         counts = health.pod_counts(self.cluster, in_namespace)
         found = causes.causes(queries.pending(self.cluster).filter(in_namespace))
         shown = found if self.asked("causes") == "all" else found[:_CAUSES_SHOWN]
-        scheduler, config_fault = schedulers.from_stored(self.snapshot.config, self.cluster.seed)
+        scheduler, config_fault = schedulers.from_stored(
+            self.snapshot.config, self.cluster.seed, release=self.version.release
+        )
         scheduler.close()
         return {
             "counts": counts,

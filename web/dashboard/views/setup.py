@@ -36,6 +36,7 @@ class SetupPage(ClusterPage):
     tabs = {
         "setup": "Import",
         "config": "Scheduler config",
+        "version": "Kubernetes version",
         "priority-classes": "Priority classes",
         "links": "Links",
         "tokens": "Tokens",
@@ -47,7 +48,7 @@ class ConfigPage(SetupPage, EditPage):
 
     def context(self) -> Context:
         config = self.cluster.config
-        scheduler, fault = schedulers.from_stored(config, self.cluster.seed)
+        scheduler, fault = schedulers.from_stored(config, self.cluster.seed, release=self.version.release)
         with scheduler:
             profiles = [(each, _score_weights(each)) for each in scheduler.profiles.values()]
         stored = self.cluster.config_text or (yaml.safe_dump(config, sort_keys=False) if config else "")
