@@ -6,7 +6,7 @@ the same filters wherever it is read from.
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import reduce
 from operator import attrgetter
@@ -24,6 +24,8 @@ from api.inspection import StoredCluster
 from api.problems import invalid
 from api.queries import has_victim
 from scheduler_core.inspection.batch import GANG_STATES
+from scheduler_core.inspection.claims import CLAIM_STATES
+from scheduler_core.inspection.device_entries import DEVICE_STATES, DeviceEntry
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.selectors import Requirement, Selector
 from scheduler_core.store.columns import owner_column
@@ -88,6 +90,10 @@ class LabelSelectorFilter(filters.CharFilter):
         return rows.filter(*map(_label_condition, _label_requirements(selector)))
 
 
+class MemberFilter(filters.CharFilter):
+    """For a column of a snapshot that has several values. One of them must be the one given."""
+
+
 class IntegerFilter(filters.NumberFilter):
     field_class = forms.IntegerField
 
@@ -109,7 +115,7 @@ def _flag(field: str | None = None, **options: Any) -> filters.Filter:
     return filters.TypedChoiceFilter(field, choices=choices, coerce="true".__eq__, **options)
 
 
-def _any_of(values: list[str]) -> filters.Filter:
+def _any_of(values: Sequence[str]) -> filters.Filter:
     return filters.MultipleChoiceFilter(choices=[(each, each) for each in values], distinct=False)
 
 
@@ -129,8 +135,12 @@ def _test(name: str, definition: filters.Filter, read: Callable[[Any], Any], val
             raise invalid(name, error.messages[0]) from None
         return lambda item: selector.matches(read(item))
     if isinstance(definition, filters.MultipleChoiceFilter):
-        choices = frozenset(value)
+        choices, known = frozenset(value), dict(definition.extra["choices"])
+        if not choices <= known.keys():
+            raise invalid(name, f"give one of {', '.join(known)}")
         return lambda item: read(item) in choices
+    if isinstance(definition, MemberFilter):
+        return lambda item: value in read(item)
     if definition.lookup_expr == "icontains":
         part = value.lower()
         return lambda item: part in read(item).lower()
@@ -270,6 +280,46 @@ class QuotaQueueFilterSet(FairQueueFilterSet):
 class GpuNodeFilterSet(ListFilterSet):
     node = filters.CharFilter()
     model = filters.CharFilter()
+
+
+class DeviceFilterSet(ListFilterSet):
+    search = filters.CharFilter(
+        "names", "icontains", help_text="Part of its id, or of the name of its node, a claim or a pod."
+    )
+    driver = filters.CharFilter()
+    pool = filters.CharFilter()
+    node = filters.CharFilter(help_text="The node that it is on.")
+    network = _flag(help_text="Whether it is on the network, and so on no node.")
+    device_class = MemberFilter("classes")
+    model = filters.CharFilter()
+    state = _any_of(DEVICE_STATES)
+    namespace = MemberFilter("namespaces", help_text="Of a claim that has it.")
+    claim = MemberFilter("claims", help_text="A claim that has it, as namespace/name.")
+    pod = MemberFilter("pods", help_text="A pod that has it, as namespace/name.")
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        def names(device: DeviceEntry) -> str:
+            return "\n".join((device.id, device.node or "", *device.claims, *device.pods))
+
+        return {"names": names, "network": lambda device: device.node is None}
+
+
+class ClaimFilterSet(ListFilterSet):
+    search = _search("key")
+    name = filters.CharFilter()
+    namespace = filters.CharFilter()
+    state = _any_of(CLAIM_STATES)
+    device_class = MemberFilter("classes", help_text="A class that it asks for.")
+    device = MemberFilter("device_ids", help_text="A device that it has, as driver/pool/name.")
+    pod = MemberFilter("users", help_text="A pod that it is reserved for or that waits, as namespace/name.")
+
+    @classmethod
+    def readers(cls, cluster: StoredCluster) -> Readers:
+        return {
+            "device_ids": lambda claim: [str(each.id) for each in claim.devices],
+            "users": lambda claim: claim.pods + claim.waiting_pods,
+        }
 
 
 class QueueFilterSet(ListFilterSet):

@@ -1,6 +1,7 @@
 """The filters of api.filters as GraphQL inputs. All that are given must hold."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 import django_filters
@@ -9,14 +10,25 @@ from django.db.models import QuerySet
 from rest_framework.exceptions import ValidationError
 
 from api import filters
+from api.graphql.scalars import as_is
 from api.inspection import StoredCluster
 from api.problems import invalid
 from api.rest.errors import problems_of
+from scheduler_core.inspection.claims import CLAIM_STATE_HELP, CLAIM_STATES
+from scheduler_core.inspection.device_entries import DEVICE_STATE_HELP, DEVICE_STATES
 from scheduler_core.inspection.workloads import WORKLOAD_KINDS
 from scheduler_core.objects.errors import InputError
 from scheduler_core.store.models import PodState
 
 strawberry.enum(PodState)
+
+
+def _enum(name: str, values: tuple[str, ...], description: str) -> Any:
+    return strawberry.enum(as_is(StrEnum)(name, [each.upper() for each in values]), description=description)
+
+
+DeviceStateType: Any = _enum("DeviceState", DEVICE_STATES, DEVICE_STATE_HELP)
+ClaimStateType: Any = _enum("ClaimState", CLAIM_STATES, CLAIM_STATE_HELP)
 
 _VALUE_TYPES = {
     django_filters.CharFilter: str,
@@ -25,6 +37,7 @@ _VALUE_TYPES = {
     django_filters.TypedChoiceFilter: bool,
     filters.IntegerFilter: int,
     filters.LabelSelectorFilter: str,
+    filters.MemberFilter: str,
 }
 
 
@@ -71,6 +84,16 @@ class WorkloadFilter(FilterInput, filter_set=filters.WorkloadFilterSet):
 
 @strawberry.input
 class LinkFilter(FilterInput, filter_set=filters.LinkFilterSet): ...
+
+
+@strawberry.input
+class DeviceFilter(FilterInput, filter_set=filters.DeviceFilterSet):
+    state: list[DeviceStateType] | None = strawberry.field(default=None, description="Any of these.")
+
+
+@strawberry.input
+class ClaimFilter(FilterInput, filter_set=filters.ClaimFilterSet):
+    state: list[ClaimStateType] | None = strawberry.field(default=None, description="Any of these.")
 
 
 @strawberry.input

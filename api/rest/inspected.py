@@ -1,8 +1,9 @@
-"""What the engine works out from a snapshot: the network, gangs, queues and GPUs."""
+"""What the engine works out from a snapshot: the network, gangs, queues, GPUs, devices and claims."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import django_filters
 import msgspec
 from django.http import Http404
 from drf_spectacular.utils import extend_schema
@@ -17,6 +18,9 @@ from api.rest.base import ClusterResource
 from api.rest.listing import PagePagination, PageQuery
 from api.rest.schema import schema_of
 from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
+from scheduler_core.inspection.claims import ClaimSummary
+from scheduler_core.inspection.device_entries import DeviceEntry
+from scheduler_core.inspection.device_totals import ClassTotals, ModelTotals, model_totals
 from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
 from scheduler_core.objects.caching import cached_property
@@ -30,6 +34,17 @@ class ReadModelView(ClusterResource):
         return StoredCluster(self.cluster)
 
 
+def _parameter(definition: django_filters.Filter) -> serializers.Field[Any, Any, Any, Any]:
+    options = {"required": False, "help_text": definition.extra.get("help_text")}
+    if isinstance(definition, django_filters.MultipleChoiceFilter):
+        return serializers.ListField(child=serializers.ChoiceField(definition.extra["choices"]), **options)
+    if isinstance(definition, django_filters.TypedChoiceFilter):
+        return serializers.BooleanField(**options)
+    if isinstance(definition, django_filters.ChoiceFilter):
+        return serializers.ChoiceField(definition.extra["choices"], **options)
+    return serializers.CharField(**options)
+
+
 def _list_view(
     description: str,
     row: type[Struct],
@@ -38,12 +53,7 @@ def _list_view(
 ) -> type[ReadModelView]:
     """A view that filters and pages one of the read model's lists."""
     schema = PagePagination().get_paginated_response_schema({"type": "array", "items": schema_of(row)})
-    fields = {
-        name: serializers.ChoiceField(each.extra["choices"], required=False)
-        if "choices" in each.extra
-        else serializers.CharField(required=False)
-        for name, each in filter_set.base_filters.items()
-    }
+    fields = {name: _parameter(each) for name, each in filter_set.base_filters.items()}
 
     class ReadModelListView(ReadModelView):
         parameters = {"page": type("ListQuery", (PageQuery,), dict(fields))}
@@ -129,7 +139,7 @@ class GpusView(ReadModelView):
     serializer_class = GpusSerializer
 
     def retrieve(self, request: Request, cluster: str) -> Response:
-        """The cluster's GPUs in all. 0.5 is half of one device."""
+        """The device plugin's GPUs in all. 0.5 is half of one. Those that claims get are in `devices/`."""
         return Response(GpusSerializer(self.read_model.gpus).data)
 
 
@@ -164,4 +174,27 @@ GpuNodesView = _list_view(
     NodeGpus,
     lambda cluster: cluster.gpus.nodes,
     filters.GpuNodeFilterSet,
+)
+DevicesView = _list_view(
+    "The devices that drivers offer to claims, each with its state and its holders.",
+    DeviceEntry,
+    lambda cluster: cluster.devices.all,
+    filters.DeviceFilterSet,
+)
+DeviceClassesView = _list_view(
+    "The DeviceClasses, each with how many of its devices are in each state.",
+    ClassTotals,
+    lambda cluster: cluster.device_classes,
+    filters.NameFilterSet,
+)
+DeviceModelsView = _list_view(
+    "The models of device, each with how many are in each state.",
+    ModelTotals,
+    lambda cluster: model_totals(cluster.devices.all),
+)
+ClaimsView = _list_view(
+    "The ResourceClaims, each with its requests, its devices and its pods.",
+    ClaimSummary,
+    lambda cluster: list(cluster.claims.values()),
+    filters.ClaimFilterSet,
 )

@@ -17,6 +17,7 @@ from api.rest.bodies import read_body, read_bundle
 from api.rest.history import AttemptSerializer, PreemptionSerializer
 from api.rest.listing import refuse_unknown
 from api.rest.schema import MANIFEST_BODY, UnknownListField, schema_of
+from scheduler_core.inspection.claims import PodClaim, pod_claims
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
@@ -94,6 +95,11 @@ class DiagnosisField(serializers.JSONField):
     pass
 
 
+@extend_schema_field(schema_of(list[PodClaim]))
+class PodClaimsField(serializers.JSONField):
+    pass
+
+
 class OutlookSerializer(serializers.Serializer[Any]):
     verdict = serializers.CharField(help_text="yes, no or unknown.")
     headline = serializers.CharField()
@@ -111,6 +117,7 @@ class DescriptionSerializer(serializers.Serializer[Any]):
     attempts = AttemptSerializer(many=True)
     events = FoldedEventSerializer(many=True)
     preemptions = PreemptionSerializer(many=True, help_text="Those in which it is preemptor or victim.")
+    claims = PodClaimsField()
     diagnosis = DiagnosisField()
     outlook = OutlookSerializer(
         allow_null=True,
@@ -140,6 +147,7 @@ class DescribeView(ClusterResource):
         known = self._as_it_is(pod) if earlier is None else self._as_it_was(pod, revision)
         history = {name: list(known[name][:_HISTORY_SHOWN])[::-1] for name in _HISTORY}
         judged = {"revision": revision, "diagnosis": to_json(found), "unknowns": to_json(unknowns)}
+        known["claims"] = to_json(pod_claims(state.catalog, pod))
         return Response(DescriptionSerializer(known | history | judged | {"outlook": ahead}).data)
 
     def _as_it_is(self, pod: Pod) -> dict[str, Any]:

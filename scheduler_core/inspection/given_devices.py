@@ -37,6 +37,11 @@ class GivenDevice(Struct):
         shares = (f"{name}={amount}" for name, amount in self.consumed.items())
         return ", ".join(filter(None, (self.model, *shares, "admin access" * self.admin_access)))
 
+    @property
+    def origin(self) -> tuple[str, ...]:
+        """Devices that are equal in this can be listed together."""
+        return self.request, self.driver, self.pool, self.note
+
     def __str__(self) -> str:
         return f"{self.id} ({self.note})" if self.note else str(self.id)
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler_core.objects.device_claims import extended_resource_classes
+from scheduler_core.objects.devices import DeviceClass
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Mask, Rows
 from scheduler_core.state.columns import ALL_ROWS
@@ -28,7 +30,7 @@ class ResourceLoad(NamedTuple):
 def loads(state: ClusterState, resources: Iterable[str], rows: Rows = ALL_ROWS) -> list[ResourceLoad]:
     found, is_open = [], uncordoned(state.nodes)[rows]
     for name in resources:
-        allocatable, requested = state.nodes.allocatable(name)[rows], state.columns.requested(name)[rows]
+        allocatable, requested = state.nodes.allocatable(name)[rows], requested_of_nodes(state, name)[rows]
         # Summed as Python's integers, which do not overflow.
         free = free_room(allocatable, requested, is_open).tolist()
         totals = sum(allocatable.tolist()), sum(requested.tolist()), sum(free)
@@ -41,6 +43,14 @@ def node_loads(state: ClusterState, node: str) -> list[ResourceLoad]:
     row = state.nodes.row_of[node]
     names = _in_order(state.nodes.infos[row].allocatable | state.requested_on(node))
     return [each for each in loads(state, names, slice(row, row + 1)) if each.requested or each.allocatable]
+
+
+def requested_of_nodes(state: ClusterState, resource: str) -> Column:
+    """Per node. Where devices stand in for an extended resource, nothing is requested of the node itself."""
+    requested = state.columns.requested(resource)
+    if state.catalog.has(DeviceClass) and resource in extended_resource_classes(state.catalog):
+        return np.where(state.nodes.allocatable(resource) > 0, requested, 0)
+    return requested
 
 
 def free_room(allocatable: Column, requested: Column, is_open: Mask) -> Column:

@@ -1,9 +1,12 @@
 """The one place where front doors ask about a cluster as it stands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.batch import BatchStatus, batch_status
+from scheduler_core.inspection.claims import ClaimSummary, all_claims
+from scheduler_core.inspection.device_totals import ClassTotals, class_totals
+from scheduler_core.inspection.devices import DeviceIndex, device_index
 from scheduler_core.inspection.gpus import GpuUsage, NodeGpus, gpu_usage
 from scheduler_core.inspection.load import placed_pods
 from scheduler_core.inspection.places import Places
@@ -84,3 +87,15 @@ class ClusterReadModel:
     @cached_property
     def gpus_by_node(self) -> dict[str, NodeGpus]:
         return {each.node: each for each in self.gpus.nodes}
+
+    @cached_property
+    def devices(self) -> DeviceIndex:
+        return device_index(self.state)
+
+    @cached_property
+    def device_classes(self) -> list[ClassTotals]:
+        return class_totals(self.state)
+
+    @cached_property
+    def claims(self) -> Mapping[str, ClaimSummary]:
+        return all_claims(self.state.catalog)

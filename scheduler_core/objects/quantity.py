@@ -66,6 +66,14 @@ def readable(resource: str, amount: int) -> str:
     return str(amount)
 
 
+def exact_quantity(thousandths: int) -> Quantity:
+    """The shortest form with a whole number, such as 8Gi, 25G or 1500m."""
+    forms = (
+        f"{thousandths // size}{suffix}" for suffix, size in _THOUSANDTHS.items() if not thousandths % size
+    )
+    return Quantity(min(forms, key=len))
+
+
 @lru_cache(maxsize=4096)
 def nanoseconds(duration: str) -> int:
     text = duration.strip().translate(_MICRO_SIGNS)

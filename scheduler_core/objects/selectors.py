@@ -50,6 +50,12 @@ class NodeSelectorTerm(Model):
             Requirement(each.key, each.operator, each.values).accepts(value) for each, value in values
         )
 
+    def __str__(self) -> str:
+        rules = (*self.match_expressions, *self.match_fields)
+        return (
+            ",".join(str(Requirement(each.key, each.operator, each.values)) for each in rules) or "<nothing>"
+        )
+
 
 class NodeSelector(Model):
     """Terms of which a node must meet at least one."""
@@ -58,6 +64,9 @@ class NodeSelector(Model):
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
         return any(term.matches(name, labels) for term in self.node_selector_terms)
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.node_selector_terms))
 
 
 def as_int64(text: str | None) -> int | None:

@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from scheduler_core.controllers import budgets
 from scheduler_core.controllers.workloads import obstacle_of
+from scheduler_core.inspection.device_entries import DeviceEntry
+from scheduler_core.inspection.devices import device_index
 from scheduler_core.inspection.load import node_loads
 from scheduler_core.inspection.spread import distributions
 from scheduler_core.inspection.workloads import WorkloadEntry, WorkloadIndex, newest
@@ -111,6 +113,7 @@ class NodeDescription(Result):
     unknowns: list[Unknown]
     revision: int
     warnings: list[str]
+    devices: Annotated[list[DeviceEntry], Meta(description="Its own, then those that it reaches.")] = []
 
 
 def describe_workload(context: QuestionContext, workload: WorkloadEntry, fixes: bool) -> WorkloadDescription:
@@ -161,6 +164,7 @@ def describe_node(context: QuestionContext, node: Node) -> NodeDescription:
         unknowns=unknowns_of(context),
         revision=context.revision,
         warnings=list(context.warnings),
+        devices=device_index(state).usable_on(node),
     )
 
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join, json_script
 
 from scheduler_core.inspection.causes import without_preemption
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
 from scheduler_core.objects.links import readable_bandwidth, readable_latency
 from scheduler_core.objects.quantity import readable
 
@@ -25,6 +26,14 @@ _TONES = {
     "bad": ("unschedulable", "error", "failed", "hangs", "not ready", "lost", "stuck"),
     "info": ("active", "waiting", "binding", "running", "simulated"),
     "unknown": ("unknown",),
+}
+_DEVICE_TONES = {
+    "free": "good",
+    "waiting": "warn",
+    "tainted": "warn",
+    "unavailable": "bad",
+    "blocked": "plain",
+    "unallocated": "plain",
 }
 _VERDICT_TONES = {"yes": "good", "unknown": "unknown"}
 _RESOURCE_LABELS = {"cpu": "CPU cores", "memory": "Memory", "pods": "Pods"}
@@ -51,8 +60,22 @@ def node_link(context: Any, name: str | None) -> str:
     )
 
 
+@register.simple_tag(takes_context=True)
+def claim_link(context: Any, key: str) -> str:
+    namespace, _, name = key.partition("/")
+    link = '<a class="name" href="{}#claims"><span class="namespace">{}/</span>{}</a>'
+    return format_html(link, page_url(context, "batch", claim=key, ns=""), namespace, name)
+
+
+@register.filter
+def is_device_class(resource: str) -> bool:
+    return resource.startswith(CLASS_RESOURCE_PREFIX)
+
+
 @register.filter
 def resource_label(resource: str) -> str:
+    if is_device_class(resource):
+        return f"{resource.removeprefix(CLASS_RESOURCE_PREFIX)} devices"
     return _RESOURCE_LABELS.get(resource, resource)
 
 
@@ -61,6 +84,12 @@ def badge(text: str, tone: str = "") -> str:
     """A state in words, with a shape and a colour. The tones: good, warn, bad, info, unknown and plain."""
     tone = tone or next((tone for tone, states in _TONES.items() if text in states), "plain")
     return format_html('<span class="badge {}">{}</span>', tone, text)
+
+
+@register.simple_tag
+def device_badge(state: str) -> str:
+    """For the state of a device or of a claim."""
+    return badge(state, _DEVICE_TONES.get(state, "info"))
 
 
 @register.filter
@@ -85,11 +114,14 @@ def node_map(context: Any, overlay: dict[str, Any] | None = None, at: int | None
 
 
 @register.inclusion_tag("web/parts/pager.html", takes_context=True)
-def pager(context: Any, page: Page[Any], parameter: str = "page") -> dict[str, Any]:
+def pager(context: Any, page: Page[Any], parameter: str = "page", anchor: str = "") -> dict[str, Any]:
+    """`anchor` is the id of the part of the page that its links open at."""
+    fragment = f"#{anchor}" if anchor else ""
+
     def link(number: int) -> str:
         query = context["request"].GET.copy()
         query[parameter] = str(number)
-        return f"?{query.urlencode()}" if number in page.paginator.page_range else ""
+        return f"?{query.urlencode()}{fragment}" if number in page.paginator.page_range else ""
 
     return {"page": page, "previous": link(page.number - 1), "next": link(page.number + 1), "of": parameter}
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from api.cli.describe.common import field_lines, pairs, run_describe
+from api.cli.describe.devices import device_lines
 from api.cli.listing import ALL_PODS_OPTION, Listing, name_of
 from api.cli.sources import SOURCE_OPTIONS
 from api.cli.text import columns, counted, examples, output_option, percent, section
@@ -23,7 +24,7 @@ from scheduler_core.planning.descriptions import NodeDescription, NodeRoom, PodS
 @click.option("--namespace", "-n", metavar="NAME", help="List only this namespace's pods.")
 @click.argument("name")
 def node(name: str, **options: Any) -> None:
-    """Show a node's room, taints, conditions and pods."""
+    """Show a node's room, taints, conditions, devices and pods."""
 
     def here(context: QuestionContext) -> NodeDescription:
         return describe_node(context, existing(context.state, Node, name, ""))
@@ -41,6 +42,10 @@ def _lines(found: NodeDescription, listing: Listing) -> Iterator[str]:
     conditions = (f"{each.type}={each.status} {each.reason}".rstrip() for each in found.conditions)
     yield from field_lines(
         {"Taints": found.taints or ["<none>"], "Conditions": conditions, "Labels": pairs(found.labels)}
+    )
+    yield from section("Devices", device_lines([each for each in found.devices if each.node]))
+    yield from section(
+        "Devices on the network", device_lines([each for each in found.devices if not each.node])
     )
     title = f"Pods in namespace {listing.namespace}" if listing.namespace else "Pods"
     yield from section(title, _pod_lines(found.pods, listing))

@@ -17,18 +17,20 @@ from api.cli.describe.common import (
     pairs,
     run_describe,
 )
+from api.cli.describe.devices import claim_lines
 from api.cli.listing import ALL_NODES_OPTION
 from api.cli.placement_text import cause_lines, node_lines, preemption_lines
 from api.cli.sources import SOURCE_OPTIONS, ClusterSource
 from api.cli.text import columns, examples, output_option, section, show, write
 from scheduler_core.framework.report import PreemptionReport
+from scheduler_core.inspection.claims import PodClaim, pod_claims
 from scheduler_core.inspection.workloads import not_in_the_cluster
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.kinds import from_stored, to_manifest
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Container, Pod, PodAffinity, SpreadConstraint, Toleration
 from scheduler_core.objects.requests import pod_requests
-from scheduler_core.objects.selectors import NodeSelectorTerm, Requirement, Selector
+from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.storage import Volume
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.context import QuestionContext
@@ -57,6 +59,7 @@ class _PodDescription(Struct, omit_defaults=True):
     events: list[Json] = []
     unknowns: list[Unknown] = []
     outlook: dict[str, str] | None = None
+    claims: list[PodClaim] = []
 
     @property
     def warnings(self) -> list[str]:
@@ -107,7 +110,8 @@ def _describe(context: QuestionContext, key: str) -> _PodDescription:
         raise not_in_the_cluster(Ref(Pod.kind_id, key), [each.key for each in context.state.catalog.all(Pod)])
     state = "finished" if found.finished else "bound" if found.spec.node_name else "pending"
     diagnosis, unknowns = diagnose(context, found), unknowns_of(context, found)
-    return _PodDescription(to_manifest(found), state, found.spec.node_name, diagnosis, unknowns=unknowns)
+    claims, node = pod_claims(context.state.catalog, found), found.spec.node_name
+    return _PodDescription(to_manifest(found), state, node, diagnosis, unknowns=unknowns, claims=claims)
 
 
 def _description_lines(description: _PodDescription, all_nodes: bool) -> Iterator[str]:
@@ -129,6 +133,7 @@ def _description_lines(description: _PodDescription, all_nodes: bool) -> Iterato
         if message := description.message or diagnosis.message:
             yield f"Message: {message}"
     yield from ("", *_pod_lines(subject, description.state))
+    yield from section("Resource claims", claim_lines(subject.key, description.claims))
     yield from section("Waiting for", description.waiting_for)
     for each in description.preemptions:
         yield from section(f"Preemption by {each.report.preemptor}", preemption_lines(each.report))
@@ -239,13 +244,8 @@ def _volume(volume: Volume) -> str:
 def _node_affinity(pod: Pod) -> Iterator[str]:
     affinity = pod.spec.affinity.node_affinity
     if affinity.required:
-        yield "required: " + " or ".join(map(_node_term, affinity.required.node_selector_terms))
-    yield from (f"weight {each.weight}: {_node_term(each.preference)}" for each in affinity.preferred)
-
-
-def _node_term(term: NodeSelectorTerm) -> str:
-    rules = (*term.match_expressions, *term.match_fields)
-    return ",".join(str(Requirement(each.key, each.operator, each.values)) for each in rules) or "<nothing>"
+        yield f"required: {affinity.required}"
+    yield from (f"weight {each.weight}: {each.preference}" for each in affinity.preferred)
 
 
 def _pod_affinity(affinity: PodAffinity) -> Iterator[str]:

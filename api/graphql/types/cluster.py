@@ -11,6 +11,8 @@ from django.http import Http404
 
 from api import filters
 from api.graphql.filters import (
+    ClaimFilter,
+    DeviceFilter,
     LinkFilter,
     NodeFilter,
     ObjectFilter,
@@ -24,10 +26,12 @@ from api.graphql.limits import RequestBudget
 from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, as_is
 from api.graphql.types import batch, history, network, placed, vertices
+from api.graphql.types.devices import ClaimType, DeviceClassType, DeviceModelType, DeviceType
 from api.graphql.types.gpus import GpusType
 from api.graphql.types.questions import QuestionFields
 from api.inspection import StoredCluster
 from scheduler_core import network as graph
+from scheduler_core.inspection.device_totals import model_totals
 from scheduler_core.objects import policy
 from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.meta import Ref
@@ -37,6 +41,7 @@ T = TypeVar("T")
 Search = Annotated[str | None, strawberry.argument(description="Part of the name.")]
 
 _FAIR = SortOrder("fair queues", attrgetter("name"))
+_MODELS = SortOrder("device models", attrgetter("driver", "model"), tuple[str, str])
 
 
 def _found(value: T | None, kind: str, name: str) -> T:
@@ -214,13 +219,38 @@ class BatchFields(ClusterFields):
     def unqueued_jobs(self) -> Page[batch.WaitingJobType]:
         return batch.waiting_jobs(self.cluster, self.cluster.batch.unqueued)
 
-    @strawberry.field
+    @strawberry.field(description="Those of the device plugin. `devices` has those that claims get.")
     def gpus(self) -> GpusType:
         return GpusType.of(self.cluster, self.cluster.gpus)
 
 
+@strawberry.type
+class DeviceFields(ClusterFields):
+    @paged_field(description="Those that drivers offer to claims.")
+    def devices(self, filter: DeviceFilter | None = None) -> Page[DeviceType]:
+        return DeviceType.page(self.cluster, self.cluster.devices.all, filter)
+
+    @paged_field
+    def device_classes(self, search: Search = None) -> Page[DeviceClassType]:
+        keep = filters.NameFilterSet.test(self.cluster, search=search)
+        return DeviceClassType.page(self.cluster, self.cluster.device_classes, keep)
+
+    @paged_field
+    def device_models(self) -> Page[DeviceModelType]:
+        return Page(model_totals(self.cluster.devices.all), _MODELS)
+
+    @paged_field
+    def resource_claims(self, filter: ClaimFilter | None = None) -> Page[ClaimType]:
+        return ClaimType.page(self.cluster, list(self.cluster.claims.values()), filter)
+
+    @strawberry.field
+    def resource_claim(self, name: str, namespace: str = "default") -> ClaimType | None:
+        key = f"{namespace}/{name}"
+        return _found(ClaimType.find(self.cluster, key), "ResourceClaim", key)
+
+
 @strawberry.type(name="Cluster")
-class ClusterType(NetworkFields, ObjectFields, BatchFields, QuestionFields):  # type: ignore[misc]
+class ClusterType(NetworkFields, ObjectFields, BatchFields, DeviceFields, QuestionFields):  # type: ignore[misc]
     name: str
     kind: str
     created_at: datetime

@@ -12,9 +12,11 @@ from strawberry.scalars import JSON
 from api.graphql.filters import PodFilter
 from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long
-from api.graphql.types import batch, history, network, refs
+from api.graphql.types import batch, devices, history, network, refs
 from api.graphql.types.base import SubjectType, related
 from api.inspection import RECENT, StoredCluster
+from scheduler_core.inspection.claims import pod_claims
+from scheduler_core.inspection.given_devices import given_devices
 from scheduler_core.inspection.spread import Distribution, StatedConstraint, distinct_constraints
 from scheduler_core.inspection.workloads import WorkloadEntry
 from scheduler_core.objects import pod as objects
@@ -84,6 +86,17 @@ class PodType(SubjectType[objects.Pod]):
     def priority_class(self) -> PriorityClassType | None:
         found = self.cluster.state.get(policy.PriorityClass, self.subject.spec.priority_class_name)
         return PriorityClassType.find(self.cluster, found)
+
+    @strawberry.field
+    def resource_claims(self) -> list[refs.PodClaimType]:
+        found = pod_claims(self.cluster.state.catalog, self.subject)
+        return [devices.PodClaimType.of(self.cluster, each) for each in found]
+
+    @paged_field(description="Those that its claims have.")
+    def devices(self) -> Page[refs.DeviceType]:
+        index, given = self.cluster.devices.by_id, given_devices(self.cluster.state.catalog, self.subject)
+        found = [index[name] for name in {str(each.id) for each in given} if name in index]
+        return devices.DeviceType.page(self.cluster, sorted(found, key=devices.DeviceType.order.key))
 
     @strawberry.field
     def gang(self) -> refs.GangType | None:

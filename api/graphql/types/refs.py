@@ -6,6 +6,9 @@ from strawberry import LazyType
 
 if TYPE_CHECKING:
     from api.graphql.types.batch import GangType as GangType
+    from api.graphql.types.devices import ClaimType as ClaimType
+    from api.graphql.types.devices import DeviceType as DeviceType
+    from api.graphql.types.devices import PodClaimType as PodClaimType
     from api.graphql.types.gpus import NodeGpusType as NodeGpusType
     from api.graphql.types.history import PreemptionType as PreemptionType
     from api.graphql.types.history import QueueEntryType as QueueEntryType
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
     from api.graphql.types.vertices import VertexType as VertexType
 else:
     GangType = LazyType("GangType", "api.graphql.types.batch")
+    ClaimType = LazyType("ClaimType", "api.graphql.types.devices")
+    DeviceType = LazyType("DeviceType", "api.graphql.types.devices")
+    PodClaimType = LazyType("PodClaimType", "api.graphql.types.devices")
     NodeGpusType = LazyType("NodeGpusType", "api.graphql.types.gpus")
     PreemptionType = LazyType("PreemptionType", "api.graphql.types.history")
     QueueEntryType = LazyType("QueueEntryType", "api.graphql.types.history")

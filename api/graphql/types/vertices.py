@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self
 import strawberry
 from strawberry.scalars import JSON
 
-from api.graphql.filters import LinkFilter, NodeFilter, PodFilter
+from api.graphql.filters import DeviceFilter, LinkFilter, NodeFilter, PodFilter
 from api.graphql.paging import Page, SortOrder, paged_field
 from api.graphql.scalars import Long, as_is, micros
-from api.graphql.types import gpus, history, network, placed, refs
+from api.graphql.types import devices, gpus, history, network, placed, refs
 from api.graphql.types.base import SubjectType
 from api.inspection import RECENT, StoredCluster
 from api.problems import invalid
@@ -131,7 +131,15 @@ class NodeType(VertexType):
     def manifest(self) -> JSON:
         return JSON(to_manifest(self.node))
 
-    @strawberry.field(description="Null if it has none.")
+    @paged_field(description="Those that drivers offer to claims on it.")
+    def devices(self, filter: DeviceFilter | None = None) -> Page[refs.DeviceType]:
+        return devices.DeviceType.page(self.cluster, self.cluster.devices.by_node.get(self.name, []), filter)
+
+    @paged_field(description="The devices on the network that it can reach.")
+    def network_devices(self, filter: DeviceFilter | None = None) -> Page[refs.DeviceType]:
+        return devices.DeviceType.page(self.cluster, self.cluster.devices.reachable_from(self.node), filter)
+
+    @strawberry.field(description="Those of the device plugin. Null if it has none.")
     def gpus(self) -> refs.NodeGpusType | None:
         return gpus.NodeGpusType.find(self.cluster, self.cluster.gpus_by_node.get(self.name))
 

@@ -1,14 +1,14 @@
 """What the node map draws. Above DETAIL_NODES it gets each node's total per colour, and no single pods."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from scheduler_core.inspection.load import offered_resources
+from scheduler_core.inspection.device_totals import DeviceColumn, device_resources
+from scheduler_core.inspection.load import offered_resources, requested_of_nodes
 from scheduler_core.inspection.workloads import WorkloadIndex
-from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.grouping import grouped, natural_key
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.planning.afterwards import DETAIL_NODES
 from scheduler_core.planning.question import Json
@@ -26,7 +26,7 @@ OTHER_COLOUR = 8
 _UNLABELLED, _REST = "(no label)", "(other values)"
 
 # A node gets a new NodePods whenever its pods change, so a tally that is cached here is never stale.
-_tallies: WeakKeyDictionary[NodePods, dict[tuple[str, str], dict[str, int]]] = WeakKeyDictionary()
+_tallies: WeakKeyDictionary[NodePods, dict[tuple[str, str], dict[str, float]]] = WeakKeyDictionary()
 
 
 class MapChoices(NamedTuple):
@@ -49,7 +49,7 @@ class MapChoices(NamedTuple):
             asked("group", ZONE if ZONE in label_keys(state) else UNGROUPED),
             asked("within"),
             colour if colour in COLOURINGS else usual,
-            resource if resource in offered_resources(state) else "cpu",
+            resource if resource in drawable_resources(state) else "cpu",
             asked("q"),
             asked("workload"),
             asked("ns"),
@@ -57,6 +57,10 @@ class MapChoices(NamedTuple):
 
     def matches(self, state: ClusterState) -> MapMatches:
         return MapMatches(state, self.search, self.workload, self.namespace)
+
+
+def drawable_resources(state: ClusterState) -> list[str]:
+    return [*offered_resources(state), *device_resources(state)]
 
 
 def label_keys(state: ClusterState) -> list[str]:
@@ -80,18 +84,13 @@ def rows_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
     groups = grouped(
         (_UNLABELLED if value is None else value or '""', row) for row, value in enumerate(values)
     )
-    return dict(sorted(groups.items(), key=lambda each: (each[0] == _UNLABELLED, _naturally(each[0]))))
+    return dict(sorted(groups.items(), key=lambda each: (each[0] == _UNLABELLED, natural_key(each[0]))))
 
 
-def legend_of(totals: Mapping[str, int], key: Callable[[str], Any] = str) -> list[str]:
+def legend_of(totals: Mapping[str, float], key: Callable[[str], Any] = str) -> list[str]:
     """The categories that request most. The rest share the last colour, OTHER_COLOUR."""
     largest = sorted((name for name, _ in Counter(totals).most_common(OTHER_COLOUR)), key=key)
     return largest + [f"{len(totals) - OTHER_COLOUR:,} more"] * (len(totals) > OTHER_COLOUR)
-
-
-def _naturally(name: str) -> str:
-    """Sorts rack-2 before rack-10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 class NodeMap:
@@ -102,7 +101,12 @@ class NodeMap:
         self.detailed = len(self.rows) <= DETAIL_NODES
         self.resources = list(dict.fromkeys([view.resource, "cpu", "memory"]))
         self.allocatable = [state.nodes.allocatable(name).tolist() for name in self.resources]
-        self.requested = [state.columns.requested(name).tolist() for name in self.resources]
+        self.requested = [requested_of_nodes(state, name).tolist() for name in self.resources]
+        self.devices = (
+            DeviceColumn(state, view.resource) if view.resource in device_resources(state) else None
+        )
+        if self.devices:
+            self.allocatable[0], self.requested[0] = self.devices.allocatable, self.devices.requested
         self.category = self._categoriser()
         self.legend = self._legend()
         self.colours = {name: index for index, name in enumerate(self.legend)}
@@ -157,23 +161,29 @@ class NodeMap:
     def _node_pods(self, row: int) -> NodePods:
         return self.state.node_pods(self.state.nodes.names[row])
 
-    def _tally(self, row: int) -> dict[str, int]:
+    def _amount(self, info: PodInfo, resource: str) -> float:
+        if self.devices and resource == self.view.resource:
+            return self.devices.by_pod.get(info.key, 0)
+        return info.shape.usage.get(resource, 0)
+
+    def _tally(self, row: int) -> dict[str, float]:
         """The chosen resource, by category."""
         node_pods, resource = self._node_pods(row), self.view.resource
-        known = _tallies.setdefault(node_pods, {})
+        # A claim can change while the node's pods stay.
+        known = {} if self.devices else _tallies.setdefault(node_pods, {})
         tally = known.get((self.view.colour, resource))
         if tally is None:
             tally, categorise = {}, self.category
             for info in node_pods.pods:
                 category = categorise(info)
-                tally[category] = tally.get(category, 0) + info.shape.usage.get(resource, 0)
+                tally[category] = tally.get(category, 0) + self._amount(info, resource)
             known[self.view.colour, resource] = tally
         return tally
 
     def _legend(self) -> list[str]:
         if self.view.colour == "load":
             return []
-        totals: defaultdict[str, int] = defaultdict(int)
+        totals: defaultdict[str, float] = defaultdict(int)
         for row in self.rows:
             for category, amount in self._tally(row).items():
                 totals[category] += amount
@@ -196,7 +206,8 @@ class NodeMap:
             drawn = [self._pod(info, info.key in self.matches.placed) for info in pods]
             entry["residents"] = sorted(drawn, key=lambda pod: (pod["colour"], pod["key"]))
         elif self.legend:
-            shares = entry["shares"] = [0] * len(self.legend)
+            shares: list[float] = [0] * len(self.legend)
+            entry["shares"] = shares
             for category, amount in self._tally(row).items():
                 shares[self.colours.get(category, OTHER_COLOUR)] += amount
         return entry
@@ -207,6 +218,6 @@ class NodeMap:
             "key": info.key,
             "category": category,
             "colour": self.colours.get(category, OTHER_COLOUR),
-            "requests": [info.shape.usage.get(name, 0) for name in self.resources],
+            "requests": [self._amount(info, name) for name in self.resources],
             "match": is_hit,
         }

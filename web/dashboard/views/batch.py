@@ -20,6 +20,7 @@ from scheduler_core.inspection.gpus import GpuDevice, NodeGpus
 from scheduler_core.objects.grouping import grouped
 from web.dashboard.charts.bars import Bar, bar
 from web.dashboard.views.base import ClusterPage, Context
+from web.dashboard.views.devices import device_sections
 
 _GANGS_SHOWN = 20
 _QUEUES_SHOWN = 10
@@ -94,6 +95,8 @@ class BatchPage(ClusterPage):
             "models": _models(gpus.nodes),
             "node_page": node_page,
             "gpu_nodes": [(node, [(each, _shares(each)) for each in node.devices]) for node in node_page],
+            "has_jobs": bool(found.gangs or batch.fair_queues or batch.quota_queues or batch.unqueued),
+            **device_sections(self, found),
         }
 
     def _of_namespace(self, jobs: list[WaitingJob]) -> list[WaitingJob]:

@@ -7,7 +7,8 @@ from django.http import Http404, HttpResponse
 from api import changes
 from api.problems import invalid
 from scheduler_core.controllers.node_lifecycle import taint_causes
-from scheduler_core.inspection.load import node_loads
+from scheduler_core.inspection.device_totals import node_loads_with_devices
+from scheduler_core.inspection.devices import device_index
 from scheduler_core.objects.kinds import to_manifest
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
@@ -54,7 +55,8 @@ class NodePage(EditPage):
                 (each, each.effect == "NoSchedule" and causes.get(each.key)) for each in node.spec.taints
             ],
             "labels": sorted(node.metadata.labels.items()),
-            "loads": node_loads(state, name),
+            "loads": node_loads_with_devices(state, name),
+            "devices": self.paged(device_index(state).usable_on(node), "devices"),
             "pods": self.paged(pods.filter(self.in_namespace("key")).defer("document").order_by("key")),
             "elsewhere": pods.exclude(self.in_namespace("key")).count() if self.namespace else 0,
             "nominees": sorted(nominees),

@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from api import freshness, queries
-from scheduler_core.inspection.load import loads, offered_resources
+from scheduler_core.inspection.device_totals import cluster_loads_with_devices
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import leases
 from scheduler_core.store.models import Cluster, Lease, PodState
@@ -33,7 +33,7 @@ class OverviewPage(ClusterPage):
         return {
             "nodes": state.nodes.size,
             "closed_nodes": sum(bool(troubles(info.node)) for info in state.nodes.infos),
-            "loads": loads(state, offered_resources(state)),
+            "loads": cluster_loads_with_devices(state),
             "preemptions": preemptions.defer("report").order_by("-id")[:_PREEMPTIONS_SHOWN],
             "preemption_count": preemptions.count(),
             "is_stale": freshness.is_stale(self.cluster),

@@ -3,7 +3,13 @@
 import msgspec
 from django.http import HttpRequest, HttpResponse
 
-from scheduler_core.inspection.load import loads, node_loads, offered_resources, requested_share
+from scheduler_core.inspection.device_totals import (
+    DeviceColumn,
+    cluster_loads_with_devices,
+    device_resources,
+    node_loads_with_devices,
+)
+from scheduler_core.inspection.load import requested_share
 from scheduler_core.objects.bulk import collector_paused
 from web.dashboard.charts import node_map
 from web.dashboard.charts.map_matches import MapMatches
@@ -41,7 +47,7 @@ class PlacementsPage(ClusterPage):
             "choices": choices,
             "labels": node_map.label_keys(state),
             "colourings": node_map.COLOURINGS,
-            "resources": offered_resources(state),
+            "resources": node_map.drawable_resources(state),
             "revision": self.snapshot.revision,
             "picked": name,
             **(self._node(name, matches) if name in state.nodes.row_of else self._cluster(choices.resource)),
@@ -69,16 +75,17 @@ class PlacementsPage(ClusterPage):
         return {
             "node": node,
             "troubles": node_map.troubles(node),
-            "loads": node_loads(state, name),
+            "loads": node_loads_with_devices(state, name),
             "pods": pods[:_PODS_SHOWN],
             "more_pods": max(len(pods) - _PODS_SHOWN, 0),
         }
 
     def _cluster(self, resource: str) -> Context:
         state = self.snapshot.state
-        shares = requested_share(state, resource)
+        is_class = resource in device_resources(state)
+        shares = DeviceColumn(state, resource).shares if is_class else requested_share(state, resource)
         rows = (-shares).argsort(kind="stable")[:_FULLEST_SHOWN].tolist()
         return {
-            "loads": loads(state, offered_resources(state)),
+            "loads": cluster_loads_with_devices(state),
             "fullest": [(state.nodes.names[row], float(shares[row])) for row in rows if shares[row]],
         }

@@ -12,6 +12,7 @@ from api import allowance, freshness, queries
 from api.outlook import outlook
 from scheduler_core.framework.profile import Profile
 from scheduler_core.inspection.causes import DecisionSummary, TopNode, filter_stages
+from scheduler_core.inspection.claims import pod_claims
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
@@ -66,6 +67,7 @@ class PodPage(ClusterPage):
         return {
             "pod": row,
             "workload": workload_of(self.snapshot.state.catalog, pod),
+            "claims": pod_claims(self.snapshot.state.catalog, pod),
             "entry": entry,
             "is_resting": entry and entry.backoff_until and entry.backoff_until > timezone.now(),
             "now": now,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from django.core.paginator import Page
 
 from api import queries
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.store import warm
@@ -40,6 +41,7 @@ class SearchPage(ClusterPage):
             "workloads": ("Workloads", search.workloads(warm.catalog(cluster), text)),
             "nodes": ("Nodes", search.rows(cluster, Node.kind_id, text)),
             "pods": ("Pods", search.rows(cluster, Pod.kind_id, text)),
+            "claims": ("ResourceClaims", search.rows(cluster, ResourceClaim.kind_id, text)),
             "gone": ("Pods that are gone", queries.gone_pods(cluster, *search.parts_for(Pod.kind_id, text))),
         }
         pages = {kind: self.paged(rows, kind, size) for kind, (_, rows) in found.items()}

@@ -6,7 +6,9 @@ const format = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 export const number = (value) => format.format(value);
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const resourceName = (resource) => ({ cpu: "CPU", memory: "Memory", pods: "Pods" })[resource] ?? resource;
+export const deviceClass = (resource) => resource.match(/^deviceclass\.resource\.kubernetes\.io\/(.*)/)?.[1];
+export const resourceName = (resource) =>
+  ({ cpu: "CPU", memory: "Memory", pods: "Pods" })[resource] ?? (deviceClass(resource) ? `${deviceClass(resource)} devices` : resource);
 
 export function amount(value, resource) {
   if (resource === "cpu") return number(value >= 1e6 ? Math.round(value / 1000) : value / 1000);

@@ -1,7 +1,7 @@
 // A node as a card: a strip for each resource, cut into a slice for each pod, with the free part left open.
 
 import { html } from "./dom.js";
-import { amount, percent, resourceName } from "./figures.js";
+import { amount, deviceClass, percent, resourceName } from "./figures.js";
 import { describe, loadColour, shareOf } from "./map-nodes.js";
 import { hideTip, showTip } from "./tooltip.js";
 
@@ -57,7 +57,7 @@ function strip(map, node, index, tips) {
 
   const slices = (list) => list.filter((pod) => pod.requests[index]).map(slice);
   return [
-    html("span", { class: "strip-name" }, SHORT[resource] ?? resource.split("/").pop().toUpperCase()),
+    html("span", { class: "strip-name" }, SHORT[resource] ?? (deviceClass(resource)?.match(/^\w{0,4}/)[0] ?? resource.split("/").pop()).toUpperCase()),
     html("span", { class: "strips" }, html("span", { class: `strip ${whole ? "" : "absent"}` }, slices(pods)), evicted.length > 0 && html("span", { class: "strip thin" }, slices(evicted))),
     html("span", { class: "figure" }, whole ? percent(shareOf(requested, node.allocatable[index])) : "–"),
   ];
