@@ -132,7 +132,7 @@ def test_the_gpu_page_is_right_on_a_cluster_with_only_claims(lab):
     assert "No GPUs" not in page
     assert "GPUs allocated" not in page
     assert "Devices in use 44% 4 of 9, 2 free Claims waiting 1 of 6 claims" in page
-    assert "big 2 of 4 in use · 1 free" in page
+    assert "big 2 of 4 in use · 1 tainted" in page
     assert "gpu-0, gpu-1 ml/train" in page
     assert "Reached from topology.kubernetes.io/zone=a" in page
     assert "bandwidth 25G of 100G" in page

@@ -13,6 +13,7 @@ T = TypeVar("T", ClassTotals, ModelTotals)
 
 _CELLS_SHOWN = 32
 _HOLDERS_SHOWN = 8
+_CLOSED = ("blocked", "tainted", "unavailable")
 
 
 class HolderLine(NamedTuple):
@@ -28,6 +29,7 @@ class DeviceCard:
 
     def __init__(self, node: str, chosen: Sequence[DeviceEntry], every: Sequence[DeviceEntry]) -> None:
         self.node, self.counts = node, DeviceCounts.of(every)
+        self.closed = [(state, count) for state in _CLOSED if (count := getattr(self.counts, state))]
         self.models = some(list(dict.fromkeys(each.model or each.driver for each in chosen)), 2)
         self.cells = [(each, _cell(each)) for each in chosen[:_CELLS_SHOWN]]
         by_claim = grouped((holder.claim, (each.name, holder)) for each in chosen for holder in each.holders)

@@ -55,7 +55,7 @@ function strip(map, node, index, tips) {
     return element;
   }
 
-  const slices = (list) => list.filter((pod) => pod.requests[index]).map(slice);
+  const slices = (list) => list.filter((pod) => whole && pod.requests[index]).map(slice);
   return [
     html("span", { class: "strip-name" }, SHORT[resource] ?? (deviceClass(resource)?.match(/^\w{0,4}/)[0] ?? resource.split("/").pop()).toUpperCase()),
     html("span", { class: "strips" }, html("span", { class: `strip ${whole ? "" : "absent"}` }, slices(pods)), evicted.length > 0 && html("span", { class: "strip thin" }, slices(evicted))),
