@@ -73,8 +73,8 @@ class DeviceType(SubjectType[DeviceEntry]):
         )
 
 
-@strawberry.type(name="GivenDevice", description="A device that was allocated to a request of a claim.")
-class GivenDeviceType(SubjectType[GivenDevice]):
+@strawberry.type(name="ClaimedDevice", description="A device that was allocated to a request of a claim.")
+class ClaimedDeviceType(SubjectType[GivenDevice]):
     paths = {"name": "device"}
     request: str
     driver: str
@@ -96,7 +96,7 @@ class ClaimType(SubjectType[ClaimSummary]):
     terminating: bool
     requests: list[RequestType]
     constraints: list[str]
-    devices = related(list[GivenDeviceType])
+    devices = related(list[ClaimedDeviceType])
 
     @classmethod
     def find(cls, cluster: StoredCluster, key: str, /) -> Self | None:
