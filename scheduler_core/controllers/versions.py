@@ -79,8 +79,9 @@ def _observed(
     staying: Iterable[KubeObject] | None,
 ) -> dict[str, KubernetesVersion | None]:
     """The records that are not a user's, as they will be."""
-    # An input with nodes describes a cluster. In any other, only what an API server has stored counts.
-    facts = given if nodes else [each for each in given if each.metadata.uid]
+    # A cluster that is written by hand is taken at its word. Otherwise only what an API server stored counts.
+    is_by_hand = bool(nodes) and not any(each.metadata.uid for each in nodes.values())
+    facts = given if is_by_hand else [each for each in given if each.metadata.uid]
     if staying is None:
         evidence = with_evidence(before.get(records.EVIDENCE), facts)
     else:

@@ -39,7 +39,7 @@ def _gates_used(obj: KubeObject) -> Iterator[str]:
     match obj:
         case Pod():
             yield from _of_pod_spec(obj.spec)
-            if any(each.resources is not None for each in obj.status.container_statuses):
+            if obj.status.resize:  # A container's status keeps its resources even with the gate off.
                 yield "InPlacePodVerticalScaling"
             if obj.status.resources is not None and obj.spec.resources.requests:
                 yield "InPlacePodLevelResourcesVerticalScaling"

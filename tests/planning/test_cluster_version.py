@@ -18,6 +18,7 @@ from tests.planning.test_comparison import PACKING
 from tests.support import devices
 from tests.support.asking import NOW, state_of
 from tests.support.builders import deployment, listing, node, pod
+from tests.support.dumps import dumped
 from tests.support.versions import NAMED_TAINT, kubectl_version, node_at, setting, tainted_node
 
 DRA = "DynamicResourceAllocation"
@@ -134,6 +135,11 @@ def test_a_manifest_with_claims_proves_nothing_of_a_cluster_and_gets_no_yes():
     result = what_if([node_at("a", "v1.32.3")], *GPUS, TRAINER)
     assert result.verdict == "unknown"
     assert any(f"{DRA}=true" in each.message for each in result.unknowns)
+
+
+def test_a_manifest_beside_a_dump_proves_nothing_either():
+    state = state_of([dumped(node_at("a", "v1.32.3")), *GPUS, TRAINER])
+    assert not release_of(state.catalog).has(DRA)
 
 
 def test_objects_can_show_that_the_control_plane_is_newer_than_its_kubelets():
