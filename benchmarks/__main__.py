@@ -57,7 +57,8 @@ class Row(NamedTuple):
 def _decisions(name: str) -> Iterator[Row]:
     workload = workloads.standard(name)
     ours, theirs = decisions.decisions_per_second(workload), peer.measure(workload, 0)
-    target, rate = {"basic": 30, "distinct": 12, "fleet": 15}.get(name, 25), theirs.decisions_per_second
+    targets = {"basic": 30, "distinct": 12, "fleet": 15} | dict.fromkeys(workloads.DEVICE_WORKLOADS, 10)
+    target, rate = targets.get(name, 25), theirs.decisions_per_second
     yield Row(f"Decisions: {name}", f"{ours:,.0f} a second", f"{rate:,.0f} a second", ours / rate, target)
     if name == "basic":
         submitted, rate = workloads.build(name, NODES, 5000), theirs.bound_per_second

@@ -32,7 +32,7 @@ _RUNS = 5
 
 @click.command(help=__doc__)
 @click.argument("names", type=click.Choice(workloads.NAMES), nargs=-1)
-@click.option("--nodes", type=click.IntRange(1), help="[default: 5000, and 1000 for the fleet]")
+@click.option("--nodes", type=click.IntRange(1), help="[default: 5000, and 1000 for the fleet and devices]")
 @click.option("--pods", type=click.IntRange(4), default=2000, show_default=True)
 @click.option(
     "--percent",
@@ -58,7 +58,7 @@ def decisions_per_second(workload: workloads.Workload) -> float:
     with tempfile.TemporaryDirectory() as name:
         cluster, pending, answer = (Path(name, f"{each}.json") for each in ("cluster", "pending", "answer"))
         cluster.write_text(json.dumps(listing(*workload.cluster)))
-        pending.write_text(json.dumps(listing(*workload.pending)))
+        pending.write_text(json.dumps(listing(*workload.claims, *workload.pending)))
         # A new process starts as cold as the command does.
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             seconds = median(

@@ -21,6 +21,7 @@ _NEEDED_FIRST = ("Namespace", "PriorityClass")
 _UNREAD = ("Deployment", "DaemonSet", "ResourceQuota")
 """kube-scheduler does not watch these kinds."""
 _POD = {"apiVersion": "v1", "kind": "Pod"}
+_CLAIM = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
 _PATIENCE_SECONDS = 1800
 _POLL_SECONDS = 0.25
 _ATTEMPTS = ("scheduling_algorithm_duration_seconds_count", "")
@@ -43,7 +44,7 @@ def measure(workload: Workload, percent: int) -> Speed:
     with ControlPlane() as plane:
         # Every pod exists before the scheduler starts, so creating them costs it nothing.
         create_all(plane, [_quick_to_create(each) for each in workload.cluster if _is_read(each)])
-        create_all(plane, workload.pending)
+        _submit(plane, workload)
         runs = [_run(plane, workload, percent)]
         while len(runs) < _RUNS:
             _restore(plane, workload)
@@ -77,19 +78,45 @@ def _quick_to_create(obj: Json) -> Json:
     """Without what kube-scheduler ignores: a status takes a second request, and addresses are slow."""
     if obj["kind"] == "Service":
         return obj | {"spec": obj["spec"] | {"clusterIP": "None"}}
-    keeps_status = obj["kind"] in ("Node", "PodDisruptionBudget")
+    keeps_status = obj["kind"] in ("Node", "PodDisruptionBudget", "ResourceClaim")
     return obj if keeps_status else {key: value for key, value in obj.items() if key != "status"}
 
 
 def _restore(plane: ControlPlane, workload: Workload) -> None:
     """Makes the pods pending again, and brings their victims back."""
-    changed = workload.pending
+    changed = []
     if workload.preempts:
         pods = plane.client().call("GET", "/api/v1/pods")["items"]
         victims = {object_path(_POD | each) for each in pods if "deletionTimestamp" in each["metadata"]}
-        changed = [each for each in workload.cluster if object_path(each) in victims] + changed
-    _for_each(plane, Client.remove, changed)
+        changed = [each for each in workload.cluster if object_path(each) in victims]
+    _for_each(plane, Client.remove, [*changed, *workload.pending, *_new_claims(plane, workload)])
     create_all(plane, changed)
+    _submit(plane, workload)
+
+
+def _new_claims(plane: ControlPlane, workload: Workload) -> list[Json]:
+    """The templates, and the claims that the cluster did not start with."""
+    if not workload.claims:
+        return []
+    listed = plane.client().call("GET", f"/apis/{_CLAIM['apiVersion']}/resourceclaims")["items"]
+    old = set(map(object_path, workload.cluster))
+    templates = [each for each in workload.claims if each["kind"] == "ResourceClaimTemplate"]
+    return templates + [_CLAIM | each for each in listed if object_path(_CLAIM | each) not in old]
+
+
+def _submit(plane: ControlPlane, workload: Workload) -> None:
+    """Creates the pending pods, and has the controller make their claims before the scheduler starts."""
+    create_all(plane, [*workload.claims, *workload.pending])
+    if not any(each["kind"] == "ResourceClaimTemplate" for each in workload.claims):
+        return
+    api, deadline = plane.client(), time.monotonic() + _PATIENCE_SECONDS
+    with plane.controller_manager(["resourceclaim-controller"]):
+        while time.monotonic() < deadline:
+            pods = api.call("GET", "/api/v1/pods?fieldSelector=spec.nodeName=")["items"]
+            if all("resourceClaimStatuses" in each["status"] for each in pods):
+                return
+            time.sleep(4 * _POLL_SECONDS)
+    raise TimeoutError("kube-controller-manager did not make every claim")
 
 
 def _run(plane: ControlPlane, workload: Workload, percent: int) -> Speed:

@@ -4,6 +4,7 @@ import random
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+from benchmarks import devices
 from scheduler_core.objects.grouping import grouped
 from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class
 from tests.support.fleet import ZONES, fleet
@@ -11,6 +12,8 @@ from tests.support.fleet import ZONES, fleet
 Json = dict[str, Any]
 
 NAMES = ["basic", "distinct", "spread", "anti-affinity", "deployments", "preemption", "fleet"]
+DEVICE_WORKLOADS = {"device-templates": devices.from_templates, "device-claims": devices.with_own_claims}
+NAMES += DEVICE_WORKLOADS
 _DEPLOYMENT_RULES = ["plain", "spread", "anti-affinity", "soft-anti-affinity", "selector"]
 _REPLICAS = 20
 
@@ -19,11 +22,13 @@ class Workload(NamedTuple):
     cluster: list[Json]
     pending: list[Json]
     preempts: bool
+    claims: tuple[Json, ...] = ()
+    """The claims and claim templates that are submitted with the pending pods."""
 
 
 def standard(name: str, node_count: int | None = None, pod_count: int = 2000) -> Workload:
     """At the size of its target. kube-scheduler preempts slowly, so that gets a quarter of the pods."""
-    nodes = node_count or (1000 if name == "fleet" else 5000)
+    nodes = node_count or (1000 if name in ("fleet", *DEVICE_WORKLOADS) else 5000)
     return build(name, nodes, pod_count // 4 if name == "preemption" else pod_count)
 
 
@@ -31,6 +36,9 @@ def build(name: str, node_count: int, pod_count: int) -> Workload:
     dice = random.Random(1)
     if name == "fleet":
         return _fleet(node_count, pod_count, dice)
+    if name in DEVICE_WORKLOADS:
+        claims, pending = DEVICE_WORKLOADS[name](pod_count, dice)
+        return Workload(devices.cluster(node_count, dice), pending, False, tuple(claims))
     full = name == "preemption"
     nodes = [_node(index) for index in range(node_count)]
     running = [

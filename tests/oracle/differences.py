@@ -52,7 +52,7 @@ def essence(allocation):
     devices = [
         (
             "{request}: {driver}/{pool}/{device}".format(**result),
-            result.get("adminAccess", False),
+            bool(result.get("adminAccess")),
             "shareID" in result,
             {name: milli(amount) for name, amount in result.get("consumedCapacity", {}).items()},
             list(result.get("bindingConditions", ())),
