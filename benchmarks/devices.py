@@ -1,4 +1,4 @@
-"""Workloads that claim devices: nodes of eight GPUs as NVIDIA's driver publishes them, some of them in use."""
+"""Workloads that claim devices: nodes of eight GPUs as NVIDIA's driver publishes them, some in use."""
 
 import random
 from typing import Any
@@ -48,7 +48,10 @@ def with_own_claims(pod_count: int, dice: random.Random) -> tuple[list[Json], li
         _LARGE,
         *(f"{_ATTRIBUTES}.productName == '{product}'" for product in _PRODUCTS),
         *(f"{_CAPACITY}.memory.isGreaterThan(quantity('{size}Gi'))" for size in range(4, 80, 4)),
-        *(f"{_ATTRIBUTES}.driverVersion.isGreaterThan(semver('{major}.0.0'))" for major in range(510, 570, 10)),
+        *(
+            f"{_ATTRIBUTES}.driverVersion.isGreaterThan(semver('{major}.0.0'))"
+            for major in range(510, 570, 10)
+        ),
     ]
     claims, pods = [], []
     for index in range(pod_count):

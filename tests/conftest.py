@@ -9,7 +9,7 @@ settings.register_profile("long", max_examples=2000, deadline=None, suppress_hea
 
 
 ENGINE_FOLDERS = {"controllers", "framework", "inspection", "network", "objects", "operators", "oracle"}
-ENGINE_FOLDERS |= {"planning", "plugins", "scheduling", "state"}
+ENGINE_FOLDERS |= {"cel", "planning", "plugins", "scheduling", "state"}
 
 
 def is_about_the_engine_alone(item):

@@ -146,7 +146,7 @@ class SelectorAnalysis:
     def _loop(self, node: Expr, scope: Scope, times: int) -> ValueBound:
         over, start, condition, step, result = node.children
         items, first = self._visit(over, scope, times), self._visit(start, scope, times)
-        if node.variables == ("#unused",):  # cel.bind
+        if node.is_bind:
             return self._visit(result, {**scope, node.name: first}, times)
         items = self._use(items, follows=True)
         # A list's items are not told from a map's keys, so both variables get the bound of either.
@@ -179,8 +179,6 @@ def _call_result(node: Expr, given: list[ValueBound]) -> ValueBound:
         return _widest(given)
     if name == "_+_":
         return ValueBound(first.length + last.length, _widest(given).item)
-    if name == "cel.@mapInsert":
-        return _widest([first, last if len(given) == 2 else ValueBound(2, _widest(given[1:]))])
     if name in ("first", "last", "min", "max"):
         return first.item or _SCALAR
     if name in ("split", "findAll"):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
-from scheduler_core.cel.functions import NOT_MODELLED
+from scheduler_core.cel.functions import NOT_MODELLED, RENAMED
 from scheduler_core.cel.library import parse
 from scheduler_core.cel.syntax import ConstantKind, Expr, NodeKind, text_literal
 from scheduler_core.objects.releases import Release
@@ -18,16 +18,11 @@ _DOMAIN = "A[?B].orValue({})"
 _OPTIONAL_DOMAIN = f"optional.of({_DOMAIN})"
 _NOT_OURS = "cel.bind(a, A, type(a) == bytes ? fail('no such overload') : a)"
 _BOTH = "cel.bind(a, A, cel.bind(b, B, type(a) == bytes ? {} : {}))"
-_SAME = "type({0}) == bytes && sameType(a, {0}) && a.compareTo({0}) == 0"
+_SAME = "type({0}) == bytes && comparable(a, {0}) && a.compareTo({0}) == 0"
 _OPERATORS = {
-    "_==_": _BOTH.format("a.compareTo(b) == 0", "a == b"),
+    "_==_": _BOTH.format("(comparable(a, b) ? a.compareTo(b) == 0 : fail('no such overload'))", "a == b"),
     "_!=_": _BOTH.format(f"!({_SAME.format('b')})", "a != b"),
     "@in": _BOTH.format(f"b.exists(c, {_SAME.format('c')})", "a in b"),
-}
-_LIST_OR_TEXT = "cel.bind(a, A, cel.bind(b, B, type(a) == list ? a.{}(b) : a.{}(b)))"
-_SEARCHES = {
-    "indexOf": _LIST_OR_TEXT.format("IndexOf", "indexOf"),
-    "lastIndexOf": _LIST_OR_TEXT.format("LastIndexOf", "lastIndexOf"),
 }
 _WORK_ON_BYTES = ("_<_", "_<=_", "_>_", "_>=_", "_+_", "size", "string")
 
@@ -40,6 +35,8 @@ def check_support(tree: Expr) -> None:
             continue
         if node.name in NOT_MODELLED:
             raise UnsupportedSelectorError(f"it calls {node.name}()")
+        if node.name == "cel.@mapInsert":
+            raise UnsupportedSelectorError("it calls transformMap() or transformMapEntry()")
         if node.name == "format" and node.children:
             template = node.children[0].text
             if template is None or not _SIMPLE_FORMAT.fullmatch(template):
@@ -85,8 +82,8 @@ def rewrite(node: Expr, domain_lookups: Collection[int]) -> Expr:
             return _template("true")
         key = text_literal(node.name) if node.kind == NodeKind.SELECT else children[1]
         return _fill(_OPTIONAL_DOMAIN if "?" in node.name else _DOMAIN, children[0], key)
-    if node.kind == NodeKind.CALL and node.name in _SEARCHES and len(children) == 2:
-        return _fill(_SEARCHES[node.name], *children)
+    if node.kind == NodeKind.CALL and node.name in RENAMED:
+        node = node._replace(name=RENAMED[node.name])
     if node.kind == NodeKind.CALL and children and _may_be_ours(node.children[0]):
         if node.name in _OPERATORS:
             return _fill(_OPERATORS[node.name], *children)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from scheduler_core.cel import quantities, semvers
+from scheduler_core.cel import quantities, semvers, texts
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
 from scheduler_core.cel.quantities import CelQuantity
 from scheduler_core.objects.quantity import MAX_INT64
@@ -21,6 +21,8 @@ NOT_MODELLED = frozenset(
     """.split()  # noqa: SIM905
 )
 """Kubernetes has these, and we do not."""
+RENAMED = {"indexOf": "IndexOf", "lastIndexOf": "LastIndexOf", "substring": "Substring"}
+"""The library does not let its functions be replaced or overloaded, so ours go by other names."""
 
 
 class CelFunction(NamedTuple):
@@ -118,6 +120,13 @@ def _fail(message: str) -> bool:
     raise SelectorError(message)
 
 
+def _comparable(left: bytes, right: bytes) -> bool:
+    """Whether `==` takes them. Upstream does not know the result of add() or sub() on its right."""
+    if left.startswith(semvers.TAG):
+        return right.startswith(semvers.TAG)
+    return right.startswith(quantities.TAG) and not CelQuantity.unpack(right).is_sum
+
+
 def _sign(value: bytes) -> int:
     return _compare(value, CelQuantity(0, True).pack())
 
@@ -164,7 +173,12 @@ FUNCTIONS = (
     CelFunction("sum", "list", "dyn", _sum),
     CelFunction("min", "list", "dyn", _extreme(min)),
     CelFunction("max", "list", "dyn", _extreme(max)),
-    # The library takes no more overloads of indexOf and lastIndexOf, so those for lists have other names.
+    CelFunction("Substring", "string int", "string", texts.substring),
+    CelFunction("Substring", "string int int", "string", texts.substring),
+    CelFunction("IndexOf", "string string", "int", texts.index_of),
+    CelFunction("IndexOf", "string string int", "int", texts.index_of),
+    CelFunction("LastIndexOf", "string string", "int", texts.last_index_of),
+    CelFunction("LastIndexOf", "string string int", "int", texts.last_index_of),
     *(
         function
         for item in ("int", "uint", "double", "string", "bool")
@@ -177,8 +191,6 @@ FUNCTIONS = (
 
 INTERNAL_FUNCTIONS = (
     CelFunction("fail", "string", "bool", _fail, is_method=False),
-    CelFunction(
-        "sameType", "bytes bytes", "bool", lambda left, right: left[:2] == right[:2], is_method=False
-    ),
+    CelFunction("comparable", "bytes bytes", "bool", _comparable, is_method=False),
 )
 """The checker does not know these, so a user cannot call them."""

@@ -9,7 +9,7 @@ from typing import Any
 from cel_expr_python import cel
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
-from scheduler_core.cel.functions import FUNCTIONS, INTERNAL_FUNCTIONS, CelFunction
+from scheduler_core.cel.functions import FUNCTIONS, INTERNAL_FUNCTIONS, RENAMED, CelFunction
 from scheduler_core.cel.syntax import Expr, decode_tree, encode_tree
 
 _EXTENSIONS = """
@@ -22,7 +22,9 @@ extensions:
 - {name: two-var-comprehensions}
 """
 _ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
-_INDEX_OF = re.compile(r"\b(i(?=ndexOf\b)|l(?=astIndexOf\b))")
+_RENAMED = re.compile(rf"\b({'|'.join(RENAMED)})\b")
+# The checker takes has(device.driver) for the variable "device.driver" itself.
+_HAS_FIELD = re.compile(r"\bhas\s*\(\s*device\s*\.\s*\w+\s*\)")
 _T = cel.Type
 _PLAIN_TYPES = {
     "bool": _T.BOOL,
@@ -46,6 +48,7 @@ _OURS, _UNSUPPORTED = "stowage error: ", "stowage unsupported: "
 _UPSTREAM_WORDS = (
     (r'Key not found in map : "?(.*?)"?', r"no such key: \1"),
     (r"No matching overloads found.*", "no such overload"),
+    (r"Type (conversion error.*)", r"type \1"),
     (r"divide by zero", "division by zero"),
     (r"Index error: index=(\S+) .*", r"index out of bounds: \1"),
     (r"cannot convert string to (\w+)", r"type conversion error from 'string' to '\1'"),
@@ -58,7 +61,9 @@ def parse(expression: str) -> Expr:
 
 def check(expression: str) -> None:
     """Refuses an expression whose types do not fit, as the API server does."""
-    compiled = _compile(_INDEX_OF.sub(lambda name: name[0].upper(), expression), disable_check=False)
+    expression = _RENAMED.sub(lambda name: RENAMED[name[0]], expression)
+    expression = _HAS_FIELD.sub(lambda test: "true".ljust(len(test[0])), expression)
+    compiled = _compile(expression, disable_check=False)
     try:
         result = compiled.return_type().name().lower()
     except RuntimeError:  # The wrapper has no name for optional types or ours.
@@ -128,11 +133,7 @@ def _checker() -> cel.Env:
     ordered = [f"{left} {right}" for left in numbers for right in numbers]
     ordered += [f"{name} {name}" for name in ("bool", "string", "duration", "timestamp")]
     # The library evaluates these, but its checker needs to be told of them. It compares only like numbers.
-    declared = [CelFunction(name, pair, "bool", bool, False) for name in _ORDERINGS for pair in ordered] + [
-        CelFunction(name, parameters, "int", int)
-        for name in ("IndexOf", "LastIndexOf")
-        for parameters in ("string string", "string string int")
-    ]
+    declared = [CelFunction(name, pair, "bool", bool, False) for name in _ORDERINGS for pair in ordered]
     config = _EXTENSIONS + f"stdlib: {json.dumps({'exclude_functions': [{'name': n} for n in _ORDERINGS]})}"
     variables = {
         "device": _T.DYN,

@@ -24,10 +24,11 @@ class CelQuantity(NamedTuple):
     nanos: int
     is_integer: bool
     """Upstream goes by how it was written: 1000m and 1.5Gi are not integers."""
+    is_sum: bool = False
 
     def pack(self) -> bytes:
         is_integer = self.is_integer and abs(self.nanos) <= MAX_INT64 * _NANO
-        return b"%s%d %d" % (TAG, self.nanos, is_integer)
+        return b"%s%d %d %d" % (TAG, self.nanos, is_integer, self.is_sum)
 
     @classmethod
     def unpack(cls, value: bytes | int) -> "CelQuantity":
@@ -35,8 +36,8 @@ class CelQuantity(NamedTuple):
             return cls(value * _NANO, True)
         if not value.startswith(TAG):
             raise SelectorError("no such overload")
-        nanos, is_integer = map(int, value.removeprefix(TAG).split())
-        return cls(nanos, bool(is_integer))
+        nanos, is_integer, is_sum = map(int, value.removeprefix(TAG).split())
+        return cls(nanos, bool(is_integer), bool(is_sum))
 
     @classmethod
     def parse(cls, text: str) -> "CelQuantity":
@@ -73,7 +74,8 @@ def stored_quantity(text: str) -> bytes:
 
 def add(left: bytes, right: bytes | int, sign: int = 1) -> bytes:
     first, second = CelQuantity.unpack(left), CelQuantity.unpack(right)
-    return CelQuantity(first.nanos + sign * second.nanos, first.is_integer and second.is_integer).pack()
+    is_integer = first.is_integer and second.is_integer
+    return CelQuantity(first.nanos + sign * second.nanos, is_integer, is_sum=True).pack()
 
 
 def as_integer(value: bytes) -> int:

@@ -54,6 +54,10 @@ class Expr(NamedTuple):
             yield from child.walk()
 
     @property
+    def is_bind(self) -> bool:
+        return self.variables == ("#unused",)
+
+    @property
     def constant_kind(self) -> int | None:
         return self.constant[0] >> 3 if self.constant else None
 
@@ -141,7 +145,10 @@ def _encode(node: Expr, ids: Iterator[int]) -> bytes:
             ]
         case NodeKind.LOOP:
             parts = [(3, node.name), *zip(_LOOP_PARTS, children, strict=True)]
-            parts += zip(_LOOP_VARIABLES, node.variables, strict=False)
+            # The library evaluates a bind that it recognises lazily, and can then take a value that an
+            # earlier loop left behind. Under another name it is an ordinary loop over nothing.
+            variables = ("@unused",) if node.is_bind else node.variables
+            parts += zip(_LOOP_VARIABLES, variables, strict=False)
     return _field(2, next(ids)) + _field(node.kind, b"".join(_field(*part) for part in parts))
 
 

@@ -131,8 +131,7 @@ def log(message):
 
 
 def outcomes(case):
-    found = [probe["expected"]["outcome"] for probe in case["probes"]]
-    return Counter(found + ["invalid"] * len(case.get("refused", [])))
+    return Counter(probe["expected"]["outcome"] for probe in case["probes"])
 
 
 def tally(counts):

@@ -26,6 +26,9 @@ from tests.support.asking import what_if
 from tests.support.builders import resource
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
+# Stowage does not repeat these checks of a selector: the API server's estimate of its cost, the types of a
+# list's computed items and of format()'s arguments, and conversions of constants.
+UNCHECKED = ("too complex", "expected type", "error during formatting", "program instantiation failed")
 
 
 def disagreements(case):
@@ -59,6 +62,8 @@ def checks_for(case):
 
 def wrongly_accepted(catalog, claims):
     for claim in claims:
+        if any(reason in claim["message"] for reason in UNCHECKED):
+            continue
         manifest = {field: value for field, value in claim.items() if field != "message"}
         with suppress(InputError):
             plan_apply(catalog, read_manifests([manifest], "claim"), now=NOW)
@@ -80,7 +85,12 @@ def answers(state, scheduler, probes, each):
 
 
 def each_alone(state, scheduler, probes):
-    return answers(state, scheduler, admitted(probes), each=True)
+    return answers(state, scheduler, [each for each in admitted(probes) if not frees_claim(each)], each=True)
+
+
+def frees_claim(probe):
+    """A question goes on to such a pod's next attempt, so only a replay shows the recorded one."""
+    return "deallocation of ResourceClaim completed" in probe["expected"].get("message", "")
 
 
 def refusals(state, scheduler, probes):
@@ -112,7 +122,7 @@ def replayed(start, scheduler, probes, same_devices, pods_stay):
     for probe in admitted(probes):
         expected = probe["expected"]
         if not pods_stay:
-            if not expected.get("allocations"):
+            if not expected.get("allocations") and not frees_claim(probe):
                 continue
             state = start.fork()
         state.apply(plan_apply(state.catalog, read_manifests([probe["pod"]], "pods"), now=NOW).changes)

@@ -24,7 +24,10 @@ class SchedulerLog:
                     yield json.loads(line)
             elif exited:
                 self._file.seek(0)
-                raise ChildProcessError(self._file.read()[-1500:])
+                text = self._file.read()
+                raise ChildProcessError(
+                    text[text.find("\npanic") :][:1500] if "\npanic" in text else text[-1500:]
+                )
             else:
                 time.sleep(0.002)
         raise TimeoutError("kube-scheduler did not log what was awaited")

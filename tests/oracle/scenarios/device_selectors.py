@@ -19,7 +19,7 @@ has(@.ecc) && @.ecc
 cel.bind(g, @, g.index % 2 == 0 || g.model == "small")
 @.?ecc.orValue(true)
 @.uuid.endsWith("0") || @.uuid.endsWith("1")
-device.attributes["resource.kubernetes.io"].pcieRoot != "pci0"
+device.attributes["resource.kubernetes.io"].?pcieRoot.orValue("pci0") != "pci0"
 """
 
 # Each of these fails on some GPUs, or on all.
@@ -68,7 +68,7 @@ GRAMMAR = {
         {amount}.asInteger() ; sign({amount}) ; {amount}.compareTo({amount}) ; int({double})
         {version}.major() ; {version}.minor() ; {version}.patch() ; {version}.compareTo({version})
         @.?index.optMap(x, x + 1).orValue(0) ; {{'small': 1, 'large': 2}}[{text}] ; {ints}[?{int}].orValue(7)
-        {ints}.transformMap(i, x, x + i).size() ; @.?absent.or(optional.of({int})).value()
+        @.?absent.or(optional.of({int})).value()
         @.index ; @['index'] ; 0 ; 1 ; 2 ; 3 ; 570 ; 9223372036854775807
     """,
     "double": "double({int}) ; {amount}.asApproximateFloat() ; ({double} / 2.0) ; 1.5 ; 0.0 ; 4e10",

@@ -52,6 +52,11 @@ def add_fabric(draft):
     draft.add(gpu_slice(None, tainted(draft, devices), FPGA, pool="fabric", **place))
 
 
+def fewest(draft):
+    """kube-scheduler 1.34 crashes if a request counts more shared devices than their slice has."""
+    return 2 if draft.has("capacity") else 1
+
+
 def tainted(draft, devices):
     return [
         each | {"taints": draft.some(TAINTS, 1, 2)} if draft.has("taints") and draft.chance(0.3) else each
@@ -63,7 +68,7 @@ def add_gpus(draft, node, flaw=None):
     """Returns the devices that a pod may already hold."""
     model, version = draft.choice(list(MODELS)), draft.choice(["535.104.5", "570.86.15"])
     gpus = []
-    for index in range(draft.choice([1, 2, 4, 4, 6]) if not draft.has("cel") else 1):
+    for index in range(1 if draft.has("cel") else max(draft.choice([1, 2, 4, 4, 6]), fewest(draft))):
         attributes = {
             "model": {"string": draft.choice(list(MODELS)) if draft.chance(0.1) else model},
             "index": {"int": draft.randint(0, 3) if draft.has("cel") else index},
@@ -112,7 +117,7 @@ def partitioned(draft, gpus):
 def add_nics(draft, node):
     nics = [
         {"name": f"nic-{index}", "attributes": {ROOT: {"string": f"pci{index}"}}}
-        for index in draft.some(range(3), 1, 2)
+        for index in draft.some(range(3), fewest(draft), 2)
     ]
     for nic in nics if draft.has("capacity") else ():
         policy = draft.choice(BANDWIDTH_POLICIES)

@@ -234,7 +234,9 @@ class DeviceDraft(Draft):
 
     def gpu_request(self, name, may_be_all, may_be_admin=True):
         is_all = may_be_all and self.chance(0.4 if self.has("incomplete") else 0.12)
-        count = "All" if is_all else self.choice([1, 1, 1, 1, 2, 2, 3, 4])
+        count = (
+            "All" if is_all else self.choice([1, 1, 2] if self.has("capacity") else [1, 1, 1, 1, 2, 2, 3, 4])
+        )
         where = self.sample(listed(EVERYDAY), self.choice([0, 0, 1, 1, 1, 2]))
         if self.has("errors") and self.chance(0.7):
             where.insert(self.randint(0, len(where)), self.choice(listed(FAILING)))

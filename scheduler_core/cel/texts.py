@@ -1,0 +1,27 @@
+"""The string functions whose bounds and messages differ in the library from those of Kubernetes."""
+
+from scheduler_core.cel.errors import SelectorError
+
+
+def substring(text: str, start: int, end: int | None = None) -> str:
+    if end is not None and start > end:
+        raise SelectorError(f"invalid substring range. start: {start}, end: {end}")
+    return text[_position(start, len(text)) : None if end is None else _position(end, len(text))]
+
+
+def index_of(text: str, part: str, start: int = 0) -> int:
+    return text.find(part, _position(start)) if part else start
+
+
+def last_index_of(text: str, part: str, start: int | None = None) -> int:
+    if start is None:
+        return text.rfind(part)
+    if not part:
+        return start
+    return text.rfind(part, 0, start + len(part)) if _position(start) < len(text) else -1
+
+
+def _position(index: int, most: int | None = None) -> int:
+    if index < 0 or (most is not None and index > most):
+        raise SelectorError(f"index out of range: {index}")
+    return index
