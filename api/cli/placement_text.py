@@ -10,7 +10,7 @@ from scheduler_core.framework.report import PreemptionReport, Victim
 from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.inspection.preemptions import deciding_rule
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.planning.answer import Fix, NearestNode, NodeVerdicts
+from scheduler_core.planning.answer import DeviceShortage, Fix, NearestNode, NodeVerdicts
 from scheduler_core.planning.question import some
 
 _NODES_SHOWN = 10
@@ -18,7 +18,9 @@ _NAMES_SHOWN = 5
 DEVICES_HEADER = ("POD", "CLAIM", "REQUEST", "DRIVER/POOL", "DEVICES", "NOTE")
 
 
-def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
+def cause_lines(
+    cause: str, nearest: Sequence[NearestNode], shortages: Sequence[DeviceShortage] = ()
+) -> Iterator[str]:
     yield cause
     alike = grouped(
         (tuple((each.plugin, each.detail) for each in near.failures), near.node) for near in nearest
@@ -27,6 +29,12 @@ def cause_lines(cause: str, nearest: Sequence[NearestNode]) -> Iterator[str]:
     # If one plugin rejects them all, the cause has said it.
     if len({plugin for _, plugin, _ in rows}) > 1 or any(len(each) > 1 for each in alike):
         yield from columns(("NODE", "PLUGIN", "FAILS BECAUSE"), rows, "  ")
+    # The cause has told of a single node.
+    for each in shortages if sum(each.node_count for each in shortages) > 1 else ():
+        best = "at best, " if each.node_count > 1 and each.obstacle != "class" else ""
+        yield f"  On {counted(each.node_count, 'node')} ({each.where}): {best}{each.claim}, {each.problem}."
+        if each.holders:
+            yield f"    Devices held by {each.held_by}."
 
 
 def devices_cell(devices: Sequence[GivenDevice]) -> str:
@@ -64,6 +72,9 @@ def fix_lines(fixes: Sequence[Fix]) -> Iterator[str]:
     yield "Fixes, each tried and least disruptive first:" if fixes else "No fix was found."
     for number, fix in enumerate(fixes, 1):
         yield f"  {number}. {fix.summary}." + (f" It then goes to {fix.node}." if fix.node else "")
+        yield from (f"     run: {each}" for each in fix.commands)
+        for each in () if fix.commands else fix.claims:
+            yield f"     patch for {each.original}, or its copy: {json.dumps(each.patch)}"
         if fix.template:
             yield f"     patch for {fix.template.workload}: {json.dumps(fix.template.patch)}"
         elif fix.patch:

@@ -28,12 +28,18 @@ _UPSTREAM = {
         ),
     },
     "NodePorts": {"PortInUse": ("have free ports", "Its host port is in use")},
-    "NodeResourcesFit": {"TooManyPods": ("Too many pods", "Nodes run as many pods as they may")},
+    "NodeResourcesFit": {
+        "TooManyPods": ("Too many pods", "Nodes run as many pods as they may"),
+        "SidecarsDisabled": ("SidecarContainers feature is disabled", "Sidecar containers are turned off"),
+    },
     "VolumeRestrictions": {
         "DiskConflict": ("no available disk", "Its disk is in use"),
         "ClaimInUse": ("ReadWriteOncePod", "Another pod uses its ReadWriteOncePod claim"),
     },
-    "NodeVolumeLimits": {"VolumeLimit": ("max volume count", "Nodes can attach no more volumes")},
+    "NodeVolumeLimits": {
+        "VolumeLimit": ("max volume count", "Nodes can attach no more volumes"),
+        "CSIDriverMissing": ("CSI driver is not installed", "Nodes lack its CSI driver"),
+    },
     "VolumeBinding": {
         "ClaimNotFound": ('persistentvolumeclaim "', "Its PersistentVolumeClaim is missing"),
         "ClaimUnbound": ("unbound immediate", "Its PersistentVolumeClaim is not bound"),

@@ -99,6 +99,7 @@ CHANGES: Mapping[str, int] = {
     "DRAAdminAccessLabelRenamed": 34,
     "DRARunningCounters": 34,
     "OversizedPodIsUnresolvable": 34,
+    "ResourceAPIIsStable": 34,
     "ReadWriteOncePodMessage": 34,
     "SidecarHostPorts": 34,
     "TaintMessageHidesTaint": 34,

@@ -9,7 +9,7 @@ from msgspec import Meta
 from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.question import Json, JsonValue, Result
+from scheduler_core.planning.question import Json, JsonValue, Result, some
 
 Outcome = Literal["scheduled", "preempts", "unschedulable", "gated"]
 Patch = list[Json]
@@ -75,11 +75,42 @@ class NearestNode(Result):
     failures: list[RuleFailure]
 
 
-class MainCause(Result):
+class HoldingWorkload(Result):
+    """A workload, a bare pod or an unused claim that has devices which a pod waits for."""
+
+    holder: str
+    devices: int
+
+
+class DeviceShortage(Result):
+    """One test at which some nodes have too few devices left for a request."""
+
+    claim: Annotated[str, Meta(description="What the pod names, such as `template one-gpu`.")]
+    request: str
+    obstacle: Annotated[
+        str, Meta(description="class, pool, selector, capacity, taint, in-use, constraint or together.")
+    ]
+    problem: Annotated[str, Meta(description="With the numbers of the node that comes nearest.")]
+    nodes: Annotated[list[str], Meta(description="The first few, nearest first.")]
+    node_count: int
+    holders: Annotated[list[HoldingWorkload], Meta(description="The few that hold the most.")]
+    holder_count: int
+
+    @property
+    def where(self) -> str:
+        return some(self.nodes, 2, self.node_count)
+
+    @property
+    def held_by(self) -> str:
+        return some([f"{each.holder} ({each.devices:,})" for each in self.holders], 3, self.holder_count)
+
+
+class MainCause(Result, omit_defaults=True):
     """Why a pod fits or does not, in one sentence, and the nodes that are nearest to fitting."""
 
     cause: str
     nearest: list[NearestNode]
+    shortages: Annotated[list[DeviceShortage], Meta(description="What nodes lack of its devices.")] = []
 
 
 class NodeVerdict(Result, omit_defaults=True):
@@ -126,6 +157,14 @@ class TemplatePatch(Result):
     patch: Patch
 
 
+class ClaimPatch(Result):
+    """A change to a ResourceClaim or a template. Their specs cannot change, so a fix makes a copy."""
+
+    original: str
+    copy: Annotated[str, Meta(description="The name of the copy, which the fix's `scenario` creates.")]
+    patch: Annotated[Patch, Meta(description="For the original's manifest, in resource.k8s.io/v1.")]
+
+
 class Fix(Result, omit_defaults=True):
     """A change that was tried and lets a pod fit: a patch to its manifest, a scenario, or both."""
 
@@ -138,6 +177,11 @@ class Fix(Result, omit_defaults=True):
     patch: Patch | None = None
     scenario: Json | None = None
     template: TemplatePatch | None = None
+    claims: tuple[ClaimPatch, ...] = ()
+    commands: Annotated[
+        tuple[str, ...],
+        Meta(description="What makes its changes to claims and their holders in a real cluster."),
+    ] = ()
 
 
 class PlacementReport(Result, omit_defaults=True, dict=True):

@@ -16,12 +16,16 @@ from scheduler_core.framework.plugin import Plugin, Rejection
 from scheduler_core.framework.profile import logger
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.verdicts import Verdict, Verdicts
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.node import CORDON, Taint
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import is_extended
 from scheduler_core.planning.answer import MainCause, NearestNode, RuleFailure
+from scheduler_core.planning.claim_entries import missing_in_words
 from scheduler_core.planning.claim_problems import unbound_claims
+from scheduler_core.planning.device_causes import DeviceFailures
 from scheduler_core.planning.suitability import asks_for, guards_something, own_node
+from scheduler_core.plugins.dynamic_resources.extended import backed_resources, from_devices
 from scheduler_core.plugins.taint_toleration import blocking_taints
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -32,6 +36,7 @@ _NEAREST = 3
 _VOLUME_REACH = ("VolumeBinding", "VolumeZone")
 _CHOOSE_NODES = ("NodeName", "NodeAffinity", *_VOLUME_REACH)
 """The filters that say which nodes a pod is meant for, however full or tainted those are."""
+_NO_PREEMPTION = "Its priority does not help, as Kubernetes never preempts a pod to free its devices."
 _CONDITIONS = {
     "node.kubernetes.io/unreachable": "the node is unreachable",
     "node.kubernetes.io/not-ready": "the node is not ready",
@@ -97,13 +102,30 @@ class FilterFailures:
         return self.passing(_CHOOSE_NODES)
 
     @cached_property
+    def devices(self) -> DeviceFailures | None:
+        """None for a pod that claims none."""
+        return None if self.blanket else DeviceFailures.of(self.cycle, self._codes_of("DynamicResources"))
+
+    @cached_property
+    def backed(self) -> dict[str, str]:
+        """The pod's extended resources that a DeviceClass provides, each with the class."""
+        catalog = self.cycle.state.catalog
+        return backed_resources(catalog, self.cycle.info, release_of(catalog)) if self.devices else {}
+
+    def left_to_devices(self, resource: str) -> Mask:
+        """The nodes that need not report this resource."""
+        if resource not in self.backed:
+            return np.zeros(len(self.nodes), np.bool_)
+        return from_devices(self.nodes.table, resource, release_of(self.cycle.state.catalog))
+
+    @cached_property
     def suitable(self) -> Mask:
         """The nodes that have the pod's labels, devices and volumes."""
         suits = self.chosen
         for resource, amount in self.cycle.info.shape.requests.items():
             if amount and is_extended(resource):
-                suits &= self.nodes.allocatable(resource) > 0
-        return suits
+                suits &= (self.nodes.allocatable(resource) > 0) | self.left_to_devices(resource)
+        return suits & self.devices.equipped if self.devices else suits
 
     @cached_property
     def off_limits(self) -> Mask:
@@ -121,7 +143,7 @@ class FilterFailures:
         if (self.suitable & ~tainted).any():
             return np.asarray(tainted)
         needs_devices = any(amount and is_extended(name) for name, amount in shape.requests.items())
-        is_only_choice = needs_devices or not (self.suitable & ~guarded).any()
+        is_only_choice = needs_devices or bool(self.devices) or not (self.suitable & ~guarded).any()
         return np.asarray(tainted & ~(self.suitable & (is_only_choice | ~guarded)))
 
     def is_lasting(self, plugin: Plugin, row: int) -> bool:
@@ -151,8 +173,8 @@ class FilterFailures:
         total = np.zeros(len(self.nodes))
         for resource, amount in self.cycle.info.shape.requests.items():
             if amount:
-                total += np.clip(1 - self.free(resource) / amount, 0, None)
-        return total
+                total += np.clip(1 - self.free(resource) / amount, 0, None) * ~self.left_to_devices(resource)
+        return total + self.devices.lack if self.devices else total
 
 
 def main_cause(decision: Decision) -> MainCause:
@@ -164,11 +186,20 @@ def main_cause(decision: Decision) -> MainCause:
     if blanket := verdicts.blanket:
         is_unbound = any(each.code == "ClaimUnbound" for each in blanket.rejection.reasons)
         claims = "; ".join(unbound_claims(cycle.state.catalog, cycle.pod)) if is_unbound else ""
-        return MainCause(f"No node can take it: {claims or ', '.join(blanket.rejection.messages)}.", [])
+        if blanket.plugin == "DynamicResources":
+            claims = "; ".join(missing_in_words(cycle.state.catalog, cycle.pod))
+        why = claims or ", ".join(blanket.rejection.messages)
+        return MainCause(f"No node can take it: {why}{'' if why.endswith('?') else '.'}", [])
     failures = FilterFailures(cycle, NodeView(cycle.state))
     rows = _nearest_rows(failures)
     nearest = [NearestNode(cycle.table.names[row], _broken_rules(failures, verdicts, row)) for row in rows]
-    return MainCause(_sentence(nearest[0], failures, rows[0]), nearest)
+    found = MainCause(_sentence(nearest[0], failures, rows[0]), nearest)
+    if devices := failures.devices:
+        among = failures.chosen if failures.chosen.any() else ~failures.chosen
+        found.shortages = devices.shortages(among)
+        if devices.outranks_a_holder(among):
+            found.cause += f" {_NO_PREEMPTION}"
+    return found
 
 
 def _nearest_rows(failures: FilterFailures) -> list[int]:
@@ -211,6 +242,8 @@ def _sentence(nearest: NearestNode, failures: FilterFailures, row: int) -> str:
     alike = np.ones(len(failures.nodes), np.bool_)
     for codes in failures.codes.values():
         alike &= codes == codes[row]
+    if failures.devices:
+        alike &= failures.devices.likeness == failures.devices.likeness[row]
     others = int(alike.sum()) - 1
     details = "; ".join(dict.fromkeys(each.detail for each in nearest.failures))
     if nearest.node == own_node(failures.cycle.pod):

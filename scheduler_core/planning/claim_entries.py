@@ -1,8 +1,11 @@
 """The claims and templates that a pod names, and those of them and of their classes that do not exist."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+from scheduler_core.controllers import resource_claims
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claim_name, extended_resource_classes
@@ -19,6 +22,7 @@ from scheduler_core.objects.requests import pod_requests
 from scheduler_core.planning.question import some
 
 _MAX_COMPARED = 500
+_ANY_TIME = datetime.min.replace(tzinfo=UTC)
 
 
 class ClaimEntry(NamedTuple):
@@ -92,7 +96,8 @@ def missing_in_words(catalog: Catalog, pod: Pod) -> Iterator[str]:
     """One clause for each thing that is missing. kube-scheduler names only the first, and no template."""
     for each in missing_claims(catalog, pod):
         if each.named:
-            yield f"no claim has been made for it from {each.label} yet"
+            why = resource_claims.make_claims(CatalogTransaction(catalog, _ANY_TIME), pod)
+            yield f"no claim has been made for it from {each.label}" + (f": {why}" if why else " yet")
             continue
         hint = did_you_mean(each.name, names_of(catalog, each.kind, pod.namespace))
         others = [other.namespace for other in catalog.all(each.kind) if other.name == each.name]

@@ -8,7 +8,15 @@ from scheduler_core.inspection.causes import DecisionSummary, ReasonCount, TopNo
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning import unread
-from scheduler_core.planning.answer import Fix, MainCause, NearestNode, NodeVerdicts, Outcome, PlacementReport
+from scheduler_core.planning.answer import (
+    DeviceShortage,
+    Fix,
+    MainCause,
+    NearestNode,
+    NodeVerdicts,
+    Outcome,
+    PlacementReport,
+)
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import caveats, unknowns_about
 from scheduler_core.planning.context import QuestionContext
@@ -37,13 +45,14 @@ class PodDiagnosis(Result, omit_defaults=True):
     fixes: list[Fix] | None = None
     unknowns: list[Unknown] = []
     """What is not modelled, and bears on this pod."""
+    shortages: list[DeviceShortage] = []
 
     @property
     def summary(self) -> DecisionSummary:
         return DecisionSummary(self.evaluated, self.feasible, self.reasons, self.top)
 
 
-class ReplayedDecision(MainCause):
+class ReplayedDecision(MainCause, kw_only=True):
     """A stored decision that was made again. `caveats` say why it may not be the same."""
 
     exact: bool

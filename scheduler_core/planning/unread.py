@@ -57,7 +57,7 @@ _BATCH_GROUPS = ("kueue.x-k8s.io", "scheduling.x-k8s.io", "scheduling.k8s.io", "
 
 def with_declarations(context: QuestionContext, request: QuestionRequest) -> QuestionContext:
     """A declaration among the manifests holds for the whole question, its scenario included."""
-    given = [each for each in _manifests(request) if isinstance(each, KindDeclaration)]
+    given = [each for each in request.given_objects if isinstance(each, KindDeclaration)]
     context = context.fork() if given else context
     for each in given:
         context.state.put(each)
@@ -67,7 +67,7 @@ def with_declarations(context: QuestionContext, request: QuestionRequest) -> Que
 def for_asking(context: QuestionContext, request: QuestionRequest | None = None) -> QuestionContext:
     """The context with the request's declarations, and with claims left aside if no devices were read."""
     context = with_declarations(context, request) if request else context
-    if record := unchecked_claims(context.state.catalog, _manifests(request) if request else ()):
+    if record := unchecked_claims(context.state.catalog, request.given_objects if request else ()):
         context = context.fork()
         context.state.put(record)
     return context
@@ -77,7 +77,7 @@ def confirmed(catalog: Catalog, request: QuestionRequest, unknowns: Iterable[Unk
     """Settles what the reader could not, as it sees neither the cluster's declarations nor its pods."""
     own = catalog.all(KindDeclaration)
     declared = with_built_in(own) if own else {}
-    kept = {str(each.original) for each in _manifests(request) if isinstance(each, CustomResource)}
+    kept = {str(each.original) for each in request.given_objects if isinstance(each, CustomResource)}
     for each in unknowns:
         if each.message != UNDECLARED:
             yield each
@@ -122,12 +122,6 @@ def gap_warnings(records: Iterable[UnlistedKind]) -> list[str]:
     return warnings
 
 
-def _manifests(request: QuestionRequest) -> list[KubeObject]:
-    steps = getattr(getattr(request, "scenario", None), "changes", ())
-    applied = (obj for step in steps if step.apply for obj in step.apply.bundle.objects)
-    return [*(request.bundle.objects if request.bundle else ()), *applied]
-
-
 def _owner_kinds(catalog: Catalog) -> set[str]:
     def build() -> set[str]:
         held = (each for kind in _POD_HOLDERS for each in catalog.all(kind))
@@ -146,7 +140,7 @@ class _Matter:
         self._catalog = catalog
         self._question = question
         self._result = result
-        self._manifests = _manifests(request)
+        self._manifests = request.given_objects
         self._steps: Sequence[Any] = getattr(getattr(request, "scenario", None), "changes", ())
         self._counted: Sequence[Any] = getattr(request, "workloads", ())
         self._placements: Sequence[Any] | None = getattr(result, "placements", None)

@@ -8,6 +8,7 @@ from enum import IntEnum
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.controllers import resource_claims
 from scheduler_core.controllers.admission import RejectedError, admit
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.plugin import PluginError
@@ -19,6 +20,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.fixes.claim_copies import ClaimChange, ClaimCopy, copies_with
 from scheduler_core.planning.question import Manifest, refusal, to_json
 from scheduler_core.planning.scenarios.applying import apply_scenario
 from scheduler_core.planning.scenarios.model import Scenario, Step
@@ -38,12 +40,20 @@ class EditKind(IntEnum):
     AFFINITY = 5
     NETWORK = 6
     PORT = 7
-    UNCORDON = 8
-    MOVE = 9
-    STORAGE = 10
-    QUOTA = 11
-    NODES = 12
-    PRIORITY = 13
+    CLAIM = 8
+    STALE_CLAIM = 9
+    DEVICE_COUNT = 10
+    DEVICE_CAPACITY = 11
+    DEVICE_SELECTOR = 12
+    DEVICE_CONSTRAINT = 13
+    DEVICE_TOLERATION = 14
+    UNCORDON = 15
+    MOVE = 16
+    STORAGE = 17
+    QUOTA = 18
+    NODES = 19
+    PRIORITY = 20
+    HOLDERS = 21
 
 
 @dataclass(frozen=True)
@@ -63,12 +73,19 @@ class Edit:
     """For an edit of the requests: the original request, in the units that `resized` takes."""
     resized: Callable[[int], "Edit"] | None = field(default=None, compare=False)
     """The same edit with another request or number of nodes, for when several replicas must fit."""
+    claim: ClaimChange | None = None
+    commands: tuple[str, ...] = field(default=(), compare=False)
+    """What makes its steps in a real cluster."""
+
+    @property
+    def changes_pod(self) -> bool:
+        return bool(self.rewrite or self.claim)
 
 
 Edits = tuple[Edit, ...]
 
 
-def rewritten(manifest: Manifest, edits: Iterable[Edit]) -> Manifest:
+def rewritten(manifest: Manifest, edits: Edits) -> Manifest:
     """Raises InputError if an edit concerns something that a controller added, not the author."""
     manifest = deepcopy(manifest)
     for edit in edits:
@@ -77,11 +94,17 @@ def rewritten(manifest: Manifest, edits: Iterable[Edit]) -> Manifest:
                 edit.rewrite(manifest)
         except (LookupError, ValueError):
             raise refusal("", f"the manifest has nowhere to {edit.summary}") from None
+    for copy in copies_of(edits):
+        copy.rewrite(manifest)
     return manifest
 
 
-def steps_of(edits: Iterable[Edit]) -> tuple[Step, ...]:
-    return tuple(step for edit in edits for step in edit.steps)
+def copies_of(edits: Edits) -> list[ClaimCopy]:
+    return copies_with(edit.claim for edit in edits if edit.claim)
+
+
+def steps_of(edits: Edits) -> tuple[Step, ...]:
+    return (*(step for edit in edits for step in edit.steps), *(each.step() for each in copies_of(edits)))
 
 
 def kinds_of(edits: Iterable[Edit]) -> frozenset[EditKind]:
@@ -177,10 +200,21 @@ class EditTrials:
 
     def _run(self, edits: Edits) -> EditTrial:
         state, new_nodes = self._clusters.after(edits)
-        pod = self._admitted(state, edits) if any(each.rewrite for each in edits) else self._pod
+        pod = self._admitted(state, edits) if any(each.changes_pod for each in edits) else self._pod
+        if pod.spec.resource_claims != self._pod.spec.resource_claims:
+            state, pod = self._with_own_claims(state, pod)
         scheduler = self.context.scheduler
         decision = scheduler.decide(state, pod, scheduler.profile_named(pod.spec.scheduler_name))
         return EditTrial(state, pod, scheduler, decision.outcome, decision.node, new_nodes)
+
+    def _with_own_claims(self, state: ClusterState, pod: Pod) -> tuple[ClusterState, Pod]:
+        """The pod names other claims now, so it trades those that were made for it."""
+        pod = replace(pod, status=replace(pod.status, resource_claim_statuses=()))
+        txn, state = CatalogTransaction(state.catalog, self.context.now), state.fork()
+        txn.put(pod)
+        resource_claims.sync(txn)
+        state.apply(txn.changes())
+        return state, pod
 
     def _admitted(self, state: ClusterState, edits: Edits) -> Pod:
         [written] = read_manifests([rewritten(self._given, edits)], "").objects

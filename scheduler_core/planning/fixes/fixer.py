@@ -218,7 +218,7 @@ def _completed(
     like = search.state.get(Node, next(chain(copied, partial.nodes.values()), ""))
     if like is None or like not in search.closed.models:
         return []
-    dropped = (EditKind.NODES, EditKind.PRIORITY, EditKind.REQUESTS)
+    dropped = (EditKind.NODES, EditKind.PRIORITY, EditKind.REQUESTS, EditKind.DEVICE_COUNT, EditKind.HOLDERS)
     kept = [each for each in partial.edits if each.kind not in dropped]
     extra = AbsentHardware.of(FilterFailures.of(search.state, search.pod, scheduler))
     whole = prover.prove((*kept, more_nodes(counterparts(search.closed.models, like, search.pod), extra)))
@@ -230,5 +230,5 @@ def _likeness(pod: Pod, subject: PodSource | None) -> Hashable:
     if subject and isinstance(subject.source, Workload):
         return subject.source.ref
     info = PodInfo(pod)
-    claims = tuple(each.claim_name(pod.name) for each in pod.spec.volumes)
+    claims = tuple(each.claim_name(pod.name) for each in pod.spec.volumes), pod.spec.resource_claims
     return info.shape, info.index_entries, claims, tuple(pod.metadata.annotations.items()), subject is None

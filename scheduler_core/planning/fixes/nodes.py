@@ -39,6 +39,7 @@ class AbsentHardware(NamedTuple):
             name: Quantity(quantity_of(name, amount))
             for name, amount in shape.requests.items()
             if amount and is_scalar(name) and not table.allocatable(name)[among].any()
+            if name not in obstacles.backed
         }
         return cls(labels, resources)
 

@@ -22,8 +22,17 @@ from scheduler_core.objects.owners import controller_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Replicated, Workload
 from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
+from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.fixes.edits import EditKind, Edits, is_hollow, kinds_of, rewritten, steps_of
+from scheduler_core.planning.fixes.edits import (
+    EditKind,
+    Edits,
+    copies_of,
+    is_hollow,
+    kinds_of,
+    rewritten,
+    steps_of,
+)
 from scheduler_core.planning.fixes.patches import PodSource, SourcePatch, difference, patched_question
 from scheduler_core.planning.question import some, to_json, unwatched
 from scheduler_core.planning.scenarios.model import Scenario, Step
@@ -113,6 +122,8 @@ def _is_oversized(state: ClusterState, scheduler: Scheduler, pod: Pod) -> bool:
     """False for a pod whose turn matters to others: one of a job, or one that holds room on a node."""
     if job_of(pod) or scheduler.group_of(pod) or pod.status.nominated_node_name:
         return False
+    if uses_devices(state.catalog, pod):  # A class may provide what no node reports.
+        return False
     profile, shape = scheduler.profile_named(pod.spec.scheduler_name), PodInfo(pod).shape
     return any(
         (state.nodes.allocatable(resource) < amount).all()
@@ -163,8 +174,14 @@ class FixProver:
         kinds = [each.kind for each in edits]
         if EditKind.NODES in kinds:
             return None if is_hollow(edits) else self._with_fewest_nodes(edits)
-        if kinds.count(EditKind.REQUESTS) == 1 and EditKind.PRIORITY not in kinds and not self._question.each:
-            return self._with_largest_requests(edits)
+        sized = [each for each in kinds if each in (EditKind.DEVICE_COUNT, EditKind.REQUESTS)]
+        if (
+            sized
+            and kinds.count(max(sized)) == 1
+            and EditKind.PRIORITY not in kinds
+            and not self._question.each
+        ):
+            return self._with_largest(edits, max(sized))
         return self._once(edits)
 
     def is_whole(self, proven: ProvenFix | None) -> bool:
@@ -199,17 +216,17 @@ class FixProver:
         numbers = range(number // 2 + 1 if self.is_whole(attempt(number)) else 1, number + 1)
         return attempt(numbers[bisect_left(numbers, best, key=lambda each: _helped(attempt(each)))])
 
-    def _with_largest_requests(self, edits: Edits) -> ProvenFix | None:
-        """Finds the largest request with which all replicas fit, given that all of them shrink."""
+    def _with_largest(self, edits: Edits, kind: EditKind) -> ProvenFix | None:
+        """Finds the largest request or count with which all replicas fit, given that all of them shrink."""
         none_is_placed = self._replicas == len(self._unscheduled)
         if none_is_placed and (self.is_whole(self._once(edits)) or self._replicas + self._held_back == 1):
             return self._once(edits)
-        sized = _dial(edits, EditKind.REQUESTS)
+        sized = _dial(edits, kind)
 
         def is_too_large(amount: int) -> bool:
             return not (is_hollow(sized(amount)) or self.is_whole(self._once(sized(amount))))
 
-        amounts = range(1, max(each.amount for each in edits))
+        amounts = range(1, max(each.amount for each in edits if each.kind == kind))
         fitting = bisect_left(amounts, True, key=is_too_large)
         return (self._once(sized(amounts[fitting - 1])) if fitting else None) or self._once(edits)
 
@@ -217,13 +234,14 @@ class FixProver:
         if edits not in self._known:
             if self._question.is_spent:
                 return None
-            is_patchable = self._subject.source is not None or not any(each.rewrite for each in edits)
+            is_patchable = self._subject.source is not None or not any(each.changes_pod for each in edits)
             self._known[edits] = self._replayed(edits) if is_patchable and not is_hollow(edits) else None
         return self._known[edits]
 
     def _replayed(self, edits: Edits) -> ProvenFix | None:
-        source, steps = self._subject.source, steps_of(edits)
+        source = self._subject.source
         try:
+            steps = steps_of(edits)
             patches = [
                 (each, list(difference(given, rewritten(given, edits)))) for each, given in self._given
             ]
@@ -253,6 +271,12 @@ class FixProver:
             victims,
             patch or None,
             to_json(self._question.scenario_with(steps)) if steps else None,
+        )
+        copies, cluster = copies_of(edits), self._question.context.state.catalog
+        fix.claims = tuple(each.as_patch() for each in copies)
+        fix.commands = (
+            *(command for each in edits for command in each.commands),
+            *(each.command(cluster) for each in copies if cluster.find(each.original.ref)),
         )
         if patch and isinstance(source, Workload):
             fix.template = TemplatePatch(str(source.ref), self._subject.own_patch(patch))
@@ -295,6 +319,8 @@ class FixProver:
 
     def _summary(self, edits: Edits, victims: tuple[str, ...], helped: int, pushed_out: list[str]) -> str:
         text = ", and ".join(each.summary for each in edits)
+        if copies := copies_of(edits):
+            text += f", using {' and '.join(each.in_words() for each in copies)}"
         if victims:
             text += f", which preempts {some(victims)}"
         if helped < len(self._unscheduled):

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.inspection.load import placed_pods
+from scheduler_core.objects.device_claims import claims_of
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import Container, PodSpec
 from scheduler_core.objects.policy import PriorityClass
@@ -39,8 +40,9 @@ def smaller_requests(obstacles: FilterFailures, plugin: Plugin, row: int) -> Ite
     if not isinstance(plugin, NodeResourcesFit):
         return
     shape = obstacles.cycle.info.shape
-    free = {name: int(obstacles.free(name)[row]) for name, _ in plugin.wanted(shape)}
-    room = {name: max(free[name], 0) for name, amount in plugin.wanted(shape) if free[name] < amount}
+    wanted = [each for each in plugin.wanted(shape) if not obstacles.left_to_devices(each[0])[row]]
+    free = {name: int(obstacles.free(name)[row]) for name, _ in wanted}
+    room = {name: max(free[name], 0) for name, amount in wanted if free[name] < amount}
     if all(obstacles.nodes.allocatable(name)[row] for name in room) and (edit := cut_to(shape, room)):
         yield (edit,)
 
@@ -175,6 +177,9 @@ def moved_pods(trials: EditTrials, edits: Edits) -> Edit | None:
     mover = Mover(trial.state, trial.scheduler, trials.context.now)
     relocations = moves_for(mover, trial.pod, read_policy({}))
     if not relocations or not all(trials.is_running(each.pod) for each in relocations):
+        return None
+    # A scenario would put the pod on another node, and leave it the devices of its old one.
+    if any(claims_of(trial.state.catalog, each.pod) for each in relocations):
         return None
     if unknowns_about(trial.state, trial.scheduler, [each.pod for each in relocations]):
         return None

@@ -9,7 +9,8 @@ import numpy as np
 
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.planning.causes import FilterFailures
-from scheduler_core.planning.fixes import nodes, room, rules, storage
+from scheduler_core.planning.fixes import holders, nodes, room, rules, storage
+from scheduler_core.planning.fixes.devices import ClaimEditor
 from scheduler_core.planning.fixes.edits import (
     Edit,
     EditKind,
@@ -43,7 +44,11 @@ _EDIT_FINDERS: dict[str, EditFinder] = {
 _FINISHERS: dict[EditKind, room.Finisher] = {
     EditKind.MOVE: room.moved_pods,
     EditKind.PRIORITY: room.higher_priority,
+    EditKind.STALE_CLAIM: holders.deleted_claims,
+    EditKind.HOLDERS: holders.removed_holders,
 }
+_MAKE_ROOM = (EditKind.MOVE, EditKind.PRIORITY)
+_FREE_DEVICES = (EditKind.STALE_CLAIM, EditKind.HOLDERS)
 
 _TARGETS = 24
 _SHAPES = 8
@@ -68,7 +73,8 @@ class _CandidateFix:
 
     @property
     def promise(self) -> Edits:
-        return (*self.edits, Edit(self.finisher, "")) if self.finisher else self.edits
+        last = self.finisher and Edit(self.finisher, "", drastic=self.finisher is EditKind.HOLDERS)
+        return (*self.edits, last) if last else self.edits
 
 
 class FixSearch:
@@ -80,6 +86,8 @@ class FixSearch:
         self._leads: list[_CandidateFix] = []
         self._serials = count()
         self._found: list[Edits] = []
+        self._claims = ClaimEditor(trials.run(()))
+        self._finders = _EDIT_FINDERS | {"DynamicResources": self._claims.asking_less}
 
     def run(self) -> list[Edits]:
         """At most one fix for each set of kinds, least disruptive first."""
@@ -97,8 +105,15 @@ class FixSearch:
         if edits and trial.outcome == "scheduled":
             self._found.append(self._startable(edits))
         elif obstacles.blanket:
-            if more := tuple(each for each in _unblocking(trial, obstacles) if each not in edits):
+            if more := tuple(each for each in self._unblocking(trial, obstacles) if each not in edits):
                 self._begin(edits + more)
+        elif trial.outcome == "error" and obstacles.devices:
+            tried = (
+                ((*edits, each), self._trials.run((*edits, each)))
+                for each in self._claims.without_a_selector(trial)
+            )
+            for mended in islice((each for each, other in tried if other and other.outcome != "error"), 1):
+                self._begin(mended)
         elif node := own_node(trial.pod):
             # No other node, old or new, can take a daemon pod.
             if (row := trial.state.nodes.row_of.get(node)) is not None:
@@ -119,6 +134,8 @@ class FixSearch:
             map(table.allocatable, ("cpu", "memory")),
         )
         extra = nodes.AbsentHardware.of(obstacles)
+        if obstacles.devices:
+            models = models & obstacles.devices.equipped
         for row in _unlike(obstacles, models, _SHAPES, obstacles.off_limits, obstacles.lasting(), *sizes):
             self._push((*edits, nodes.more_nodes([table.node(row)], extra)), "", None, 0)
 
@@ -139,14 +156,28 @@ class FixSearch:
 
     def _extend(self, edits: Edits, obstacles: FilterFailures, row: int, rounds: int) -> None:
         target, plugins = obstacles.nodes.table.names[row], obstacles.at(row)
-        for more in _answers(obstacles, plugins, row):
+        for more in self._answers(obstacles, plugins, row):
             if fresh := tuple(each for each in more if each not in edits):
                 self._push(edits + fresh, target, None, rounds)
         lasting = [each for each in plugins if obstacles.is_lasting(each, row)]
         if len(lasting) < len(plugins) and EditKind.NODES not in kinds_of(edits):
-            for more in islice(_answers(obstacles, lasting, row), 1):
-                for finisher in _FINISHERS:
-                    self._push(tuple(dict.fromkeys(edits + more)), target, finisher, rounds)
+            for more, finisher in product(islice(self._answers(obstacles, lasting, row), 1), _MAKE_ROOM):
+                self._push(tuple(dict.fromkeys(edits + more)), target, finisher, rounds)
+        if obstacles.devices and any(each.holders for each in obstacles.devices.at(row)):
+            others = [each for each in lasting if each.name != "DynamicResources"]
+            for more, finisher in product(islice(self._answers(obstacles, others, row), 1), _FREE_DEVICES):
+                self._push(tuple(dict.fromkeys(edits + more)), target, finisher, rounds)
+
+    def _unblocking(self, trial: EditTrial, obstacles: FilterFailures) -> Edits:
+        if obstacles.blanket and obstacles.blanket.plugin == "NodeAffinity":
+            return () if own_node(trial.pod) else (rules.no_node_affinity(),)
+        return storage.missing_storage(trial.state.catalog, trial.pod) + self._claims.missing(trial)
+
+    def _answers(self, obstacles: FilterFailures, plugins: list[Plugin], row: int) -> Iterator[Edits]:
+        if all(each.name in self._finders for each in plugins):
+            ways = [filter(None, self._finders[each.name](obstacles, each, row)) for each in plugins]
+            for combination in islice(product(*ways), _COMBINATIONS):
+                yield tuple(dict.fromkeys(chain(*combination)))
 
     def _push(self, edits: Edits, target: str, finisher: EditKind | None, rounds: int) -> None:
         lead = _CandidateFix((), edits, target, finisher, rounds)
@@ -185,26 +216,14 @@ class FixSearch:
         return any(kinds_of(each) <= kinds for each in found)
 
 
-def _unblocking(trial: EditTrial, obstacles: FilterFailures) -> Edits:
-    if obstacles.blanket and obstacles.blanket.plugin == "NodeAffinity":
-        return () if own_node(trial.pod) else (rules.no_node_affinity(),)
-    return storage.missing_storage(trial.state.catalog, trial.pod)
-
-
-def _answers(obstacles: FilterFailures, plugins: list[Plugin], row: int) -> Iterator[Edits]:
-    if all(each.name in _EDIT_FINDERS for each in plugins):
-        ways = [filter(None, _EDIT_FINDERS[each.name](obstacles, each, row)) for each in plugins]
-        for combination in islice(product(*ways), _COMBINATIONS):
-            yield tuple(dict.fromkeys(chain(*combination)))
-
-
 def _unlike(obstacles: FilterFailures, among: Mask, limit: int, *order: Column) -> list[int]:
     """The best node of each group that fails alike, best first."""
     rows = np.lexsort(order[::-1])
     table, likeness = obstacles.nodes.table, np.zeros(len(rows), np.int64)
     rows = rows[among[rows]]
     taints = table.memo.get("taint sets", lambda: _numbered([each.node.spec.taints for each in table.infos]))
-    for codes in (*obstacles.codes.values(), taints):
+    devices = [obstacles.devices.likeness] if obstacles.devices else []
+    for codes in (*obstacles.codes.values(), taints, *devices):
         values, inverse = np.unique(codes, return_inverse=True)
         likeness = np.unique(likeness * len(values) + inverse, return_inverse=True)[1]
     firsts = np.sort(np.unique(likeness[rows], return_index=True)[1])

@@ -148,8 +148,8 @@ def details_of(
 
 
 def detail_lines(placement: PlacementReport, all_nodes: bool = False) -> Iterator[str]:
-    if placement.diagnosis:
-        yield from cause_lines(placement.diagnosis.cause, placement.diagnosis.nearest)
+    if found := placement.diagnosis:
+        yield from cause_lines(found.cause, found.nearest, found.shortages)
     if placement.preemption:
         yield from preemption_lines(placement.preemption)
     if placement.fixes is not None:

@@ -1,0 +1,129 @@
+"""What a what-if does not know about devices, and that it says nothing where it does know."""
+
+import pytest
+from msgspec.structs import replace
+
+from scheduler_core.objects.devices import ResourceSlice
+from scheduler_core.objects.pod import Pod, PodResourceClaim
+from scheduler_core.objects.unmodelled import UnmodelledField, with_unmodelled
+from scheduler_core.planning.scenarios.model import parse_scenario
+from tests.support.asking import answer, state_of
+from tests.support.builders import node, pod, resource
+from tests.support.devices import (
+    claim,
+    claim_template,
+    claiming_deployment,
+    claiming_pod,
+    device_class,
+    gpu_slice,
+    holder,
+)
+
+ASKED = [claim_template(), claiming_pod("p")]
+
+
+def dumped(*manifests):
+    def stored(each):
+        each = each | {"metadata": each["metadata"] | {"uid": each["metadata"]["name"]}}
+        running = {"spec": each["spec"] | {"priority": 0}, "status": {"phase": "Running"}}
+        return each | running if each["kind"] == "Pod" else each
+
+    return list(map(stored, manifests))
+
+
+def unlisted(kind):
+    spec = {"kind": kind, "reason": "could not be listed"}
+    return resource("stowage.dev/v1alpha1", "UnlistedKind", kind.lower(), spec=spec)
+
+
+def judged(cluster, manifests=ASKED, **options):
+    result = answer(cluster, manifests, **options)
+    outcomes = [each["outcome"] for each in result["placements"]]
+    return result["verdict"], outcomes, " ".join(each["message"] for each in result["unknowns"])
+
+
+OLD_DUMP = dumped(node("n"), node("m"), claiming_pod("trainer", nodeName="n"))
+DEVICES = dumped(node("n"), node("m"), device_class(), gpu_slice("n", 1))
+
+
+@pytest.mark.parametrize(
+    "cluster", [OLD_DUMP, [node("n"), unlisted("ResourceSlice"), unlisted("DeviceClass")]]
+)
+def test_where_the_devices_were_not_read_all_else_is_still_checked(cluster):
+    verdict, outcomes, why = judged(cluster)
+    assert (verdict, outcomes) == ("unknown", ["scheduled"])
+    assert why.startswith("no device is checked")
+    assert judged(cluster, accept=("ResourceClaim",))[0] == "yes"
+    assert judged(cluster, [claiming_pod("p", cpu="9")])[0] == "no"
+    assert judged(cluster, [pod("plain")])[0] == "yes"
+
+
+def test_a_dump_with_no_sign_of_devices_gives_neither_yes_nor_no():
+    cluster = dumped(node("n"))
+    assert judged(cluster)[:2] == ("unknown", ["unschedulable"])
+    assert judged(cluster, accept=("ResourceClaim",))[0] == "no"
+    assert judged(cluster, [claim_template(), claiming_pod("p", cpu="9")])[0] == "no"
+    assert judged(cluster, [*ASKED, pod("large", cpu="9")])[0] == "no"
+
+
+def test_a_cluster_that_is_known_to_have_no_devices_gives_no():
+    snapshot = resource("stowage.dev/v1alpha1", "KubernetesVersion", "api-server", spec={"version": "1.34"})
+    for cluster in ([node("n")], dumped(node("n"), snapshot), dumped(node("n"), device_class())):
+        assert judged(cluster) == ("no", ["unschedulable"], "")
+
+
+def test_a_rollout_that_waits_for_a_pod_in_doubt_is_not_known_to_hang():
+    state = state_of([*dumped(node("n")), claiming_deployment("web", 1, "a", nodeName="n")])
+    result = answer(state, [claim_template(), claiming_deployment("web", 1)])
+    assert (result["verdict"], result["rollouts"][0]["outcome"]) == ("unknown", "hangs")
+
+
+@pytest.mark.parametrize(("where", "verdict"), [("n", "unknown"), ("m", "yes")])
+def test_a_device_is_not_known_to_be_free_beside_a_pod_whose_claim_is_absent(where, verdict):
+    found = judged([*DEVICES, *dumped(claiming_pod("other", namespace="ml", nodeName=where))])
+    assert (found[0], "lacks the claims of ml/other" in found[2]) == (verdict, verdict == "unknown")
+
+
+def test_a_claim_is_not_known_to_be_missing_from_a_dump_without_claims():
+    asked = [claiming_pod("p", "mine")]
+    assert judged([*DEVICES, *dumped(claiming_pod("other", nodeName="m"))], asked)[0] == "unknown"
+    assert judged(DEVICES, asked)[0] == "no"
+
+
+def test_allocated_claims_show_that_the_slices_were_left_out():
+    verdict, _, why = judged(dumped(node("n"), device_class(), *holder("h", "n")))
+    assert (verdict, "add resourceslices" in why) == ("unknown", True)
+
+
+def test_claims_that_could_not_be_listed_may_hold_any_device():
+    cluster = [*DEVICES, unlisted("ResourceClaim")]
+    assert (judged(cluster)[0], judged(cluster, [pod("plain")])[0]) == ("unknown", "yes")
+    assert judged([*DEVICES, unlisted("ResourceClaimTemplate")])[0] == "yes"
+
+
+def test_a_pod_stored_with_only_its_claims_names_is_unknown():
+    state = state_of([*DEVICES, claiming_pod("p")])
+    old = state.get(Pod, "default/p")
+    state.put(replace(old, spec=replace(old.spec, resource_claims=(PodResourceClaim("gpu"),))))
+    verdict, outcomes, why = judged(state, None)
+    assert (verdict, outcomes, "kept only the names" in why) == ("unknown", ["scheduled"], True)
+
+
+def test_a_slice_with_an_unmodelled_field_counts_where_it_could_change_the_answer():
+    state = state_of([*DEVICES, gpu_slice("m", 2)])
+    marked = state.get(ResourceSlice, "n-gpu.nvidia.com")
+    state.put(with_unmodelled(marked, [UnmodelledField("spec.devices[0].attributes.cores.ints")]))
+
+    def verdict(count, host):
+        return judged(state, [claim("c", count=count), claiming_pod("p", "c", **host)])[0]
+
+    on_n = {"nodeSelector": {"kubernetes.io/hostname": "n"}}
+    assert [verdict(1, on_n), verdict(2, {}), verdict(3, {})] == ["unknown", "yes", "unknown"]
+
+
+def test_a_drain_of_an_old_dump_is_unknown():
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "rs", "uid": "rs", "controller": True}
+    *nodes, trainer = OLD_DUMP
+    trainer = trainer | {"metadata": trainer["metadata"] | {"ownerReferences": [owner]}}
+    drain = parse_scenario([{"drain": {"node": "n"}}])
+    assert judged([*nodes, trainer], None, scenario=drain)[:2] == ("unknown", ["scheduled"])
