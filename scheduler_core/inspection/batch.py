@@ -14,8 +14,9 @@ from scheduler_core.plugins.batch.fair_share import FairShare, volcano_jobs
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
 from scheduler_core.plugins.batch.ledger import FlavorFit, QuotaLedger
 from scheduler_core.plugins.batch.quota import QuotaLines
-from scheduler_core.plugins.batch.shares import QueueShares, dominant_share
+from scheduler_core.plugins.batch.shares import QueueShare, QueueShares, dominant_share
 from scheduler_core.state import ClusterState
+from scheduler_core.state.jobs import Demand
 from scheduler_core.state.pod_info import PODS
 
 GangState = Literal["waiting", "running", "finished"]
@@ -186,10 +187,21 @@ def _fair_queues(reader: JobReader) -> Iterator[FairQueue]:
             for each in sorted(shares.total)
             if each != PODS and (share.demand[each] or share.deserved[each] or each in spec.capability)
         ]
+        resources += _device_shares(shares, share)
         listed = [_queued(job, shares) for job in own]
         obstacle = "" if share.children else shares.objection(name)
         mode: Literal["proportion", "capacity"] = "capacity" if shares.lends else "proportion"
         yield FairQueue(name, spec.parent, spec.weight, spec.reclaimable, mode, obstacle, resources, listed)
+
+
+def _device_shares(shares: QueueShares, share: QueueShare) -> Iterator[ResourceShare]:
+    """The queue's limits on devices. It deserves none in particular."""
+    capability = shares.device_capability(share)
+    if capability:
+        held = sum(shares.claims_held(share).values(), Demand())
+        demand = sum(shares.claims_wanted(share).values(), Demand())
+        for name, most in sorted(capability.items()):
+            yield ResourceShare(name, held[name], demand[name], 0, 0, most)
 
 
 def _queued(job: BatchJob, shares: QueueShares) -> QueuedJob:

@@ -12,6 +12,8 @@ from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.profile import fault
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.replicas import are_replicas
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.scheduling.backlog import QueuedPod
 from scheduler_core.scheduling.placement import (
@@ -71,6 +73,8 @@ class SchedulingCycle:
         self.settled = 0
         """How many outside changes the controllers reacted to."""
         self._given_up = given_up
+        self._deallocations: list[Change] = []
+        """The unused claims that PostFilter took devices from in a group's trials."""
         self._state = context.cluster.state
         self._queue = queue
 
@@ -193,6 +197,11 @@ class SchedulingCycle:
             self._carry_out(decision, plugin, entries)
             if are_gone(self._state, decision.victims):
                 preemptors.update(each.pod.key for each in decision.placed)
+        # A trial is thrown away, but without these its pods would fail in the same way for ever.
+        deallocations, self._deallocations = self._deallocations, []
+        context.cluster.apply(
+            each for each in deallocations if self._state.catalog.find(each.subject.ref) is each.old
+        )
         return preemptors
 
     def _unless_it_may_not_evict(self, decision: GroupDecision, plugin: Plugin) -> GroupDecision:
@@ -219,7 +228,9 @@ class SchedulingCycle:
             cluster, self.context.scheduler, self.now, _TRIAL, self.context.hooks, True
         )
         placement = place(context, pod, within=within, preempt=preempt)
-        if placement.outcome == "preempts":
+        if placement.outcome == "unschedulable":
+            self._deallocations += (each for each in cluster.changes if isinstance(each.old, ResourceClaim))
+        elif placement.outcome == "preempts":
             after = place(context, pod.nominated_to(placement.node), within=within, preempt=False)
             placement.node, placement.reservation = after.node, after.reservation
             placement = placement if after.node and placement.victims else after

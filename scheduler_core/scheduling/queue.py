@@ -265,6 +265,8 @@ class SchedulingQueue:
     def _update(self, entry: QueuedPod, pod: Pod) -> None:
         old, entry.pod = entry.pod, pod
         edited = (old.spec, old.metadata) != (pod.spec, pod.metadata)
+        # A real cluster's controller names the claims that it has made for the pod here.
+        edited |= old.status.resource_claim_statuses != pod.status.resource_claim_statuses
         if not edited and old.status.nominated_node_name == pod.status.nominated_node_name:
             return
         if entry.equals and entry.equals.leader is entry:

@@ -52,7 +52,8 @@ def holds_quota(pod: Pod) -> bool:
     return bool(local_queue_of(pod) and is_active(pod) and (pod.spec.node_name or admission_of(pod)))
 
 
-def charges_of(pod: Pod) -> Counter[QuotaCharge]:
+def charges_of(pod: Pod, demand: Demand | None = None) -> Counter[QuotaCharge]:
+    """`demand` is for a pod that is charged for more than its requests."""
     if not holds_quota(pod):
         return Counter()
     queue, admission = local_queue_of(pod), admission_of(pod)
@@ -60,7 +61,7 @@ def charges_of(pod: Pod) -> Counter[QuotaCharge]:
     return Counter(
         {
             QuotaCharge(f"{pod.namespace}/{queue}", resource, flavors.get(resource, selector)): amount
-            for resource, amount in demand_of([pod]).items()
+            for resource, amount in (demand or demand_of([pod])).items()
         }
     )
 

@@ -5,6 +5,7 @@ from collections import Counter
 from scheduler_core.controllers import plan_finish
 from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.simulation import Simulation
@@ -89,7 +90,7 @@ class Story:
 
     def __init__(self, *objects, config=None):
         self.state = state_of(objects)
-        self.scheduler = make_scheduler(config)
+        self.scheduler = make_scheduler(config, release=release_of(self.state.catalog))
         self.messages = {}
         self.evicted = []
         self._arrivals = {each.key: index for index, each in enumerate(self.pods())}

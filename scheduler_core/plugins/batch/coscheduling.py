@@ -14,11 +14,14 @@ from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.events import Event, classify, is_node_report
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args, Plugin
+from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.membership import JobId, job_of
 from scheduler_core.objects.pod import RUN_FOR, Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import counted, thousandths
+from scheduler_core.plugins.batch.devices import backed_by_devices
 from scheduler_core.plugins.batch.domains import (
     DomainSearch,
     GangCapacity,
@@ -28,6 +31,7 @@ from scheduler_core.plugins.batch.domains import (
 )
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
 from scheduler_core.plugins.batch.trial import GangRequest, GangTrial, QueueAllowance, equivalence_key
+from scheduler_core.scheduling.vacating import vacate
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import demand_of
 from scheduler_core.state.view import NodeView
@@ -61,7 +65,7 @@ class Coscheduling(Plugin):
     group_priority = -2
 
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
-        return not is_node_report(change)
+        return _may_make_room(change)
 
     def group_key(self, pod: Pod) -> JobId | None:
         return job_of(pod)
@@ -89,7 +93,7 @@ class QueuePlugin(Plugin):
         subject, event = change.subject, classify(change)
         # Any pod's room may be what a gang with quota, or the head of its line, waits for.
         if not isinstance(subject, Pod) or event & Event.POD_LEFT:
-            return not is_node_report(change)
+            return _may_make_room(change)
         # An arrival counts too: it may have been the head of a line, holding up those behind.
         return job_of(subject) is not None and (event is not Event.POD_UPDATED or subject.terminating)
 
@@ -214,8 +218,8 @@ class GangScheduler(JobReader):
         base = self.state.fork() if nominated or gone else self.state
         for pod in nominated:
             base.put(pod.nominated_to(""))
-        for pod in gone:
-            base.delete(pod.ref)
+        if gone:
+            vacate(RecordingCluster(base), gone, self._group.now)
         return base
 
     def _run(
@@ -223,7 +227,9 @@ class GangScheduler(JobReader):
     ) -> GangTrial:
         nodes = place.nodes if place else None
         trial = GangTrial(self._group, base).run(request, nodes, preempt)
-        if not trial.succeeded and (reordered := request.largest_first()).pods != list(request.pods):
+        if not trial.succeeded and (reordered := request.largest_first(base.catalog)).pods != list(
+            request.pods
+        ):
             second = GangTrial(self._group, base).run(reordered, nodes, preempt)
             trial = second if second.succeeded else trial
         trial.domain = place.name if place else ""
@@ -280,12 +286,12 @@ class GangScheduler(JobReader):
         )
         rejected_by = first.rejected_by | {Coscheduling.name}
         if job.short <= 1 and not job.tasks_short and not job.terms.topology:
-            alike = equivalence_key(waiting[0])
+            alike = equivalence_key(self.state.catalog, waiting[0])
             return GroupDecision(
                 [
                     structs.replace(first, pod=pod, rejected_by=rejected_by)
                     for pod in waiting
-                    if equivalence_key(pod) == alike
+                    if equivalence_key(self.state.catalog, pod) == alike
                 ]
             )
         where = f" in {trial.domain}, the best domain" if trial.domain else ""
@@ -299,7 +305,11 @@ class GangScheduler(JobReader):
             message = f"{job.terms.name} has no room for {first.pod.key}{domain}: {first.message}"
         held = self._room_to_hold(job, request)
         if held:
-            message += " Room is held for it as running jobs end."
+            # A nomination holds what a pod requests of its node, and no device.
+            claims = any(
+                pod.spec.resource_claims or backed_by_devices(self.state.catalog, pod) for pod in waiting
+            )
+            message += f" Room{', but no device,' if claims else ''} is held for it as running jobs end."
         return GroupDecision(
             [
                 structs.replace(
@@ -325,6 +335,17 @@ class GangScheduler(JobReader):
         if trial is None or not trial.succeeded:
             return {}
         return {placement.pod.key: placement.node for placement in trial.placements}
+
+
+def _may_make_room(change: Change) -> bool:
+    """False for a node's report, and for a claim that has only been given devices or more consumers."""
+    old, new = change
+    if isinstance(old, ResourceClaim) and isinstance(new, ResourceClaim) and old.metadata == new.metadata:
+        kept = old.devices in ((), new.devices) and set(old.status.reserved_for) <= set(
+            new.status.reserved_for
+        )
+        return not kept
+    return not is_node_report(change)
 
 
 def _lack_of_resources(state: ClusterState, job: BatchJob) -> str:

@@ -1,5 +1,6 @@
 """The topology domains in which to try a gang whose pods want to be together, best first."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +12,17 @@ from scheduler_core.framework.filtering import evaluate_filter, run_pre_filters
 from scheduler_core.framework.plugin import PluginError, Reads
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.network import Network, Tier
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import is_owner
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import TopologyRequest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
+from scheduler_core.plugins.batch.devices import backed_by_devices
 from scheduler_core.plugins.batch.trial import equivalence_key
+from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.dynamic_resources.extended import from_devices
+from scheduler_core.plugins.dynamic_resources.plan import DevicePlan
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -77,11 +84,11 @@ class NodeDomain(NamedTuple):
 class GangCapacity:
     """An upper bound, per node, on how many pods of each of a gang's shapes it could take.
 
-    It is exact for identical pods that ask only for resources and kinds of node.
+    It is exact for identical pods that ask only for resources, numbers of devices and kinds of node.
     """
 
     def __init__(self, state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod], emptied: bool) -> None:
-        alike = grouped((equivalence_key(pod.nominated_to("")), pod) for pod in pods)
+        alike = grouped((equivalence_key(state.catalog, pod.nominated_to("")), pod) for pod in pods)
         self._copies = np.array([_copies(state, scheduler, each[0], emptied) for each in alike.values()])
         self._counts = np.array([len(each) for each in alike.values()])
 
@@ -109,10 +116,38 @@ def _copies(state: ClusterState, scheduler: Scheduler, pod: Pod, emptied: bool) 
         return copies
     fit = cycle.profile.plugins.get(NodeResourcesFit.name)
     wanted = fit.wanted(cycle.info.shape) if isinstance(fit, NodeResourcesFit) else [(PODS, 1)]
+    backed, release = backed_by_devices(state.catalog, pod), release_of(state.catalog)
     for resource, amount in wanted:
         free = nodes.allocatable(resource) - (0 if emptied else nodes.requested(resource))
-        copies = np.minimum(copies, free.clip(0) // amount)
+        most = free.clip(0) // amount
+        if resource in backed:
+            most = np.where(from_devices(state.nodes, resource, release), _PLENTY, most)
+        copies = np.minimum(copies, most)
+    if plan := cycle.notes.get(DynamicResources.name):
+        for claim in plan.claims:
+            if (outside := plan.out_of_reach(claim)) is not None and claim.status.reserved_for:
+                copies *= ~outside
+        for row in np.flatnonzero(copies).tolist():
+            copies[row] = min(copies[row], _copies_by_devices(plan, pod, row, emptied))
     return copies.clip(max=1) if _one_per_node(cycle) else copies
+
+
+def _copies_by_devices(plan: DevicePlan, pod: Pod, row: int, emptied: bool) -> int:
+    """It leaves out constraints, counters and fallbacks, which only the trial can judge."""
+    node, wanted, most = plan.devices.nodes[row], plan.wanted_at(row), _PLENTY
+    needed: Counter[int] = Counter()
+    for each, *fallbacks in wanted.requests:
+        eligible = each.eligibility(node)
+        free = eligible.selected & ~eligible.tainted & ~(0 if emptied else plan.devices.usage[row].taken)
+        if fallbacks or each.spec.admin_access or free & node.shareable:
+            continue
+        if not is_owner(pod, wanted.claims[each.claim]):
+            continue  # The pods share it, so it is allocated only once.
+        if each.takes_all:
+            most = min(most, int(free > 0))
+        else:
+            needed[free] += each.spec.count
+    return min([most, *(free.bit_count() // count for free, count in needed.items() if count)])
 
 
 def _one_per_node(cycle: Cycle) -> bool:

@@ -11,6 +11,7 @@ from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
 from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import JobId, is_protected, task_of, uses_volcano
 from scheduler_core.objects.pod import Pod
@@ -156,11 +157,11 @@ class FairShareRound:
         own = demand_of(pod for pod in request.pods if pod.status.nominated_node_name)
         wanted = demand_of(request.pods[: request.count])
         entitled = self._shares.entitled(queue, wanted - own) or not wanted - own
-        allowance = self._shares.allowance(queue, own)
+        allowance = self._shares.allowance(queue, own, request.pods)
         decision = gangs.step(job, waiting, allowance, preempt=False)
         if decision.placed or job.obstacle() or gangs.awaits_victims(request.pods):
             return decision
-        kind = _kind_of(job)
+        kind = _kind_of(gangs.state.catalog, job)
         try:
             evicting = None if kind in self._in_vain else self._evict_jobs(queue, job, own, wanted, entitled)
         except UnknownLevelError:
@@ -234,7 +235,7 @@ class FairShareRound:
         freed = {name: demand_of(pods_in(each)) for name, each in by_queue.items()}
         for name, demand in freed.items():
             self._shares.book(name, demand, -1)
-        allowance = self._shares.allowance(job.terms.volcano_queue, own)
+        allowance = self._shares.allowance(job.terms.volcano_queue, own, [*job.pending, *pods_in(units)])
         for name, demand in freed.items():
             self._shares.book(name, demand, 1)
         request = self._gangs.request(job, [pod.nominated_to("") for pod in job.pending], allowance)
@@ -266,10 +267,12 @@ class FairShareRound:
                 yield unit
 
 
-def _kind_of(job: BatchJob) -> object:
+def _kind_of(catalog: Catalog, job: BatchJob) -> object:
     """Equal for jobs that would find the same victims. One that has started is like no other."""
     terms = job.terms
-    pods = tuple((equivalence_key(pod), task_of(pod), pod.spec.preemption_policy) for pod in job.pending)
+    pods = tuple(
+        (equivalence_key(catalog, pod), task_of(pod), pod.spec.preemption_policy) for pod in job.pending
+    )
     needs = job.short, tuple(job.tasks_short.items()), terms.topology
     return terms.volcano_queue, terms.priority, needs, pods, job.id if job.members.done else job.id.namespace
 

@@ -14,7 +14,8 @@ from scheduler_core.objects.membership import admitted
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import Quantity, milli, readable, scheduler_units
 from scheduler_core.objects.selectors import Requirement
-from scheduler_core.state.jobs import Demand, QuotaCharge, demand_of
+from scheduler_core.plugins.batch.devices import KueueDevices
+from scheduler_core.state.jobs import Demand, QuotaCharge
 from scheduler_core.state.pod_info import PODS, PodInfo
 
 
@@ -187,7 +188,10 @@ class FlavorAssignment:
 class FlavorAssigner:
     """Chooses flavors for one job in its ClusterQueue, leaving out those `passed_over`."""
 
-    def __init__(self, ledger: QuotaLedger, queue: ClusterQueue, passed_over: Collection[str]) -> None:
+    def __init__(
+        self, ledger: QuotaLedger, queue: ClusterQueue, passed_over: Collection[str], devices: KueueDevices
+    ) -> None:
+        self._devices = devices
         self._ledger = ledger
         self._spec = queue.spec
         self._holder = ledger.queues[queue.name]
@@ -207,7 +211,7 @@ class FlavorAssigner:
         return result
 
     def _assign_set(self, pods: list[Pod], result: FlavorAssignment) -> dict[str, str]:
-        demand, flavors = demand_of(pods), dict[str, str]()
+        demand, flavors = self._devices.demand_of(pods), dict[str, str]()
         covered = {name for group in self._spec.resource_groups for name in group.covered_resources}
         if uncovered := sorted(set(demand) - covered - {PODS}):
             result.fit = FlavorFit.NOT_AT_ALL

@@ -10,12 +10,16 @@ from msgspec import structs
 
 from scheduler_core.framework import causes
 from scheduler_core.framework.groups import GroupCycle, GroupDecision
+from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.report import TieBreakRule
+from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
 from scheduler_core.objects.membership import KUEUE_EVICTED, JobId, admission_of, job_of, local_queue_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.plugins.batch.coscheduling import GangScheduler, QueuePlugin
+from scheduler_core.plugins.batch.devices import DeviceClassMapping, KueueDevices
 from scheduler_core.plugins.batch.domains import UnknownLevelError
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
 from scheduler_core.plugins.batch.ledger import (
@@ -35,13 +39,26 @@ from scheduler_core.plugins.batch.victims import (
     pods_in,
     use_of,
 )
-from scheduler_core.state.jobs import QuotaCharge, charges_of, holds_quota
+from scheduler_core.state.jobs import JobPods, QuotaCharge, charges_of, holds_quota
+
+
+class QuotaArgs(Args):
+    """What Quota needs of Kueue's own configuration, which no object of a cluster shows."""
+
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = Counter(name for each in self.device_class_mappings for name in each.device_class_names)
+        if twice := [name for name, times in names.items() if times > 1]:
+            raise ValueError(f"deviceClassMappings: DeviceClass {twice[0][:253]} is mapped twice")
 
 
 class Quota(QueuePlugin):
     """Admits the jobs in Kueue's queues to their quota, and schedules them."""
 
     name = "Quota"
+    args_type = QuotaArgs
+    args: QuotaArgs
     awaits = "a job in its cohort ends or is admitted, or a queue or flavor is created or changed"
 
     def group_key(self, pod: Pod) -> bool | None:
@@ -51,6 +68,15 @@ class Quota(QueuePlugin):
         return AdmissionRound(GangScheduler(group)).run()
 
 
+def kueue_devices(catalog: Catalog, scheduler: Scheduler) -> KueueDevices:
+    """A cluster has one Kueue, so the mappings of any profile hold for all."""
+    plugins = (each.plugins.get(Quota.name) for each in scheduler.profiles.values())
+    return KueueDevices(
+        catalog,
+        [one for each in plugins if isinstance(each, Quota) for one in each.args.device_class_mappings],
+    )
+
+
 class QuotaLines:
     """The jobs that name a LocalQueue, sorted into their ClusterQueues' lines."""
 
@@ -58,6 +84,8 @@ class QuotaLines:
         self._reader = reader
         self.state = reader.state
         self._charged = self.state.jobs.charged
+        self.devices = kueue_devices(self.state.catalog, reader.scheduler)
+        self._job_charges: dict[JobPods, Counter[QuotaCharge]] = {}
         self._ledger: QuotaLedger | None = None
         self._holders: list[tuple[str, BatchJob]] | None = None
         self.admitted: list[BatchJob] = []
@@ -94,8 +122,24 @@ class QuotaLines:
     def ledger(self) -> QuotaLedger:
         if self._ledger is None or self._charged is not self.state.jobs.charged:
             self._charged = self.state.jobs.charged
-            self._ledger, self._holders = QuotaLedger(self.state.catalog, self._charged), None
+            charged = self._charged_with_devices() if self.devices.by_class else self._charged
+            self._ledger, self._holders = QuotaLedger(self.state.catalog, charged), None
         return self._ledger
+
+    def charges_of(self, members: JobPods) -> Counter[QuotaCharge]:
+        """What a job's admitted pods use of its quota."""
+        if members not in self._job_charges:
+            total = self._job_charges[members] = Counter()
+            for pod in filter(holds_quota, members.active):
+                total.update(charges_of(pod, self.devices.demand_of([pod])))
+        return self._job_charges[members]
+
+    def _charged_with_devices(self) -> Counter[QuotaCharge]:
+        """The state's own totals know only of requests."""
+        total: Counter[QuotaCharge] = Counter()
+        for members in self.state.jobs:
+            total.update(self.charges_of(members))
+        return total
 
     def holders(self) -> list[tuple[str, BatchJob]]:
         """The jobs that hold quota, with their ClusterQueues' names, the least valued first."""
@@ -116,7 +160,7 @@ class QuotaLines:
             offered = {each.name for group in queue.spec.resource_groups for each in group.flavors}
             taken = set(admission.flavors.values())
             barred |= offered - taken if taken <= offered else set()
-        return FlavorAssigner(ledger, queue, barred).assign(fresh)
+        return FlavorAssigner(ledger, queue, barred, self.devices).assign(fresh)
 
     def _objection(self, job: BatchJob) -> str:
         key, queue = _local_key(job), self.queue_of(job)
@@ -139,7 +183,7 @@ class QuotaLines:
                 return f"ClusterQueue {queue.name} is inactive, as ResourceFlavor {flavor} does not exist"
         if any(each.in_cycle for each in self.ledger().queues[queue.name].lineage()):
             return f"ClusterQueue {queue.name} is inactive, as its cohorts form a cycle"
-        return job.obstacle()
+        return self.devices.objection(job.pending) or job.obstacle()
 
 
 def _local_key(job: BatchJob) -> str:
@@ -247,7 +291,7 @@ class AdmissionRound:
     ) -> GroupDecision | None:
         admissions, gangs = self._admissions, self._gangs
         others = [(name, each) for name, each in admissions.holders() if each.id != job.id]
-        units = QuotaPreemption(ledger, queue, job, assignment.usage).victims(others)
+        units = QuotaPreemption(admissions, job, assignment.usage).victims(others)
         if units is None:
             return None
         victims = pods_in(units)
@@ -293,14 +337,15 @@ def _reclaim_rule(ledger: QuotaLedger, queue: str, borrower: str, wanted: Usage)
 class QuotaPreemption:
     """Finds the admitted jobs to evict, so that one job fits its quota."""
 
-    def __init__(self, ledger: QuotaLedger, queue: ClusterQueue, job: BatchJob, wanted: Usage) -> None:
-        self._ledger = ledger
+    def __init__(self, admissions: QuotaLines, job: BatchJob, wanted: Usage) -> None:
+        queue = admissions.queue_of(job)
+        self._charges_of = admissions.charges_of
+        self._ledger = ledger = admissions.ledger()
         self._queue = holder = ledger.queues[queue.name]
         self._policy = queue.spec.preemption
         self._job = job
         self._wanted = wanted
         self._scarce = {line for line, amount in wanted.items() if amount > ledger.available(holder, line)}
-        self._charges: dict[JobId, Counter[QuotaCharge]] = {}
 
     def victims(self, admitted: Iterable[tuple[str, BatchJob]]) -> list[EvictionUnit] | None:
         """`admitted` has every other job that holds quota, with its ClusterQueue, the least valued first."""
@@ -324,10 +369,10 @@ class QuotaPreemption:
 
     def _unit(self, job: BatchJob) -> EvictionUnit | None:
         """The job's admitted pods, if they use any of the quota that is short."""
-        charged = [(pod, charges) for pod in job.members.active if (charges := charges_of(pod))]
-        total = self._charges[job.id] = sum((each for _, each in charged), Counter[QuotaCharge]())
-        lines = {found[1] for charge in total if (found := self._ledger.line_of(charge))}
-        return None if lines.isdisjoint(self._scarce) else EvictionUnit(job, [pod for pod, _ in charged])
+        charges = self._charges_of(job.members)
+        lines = {found[1] for charge in charges if (found := self._ledger.line_of(charge))}
+        pods = list(filter(holds_quota, job.members.active))
+        return None if lines.isdisjoint(self._scarce) else EvictionUnit(job, pods)
 
     def _outranks_within_queue(self, other: BatchJob) -> bool:
         job, policy = self._job, self._policy.within_cluster_queue
@@ -366,7 +411,7 @@ class QuotaPreemption:
 
     def _book(self, units: Sequence[EvictionUnit], sign: int) -> None:
         for unit in units:
-            self._ledger.book(self._charges[unit.job.id], sign)
+            self._ledger.book(self._charges_of(unit.job.members), sign)
 
 
 def _marked_as_evicted(pod: Pod) -> Pod:

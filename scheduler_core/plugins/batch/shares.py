@@ -5,14 +5,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from scheduler_core.objects.membership import JobId
 from scheduler_core.objects.meta import ObjectMeta
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import ResourceList, readable
 from scheduler_core.objects.requests import counted, is_extended, thousandths
 from scheduler_core.objects.volcano import DEFAULT_QUEUE, VolcanoQueue
+from scheduler_core.plugins.batch.devices import VOLCANO_DEVICES, volcano_demand
 from scheduler_core.plugins.batch.job import BatchJob
-from scheduler_core.plugins.batch.trial import QueueAllowance
+from scheduler_core.plugins.batch.trial import DeviceAllowance, QueueAllowance
 from scheduler_core.state import ClusterState
-from scheduler_core.state.jobs import Demand
+from scheduler_core.state.jobs import Demand, JobPods
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PODS
 
@@ -52,6 +55,8 @@ class QueueShare:
     ceiling: Demand = field(default_factory=Counter)
     """Its capability, less what is guaranteed to others."""
     deserved: Demand = field(default_factory=Counter)
+    jobs: list[JobId] = field(default_factory=list)
+    """Its own and its descendants'."""
 
     @property
     def name(self) -> str:
@@ -74,6 +79,9 @@ class QueueShares:
 
     def __init__(self, state: ClusterState, jobs: Iterable[BatchJob], mode: str) -> None:
         self.total = cluster_total(state.nodes)
+        self._state = state
+        self._limits_devices = mode != "proportion"
+        self._claims: dict[JobPods, dict[str, dict[str, Demand]]] = {}
         queues = {name: VolcanoQueue(ObjectMeta(name=name)) for name in (ROOT, DEFAULT_QUEUE)}
         queues |= {each.name: each for each in state.catalog.all(VolcanoQueue)}
         self.by_name = {name: QueueShare(queue) for name, queue in queues.items()}
@@ -92,6 +100,7 @@ class QueueShares:
             for share in (
                 self.by_name[job.terms.volcano_queue].lineage() if job.terms.volcano_queue in queues else ()
             ):
+                share.jobs.append(job.id)
                 share.held += job.members.held
                 share.demand += job.members.held + job.members.wanted
         self.root.ceiling = self.root.deserved = self.total
@@ -113,8 +122,8 @@ class QueueShares:
         for share in self.by_name[name].lineage() if name in self.by_name else ():
             share.held = share.held + change if sign > 0 else share.held - change
 
-    def allowance(self, name: str, own: Demand) -> QueueAllowance:
-        """`own` is what the asking pods hold already, by being nominated."""
+    def allowance(self, name: str, own: Demand, without: Iterable[Pod] = ()) -> QueueAllowance:
+        """`own` is what the asking pods hold by being nominated. The claims of `without` are free."""
         left: dict[str, int] = {}
         limits: dict[str, str] = {}
         for share in self.by_name[name].lineage():
@@ -128,7 +137,36 @@ class QueueShares:
                     bound = "capability" if limit == share.ceiling[resource] else "fair share"
                     left[resource] = room
                     limits[resource] = f"Queue {share.name}'s {bound} of {readable(resource, limit)}"
-        return QueueAllowance(left, limits)
+        ignored, devices = {pod.key for pod in without}, []
+        for share in self.by_name[name].lineage():
+            if capability := self.device_capability(share):
+                devices.append(DeviceAllowance(share.name, capability, self.claims_held(share, ignored)))
+        return QueueAllowance(left, limits, devices)
+
+    def device_capability(self, share: QueueShare) -> dict[str, int]:
+        """Only Volcano's capacity plugin has such limits, and it takes zero for none."""
+        stated = _amounts(share.queue.spec.capability) if self._limits_devices else {}
+        return {key: most for key, most in stated.items() if key.startswith(VOLCANO_DEVICES) and most}
+
+    def claims_held(self, share: QueueShare, ignored: Collection[str] = ()) -> dict[str, Demand]:
+        """By claim, the devices of the queue's pods that have a node or are nominated to one."""
+        held: dict[str, Demand] = {}
+        for members in filter(None, map(self._state.jobs.get, share.jobs)):
+            if members not in self._claims:
+                holders = (
+                    pod for pod in members.active if pod.spec.node_name or pod.status.nominated_node_name
+                )
+                self._claims[members] = {
+                    pod.key: volcano_demand(self._state.catalog, [pod]) for pod in holders
+                }
+            for key, claims in self._claims[members].items():
+                held |= {} if key in ignored else claims
+        return held
+
+    def claims_wanted(self, share: QueueShare) -> dict[str, Demand]:
+        """The same for all of the queue's pods that run or wait."""
+        jobs = filter(None, map(self._state.jobs.get, share.jobs))
+        return volcano_demand(self._state.catalog, (pod for members in jobs for pod in members.active))
 
     def entitled(self, name: str, more: Demand) -> bool:
         """Whether the queue would still be within what it deserves."""

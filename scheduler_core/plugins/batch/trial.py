@@ -1,22 +1,49 @@
 """Trying a job's pods one after another on a fork, through the ordinary scheduling cycle."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
+
+import msgspec
 
 from scheduler_core.framework.causes import OVER_SHARE
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle
+from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import claims_of, is_owner
 from scheduler_core.objects.membership import task_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import is_extended
+from scheduler_core.plugins.batch.devices import counts_by_class, requests_of, volcano_demand
 from scheduler_core.plugins.gpus.layout import request_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.jobs import demand_of
+from scheduler_core.state.jobs import Demand, demand_of
 from scheduler_core.state.pod_info import PodInfo
+
+
+@dataclass(frozen=True)
+class DeviceAllowance:
+    """One queue's limits on devices, and what the claims that count against them ask for."""
+
+    queue: str
+    capability: dict[str, int]
+    held: dict[str, Demand]
+
+    @cached_property
+    def _used(self) -> Demand:
+        return sum(self.held.values(), Demand())
+
+    def objection(self, claims: Mapping[str, Demand]) -> str:
+        left = {name: most - self._used[name] for name, most in self.capability.items()}
+        limits = {
+            name: f"Queue {self.queue}'s capability of {most}" for name, most in self.capability.items()
+        }
+        wanted = sum((each for key, each in claims.items() if key not in self.held), Demand())
+        return QueueAllowance(left, limits).objection(wanted)
 
 
 @dataclass(frozen=True)
@@ -26,6 +53,7 @@ class QueueAllowance:
     left: dict[str, int]
     limits: dict[str, str]
     """Each limit in words."""
+    devices: Sequence[DeviceAllowance] = ()
     plugin: ClassVar[str] = "FairShare"
 
     def objection(self, wanted: Counter[str]) -> str:
@@ -45,22 +73,28 @@ class GangRequest:
     tasks: Counter[str]
     allowance: QueueAllowance | None = None
 
-    def largest_first(self) -> "GangRequest":
+    def largest_first(self, catalog: Catalog) -> "GangRequest":
         """Small pods can leave no node with room for a large one that came later."""
 
         def size(pod: Pod) -> tuple[int, ...]:
             requests = PodInfo(pod).shape.requests
             devices = sum(amount for name, amount in requests.items() if is_extended(name))
+            devices += counts_by_class(requests_of(catalog, pod)).total()
             return devices, requests.get("cpu", 0), requests.get("memory", 0)
 
         return replace(self, pods=sorted(self.pods, key=size, reverse=True))
 
 
-def equivalence_key(pod: Pod) -> object:
+def equivalence_key(catalog: Catalog, pod: Pod) -> object:
     """Equal for a job's pods that fit in the same places. Labels, which number pods, are left out."""
     info = PodInfo(pod)
     claims = pod.name if any(volume.ephemeral for volume in pod.spec.volumes) else ""
-    return info.shape, info.index_entries[1:], claims, request_of(info), pod.status.nominated_node_name
+    devices = tuple(
+        msgspec.json.encode((each.spec, each.status.allocation)) if is_owner(pod, each) else each.key
+        for each in claims_of(catalog, pod)
+    )
+    nomination = pod.status.nominated_node_name
+    return info.shape, info.index_entries[1:], claims, devices, request_of(info), nomination
 
 
 class GangTrial:
@@ -75,6 +109,7 @@ class GangTrial:
         self._group = group
         self._state = base.fork()
         self._taken: Counter[str] = Counter()
+        self._claims: dict[str, Demand] = {}
 
     def run(self, request: GangRequest, within: Mask | None = None, preempt: bool = False) -> "GangTrial":
         tasks, failed = Counter(request.tasks), set[object]()
@@ -84,7 +119,7 @@ class GangTrial:
                 if not tasks.total():
                     break
                 continue
-            if (alike := equivalence_key(pod)) in failed:
+            if (alike := equivalence_key(self._state.catalog, pod)) in failed:
                 continue
             placement = self._place(pod, request.allowance, within, preempt)
             if placement.node:
@@ -105,13 +140,18 @@ class GangTrial:
         self, pod: Pod, allowance: QueueAllowance | None, within: Mask | None, preempt: bool
     ) -> Placement:
         wanted = self._taken + demand_of([pod]) if allowance else self._taken
-        if allowance and (objection := allowance.objection(wanted)):
+        limits = allowance.devices if allowance else ()
+        claims = self._claims | volcano_demand(self._state.catalog, [pod]) if limits else self._claims
+        objections = (
+            [allowance.objection(wanted), *(each.objection(claims) for each in limits)] if allowance else []
+        )
+        if objection := next(filter(None, objections), ""):
             return Placement(
-                pod, message=objection, rejected_by=frozenset([allowance.plugin]), cause=OVER_SHARE
+                pod, message=objection, rejected_by=frozenset([QueueAllowance.plugin]), cause=OVER_SHARE
             )
         placement = self._group.place(self._state, pod, within=within, preempt=preempt)
         if placement.node:
-            self._taken = wanted
+            self._taken, self._claims = wanted, claims
         return placement
 
 
