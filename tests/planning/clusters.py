@@ -5,6 +5,7 @@ import random
 from msgspec.structs import replace
 
 from scheduler_core.engine import make_scheduler
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.meta import Condition
 from scheduler_core.objects.node import Node, Taint
 from scheduler_core.objects.pod import Pod
@@ -29,14 +30,14 @@ from tests.support.builders import (
 def running(*objects):
     """The cluster once its pods are scheduled and ready."""
     state = state_of(objects)
-    with make_scheduler() as scheduler:
+    with make_scheduler(release=release_of(state.catalog)) as scheduler:
         simulation = Simulation(QuestionContext(state, scheduler, NOW))
         place_pending(simulation)
     return state
 
 
 def asked(question, state, config=None, **request):
-    with make_scheduler(config) as scheduler:
+    with make_scheduler(config, release=release_of(state.catalog)) as scheduler:
         return question.ask(QuestionContext(state, scheduler, NOW), read_request(question.request, request))
 
 

@@ -42,7 +42,8 @@ def table(plan: NodePlanResult, listing: Listing) -> Iterator[str]:
 
 def _row(addition: NodeAddition) -> tuple[str, ...]:
     kind = f"like {addition.like}" if addition.like else addition.name
-    amounts = map(_amounts, (addition.allocatable, addition.daemons))
+    devices = {f"{driver} devices": count for driver, count in addition.devices.items()}
+    amounts = map(_amounts, (addition.allocatable | devices, addition.daemons))
     return str(addition.count), kind, addition.zone or "-", *amounts, f"{addition.price or 0:,.10g}"
 
 

@@ -15,8 +15,11 @@ from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.question import Progress, Result
 from scheduler_core.planning.simulation import Simulation
+from scheduler_core.plugins.batch.devices import classes_asked
 
 _PROGRESS_EVERY = 64
+_OUT_OF_DEVICES = "NoDevices"
+"""No eviction cures this, and yet it is what replicas use up."""
 
 
 class Bottleneck(Result):
@@ -28,6 +31,10 @@ class Bottleneck(Result):
     """What kube-scheduler would say of the first replica too many."""
     causes: list[ReasonCount]
     """Resources that ran out come before rules that the nodes never met."""
+
+    @property
+    def lacks_devices(self) -> bool:
+        return any(each.code == _OUT_OF_DEVICES for each in self.causes)
 
 
 class FitCount(NamedTuple):
@@ -81,7 +88,8 @@ def _filled(simulation: Simulation, source: ReplicaSource) -> FitCount | None:
 def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, progress: Progress) -> FitCount:
     pods = {source: iter(source) for source in mix}
     turns = (source for _ in count() for source in mix for _ in range(source.share))
-    used, bottleneck = [], None
+    used, bottleneck, per_set = [], None, sum(source.share for source in mix)
+    whole = len(simulation.cluster.changes)
     for done, source in enumerate(islice(turns, limit)):
         if not done % _PROGRESS_EVERY:
             progress(done, 0)
@@ -89,14 +97,20 @@ def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, pr
         if placement.node is None:
             scheduler = simulation.scheduler
             profile = scheduler.profile_named(pod.spec.scheduler_name)
-            verdicts = scheduler.decide(simulation.state, pod, profile).verdicts
-            bottleneck = _bottleneck(source.name, verdicts, placement.message)
+            decision = scheduler.decide(simulation.state, pod, profile)
+            bottleneck = _bottleneck(source.name, decision.verdicts, placement.message)
+            if bottleneck.causes and bottleneck.causes[0].code == _OUT_OF_DEVICES:
+                classes = classes_asked(simulation.state.catalog, pod)
+                bottleneck.summary = f"Insufficient devices of DeviceClass {' or '.join(classes)}"
             break
         if reason := _why_not_started(simulation, pod.key):
             bottleneck = _bottleneck(source.name, None, f"the next replica does not start: {reason}")
             break
         used.append((source, placement.node))
-    sets, spare = divmod(len(used), sum(source.share for source in mix))
+        if not len(used) % per_set:
+            whole = len(simulation.cluster.changes)
+    simulation.cluster.undo(whole)  # The devices of an unfinished set are not counted as added.
+    sets, spare = divmod(len(used), per_set)
     placed = grouped(used[: len(used) - spare])
     return FitCount(sets, {source: Counter(nodes) for source, nodes in placed.items()}, bottleneck)
 
@@ -116,7 +130,7 @@ def _bottleneck(workload: str, verdicts: Verdicts | None, message: str = "") -> 
     # What more replicas used up comes first. Filters that never let them in are not the limit.
     used_up: Counter[object] = Counter()
     for (plugin, rejection), nodes in verdicts.counted():
-        if not rejection.unresolvable:
+        if not rejection.unresolvable or rejection.reasons[0].code == _OUT_OF_DEVICES:
             used_up.update({(plugin, reason): nodes for reason in rejection.reasons})
     counts = sorted(verdicts.reason_counts().items(), key=lambda item: (-used_up[item[0]], -item[1], item[0]))
     causes = [

@@ -6,14 +6,17 @@ from dataclasses import replace
 from math import gcd
 from typing import Annotated, Literal, TypeGuard, get_args
 
+import numpy as np
 from msgspec import Meta
 
-from scheduler_core.inspection.load import loads
+from scheduler_core.inspection.device_totals import device_loads
+from scheduler_core.inspection.load import ResourceLoad, loads
 from scheduler_core.inspection.workloads import is_called
 from scheduler_core.manifests import Bundle
 from scheduler_core.manifests.declarations import built_in
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.custom import stored_ref
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.membership import job_of
@@ -23,7 +26,7 @@ from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import DaemonSet, Workload
 from scheduler_core.planning import unread
 from scheduler_core.planning.afterwards import BeforeAndAfter, Copies
-from scheduler_core.planning.capacity.counting import Bottleneck, count_sets
+from scheduler_core.planning.capacity.counting import Bottleneck, FitCount, count_sets
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note, unknowns_about
 from scheduler_core.planning.context import QuestionContext, existing
@@ -44,12 +47,18 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import prepared
+from scheduler_core.planning.scenarios.node_devices import NO_DEVICES
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.admitting import admit, with_stand_ins
+from scheduler_core.plugins.batch.devices import backed_by_devices, classes_asked
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Ints
+from scheduler_core.state.columns import ALL_ROWS
 from scheduler_core.state.pod_info import PODS, PodInfo
 
 DEFAULT_LIMIT = 20_000
+_QUEUES = ("ClusterQueue", "Queue")
+"""The count leaves out their quotas, so doubts about those do not bear on it."""
 _Kind = Literal[
     "Deployment",
     "StatefulSet",
@@ -125,7 +134,10 @@ class MixShare(Result):
 
 
 class ResourceUsage(Result):
-    """One resource over all nodes, in millicores for cpu and whole units otherwise."""
+    """One resource over all nodes, in millicores for cpu and whole units otherwise.
+
+    A class of devices has the name deviceclass.resource.kubernetes.io/CLASS.
+    """
 
     resource: str
     allocatable: int
@@ -165,6 +177,8 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
     shares = [MixShare(source.name, source.share, source.share * tally.sets) for source in mix]
     if tally.bottleneck is None:
         warnings.append(f"stopped at the limit of {request.limit:,} pods; more may fit")
+    elif request.scenario and request.scenario.adds_sized_nodes and tally.bottleneck.lacks_devices:
+        warnings.append(NO_DEVICES)
     for share, pod in zip(shares, samples, strict=True):
         if job_of(pod):
             warnings.append(
@@ -177,13 +191,13 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
         exact=tally.bottleneck is not None,
         workloads=shares,
         bottleneck=tally.bottleneck,
-        resources=_usage(before, samples, shares),
+        resources=[*_usage(before, mix, tally), *_device_usage(before, state, samples)],
         nodes=dict(sorted(tally.nodes.items())),
         warnings=distinct(warnings, *(source.warnings for source in mix), noticed),
         unknowns=distinct(
             unknowns,
             *(source.unknowns for source in mix),
-            unknowns_about(before, context.scheduler, samples),
+            (each for each in unknowns_about(before, context.scheduler, samples) if each.kind not in _QUEUES),
             unmodelled_fields_of_replicas(context.state, state, samples, tally.nodes),
         ),
     )
@@ -249,12 +263,33 @@ def _has_replicas(obj: object) -> TypeGuard[Pod | Workload]:
     return isinstance(obj, Pod | Workload) and not isinstance(obj, DaemonSet)
 
 
-def _usage(state: ClusterState, samples: list[Pod], shares: list[MixShare]) -> list[ResourceUsage]:
-    added = Counter({"cpu": 0, "memory": 0})
-    for pod, share in zip(samples, shares, strict=True):
-        requests = PodInfo(pod).shape.requests | {PODS: 1}
-        added.update({name: amount * share.replicas for name, amount in requests.items() if amount})
-    return [ResourceUsage(name, total, taken, added[name]) for name, total, taken, *_ in loads(state, added)]
+def _usage(state: ClusterState, mix: list[ReplicaSource], tally: FitCount) -> list[ResourceUsage]:
+    """An extended resource is counted only on the nodes that do not take it from devices."""
+    table, added = state.nodes, Counter({"cpu": 0, "memory": 0})
+    rows: dict[str, Ints] = {}
+    for source in mix:
+        backed, nodes = backed_by_devices(state.catalog, source.sample), tally.placed.get(source, Counter())
+        rows |= {name: np.flatnonzero(table.allocatable(name)) for name in backed}
+        for name, amount in (PodInfo(source.sample).shape.requests | {PODS: 1}).items():
+            counted = sum(nodes[table.names[row]] for row in rows[name]) if name in rows else nodes.total()
+            if amount and (name not in rows or rows[name].size):
+                added[name] += amount * counted
+    found = (each for name in added for each in loads(state, [name], rows.get(name, ALL_ROWS)))
+    return [ResourceUsage(name, total, taken, added[name]) for name, total, taken, *_ in found]
+
+
+def _device_usage(before: ClusterState, after: ClusterState, samples: list[Pod]) -> list[ResourceUsage]:
+    """One for each class that the replicas ask for. A device that they share counts once."""
+    names = [CLASS_RESOURCE_PREFIX + name for pod in samples for name in classes_asked(after.catalog, pod)]
+    if not names:
+        return []
+    old, new = ({each.resource: each for each in device_loads(state)} for state in (before, after))
+    none = ResourceLoad("", 0, 0, 0, 0)
+    pairs = ((name, old.get(name, none), new.get(name, none)) for name in dict.fromkeys(names))
+    return [
+        ResourceUsage(name, was.allocatable, was.requested, then.requested - was.requested)
+        for name, was, then in pairs
+    ]
 
 
 QUESTION = Question(

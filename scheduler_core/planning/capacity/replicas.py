@@ -12,6 +12,7 @@ from scheduler_core.controllers import evidence, merging, naming, ownership
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.caching import cached_property
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
@@ -36,7 +37,7 @@ class ReplicaSource:
         """Its part in a mix."""
         self.warnings: list[str] = []
         self.unknowns: list[Unknown] = []
-        self.sample_claims: list[PersistentVolumeClaim] = []
+        self.sample_claims: list[PersistentVolumeClaim | ResourceClaim] = []
         """The claims that were made for the first replica."""
         self._state = state
         self._now = now
@@ -55,8 +56,9 @@ class ReplicaSource:
         names = naming.free_names(prefix, lambda name: bool(self._state.get(Pod, f"{pod.namespace}/{name}")))
         fresh = replace(pod.metadata, uid="", creation_timestamp=None, deletion_timestamp=None)
         spec = replace(pod.spec, node_name="", scheduling_gates=())
+        claims = sum(1 for each in spec.volumes if each.ephemeral) + len(spec.resource_claims)
         for size in _batch_sizes():
-            check_interrupt(creating=size * max(sum(1 for each in spec.volumes if each.ephemeral), 1))
+            check_interrupt(creating=size * max(claims, 1))
             batch = dict.fromkeys(next(names) for _ in range(size))
             copies: list[KubeObject] = [Pod(replace(fresh, name=name), spec, PodStatus()) for name in batch]
             yield from self._made(copies, size == 1)
@@ -97,7 +99,9 @@ class ReplicaSource:
         if first:
             self.warnings, self.unknowns = plan.warnings, plan.unknowns
             self.sample_claims = [
-                new for old, new in plan.changes if isinstance(new, PersistentVolumeClaim) and not old
+                new
+                for old, new in plan.changes
+                if isinstance(new, PersistentVolumeClaim | ResourceClaim) and not old
             ]
         pods = []
         for change in plan.changes:

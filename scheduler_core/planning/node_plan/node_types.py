@@ -13,7 +13,10 @@ from scheduler_core.planning.out_of_service import OutOfService
 from scheduler_core.planning.question import some
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape
 from scheduler_core.planning.scenarios.new_nodes import lasting_taints, zones_for
+from scheduler_core.planning.scenarios.node_devices import devices_of, reaching_labels
 from scheduler_core.planning.suitability import CONTROL_PLANE
+from scheduler_core.plugins.batch.devices import classes_asked
+from scheduler_core.state import ClusterState
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 
 MAX_TYPES = 48
@@ -35,14 +38,21 @@ class CandidateNodeType(NodeShape):
 
 
 def default_types(
-    table: NodeTable, closed: OutOfService, pods: Sequence[Pod], warnings: list[str]
+    state: ClusterState, closed: OutOfService, pods: Sequence[Pod], warnings: list[str]
 ) -> list[CandidateNodeType]:
     """One for each kind of node that the pods could tell apart, the commonest first."""
-    keys = sorted({ZONE, *(key for pod in pods for key in _labels_read(pod))} - {HOSTNAME})
+    table, catalog = state.nodes, state.catalog
+    read = {ZONE, *(key for pod in pods for key in _labels_read(pod))}
+    claiming = any(classes_asked(catalog, pod) for pod in pods)
+    keys = sorted((read | (reaching_labels(catalog) if claiming else set())) - {HOSTNAME})
     groups: dict[object, list[str]] = {}
     for node in [each for each in closed.models if not _runs_control_plane(each)] or closed.models:
         labels = tuple(node.metadata.labels.get(key) for key in keys)
-        groups.setdefault((hardware_of(table.infos[table.row_of[node.name]]), labels), []).append(node.name)
+        hardware = (
+            hardware_of(table.infos[table.row_of[node.name]]),
+            devices_of(catalog, node.name) if claiming else None,
+        )
+        groups.setdefault((hardware, labels), []).append(node.name)
     if len(groups) > MAX_TYPES:
         warnings.append(f"only the {MAX_TYPES} commonest of {len(groups):,} kinds of node were tried")
     if table.size and not groups:

@@ -48,9 +48,11 @@ from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import play
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
+from scheduler_core.planning.scenarios.node_devices import NO_DEVICES, device_counts, devices_of, lack_devices
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
+from scheduler_core.plugins.batch.devices import backed_by_devices
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PODS, PodInfo
 from scheduler_core.state.view import NodeView
@@ -118,6 +120,8 @@ class NodeAddition(Result):
     """Of one node, in millicores for cpu and whole units otherwise."""
     daemons: Amounts
     """What its daemon pods take of that."""
+    devices: dict[str, int] = {}
+    """How many devices one node has for claims, by driver."""
 
 
 class UnplacedPod(Result):
@@ -189,7 +193,11 @@ class NodeTrial(NamedTuple):
         asked = {PodInfo(each.subject).shape for each in self.answer.placements if each.subject}
         need: Counter[str] = Counter()
         for each in self.unplaced:
-            need.update(PodInfo(each.subject).shape.requests | {PODS: 1} if each.subject else {})
+            if pod := each.subject:
+                # Devices may provide a resource that no node lists, so they are left to the trials.
+                backed = backed_by_devices(state.catalog, pod)
+                requests = PodInfo(pod).shape.requests | {PODS: 1}
+                need.update({name: amount for name, amount in requests.items() if name not in backed})
         nodes = NodeView(state)
         free = {name: np.maximum(nodes.allocatable(name) - nodes.requested(name), 0) for name in need}
         usable = np.ones(len(nodes), np.bool_)
@@ -251,6 +259,8 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
         warnings.append(
             f"cordoned nodes are not counted, and uncordoning may need fewer new ones: {some(idle)}"
         )
+    if any(each.template for each in types) and lack_devices(last.unplaced):
+        warnings.append(NO_DEVICES)
     priced = bool(types) and types[0].price is not None
     result = NodePlanResult(
         ok=last.answer.ok,
@@ -289,7 +299,7 @@ def _types(
     )
     if not request.node_types:
         pods = [each.subject for each in first.answer.placements if each.subject]
-        return default_types(state.nodes, closed, pods, warnings) if first.unplaced else []
+        return default_types(state, closed, pods, warnings) if first.unplaced else []
     usable = []
     for index, given in enumerate(request.node_types):
         for each in in_each_zone(state.nodes, given, warnings):
@@ -314,7 +324,8 @@ def _offer(simulation: Simulation, node_type: CandidateNodeType) -> tuple[NodeAd
     addition = NodeAddition(
         node_type.prefix, node_type.like or None, zone, 0, node_type.price, info.allocatable, daemons
     )
-    return addition, hardware_of(info)
+    addition.devices = device_counts(state.catalog, name)
+    return addition, (hardware_of(info), devices_of(state.catalog, name))
 
 
 def _search(
@@ -323,7 +334,7 @@ def _search(
     types: list[CandidateNodeType],
     offers: list[tuple[NodeAddition, object]],
 ) -> tuple[Counts, bool]:
-    rooms = [Counter(each.allocatable) - Counter(each.daemons) for each, _ in offers]
+    rooms = [Counter(each.allocatable | each.devices) - Counter(each.daemons) for each, _ in offers]
     largest = {name: max(room[name] for room in rooms) for room in rooms for name in room}
     ceiling = trials.most_pods(first.answer)
     options = [

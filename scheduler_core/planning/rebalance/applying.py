@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from hashlib import blake2b
+from typing import Any
 
 import msgspec
 
@@ -9,6 +10,13 @@ from scheduler_core.controllers import Plan, budgets
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.devices import (
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+)
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -16,13 +24,15 @@ from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, RebalanceResult
 from scheduler_core.state import ClusterState
 
+_DEVICE_KINDS: tuple[Any, ...] = (DeviceClass, ResourceSlice, DeviceTaintRule, ResourceClaimTemplate)
+
 
 class StalePlanError(InputError):
     """The cluster is no longer the one that the plan was made for."""
 
 
 def fingerprint(catalog: Catalog) -> str:
-    """A hash of the nodes and placed pods. Heartbeats and pending pods do not change it."""
+    """A hash of the nodes, devices and placed pods. Heartbeats and pending pods do not change it."""
     nodes = [
         (each.name, each.metadata.labels, each.spec, each.status.allocatable) for each in catalog.all(Node)
     ]
@@ -31,7 +41,10 @@ def fingerprint(catalog: Catalog) -> str:
         (each.key, each.metadata.labels, each.metadata.annotations, each.terminating, each.spec)
         for each in placed
     ]
-    return blake2b(msgspec.json.encode((nodes, pods), order="deterministic"), digest_size=16).hexdigest()
+    devices: list[object] = [(each.key, each.spec) for kind in _DEVICE_KINDS for each in catalog.all(kind)]
+    devices += [(each.key, each.devices) for each in catalog.all(ResourceClaim) if each.devices]
+    encoded = msgspec.json.encode((nodes, pods, *devices), order="deterministic")
+    return blake2b(encoded, digest_size=16).hexdigest()
 
 
 def plan_changes(catalog: Catalog, plan: RebalanceResult, scheduler: Scheduler, *, now: datetime) -> Plan:

@@ -6,12 +6,16 @@ from itertools import islice
 import numpy as np
 
 from scheduler_core.framework.plugin import PluginError
+from scheduler_core.framework.recording import RecordingCluster
+from scheduler_core.objects.device_claims import claims_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.rebalance.mover import ImmovableError, Mover, Relocation
 from scheduler_core.planning.rebalance.protections import EvictionLimits, EvictionProtections, eviction_order
 from scheduler_core.planning.rebalance.reading import ParsedPolicy
 from scheduler_core.planning.rebalance.strategies import SideEffects
+from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.scheduling.vacating import vacate
 from scheduler_core.state.pod_info import PodInfo
 
 _NODES_TRIED = 12
@@ -56,10 +60,22 @@ class _RoomMaker:
             obstacles = FilterFailures.of(self._mover.state, self._pod, self._mover.scheduler)
         except PluginError:
             return []
-        rows = np.flatnonzero((obstacles.lasting() == 0) & (obstacles.count() > 0))
+        # Preemption frees no device, so that objection is called lasting. A move does free one.
+        lasting = obstacles.lasting()
+        for plugin, codes in obstacles.codes.items():
+            if isinstance(plugin, DynamicResources):
+                for row in np.flatnonzero(codes).tolist():
+                    lasting[row] -= obstacles.is_lasting(plugin, row) and self._has_claims(row)
+        rows = np.flatnonzero((lasting == 0) & (obstacles.count() > 0))
         rows = rows[np.lexsort((obstacles.lack()[rows], obstacles.count()[rows]))]
         names = (obstacles.nodes.table.names[row] for row in rows.tolist())
         return list(islice(filter(self._movable, names), _NODES_TRIED))
+
+    def _has_claims(self, row: int) -> bool:
+        state = self._mover.state
+        return any(
+            claims_of(state.catalog, info.pod) for info in state.node_pods(state.nodes.names[row]).pods
+        )
 
     def attempt(self, node: str) -> list[Relocation]:
         mover, movable = self._mover, self._movable(node)
@@ -84,17 +100,19 @@ class _RoomMaker:
 
     def _in_the_way(self, node: str, movable: list[PodInfo]) -> list[Pod]:
         """Removes them all, then puts back each one that still leaves room, the most important first."""
-        state = self._mover.state
+        cluster, now = RecordingCluster(self._mover.state), self._mover.now
+        marks = []
         for info in movable:
-            state.delete(info.pod.ref)
-        hopeless, leavers = not self._fits(node), []
-        for info in () if hopeless else reversed(movable):
-            state.put(info.pod)
+            marks.append(len(cluster.changes))
+            vacate(cluster, [info.pod], now)
+        leavers: list[Pod] = []
+        for info in reversed(movable) if self._fits(node) else ():
+            # Pods may share a claim, so each is put back by undoing all that came after it.
+            cluster.undo(marks.pop())
+            vacate(cluster, leavers, now)
             if not self._fits(node):
-                state.delete(info.pod.ref)
                 leavers.append(info.pod)
-        for pod in (info.pod for info in movable) if hopeless else leavers:
-            state.put(pod)
+        cluster.undo()
         return leavers
 
     def _fits(self, node: str) -> bool:

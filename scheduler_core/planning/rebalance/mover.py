@@ -13,19 +13,23 @@ from scheduler_core.controllers.evictions import exists_for_node, fate_of, outli
 from scheduler_core.controllers.operators import reaction_to_eviction
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
+from scheduler_core.objects.device_claims import claims_of, is_owner
 from scheduler_core.objects.node import Node, cordoned
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod, is_healthy
 from scheduler_core.objects.policy import PodDisruptionBudget
-from scheduler_core.objects.workloads import Workload
+from scheduler_core.objects.workloads import StatefulSet, Workload
+from scheduler_core.planning.causes import FilterFailures
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import some
 from scheduler_core.planning.rebalance.plan import Move
 from scheduler_core.planning.scenarios.draining import evictable
+from scheduler_core.planning.scenarios.node_devices import sole_node
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
+_NODE_RULES = ("NodeUnschedulable", "TaintToleration", "NodeAffinity")
 _RISKS = {
     "lost": "its work would be lost",
     "stays": "it can come back only on its node",
@@ -97,6 +101,8 @@ class Mover:
         link = pod.metadata.controller
         if model is None or link is None or self.scheduler.group_of(model) or self.held_back([pod]):
             return None
+        if claims_of(self.state.catalog, pod):
+            return None
         # The name breaks ties.
         name = workloads.name_of_copy(self._view(), pod, link)
         model = replace(model, metadata=replace(model.metadata, name=name))
@@ -125,9 +131,27 @@ class Mover:
         fate = fate_of(txn, pod)
         return None if fate.outcome == "recreated" else f"{_RISKS[fate.outcome]}: {fate.reason}"
 
+    def _tie(self, pod: Pod) -> str | None:
+        """Why a claim that the pod names would bring its replacement back to the same node."""
+        link = pod.metadata.controller
+        for claim in claims_of(self.state.catalog, pod):
+            allocation = claim.status.allocation
+            if is_owner(pod, claim) or not (allocation and sole_node(allocation.node_selector)):
+                continue
+            if others := [each.name for each in claim.status.reserved_for if each.name != pod.name]:
+                return f"it shares ResourceClaim {claim.name} with {some(others)}, which ties it to its node"
+            # Most replacements come while the pod still terminates, and so find the claim allocated.
+            if not (link and link.kind == StatefulSet.kind) and self._node_is_open_to(pod):
+                return f"its replacement would follow ResourceClaim {claim.name} back to its node"
+        return None
+
+    def _node_is_open_to(self, pod: Pod) -> bool:
+        failures = FilterFailures.of(self.state, pod.on_node(""), self.scheduler)
+        return bool(failures.passing(_NODE_RULES)[self.state.nodes.row_of[pod.spec.node_name]])
+
     def evict(self, pod: Pod) -> Pod:
         """Returns the pending replacement. Raises ImmovableError, and then has changed nothing."""
-        if risk := self.risk(pod):
+        if risk := self.risk(pod) or self._tie(pod):
             raise ImmovableError(risk)
         catalog = self.state.catalog
         changes = controllers.plan_evict(catalog, [pod], now=self.now, grace_seconds=0).changes

@@ -5,7 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from scheduler_core.controllers import resource_claims
 from scheduler_core.controllers.evictions import EVICTION, PREEMPTION, follows_node
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.node import Node, cordoned
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.planning.answer import PlacementReport
@@ -19,6 +21,7 @@ from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.scenarios.stuck import note_stuck_pods
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.scheduling.controllers import Controller
+from scheduler_core.scheduling.vacating import vacate
 
 _NODES_NAMED = 10
 
@@ -132,8 +135,14 @@ def _later_nodes_needed(simulation: Simulation, played: ScenarioResult) -> list[
     for name, index in played.added_at.items():
         if index > first_drain and (node := context.state.get(Node, name)):
             context.state.put(cordoned(node))
+    trial = Simulation(context, diagnose=False, preempt=False)
+    vacate(trial.cluster, guests, simulation.now)
     pending = [Pod(pod.metadata, pod.on_node("").spec, PodStatus("Pending")) for pod in guests]
-    reports = Simulation(context, diagnose=False, preempt=False).run_only(pending)
+    txn = CatalogTransaction(context.state.catalog, simulation.now)
+    for pod in pending:
+        resource_claims.make_claims(txn, pod)
+    trial.cluster.apply(txn.changes())
+    reports = trial.run_only(pending)
     return (
         [] if all(each.node for each in reports.values()) else sorted({pod.spec.node_name for pod in guests})
     )

@@ -8,24 +8,32 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core import controllers
-from scheduler_core.controllers import Plan, evictions, lifecycle, merging, plan_delete, reactions
+from scheduler_core.controllers import (
+    Plan,
+    evictions,
+    lifecycle,
+    merging,
+    plan_delete,
+    reactions,
+    resource_claims,
+)
 from scheduler_core.controllers.evictions import OUT_OF_SERVICE, Removal, exists_for_node, follows_node
 from scheduler_core.controllers.transaction import CatalogTransaction, limited_creation
 from scheduler_core.manifests import Bundle
-from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.interrupts import check_interrupt, interruptible
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.meta import Condition, KubeObject
 from scheduler_core.objects.node import Node, Taint, cordoned, uncordoned
-from scheduler_core.objects.pod import Pod, is_healthy
+from scheduler_core.objects.pod import PREEMPTED, Pod, is_healthy
 from scheduler_core.objects.selectors import Selector
-from scheduler_core.objects.workloads import StatefulSet
+from scheduler_core.objects.workloads import Job, StatefulSet
 from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.context import existing
 from scheduler_core.planning.question import Progress, refusal, some, unwatched, within
 from scheduler_core.planning.scenarios.draining import Drain, while_present
 from scheduler_core.planning.scenarios.model import AddNodes, Delete, Nodes, Scale, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
+from scheduler_core.planning.scenarios.node_devices import holds_more_than_its_node
 from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.state import ClusterState
 
@@ -33,6 +41,7 @@ _UNREACHABLE = "node.kubernetes.io/unreachable"
 _UNREACHABLE_TAINTS = (Taint(_UNREACHABLE, "NoSchedule"), Taint(_UNREACHABLE, "NoExecute"))
 _NODE_SILENT = Condition("Ready", "Unknown", "NodeStatusUnknown")
 _POD_NOT_READY = Condition("Ready", "False")
+_TAINT_EVICTION = Condition(PREEMPTED.type, "True", "DeletionByTaintManager")
 _FEW_NODES = 100
 _STATEFUL_NOTE = (
     "StatefulSet pods of a failed node are replaced only once the node is deleted or tainted "
@@ -126,13 +135,25 @@ class ScenarioApplier:
             elif not exists_for_node(txn, pod):
                 reason = f"it tolerates {_UNREACHABLE} for ever, so it stays on the failed node"
                 self.played.held[pod.key] = AffectedPod(pod.key, pod.spec.node_name, reason)
-        self._remove(leaving, evictions.NODE_FAILURE)
+        lingering = {pod.key: pod for pod in leaving if _keeps_its_devices(txn, pod)}
+        self._remove([pod for pod in leaving if pod.key not in lingering], evictions.NODE_FAILURE)
+        self._leave_terminating(list(lingering.values()))
         # Budgets are adjusted pod by pod, which needs each pod to count as healthy until it is marked.
         self._mark_unready([pod for pod in self._pods_on(nodes) if is_healthy(pod)])
         for node in nodes:
             self.state.put(_silent(node))
         if any((link := pod.metadata.controller) and link.kind == StatefulSet.kind for pod in leaving):
             self.played.warnings.append(_STATEFUL_NOTE)
+
+    def _leave_terminating(self, pods: list[Pod]) -> None:
+        """No kubelet confirms their end. They are replaced, and their claims stay reserved."""
+        txn = CatalogTransaction(self.state.catalog, self.now)
+        for pod in while_present(txn, [each for each in pods if not each.terminating]):
+            self.played.leaving[pod.key] = evictions.NODE_FAILURE
+            ending = txn.put(lifecycle.preempted(pod, self.now, _TAINT_EVICTION))
+            lifecycle.react_to_departure(txn, pod, ending, evictions.NODE_FAILURE)
+        if pods:
+            self._carry_out(reactions.commit(txn))
 
     def _mark_unready(self, pods: list[Pod]) -> None:
         changes = []
@@ -148,8 +169,10 @@ class ScenarioApplier:
         if names:
             self._announce(factory, names)
         self._apply([each for name in interruptible(names) for each in factory.objects(name)])
-        strays = [Change(None, pod) for name in interruptible(names) for pod in factory.stray_daemons(name)]
-        self._carry_out(Plan(strays, factory.warnings))
+        txn = CatalogTransaction(self.state.catalog, self.now)
+        for pod in (pod for name in interruptible(names) for pod in factory.stray_daemons(name)):
+            resource_claims.make_claims(txn, txn.put(pod))
+        self._carry_out(txn.plan(warnings=factory.warnings))
         self.played.added_nodes += names
 
     def _announce(self, factory: NodeFactory, names: list[str]) -> None:
@@ -235,12 +258,28 @@ class ScenarioApplier:
 
     def _carry_out(self, plan: Plan) -> None:
         self.state.apply(plan.changes)
+        self.played.leaving |= dict.fromkeys(plan.expelled, evictions.TAINT)
         self.played.record(self.state.catalog, plan.changes, self.now)
         self.played.note_findings(plan)
 
     def _pods_on(self, nodes: list[Node]) -> list[Pod]:
         infos = (sorted(self.state.node_pods(node.name).pods, key=lambda info: info.key) for node in nodes)
         return [info.pod for each in infos for info in each]
+
+
+def _keeps_its_devices(txn: CatalogTransaction, pod: Pod) -> bool:
+    """Whether a failed node's pod must be left terminating, because others may wait for what it holds.
+
+    A pod that is replaced only once it is gone is taken to be removed by someone, with its claims.
+    """
+    if not holds_more_than_its_node(txn.base, pod):
+        return False
+    link, owner, node = pod.metadata.controller, txn.controller_of(pod), txn.get(Node, pod.spec.node_name)
+    awaited = (link and link.kind == StatefulSet.kind) or (
+        isinstance(owner, Job) and owner.spec.pod_failure_policy
+    )
+    fenced = node is None or any(each.key == OUT_OF_SERVICE for each in node.spec.taints)
+    return not (awaited or fenced or exists_for_node(txn, pod))
 
 
 def _silent(node: Node) -> Node:

@@ -180,6 +180,13 @@ class Scenario(Request):
         """What is not known about the objects that it applies."""
         return [each for step in self.changes if step.apply for each in step.apply.bundle.unknowns]
 
+    @property
+    def adds_sized_nodes(self) -> bool:
+        """Whether it adds nodes from a template. Having no model, they get no devices."""
+        return any(
+            each.add_nodes and each.add_nodes.template and each.add_nodes.count for each in self.changes
+        )
+
     def with_steps(self, steps: Sequence[Step]) -> "Scenario":
         """The steps come last. New nodes come before a `wait` at which a drain would have failed."""
         verbs = [each.verb for each in self.changes]

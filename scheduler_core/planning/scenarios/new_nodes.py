@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import count, islice
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers import daemons, naming
 from scheduler_core.manifests.schema import did_you_mean
+from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.links import LinkEnd, TopologyLink
 from scheduler_core.objects.meta import KubeObject, Labels, ObjectMeta
 from scheduler_core.objects.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, NodeStatus, Taint
@@ -18,6 +19,7 @@ from scheduler_core.objects.workloads import DaemonSet
 from scheduler_core.planning.context import existing
 from scheduler_core.planning.question import refusal, some
 from scheduler_core.planning.scenarios.model import NodeShape, NodeTemplate
+from scheduler_core.planning.scenarios.node_devices import DeviceCopier
 from scheduler_core.state import ClusterState
 from scheduler_core.state.nodes import NodeTable
 
@@ -88,6 +90,7 @@ class NodeFactory:
             self._model = self._from_template(shape.template)
             known = Counter(each.spec for each in state.catalog.all(CSINode))
             self._drivers = max(known, key=lambda spec: known[spec], default=None)
+        self._devices = DeviceCopier(state.catalog, self._model.name)
         own_end = LinkEnd(node=shape.like)
         self._uplinks = [each for each in state.catalog.all(TopologyLink) if own_end in each.spec.ends]
 
@@ -96,7 +99,7 @@ class NodeFactory:
         return list(islice((name for name in names if not self._state.get(Node, name)), number))
 
     def objects(self, name: str) -> Iterator[KubeObject]:
-        """The node, its CSINode and its links."""
+        """The node, its CSINode, its ResourceSlices and its links."""
         model = self._model
         # Local storage drivers label a node with its own name too.
         labels = {
@@ -113,6 +116,7 @@ class NodeFactory:
         )
         if self._drivers is not None:
             yield CSINode(ObjectMeta(name=name), self._drivers)
+        yield from self._devices.slices(name)
         for link in self._uplinks:
             ends = tuple(
                 LinkEnd(node=name) if end.node == self._shape.like else end for end in link.spec.ends
@@ -125,8 +129,9 @@ class NodeFactory:
         model = self._model
         labels = len(model.metadata.labels) + len(self._shape.labels)
         entries = labels + len(model.status.allocatable) + len(model.spec.taints)
-        objects = sum(1 for _ in chain(self.objects(name), self.stray_daemons(name)))
-        return objects + entries // _ENTRIES_PER_OBJECT
+        objects = [*self.objects(name), *self.stray_daemons(name)]
+        entries += sum(len(each.spec.devices) for each in objects if isinstance(each, ResourceSlice))
+        return len(objects) + entries // _ENTRIES_PER_OBJECT
 
     def stray_daemons(self, name: str) -> Iterator[Pod]:
         """Copies of the original's daemon pods, where the dump lacks the DaemonSets that would make them."""

@@ -52,7 +52,7 @@ def _misplaced(state: ClusterState, txn: CatalogTransaction, played: ScenarioRes
         if pod is None:
             continue
         if pod.pending:
-            reason = reasons.of_volumes(pod) if original else ""
+            reason = reasons.of_ties(pod) if original else ""
         else:
             reason = _why_back(txn, played, pod, original) if original else ""
             reason = reason or _why_not_running(txn, pod)
@@ -78,5 +78,7 @@ def _why_back(txn: CatalogTransaction, played: ScenarioResult, pod: Pod, origina
 
 
 def _why_not_running(txn: CatalogTransaction, pod: Pod) -> str:
-    obstacle = kubelet.obstacle(txn, pod) if pod.status.phase == "Pending" else ""
+    if pod.status.phase != "Pending":
+        return ""
+    obstacle = kubelet.obstacle(txn, pod) or kubelet.missing_devices(txn, pod)
     return f"it does not start: {obstacle}" if obstacle else ""

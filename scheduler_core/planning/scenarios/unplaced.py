@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from scheduler_core.controllers.evictions import OUT_OF_SERVICE
 from scheduler_core.inspection.causes import without_preemption
+from scheduler_core.objects import device_claims
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.node import BETA_ZONE, HOSTNAME, REGION, ZONE
 from scheduler_core.objects.pod import Pod, PodAffinityTerm
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
 from scheduler_core.objects.storage import PersistentVolume
 from scheduler_core.planning.answer import PlacementReport
+from scheduler_core.planning.question import some
 from scheduler_core.plugins.claims import claims_of
 from scheduler_core.state import ClusterState
 
@@ -28,6 +32,7 @@ _FILTERS = (
     "VolumeZone",
     "PodTopologySpread",
     "InterPodAffinity",
+    "DynamicResources",
     "GPUDevices",
     "NetworkTopology",
 )
@@ -41,6 +46,7 @@ _LACKS = {
     "NodeVolumeLimits": "can attach another volume",
     "VolumeBinding": "can reach its volume",
     "VolumeZone": "can reach its volume",
+    "DynamicResources": "has free devices for its claims",
     "GPUDevices": "has GPUs that suit it",
     "NetworkTopology": "meets its network rules",
 }
@@ -56,7 +62,7 @@ class UnplacedReasons:
     def of(self, report: PlacementReport) -> str:
         """The filter that the nodes nearest to fitting failed, or else the scheduler's own message."""
         pod, rejected_by = report.subject, report.rejected_by
-        if pod and (reason := self.of_volumes(pod)):
+        if pod and (reason := self.of_ties(pod)):
             return reason
         if pod is None or not rejected_by or not rejected_by.issubset(_FILTERS):
             return without_preemption(report.message)
@@ -72,16 +78,38 @@ class UnplacedReasons:
             return f"no {nodes} {_LACKS[last]}"
         return f"{_spread(pod) if last == 'PodTopologySpread' else _affinity(pod)} rules out every {nodes}"
 
-    def of_volumes(self, pod: Pod) -> str:
-        """Empty unless one of the pod's volumes can be reached only from nodes that are lost or drained."""
+    def of_ties(self, pod: Pod) -> str:
+        """Empty unless a volume or a reserved claim ties the pod to nodes that are lost or drained."""
         for volume, reach in self._reaches(pod):
-            if reach not in self._out_of_reach:
-                rows = np.flatnonzero(self._state.nodes.matching(reach)).tolist()
-                gone = not any(map(self._is_left, rows))
-                self._out_of_reach[reach] = [self._state.nodes.names[row] for row in rows] if gone else None
-            if (names := self._out_of_reach[reach]) is not None:
+            if (names := self._if_out_of_reach(reach)) is not None:
                 return self._volume_reason(volume, reach, names)
+        for claim in device_claims.claims_of(self._state.catalog, pod):
+            selector = claim.status.allocation and claim.status.allocation.node_selector
+            if (
+                selector
+                and claim.status.reserved_for
+                and (names := self._if_out_of_reach(selector)) is not None
+            ):
+                return self._claim_reason(claim, names)
         return ""
+
+    def _if_out_of_reach(self, reach: NodeSelector) -> list[str] | None:
+        """The nodes that match, or None if one of them is still in service."""
+        if reach not in self._out_of_reach:
+            rows = np.flatnonzero(self._state.nodes.matching(reach)).tolist()
+            gone = not any(map(self._is_left, rows))
+            self._out_of_reach[reach] = [self._state.nodes.names[row] for row in rows] if gone else None
+        return self._out_of_reach[reach]
+
+    def _how_gone(self, names: list[str]) -> str:
+        table = self._state.nodes
+        return "drained" if any(table.node(table.row_of[name]).ready for name in names) else "lost"
+
+    def _claim_reason(self, claim: ResourceClaim, names: list[str]) -> str:
+        how, holders = self._how_gone(names), some([each.name for each in claim.status.reserved_for])
+        where = f"the {how} node {names[0]}" if len(names) == 1 else f"{how} nodes"
+        until = f" until the node is deleted or tainted {OUT_OF_SERVICE}" if how == "lost" and names else ""
+        return f"its ResourceClaim {claim.name} ties it to {where}, and stays reserved for {holders}{until}"
 
     def _is_left(self, row: int) -> bool:
         node = self._state.nodes.node(row)
@@ -102,8 +130,7 @@ class UnplacedReasons:
                 yield volume.name, NodeSelector(tuple(NodeSelectorTerm((each,)) for each in wanted))
 
     def _volume_reason(self, volume: str, reach: NodeSelector, names: list[str]) -> str:
-        table = self._state.nodes
-        how = "drained" if any(table.node(table.row_of[name]).ready for name in names) else "lost"
+        how = self._how_gone(names)
         conditions = [each for term in reach.node_selector_terms for each in term.match_expressions]
         # Each CSI driver has its own label for the zone.
         zones = [each for each in conditions if each.operator == "In" and each.key.endswith("zone")]
