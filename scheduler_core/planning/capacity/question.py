@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeGuard, get_args
 import numpy as np
 from msgspec import Meta
 
-from scheduler_core.inspection.device_totals import device_loads
+from scheduler_core.inspection.device_totals import cluster_loads_with_devices
 from scheduler_core.inspection.load import ResourceLoad, loads
 from scheduler_core.inspection.workloads import is_called
 from scheduler_core.manifests import Bundle
@@ -283,7 +283,9 @@ def _device_usage(before: ClusterState, after: ClusterState, samples: list[Pod])
     names = [CLASS_RESOURCE_PREFIX + name for pod in samples for name in classes_asked(after.catalog, pod)]
     if not names:
         return []
-    old, new = ({each.resource: each for each in device_loads(state)} for state in (before, after))
+    old, new = (
+        {each.resource: each for each in cluster_loads_with_devices(state)} for state in (before, after)
+    )
     none = ResourceLoad("", 0, 0, 0, 0)
     pairs = ((name, old.get(name, none), new.get(name, none)) for name in dict.fromkeys(names))
     return [
