@@ -117,9 +117,14 @@ def device_resources(state: ClusterState) -> list[str]:
     return [CLASS_RESOURCE_PREFIX + name for name, devices in classes if any(each.node for each in devices)]
 
 
+def device_loads(state: ClusterState) -> list[ResourceLoad]:
+    """Each class that has devices, as a resource of the whole cluster."""
+    return list(_class_loads(device_index(state).by_class))
+
+
 def cluster_loads_with_devices(state: ClusterState) -> list[ResourceLoad]:
     """Of every resource, and then of every class that has devices."""
-    return [*loads(state, offered_resources(state)), *_class_loads(device_index(state).by_class)]
+    return [*loads(state, offered_resources(state)), *device_loads(state)]
 
 
 def node_loads_with_devices(state: ClusterState, node: str) -> list[ResourceLoad]:
