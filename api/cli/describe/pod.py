@@ -77,7 +77,7 @@ class _StoredAttempt(Struct):
     revision: int
 
 
-class _ReplayedAttempt(ReplayedDecision):
+class _ReplayedAttempt(ReplayedDecision, kw_only=True):
     """What the REST route `replay` answers."""
 
     attempt: _StoredAttempt
@@ -127,7 +127,7 @@ def _description_lines(description: _PodDescription, all_nodes: bool) -> Iterato
         if outlook and outlook["verdict"] != "yes":
             words["scheduled"], cause = "is pending", outlook["headline"]
         yield f"{subject.key} {words.get(diagnosis.outcome, 'cannot be scheduled')}."
-        yield from cause_lines(cause, diagnosis.nearest)
+        yield from cause_lines(cause, diagnosis.nearest, diagnosis.shortages)
         if diagnosis.preemption:
             yield from preemption_lines(diagnosis.preemption)
         if message := description.message or diagnosis.message:
@@ -176,7 +176,7 @@ def _replay_lines(replayed: _ReplayedAttempt, all_nodes: bool) -> Iterator[str]:
         yield f"The replay at revision {stored.revision} may not be exact. It gives: {_outcome(replayed)}."
         yield from (f"  {caveat}" for caveat in replayed.caveats)
     if replayed.outcome != "scheduled":
-        yield from ("", *cause_lines(replayed.cause, replayed.nearest))
+        yield from ("", *cause_lines(replayed.cause, replayed.nearest, replayed.shortages))
     if replayed.preemption:
         yield from preemption_lines(replayed.preemption)
     yield from ("", *node_lines(replayed.nodes, replayed.node, all_nodes))
