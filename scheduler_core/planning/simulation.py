@@ -14,6 +14,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import MainCause, NodeVerdicts, PlacementReport
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.device_gaps import search_timed_out
 from scheduler_core.scheduling.controllers import Controller, WorkloadController
 from scheduler_core.scheduling.cycle import SchedulingCycle
 from scheduler_core.scheduling.loop import SchedulerLoop
@@ -59,6 +60,7 @@ class Simulation(LoopHooks):
         self._on_unschedulable = on_unschedulable
         self._diagnosed: set[Hashable] = set()
         self._diagnoses: dict[str, MainCause] = {}
+        self._timed_out: set[str] = set()
         self._done = self._total = 0
 
     def with_their_jobs(self, pods: Sequence[Pod]) -> list[Pod]:
@@ -152,6 +154,8 @@ class Simulation(LoopHooks):
         return {key: reports[key] for key in order if key in reports} | reports
 
     def describe(self, decision: Decision, placement: Placement) -> None:
+        if search_timed_out(decision):
+            self._timed_out.add(placement.pod.key)
         if self.explains:
             placement.explanation = decision.explanation()
         if decision.report and self._diagnose:
@@ -218,6 +222,7 @@ class Simulation(LoopHooks):
         if placement.reservation:
             report.devices = recorded_devices(self.state.get(Pod, key) or pod)
             report.claimed_devices = tuple(given_devices(self.state.catalog, pod))
+            report.timed_out = key in self._timed_out
             return report
         report.victims = (*(earlier.victims if earlier else ()), *(each.key for each in placement.victims))
         report.preemption = placement.preemption or (earlier.preemption if earlier else None)

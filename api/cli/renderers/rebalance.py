@@ -13,8 +13,12 @@ from api.cli.question_command import Options, QuestionCommand
 from api.cli.sources import ClusterSource
 from api.cli.text import columns, counted, left_out
 from scheduler_core.inspection.spread import plain_skew
+from scheduler_core.objects.cluster_version import PINNED, KubernetesVersion
+from scheduler_core.objects.custom import UnlistedKind
+from scheduler_core.objects.device_claims import CLAIMS_UNCHECKED
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.meta import Ref
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.question import Json, some
 from scheduler_core.planning.rebalance.applying import plan_changes
@@ -22,6 +26,7 @@ from scheduler_core.planning.rebalance.plan import NodeLoadChange, RebalanceResu
 from scheduler_core.planning.rebalance.question import QUESTION, RebalanceRequest
 
 _ROWS_SHOWN = 20
+_ONLY_FOR_ASKING = (Ref(KubernetesVersion.kind_id, PINNED), Ref(UnlistedKind.kind_id, CLAIMS_UNCHECKED))
 
 
 def table(plan: RebalanceResult, listing: Listing) -> Iterator[str]:
@@ -116,7 +121,9 @@ class RebalanceCommand(QuestionCommand[RebalanceRequest, RebalanceResult]):
         if options["write"]:
             catalog = context.state.catalog.fork()
             catalog.apply(plan_changes(catalog, plan, context.scheduler, now=context.now).changes)
-            write_file(options["write"], dump_of(catalog))
+            write_file(
+                options["write"], dump_of(each for each in catalog if each.ref not in _ONLY_FOR_ASKING)
+            )
         return plan
 
     def ask_server(

@@ -1,6 +1,7 @@
 """Counts the replicas that fit, within the nodes' room and the namespaces' quotas."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scheduler_core.inspection.causes import ReasonCount
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.question import Progress, Result
@@ -44,6 +46,8 @@ class FitCount(NamedTuple):
     placed: dict[ReplicaSource, Counter[str]]
     """Each source's replicas, by node."""
     bottleneck: Bottleneck | None
+    refused: Sequence[PlacementReport] = ()
+    """The replica that found no node, if they were placed one by one."""
 
     @property
     def nodes(self) -> Counter[str]:
@@ -89,12 +93,13 @@ def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, pr
     pods = {source: iter(source) for source in mix}
     turns = (source for _ in count() for source in mix for _ in range(source.share))
     used, bottleneck, per_set = [], None, sum(source.share for source in mix)
-    whole = len(simulation.cluster.changes)
+    whole, refused = len(simulation.cluster.changes), []
     for done, source in enumerate(islice(turns, limit)):
         if not done % _PROGRESS_EVERY:
             progress(done, 0)
         placement = simulation.place(pod := next(pods[source]))
         if placement.node is None:
+            refused.append(placement)
             scheduler = simulation.scheduler
             profile = scheduler.profile_named(pod.spec.scheduler_name)
             decision = scheduler.decide(simulation.state, pod, profile)
@@ -112,7 +117,7 @@ def _one_by_one(simulation: Simulation, mix: list[ReplicaSource], limit: int, pr
     simulation.cluster.undo(whole)  # The devices of an unfinished set are not counted as added.
     sets, spare = divmod(len(used), per_set)
     placed = grouped(used[: len(used) - spare])
-    return FitCount(sets, {source: Counter(nodes) for source, nodes in placed.items()}, bottleneck)
+    return FitCount(sets, {source: Counter(nodes) for source, nodes in placed.items()}, bottleneck, refused)
 
 
 def _why_not_started(simulation: Simulation, key: str) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeGuard, get_args
 import numpy as np
 from msgspec import Meta
 
-from scheduler_core.inspection.device_totals import cluster_loads_with_devices
+from scheduler_core.inspection.device_totals import device_loads
 from scheduler_core.inspection.load import ResourceLoad, loads
 from scheduler_core.inspection.workloads import is_called
 from scheduler_core.manifests import Bundle
@@ -31,7 +31,7 @@ from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.caveats import caveats, pending_note, unknowns_about
 from scheduler_core.planning.context import QuestionContext, existing
 from scheduler_core.planning.inputs import ScenarioField, object_names
-from scheduler_core.planning.model_gaps import unmodelled_fields_of_replicas
+from scheduler_core.planning.model_gaps import doubted_failures, unmodelled_fields_of_replicas
 from scheduler_core.planning.question import (
     Input,
     Json,
@@ -201,6 +201,11 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
             unmodelled_fields_of_replicas(context.state, state, samples, tally.nodes),
         ),
     )
+    if not result.ok:
+        result.doubts = list(
+            doubted_failures(context.state, state, context.scheduler, tally.refused).values()
+        )
+        result.unknowns = distinct(result.unknowns, *result.doubts)
     copies = [Copies(source.name, source.sample, nodes) for source, nodes in tally.placed.items()]
     result.states = BeforeAndAfter(context.state, before, copies)
     return result
@@ -283,9 +288,7 @@ def _device_usage(before: ClusterState, after: ClusterState, samples: list[Pod])
     names = [CLASS_RESOURCE_PREFIX + name for pod in samples for name in classes_asked(after.catalog, pod)]
     if not names:
         return []
-    old, new = (
-        {each.resource: each for each in cluster_loads_with_devices(state)} for state in (before, after)
-    )
+    old, new = ({each.resource: each for each in device_loads(state)} for state in (before, after))
     none = ResourceLoad("", 0, 0, 0, 0)
     pairs = ((name, old.get(name, none), new.get(name, none)) for name in dict.fromkeys(names))
     return [

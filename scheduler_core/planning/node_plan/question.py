@@ -276,6 +276,7 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
         simulations=trials.runs,
         warnings=distinct(warnings, last.other_failures(), last.answer.warnings),
     )
+    result.doubts = last.answer.doubts
     result.states = BeforeAndAfter(context.state, last.simulation.state)
     return result
 

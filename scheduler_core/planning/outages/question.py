@@ -25,7 +25,7 @@ from scheduler_core.planning.answer import AffectedPod, PlacementReport
 from scheduler_core.planning.caveats import caveats, pending_note, unknowns_about
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.inputs import ScenarioField
-from scheduler_core.planning.model_gaps import unmodelled_fields
+from scheduler_core.planning.model_gaps import doubted_failures, unmodelled_fields
 from scheduler_core.planning.question import (
     Input,
     Progress,
@@ -172,6 +172,8 @@ class AssessedOutage(Result):
     outage: Outage
     warnings: list[str]
     unknowns: list[Unknown]
+    doubts: list[list[Unknown]] = []
+    """If all its harm may be due to what is not known: those unknowns, for each stranded pod."""
 
 
 class OutageAssessor:
@@ -216,7 +218,10 @@ class OutageAssessor:
             budgets_dipped=[key for key in dipped if key not in broken],
             scenario=domain.scenario,
         )
-        return AssessedOutage(outage, played.warnings, distinct(played.unknowns, newer, gaps))
+        doubted = doubted_failures(self._state, fork, context.scheduler, played.placements)
+        doubts = list(doubted.values()) if stranded.keys() <= doubted.keys() and not rules else []
+        unknowns = distinct(played.unknowns, newer, gaps, *doubted.values())
+        return AssessedOutage(outage, played.warnings, unknowns, doubts)
 
     @cached_property
     def _broken_before(self) -> set[tuple[str, str, str]]:
@@ -327,6 +332,8 @@ class OutageSweep(SplitQuestion[OutagesRequest, AssessedOutage, OutagesResult]):
             warnings=warnings,
             unknowns=unknowns,
         )
+        if all(each.doubts for each in pieces if each.outage.harmful):
+            result.doubts = [doubt for each in pieces if each.outage.harmful for doubt in each.doubts]
         result.states = BeforeAndAfter(self.context.state, state)
         return result
 

@@ -6,6 +6,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core import controllers
+from scheduler_core.inspection.given_devices import given_devices
 from scheduler_core.inspection.spread import StatedConstraint, plain_skew
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
@@ -129,6 +130,13 @@ def answer(context: QuestionContext, request: RebalanceRequest) -> RebalanceResu
     ]
     for report in reports:
         report.subject = before.get(Pod, report.pod)
+    successors = [move.replacement for move in result.moves]
+    if result.fitted:
+        reports.append(PlacementReport(result.fitted.pod, "scheduled", result.fitted.node, "", ()))
+        successors.append(result.fitted.pod)
+    for report, key in zip(reports, successors, strict=True):
+        if pod := mover.state.get(Pod, key):
+            report.claimed_devices = tuple(given_devices(mover.state.catalog, pod))
     result.unknowns += unmodelled_fields(before, mover.state, reports)
     return result
 
