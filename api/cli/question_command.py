@@ -58,7 +58,7 @@ class QuestionCommand(click.Command, Generic[RequestT, ResultT]):
         )
 
     def run(self, **options: Any) -> None:
-        source, document = ClusterSource.from_options(options), None
+        source, document = ClusterSource.from_options(options, is_question=True), None
         if source.server and options.get("processes"):
             raise click.UsageError(
                 "--processes is for --cluster; a server shares the work among its workers."

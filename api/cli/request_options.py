@@ -13,20 +13,22 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.planning.question import Input, Json, read_request
 from scheduler_core.planning.registry import Question, RequestField, RequestT
 
+_OF_THE_SOURCE = ("config", "kubernetes_version", "feature_gates")
+"""These are among the source's options, because commands without a request have them too."""
+
 
 class RequestOptions(Generic[RequestT]):
     """An option for each way to give each field of a question's request."""
 
     def __init__(self, question: Question[RequestT, Any]) -> None:
         self._request = question.request
-        # --config is one of the source's options, because commands without a request have it too.
-        fields = (field for field in question.fields if field.name != "config")
+        fields = (field for field in question.fields if field.name not in _OF_THE_SOURCE)
         self.inputs = {_parameter(field, way): (field, way) for field in fields for way in field.inputs}
 
     def read(self, source: ClusterSource, read_manifests: Callable[[Sequence[str]], Bundle]) -> RequestT:
         """The request that the running command was given."""
         options = click.get_current_context().params
-        given: Json = {"config": source.config}
+        given: Json = {"config": source.config, **source.version_fields}
         files = {"config": source.config_file or ""}
         for parameter, (field, way) in self.inputs.items():
             if not was_given(str(parameter.name)):

@@ -19,7 +19,7 @@ from scheduler_core import controllers
 from scheduler_core.engine import Scheduler, make_scheduler
 from scheduler_core.manifests import read_paths
 from scheduler_core.objects.bulk import collector_paused
-from scheduler_core.objects.cluster_version import UNSTATED
+from scheduler_core.objects.cluster_version import parse_gates, parse_version
 from scheduler_core.objects.releases import Release
 from scheduler_core.planning.context import (
     QuestionContext,
@@ -27,7 +27,7 @@ from scheduler_core.planning.context import (
     scheduler_of_any_release,
     version_for,
 )
-from scheduler_core.planning.question import QuestionRequest, within
+from scheduler_core.planning.question import Json, QuestionRequest, read_request, within
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import place_pending
 from scheduler_core.state import ClusterState
@@ -60,6 +60,19 @@ SOURCE_OPTIONS = (
         help="Schedule with this KubeSchedulerConfiguration.",
     ),
     click.Option(
+        ["--kubernetes-version"],
+        metavar="VERSION",
+        type=parse_version,
+        help="Answer as this version of Kubernetes, such as 1.36, in place of the cluster's.",
+    ),
+    click.Option(
+        ["--feature-gates"],
+        metavar="NAME=BOOL,...",
+        type=parse_gates,
+        multiple=True,
+        help="Turn these feature gates of Kubernetes on or off. Repeatable.",
+    ),
+    click.Option(
         ["--place-pending"], is_flag=True, help="Schedule the cluster's pending pods before the question."
     ),
     click.Option(["--seed"], default=0, help="Break ties between equally good nodes with this number."),
@@ -78,6 +91,8 @@ class ClusterSource:
     kubeconfig: str | None = None
     context: str | None = None
     config_file: str | None = None
+    kubernetes_version: str | None = None
+    feature_gates: tuple[dict[str, bool], ...] = ()
     place_pending: bool = False
     seed: int = 0
     verbose: bool = False
@@ -85,7 +100,7 @@ class ClusterSource:
     """That of --config, or else the one that `open` found in the cluster."""
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
+    def from_options(cls, options: Mapping[str, Any], *, is_question: bool = False) -> Self:
         source = cls(**{each.name: options[each.name] for each in fields(cls) if each.init})
         if not (source.files or source.server):
             source.kubeconfig = chosen_kubeconfig(source.kubeconfig)
@@ -99,11 +114,20 @@ class ClusterSource:
             raise click.UsageError(
                 "--seed, --verbose and --place-pending are for --cluster; a server has its own settings."
             )
+        if source.server and source.version_fields and not is_question:
+            raise click.UsageError("With --server, an object is described under its cluster's own version.")
         if source.at is not None:
             if not source.server or source.revision is not None:
                 raise click.UsageError("--at is for --server, and takes the place of --revision.")
             source.revision = remote.revision_at(source.server, source.at)
         return source
+
+    @property
+    def version_fields(self) -> Json:
+        """What --kubernetes-version and --feature-gates give a request."""
+        gates = {name: on for each in self.feature_gates for name, on in each.items()}
+        fields = {"kubernetesVersion": self.kubernetes_version, "featureGates": gates}
+        return {name: value for name, value in fields.items() if value}
 
     @cached_property
     def config(self) -> Any:
@@ -126,14 +150,13 @@ class ClusterSource:
         if self.verbose:
             logging.basicConfig(format="%(message)s")
             logging.getLogger("stowage.decisions").setLevel(logging.DEBUG)
+        request = request or read_request(QuestionRequest, self.version_fields)
         now = datetime.now(UTC).replace(microsecond=0)
         activity.begin("Reading the cluster")
         bundle = read_live(self.kubeconfig, self.context) if self.kubeconfig else read_paths(self.files)
         self._cluster_config = bundle.config if self.config is None else self.config
         with collector_paused():
-            catalog, warnings = controllers.load(
-                bundle, now=now, asked=request.asked_version if request else UNSTATED
-            )
+            catalog, warnings = controllers.load(bundle, now=now, asked=request.asked_version)
             version = version_for(catalog, request)
             catalog.put(version.pin)
             state = ClusterState(catalog)

@@ -44,7 +44,7 @@ class VersionSerializer(serializers.Serializer[Any]):
     revision = serializers.IntegerField()
     kubernetes_version = serializers.CharField(help_text="The version whose rules are followed.")
     reported = serializers.CharField(help_text="The version as its source gives it.")
-    source = serializers.ChoiceField([each for each in SOURCES if each != "request"])
+    source = serializers.ChoiceField([each for each in SOURCES if each != "request"])  # type: ignore[assignment]
     feature_gates = _gates("Those that are set, and those that the cluster's objects show to be on.")
     setting = VersionSettingSerializer()
     warnings = texts()

@@ -31,8 +31,8 @@ def begin(
     if catalog.get(KubernetesVersion, records.PINNED):
         return CatalogTransaction(catalog, now)
     before = {each.name: each for each in catalog.all(KubernetesVersion)}
-    stated = {each.name: _checked(each) for each in given if isinstance(each, KubernetesVersion)}
-    nodes = {each.name: each for each in given if isinstance(each, Node)}
+    stated = {each.name: _checked(each) for each in given if type(each) is KubernetesVersion}
+    nodes = {each.name: each for each in given if type(each) is Node}
     observed = _observed(before, given, nodes, staying)
     kubelet = records.kubelet_of(catalog)
     if nodes:

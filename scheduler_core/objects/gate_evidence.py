@@ -7,19 +7,22 @@ from scheduler_core.objects.cluster_version import EVIDENCE, KubernetesVersion, 
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec, Resources
+from scheduler_core.objects.policy import PodDisruptionBudget, Service
 from scheduler_core.objects.releases import GATES
 from scheduler_core.objects.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim
-from scheduler_core.objects.workloads import Workload
+from scheduler_core.objects.workloads import ReplicaSet, Workload
 
 _DRA = "DynamicResourceAllocation"
 _NO_RESOURCES = Resources()
+_NOTHING_NEW = frozenset({PodDisruptionBudget, ReplicaSet, Service})
+"""The numerous kinds that have no gated field, or none that their pods would not show."""
 
 
 def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]) -> KubernetesVersion | None:
     """The record of evidence, with what these objects add. It is `known` itself if they add nothing."""
     before = known.spec.shown_by if known else {}
     shown_by = dict(before)
-    for obj in objects:
+    for obj in _worth_reading(objects):
         for gate in _gates_used(obj):
             if gate not in shown_by:
                 shown_by = dict.fromkeys(_with_needs(gate), str(obj.ref)) | shown_by
@@ -27,6 +30,21 @@ def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]
         return known
     metadata = known.metadata if known else ObjectMeta(name=EVIDENCE)
     return KubernetesVersion(metadata, KubernetesVersionSpec(shown_by=shown_by))
+
+
+def _worth_reading(objects: Iterable[KubeObject]) -> Iterator[KubeObject]:
+    """Leaves out most of a large cluster. Replicas share these parts, so identity tells them."""
+    seen: dict[tuple[int, int, int], Pod] = {}
+    for obj in objects:
+        if type(obj) in _NOTHING_NEW:
+            continue
+        if type(obj) is Pod:
+            spec = obj.spec
+            parts = id(spec.containers), id(spec.init_containers), id(spec.tolerations)
+            is_plain = not (spec.resource_claims or obj.status.resize or spec.resources != _NO_RESOURCES)
+            if is_plain and seen.setdefault(parts, obj) is not obj:
+                continue
+        yield obj
 
 
 def _with_needs(gate: str) -> Iterator[str]:
@@ -91,6 +109,7 @@ def _of_slice(spec: devices.ResourceSliceSpec) -> Iterator[str]:
 
 
 def _of_claim(claim: devices.DeviceClaim) -> Iterator[str]:
+    """Tolerations show nothing, as an API server keeps them with their gate off."""
     yield _DRA
     if any(each.distinct_attribute for each in claim.constraints):
         yield "DRAConsumableCapacity"
@@ -100,7 +119,5 @@ def _of_claim(claim: devices.DeviceClaim) -> Iterator[str]:
         for _, exact in request.alternatives:
             if exact.admin_access:
                 yield "DRAAdminAccess"
-            if exact.tolerations:
-                yield "DRADeviceTaints"
             if exact.capacity.requests:
                 yield "DRAConsumableCapacity"

@@ -155,12 +155,11 @@ class QuestionRequest(Request, kw_only=True):
     kubernetes_version: Annotated[
         str,
         Meta(description="Answer as this version of Kubernetes, such as 1.36, in place of the cluster's."),
-        Input(metavar="VERSION", label="Kubernetes version", parse=parse_version),
+        Input(label="Kubernetes version"),
     ] = ""
     feature_gates: Annotated[
         dict[str, bool],
         Meta(description="Turn these feature gates of Kubernetes on or off."),
-        Input(metavar="NAME=true|false,...", parse=parse_gates),
     ] = {}
     config: Annotated[
         Json | None,

@@ -1,14 +1,21 @@
 """A stored cluster's version: its setting, and every part of the service that follows it."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.cluster_version import version_of
+from scheduler_core.objects.releases import DEFAULT_RELEASE
 from scheduler_core.store import warm
 from scheduler_core.store.models import Cluster, SavedHeadroom
 from scheduler_core.store.versions import stored_version
+from tasks import schedulers
 from tasks.analyses import headroom, running
+from tasks.live.mirror import Mirror
+from tasks.live.self_check import SelfCheck
 from tasks.previews import staging
+from tests.planning.test_cluster_version import BALLAST
 from tests.support import devices
 from tests.support.builders import deployment, node, pod
 from tests.support.callers import Caller, new_cluster, with_token
@@ -96,6 +103,21 @@ def test_a_mirror_takes_a_setting_and_keeps_it():
     caller.put("version/", {"kubernetes_version": "1.35"})
     real.sees(node_at("b", "v1.34.1"))
     assert followed(caller) == ("1.35", "setting")
+
+
+@pytest.mark.parametrize(("kubelet", "verdict"), [("v1.36.1", "agreed"), ("v1.34.1", "disagreed")])
+def test_the_self_check_judges_by_the_clusters_version(kubelet, verdict):
+    real = Followed()
+    with ExitStack() as closing:
+
+        def rebuild(release):
+            return closing.enter_context(schedulers.build(None, 0, release=release))
+
+        real.mirror = Mirror(real.lease, SelfCheck(rebuild(DEFAULT_RELEASE), ["default-scheduler"], rebuild))
+        nodes = (node_at(name, kubelet, cpu="16", memory="16Gi") for name in ("even", "skewed"))
+        real.sees(*nodes, *BALLAST, pod("new", cpu="100m", memory="2Gi"))
+        real.sees(pod("new", cpu="100m", memory="2Gi", nodeName="skewed"))
+    assert real.cluster.checks.get().verdict == verdict
 
 
 def test_jobs_saved_questions_and_graphql_take_a_version(drain):

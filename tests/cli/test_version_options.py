@@ -28,6 +28,12 @@ def test_the_clusters_own_files_are_admitted_under_the_version_and_gates_given(r
     assert [run(f"whatif {options}", "-c busy").exit_code for options in ("", gates)] == [1, 0]
 
 
+def test_a_description_takes_a_version_too_but_not_from_a_server(run):
+    assert "dedicated: db}" in run("describe pod new -c new --kubernetes-version 1.33 -o json").stdout
+    refused = run("describe pod new --kubernetes-version 1.33", "--server https://stowage.invalid/prod")
+    assert (refused.exit_code, "its cluster's own version" in refused.output) == (2, True)
+
+
 def test_bad_values_exit_2_and_name_the_cause(run):
     for options, cause in {
         "--kubernetes-version latest": "such as 1.36",

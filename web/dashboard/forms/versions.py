@@ -16,11 +16,11 @@ class VersionSelect(forms.Select):
     """The versions that Stowage follows. Another that was given through the API stays chosen."""
 
     def __init__(self, unset: str) -> None:
-        super().__init__(choices={"": unset} | VERSIONS)
+        super().__init__(choices=[("", unset), *VERSIONS.items()])
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
-        if value and value not in dict(self.choices):  # type: ignore[arg-type]
-            self.choices = [*self.choices, (value, value)]  # type: ignore[misc]
+        if value and value not in dict(self.choices):
+            self.choices = [*self.choices, (value, value)]
         return super().get_context(name, value, attrs)
 
 
