@@ -25,6 +25,7 @@ from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import Release
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask
 from scheduler_core.state.pod_info import PodInfo
@@ -58,6 +59,7 @@ __all__ = [
     "Reason",
     "Refused",
     "Rejection",
+    "Release",
     "Reservation",
     "Skip",
     "Verdicts",

@@ -15,6 +15,7 @@ from scheduler_core.controllers import (
 from scheduler_core.controllers.admission import with_limit_defaults
 from scheduler_core.controllers.node_lifecycle import with_controller_taints
 from scheduler_core.controllers.transaction import CatalogTransaction
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.policy import (
@@ -43,6 +44,8 @@ def with_defaults(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObj
 
 
 def _defaulted(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject:
+    if isinstance(obj, PersistentVolume | PersistentVolumeClaim) and obj.spec.volume_attributes_class_name:
+        obj = _with_gated_attributes(txn, obj)
     match obj:
         case Node():
             return _with_node_defaults(txn, obj, old)
@@ -65,6 +68,16 @@ def _defaulted(txn: CatalogTransaction, obj: KubeObject, old: Any) -> KubeObject
         case Job() if old:
             return replace(obj, status=old.status)
     return _with_replicas(obj) if isinstance(obj, Replicated) else obj
+
+
+def _with_gated_attributes(
+    txn: CatalogTransaction, obj: PersistentVolume | PersistentVolumeClaim
+) -> KubeObject:
+    if (release := release_of(txn)).has("VolumeAttributesClass"):
+        return obj
+    why = release.lacks("VolumeAttributesClass")
+    txn.findings.warn(f"the API server drops spec.volumeAttributesClassName: it {why}")
+    return replace(obj, spec=replace(obj.spec, volume_attributes_class_name=""))
 
 
 def _with_node_defaults(txn: CatalogTransaction, node: Node, old: Node | None) -> Node:

@@ -60,7 +60,7 @@ class Extender:
             survivors = [
                 each["metadata"]["name"] for each in _lower_keys(reply.get("nodes")).get("items") or ()
             ]
-            cycle.bare_nodes = True
+            cycle.bare_nodes = cycle.profile.release.has("ExtenderNodesScoreAsEmpty")
         asked = {table.names[row] for row in rows.tolist()}
         if unknown := set(survivors) - asked:
             raise PluginError(

@@ -15,10 +15,11 @@ from scheduler_core.framework.events import (
 )
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import Namespace
-from scheduler_core.objects.selectors import NOTHING
+from scheduler_core.objects.selectors import EVERYTHING, NOTHING
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, Mask, highest_of, lowest_of
 from scheduler_core.state.index_entries import (
@@ -238,7 +239,9 @@ def _namespaces(state: ClusterState, term: AffinityTerm) -> NamespaceSet:
     if selector == NOTHING:
         return NamespaceSet(term.namespaces)
     # Upstream also tries the selector on no labels at all, so NotIn alone selects every namespace.
-    if selector.matches({}):
+    if selector == EVERYTHING or (
+        selector.matches({}) and release_of(state.catalog).has("NotInSelectsEveryNamespace")
+    ):
         return ALL_NAMESPACES
 
     def resolve() -> NamespaceSet:

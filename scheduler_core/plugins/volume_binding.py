@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -89,7 +89,7 @@ class VolumeBinding(VolumePlugin):
     args_type = VolumeBindingArgs
     args: VolumeBindingArgs
     needs = {"preFilter": "not found"}
-    idle_at = ("preScore", "score")
+    idle_at: ClassVar[tuple[str, ...]] = ("preScore", "score")
     wakes_on = Event.NODE_PUT | Event.STORAGE
     awaits = (
         "its claim, a volume, a storage class or storage capacity changes, or a node is added or relabelled"

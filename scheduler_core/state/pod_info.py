@@ -101,7 +101,7 @@ class PodInfo:
         )
         shared = replace(spec, node_name="", volumes=()) if spec.node_name or spec.volumes else spec
         resizing = resize_status(spec, pod.status, release)
-        self.shape = _shape_of(metadata.namespace, shared, resizing and _encode(resizing), release)
+        self.shape = _shape_of(metadata.namespace, shared, _encode(resizing) if resizing else None, release)
         self.index_entries: tuple[IndexEntry, ...] = (self.identity, *self.shape.index_entries)
         if spec.volumes:
             self.index_entries += tuple(_volume_entries(metadata.namespace, spec.volumes))
