@@ -53,7 +53,8 @@ def _obstacle(
         )
     if diagnosis.outcome == "scheduled":
         return None
-    return Outlook("no" if diagnosis.outcome == "unschedulable" else "unknown", diagnosis.cause, True)
+    fails = diagnosis.outcome == "unschedulable" and not diagnosis.in_doubt
+    return Outlook("no" if fails else "unknown", diagnosis.cause, True)
 
 
 def _doubt(cluster: Cluster, context: QuestionContext, pod: Pod, diagnosis: PodDiagnosis) -> Outlook | None:

@@ -6,6 +6,10 @@ _FIT_ERROR = re.compile(r"0/\d+ nodes are available: ")
 # What follows the filters' reasons comes from PostFilter plugins.
 _END_OF_REASONS = re.compile(r"\.(?: |$)")
 _SEPARATOR = re.compile(r"(?:^|, )\d+ ")
+_PASSING = re.compile(
+    "in the process of being allocated|timed out trying to allocate|stop allocating devices"
+    "|(?:deallocation|deletion) of ResourceClaim completed"
+)
 _NO_NODE = "no node fits: "
 _BETWEEN = "; "
 # Releases word these differently. A cordon shows as a flag or as a taint, whichever is checked first.
@@ -45,6 +49,11 @@ def without_counts(message: str) -> str:
     if reasons := reasons_in(message):
         return _NO_NODE + _BETWEEN.join(reasons)
     return re.sub(r"(?<![\w.-])\d+(?![\w.-])", "N", message)
+
+
+def is_passing(message: str) -> bool:
+    """Whether it tells of a moment inside that scheduler, which the cluster's objects do not show."""
+    return _PASSING.search(message) is not None
 
 
 def kind_of_reason(reason: str) -> str:

@@ -26,6 +26,7 @@ from scheduler_core.planning.claim_problems import unbound_claims
 from scheduler_core.planning.device_gaps import claim_gaps
 from scheduler_core.planning.question import some
 from scheduler_core.planning.suitability import own_node
+from scheduler_core.plugins.batch.device_gaps import device_gaps
 from scheduler_core.plugins.batch.domains import knows_level
 from scheduler_core.plugins.claims import claims_of
 from scheduler_core.plugins.default_preemption import DefaultPreemption
@@ -112,6 +113,7 @@ def _gaps(
     metadata = pod.metadata
     if not (any_queues or metadata.annotations or marks.job_of(pod) or _KAI_QUEUE in metadata.labels):
         return
+    yield from device_gaps(catalog, scheduler, pod)
     job = _job_of(catalog, pod)
     written = [*metadata.labels, *metadata.annotations, *(job.metadata.annotations if job else ())]
     for key in sorted(_UNMODELLED_RULES.intersection(written)):

@@ -46,6 +46,8 @@ class PodDiagnosis(Result, omit_defaults=True):
     unknowns: list[Unknown] = []
     """What is not modelled, and bears on this pod."""
     shortages: list[DeviceShortage] = []
+    in_doubt: bool = False
+    """Whether the unknowns may be all that keeps it from a node."""
 
     @property
     def summary(self) -> DecisionSummary:
@@ -103,6 +105,7 @@ def diagnose(context: QuestionContext, pod: Pod, *, table: bool = True) -> PodDi
         fields["cause"] = f"On {own.node} it passes every check that can be made, but others cannot be."
     elif doubts and own is alone and not gate:
         fields["cause"] += " That may be due only to what is not known."
+        fields["in_doubt"] = True
     fields["warnings"] += contradictions([own])
     diagnosis = msgspec.convert(asdict(own) | fields | {"nodes": None}, PodDiagnosis)
     diagnosis.unknowns = gaps

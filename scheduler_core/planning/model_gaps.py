@@ -16,7 +16,7 @@ from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_above, workload_of
 from scheduler_core.objects.pod import Pod, PodSpec, is_healthy
-from scheduler_core.objects.scheduler_messages import kind_of_reason, reasons_in
+from scheduler_core.objects.scheduler_messages import is_passing, kind_of_reason, reasons_in
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.unmodelled import REDACTED, UNMODELLED, UnmodelledField, known_part, unmodelled_in
@@ -72,6 +72,8 @@ def contradictions(placements: Iterable[PlacementReport]) -> list[str]:
 
 
 def _other_opinion(pod: Pod, placement: PlacementReport) -> str:
+    if is_passing(pod.status.scheduler_message):
+        return ""
     if placement.outcome == "unschedulable":
         ours, theirs = (
             set(map(kind_of_reason, reasons_in(each)))

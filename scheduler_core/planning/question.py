@@ -268,9 +268,11 @@ class QuestionResult(Result, kw_only=True, dict=True):
     """Results that were saved without one followed 1.34."""
     warnings: list[str] = []
 
-    # It has no annotation, so it is not a field and stays out of the JSON.
+    # These have no annotation, so they are not fields and stay out of the JSON.
     states = cast("BeforeAndAfter | None", None)
     """A question sets it if its result has a map."""
+    doubts = cast("Sequence[list[Unknown]]", ())
+    """If every failure may be due to what is not known: for each pod that fails, those unknowns."""
 
     def __post_init__(self) -> None:
         # Results that were saved in format 1 have no verdict.
@@ -282,6 +284,9 @@ class QuestionResult(Result, kw_only=True, dict=True):
         self.warnings += (str(each) for each in self.unknowns if each.is_accepted(accepted))
         self.unknowns = [each for each in self.unknowns if not each.is_accepted(accepted)]
         self.verdict = "no" if not self.ok else "unknown" if self.unknowns else "yes"
+        # To accept a doubt is to take the failure as it stands.
+        if self.doubts and not any(all(one.is_accepted(accepted) for one in each) for each in self.doubts):
+            self.verdict = "unknown"
         self.ok = self.verdict == "yes"
 
     def json_chunks(self) -> Iterator[bytes]:

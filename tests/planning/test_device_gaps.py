@@ -3,11 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
+from scheduler_core.engine import make_scheduler
 from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.pod import Pod, PodResourceClaim
 from scheduler_core.objects.unmodelled import UnmodelledField, with_unmodelled
+from scheduler_core.planning.agreement import DecisionChecker
+from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.diagnosis import diagnose
 from scheduler_core.planning.scenarios.model import parse_scenario
-from tests.support.asking import answer, state_of
+from scheduler_core.plugins.dynamic_resources.search import DeviceSearch, SearchTimeoutError
+from tests.support.asking import NOW, answer, state_of
 from tests.support.builders import node, pod, resource
 from tests.support.devices import (
     claim,
@@ -15,6 +20,7 @@ from tests.support.devices import (
     claiming_deployment,
     claiming_pod,
     device_class,
+    gpu,
     gpu_slice,
     holder,
 )
@@ -34,6 +40,11 @@ def dumped(*manifests):
 def unlisted(kind):
     spec = {"kind": kind, "reason": "could not be listed"}
     return resource("stowage.dev/v1alpha1", "UnlistedKind", kind.lower(), spec=spec)
+
+
+def release(version, **gates):
+    spec = {"version": version, "featureGates": gates}
+    return resource("stowage.dev/v1alpha1", "KubernetesVersion", "cluster", spec=spec)
 
 
 def judged(cluster, manifests=ASKED, **options):
@@ -127,3 +138,58 @@ def test_a_drain_of_an_old_dump_is_unknown():
     trainer = trainer | {"metadata": trainer["metadata"] | {"ownerReferences": [owner]}}
     drain = parse_scenario([{"drain": {"node": "n"}}])
     assert judged([*nodes, trainer], None, scenario=drain)[:2] == ("unknown", ["scheduled"])
+
+
+def test_claims_are_unknown_where_the_gate_is_off_only_by_default():
+    assert (
+        "--feature-gates DynamicResourceAllocation=true"
+        in judged([node("n"), release("1.33")], [claiming_pod("p")])[2]
+    )
+    known_off = release("1.33", DynamicResourceAllocation=False)
+    assert judged([node("n"), known_off], [claiming_pod("p")])[0] == "yes"
+
+
+def test_a_device_that_its_driver_must_confirm_is_not_a_yes():
+    waits = gpu(0, bindingConditions=["attached"], bindingFailureConditions=["failed"])
+    verdict, outcomes, why = judged([node("n"), release("1.36"), device_class(), gpu_slice("n", [waits])])
+    assert (verdict, outcomes, "must report attached" in why) == ("unknown", ["scheduled"], True)
+
+
+def test_a_selector_that_cannot_be_evaluated_is_not_a_no():
+    asked = [claim_template(where="url('https://a.example').getHost() != ''"), claiming_pod("p")]
+    verdict, outcomes, why = judged(DEVICES, asked)
+    assert (verdict, outcomes, "cannot evaluate the selector" in why) == ("unknown", ["unschedulable"], True)
+
+
+@pytest.mark.parametrize("outcome", ["unschedulable", "scheduled"])
+def test_a_search_that_runs_out_is_unknown_wherever_the_pod_goes(outcome, monkeypatch):
+    search = DeviceSearch.run
+
+    def run(self):
+        found = search(self)
+        if found and (outcome == "unschedulable" or not tried):
+            tried.append(self)
+            raise SearchTimeoutError
+        return found
+
+    tried = []
+    monkeypatch.setattr(DeviceSearch, "run", run)
+    assert judged([*DEVICES, gpu_slice("m", 2)])[:2] == ("unknown", [outcome])
+
+
+def test_a_pods_own_page_has_the_doubt_too():
+    state = state_of([*dumped(node("n")), *ASKED])
+    found = diagnose(QuestionContext(state, make_scheduler(), NOW), state.get(Pod, "default/p"))
+    assert (found.in_doubt, len(found.unknowns)) == (True, 1)
+
+
+def test_a_passing_reason_of_the_clusters_scheduler_is_no_disagreement():
+    state, checker = state_of([*DEVICES, *ASKED]), DecisionChecker(make_scheduler())
+
+    def agrees(reason):
+        return checker.failure(
+            state, state.get(Pod, "default/p"), f"0/2 nodes are available: {reason}."
+        ).agrees
+
+    assert agrees("resource claim default/c is in the process of being allocated")
+    assert not agrees("2 cannot allocate all claims")

@@ -1,6 +1,7 @@
 """Edits that free devices: deleting claims that no pod uses, and removing the pods that hold the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -19,7 +20,8 @@ from scheduler_core.planning.fixes.edits import Edit, EditKind, Edits, EditTrial
 from scheduler_core.planning.question import OneManifest, distinct, some
 from scheduler_core.planning.scenarios.model import Delete, Step
 
-_NODES_TRIED = 3
+_MAX_MISSES = 3
+_MAX_REPLICAS = 32
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
@@ -29,14 +31,11 @@ def deleted_claims(trials: EditTrials, edits: Edits) -> Edit | None:
         return None
     catalog = trial.state.catalog
 
-    def is_stale(key: str) -> bool:
+    def cost(key: str) -> tuple[int, ...] | None:
         claim = catalog.get(ResourceClaim, key)
         # Something other than a pod may be using it.
-        return bool(
-            claim
-            and all(e.resource == "pods" for e in claim.status.reserved_for)
-            and not users_of(catalog, key)
-        )
+        is_for_pods = claim and all(each.resource == "pods" for each in claim.status.reserved_for)
+        return () if is_for_pods and not users_of(catalog, key) else None
 
     def deleting(keys: Sequence[str]) -> Edit:
         claims = [claim for key in keys if (claim := catalog.get(ResourceClaim, key))]
@@ -44,11 +43,11 @@ def deleted_claims(trials: EditTrials, edits: Edits) -> Edit | None:
         steps, commands = zip(*map(_deletion, claims), strict=True)
         return Edit(EditKind.STALE_CLAIM, summary, steps=steps, commands=commands)
 
-    return _fewest(trials, edits, _held_by_node(trial, is_stale), deleting)
+    return _DeviceFreer(trials, edits, trial, deleting).first(cost)
 
 
 def removed_holders(trials: EditTrials, edits: Edits) -> Edit | None:
-    """The fewest pods on one node, of the lowest priority. None is the pod's own replica, or outranks it."""
+    """The fewest pods, of the lowest priority. None is the pod's own replica, or outranks it."""
     if (trial := trials.run(edits)) is None:
         return None
     catalog, pod = trial.state.catalog, trial.pod
@@ -56,56 +55,93 @@ def removed_holders(trials: EditTrials, edits: Edits) -> Edit | None:
 
     def may_go(user: Pod) -> bool:
         owner = workload_of(catalog, user)
-        is_removable = owner is None or isinstance(catalog.find(owner), Deployment | StatefulSet | Job)
+        is_removable = owner is None or _can_shed(catalog.find(owner), user)
         is_other = owner is None or owner != own
         return is_removable and is_other and user.priority <= pod.priority and trials.is_running(user)
-
-    def is_removable(key: str) -> bool:
-        return bool(users := users_of(catalog, key)) and all(map(may_go, users))
 
     def removing(keys: Sequence[str]) -> Edit:
         return _removal(catalog, list({e.key: e for key in keys for e in users_of(catalog, key)}.values()))
 
-    def worth(key: str) -> tuple[int, int]:
+    def cost(key: str) -> tuple[int, ...] | None:
         users = users_of(catalog, key)
-        return max(each.priority for each in users), len(users)
+        return (
+            (max(each.priority for each in users), len(users)) if users and all(map(may_go, users)) else None
+        )
 
-    ranked = (sorted(keys, key=worth, reverse=True) for keys in _held_by_node(trial, is_removable))
-    return _fewest(trials, edits, ranked, removing)
-
-
-def _held_by_node(trial: EditTrial, may_go: Callable[[str], bool]) -> Iterator[list[str]]:
-    """For each node where that could be enough, the claims in the way that may go. The nearest come first."""
-    obstacles = trial.obstacles
-    if obstacles is None or (devices := obstacles.devices) is None:
-        return
-    lasting = obstacles.lasting()
-    for row in np.lexsort((obstacles.lack(), obstacles.count())).tolist():
-        # DynamicResources' own objection is a lasting one.
-        if lasting[row] == 1 and devices.equipped[row] and (found := devices.at(row)):
-            keys = list(filter(may_go, distinct(*(each.holders for each in found))))
-            claims = filter(None, (trial.state.get(ResourceClaim, key) for key in keys))
-            lack = min(each.needed - each.left if each.obstacle == "in-use" else 1 for each in found)
-            # One share or partition may stand in the way of several devices.
-            if keys and (len(keys) == len(found[0].holders) or sum(len(e.devices) for e in claims) >= lack):
-                yield keys
+    return _DeviceFreer(trials, edits, trial, removing).first(cost)
 
 
-def _fewest(
-    trials: EditTrials, edits: Edits, nodes: Iterator[list[str]], edit: Callable[[Sequence[str]], Edit]
-) -> Edit | None:
-    """On the first node where it helps. Claims that are listed first are spared first."""
+def _can_shed(workload: KubeObject | None, pod: Pod) -> bool:
+    if isinstance(workload, StatefulSet):  # It can lose only its last pod.
+        return (
+            pod.name == f"{workload.name}-{workload.spec.ordinals.start + (workload.spec.replicas or 1) - 1}"
+        )
+    return isinstance(workload, Deployment | Job)
 
-    def is_enough(keys: Sequence[str]) -> bool:
-        trial = trials.run((*edits, edit(keys))) if keys else None
+
+class _DeviceFreer:
+    """Finds the claims to release: enough for one pod, and then for one more replica after another."""
+
+    def __init__(
+        self, trials: EditTrials, edits: Edits, trial: EditTrial, make: Callable[[Sequence[str]], Edit]
+    ) -> None:
+        self._trials, self._edits, self._trial, self._make = trials, edits, trial, make
+        self._found: list[list[str]] = []
+        """For each replica, the keys of the claims that make room for it."""
+        self._more: Iterator[list[str]] = iter(())
+
+    def first(self, cost: Callable[[str], tuple[int, ...] | None]) -> Edit | None:
+        """`cost` is None for a claim that must stay."""
+        self._more = self._rooms(cost)
+        self._found += islice(self._more, 1)
+        return self._for_replicas(1) if self._found else None
+
+    def _for_replicas(self, number: int) -> Edit:
+        self._found += islice(self._more, max(min(number, _MAX_REPLICAS) - len(self._found), 0))
+        return dataclasses.replace(self._make(distinct(*self._found[:number])), resized=self._for_replicas)
+
+    def _rooms(self, cost: Callable[[str], tuple[int, ...] | None]) -> Iterator[list[str]]:
+        misses = 0
+        for keys, needed in self._candidates(cost):
+            if not self._is_enough(keys):
+                if (misses := misses + 1) == _MAX_MISSES:
+                    return
+                continue
+            fewest = keys
+            for spared in reversed(keys):
+                if self._is_enough(rest := [each for each in fewest if each != spared]):
+                    fewest = rest
+            yield fewest
+            # The node's other holders may make room for more. The proof shows whether they do.
+            room: list[str] = []
+            for key in (each for each in keys if each not in fewest):
+                room.append(key)
+                if self._devices_of(room) >= needed:
+                    yield room
+                    room = []
+
+    def _candidates(self, cost: Callable[[str], tuple[int, ...] | None]) -> Iterator[tuple[list[str], int]]:
+        """Node by node, the claims that may go, cheapest first, and how many devices a replica needs."""
+        obstacles = self._trial.obstacles
+        if obstacles is None or (devices := obstacles.devices) is None:
+            return
+        lasting = obstacles.lasting()
+        for row in np.lexsort((obstacles.lack(), obstacles.count())).tolist():
+            # DynamicResources' own objection is a lasting one.
+            if lasting[row] == 1 and devices.equipped[row] and (found := devices.at(row)):
+                holders = distinct(*(each.holders for each in found))
+                costs = {key: each for key in holders if (each := cost(key)) is not None}
+                lack = min(each.needed - each.left if each.obstacle == "in-use" else 1 for each in found)
+                # One share or partition may stand in the way of several devices.
+                if costs and (len(costs) == len(holders) or self._devices_of(costs) >= lack):
+                    yield sorted(costs, key=costs.__getitem__), found[0].needed
+
+    def _devices_of(self, keys: Iterable[str]) -> int:
+        return sum(len(claim.devices) for key in keys if (claim := self._trial.state.get(ResourceClaim, key)))
+
+    def _is_enough(self, keys: Sequence[str]) -> bool:
+        trial = self._trials.run((*self._edits, self._make(keys))) if keys else None
         return trial is not None and trial.outcome == "scheduled"
-
-    for keys in filter(is_enough, islice(nodes, _NODES_TRIED)):
-        for spared in list(keys):
-            if is_enough(rest := [each for each in keys if each != spared]):
-                keys = rest
-        return edit(keys)
-    return None
 
 
 def _removal(catalog: Catalog, pods: list[Pod]) -> Edit:
@@ -122,13 +158,13 @@ def _removal(catalog: Catalog, pods: list[Pod]) -> Edit:
             continue
         replicas, where = max((owner.spec.replicas or 1) - len(own), 0), f"-n {owner.namespace}"
         words.append(f"scaling {ref} to {replicas:,} without {names}")
-        if isinstance(owner, Deployment):  # A StatefulSet can lose only its last pods.
+        if isinstance(owner, Deployment):
             steps += (_deletion(each)[0] for each in own)
             listed = " ".join(each.name for each in own)
             commands.append(f"kubectl annotate pod {listed} {where} --overwrite {_DELETION_COST}=-1000000")
         steps.append(_scaled(owner, replicas))
         commands.append(f"kubectl scale {owner.kind.lower()} {owner.name} {where} --replicas {replicas}")
-    summary = f"free devices on {pods[0].spec.node_name} by {' and '.join(words)}"
+    summary = f"free devices on {some(distinct(each.spec.node_name for each in pods))} by {some(words)}"
     return Edit(EditKind.HOLDERS, summary, steps=tuple(steps), commands=tuple(commands), drastic=True)
 
 

@@ -173,7 +173,9 @@ class FixProver:
     def prove(self, edits: Edits) -> ProvenFix | None:
         kinds = [each.kind for each in edits]
         if EditKind.NODES in kinds:
-            return None if is_hollow(edits) else self._with_fewest_nodes(edits)
+            return None if is_hollow(edits) else self._with_fewest(edits, EditKind.NODES)
+        if freeing := [each for each in kinds if each in (EditKind.HOLDERS, EditKind.STALE_CLAIM)]:
+            return self._with_fewest(edits, freeing[0])
         sized = [each for each in kinds if each in (EditKind.DEVICE_COUNT, EditKind.REQUESTS)]
         if (
             sized
@@ -199,9 +201,9 @@ class FixProver:
             held += max((source.spec.replicas or 0) - self._replicas, 0)
         return held
 
-    def _with_fewest_nodes(self, edits: Edits) -> ProvenFix | None:
-        """Pods ahead in the queue take new nodes too, so it may take one for every unscheduled pod."""
-        sized = _dial(edits, EditKind.NODES)
+    def _with_fewest(self, edits: Edits, kind: EditKind) -> ProvenFix | None:
+        """Pods ahead in the queue take new room too, so it may take a node for every unscheduled pod."""
+        sized = _dial(edits, kind)
 
         def attempt(number: int) -> ProvenFix | None:
             return self._once(sized(number))

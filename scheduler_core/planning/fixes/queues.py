@@ -37,11 +37,12 @@ def within_quota(state: ClusterState, scheduler: Scheduler, pods: Sequence[Pod])
         return []
     reader = JobReader(state, scheduler)
     job = reader.job(members)
-    wanted = demand_of({each.key: each for each in (*job.pending, *pods)}.values())
+    waiting = list({each.key: each for each in (*job.pending, *pods)}.values())
     if local_queue_of(pod):
-        shortages = list(_kueue_shortages(QuotaLines(reader), job, wanted))
+        lines = QuotaLines(reader)
+        shortages = list(_kueue_shortages(lines, job, lines.devices.demand_of(waiting)))
     else:
-        shortages = list(_volcano_shortages(reader, job, wanted)) if uses_volcano(pod) else []
+        shortages = list(_volcano_shortages(reader, job, demand_of(waiting))) if uses_volcano(pod) else []
     shape, found = PodInfo(pod).shape, list[Edits]()
     for short, raised in shortages:
         # The replicas share the cut, rounded up.

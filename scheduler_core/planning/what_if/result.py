@@ -1,14 +1,13 @@
 """The answer to a what-if."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Self, cast
+from collections.abc import Iterator
+from typing import Annotated, Self
 
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from scheduler_core.objects.requests import Amounts, pod_requests
-from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.afterwards import BeforeAndAfter
 from scheduler_core.planning.answer import (
     AffectedPod,
@@ -70,10 +69,6 @@ class WhatIfResult(QuestionResult):
     ] = []
     saved_details: Annotated[WhatIfDetails | UnsetType, Meta(description="Only in a saved result.")] = UNSET
 
-    # It has no annotation, so it is not a field and stays out of the JSON.
-    doubts = cast(Sequence[list[Unknown]], ())
-    """If every failure may be due to what is not known: for each pod that fails, those unknowns."""
-
     @classmethod
     def of(cls, played: ScenarioResult, rollouts: list[RolloutReport]) -> Self:
         """It is `ok` if every pod runs where it should, and no other pod is evicted for it."""
@@ -94,12 +89,6 @@ class WhatIfResult(QuestionResult):
             unknowns=distinct(played.unknowns),
             warnings=played.warnings,
         )
-
-    def conclude(self, accepted: Sequence[str]) -> None:
-        """To accept a doubt is to take the failure as it stands."""
-        super().conclude(accepted)
-        if self.doubts and not any(all(one.is_accepted(accepted) for one in each) for each in self.doubts):
-            self.verdict = "unknown"
 
     def note_states(self, before: ClusterState, after: ClusterState) -> None:
         """Keeps the states for the map, and lists the pods that are removed between them."""

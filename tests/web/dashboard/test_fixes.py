@@ -9,6 +9,7 @@ from tasks.analyses.running import run_next
 from tests.planning.clusters import workload
 from tests.support.builders import controlled_by, deployment, node, pod, resource
 from tests.support.callers import new_cluster
+from tests.support.devices import claim_template, claiming_deployment, device_class, gpu_slice
 from tests.support.jobs import cluster_queue, flavor, kueue_job
 from tests.web.dashboard.answering import answered, cluster_of, dumped
 from tests.web.dashboard.visiting import Visitor, words
@@ -25,6 +26,12 @@ CLASS = resource(
     "storage.k8s.io/v1", "StorageClass", "gp3", provisioner="ebs", volumeBindingMode="WaitForFirstConsumer"
 )
 FILLER = controlled_by(pod("low", cpu="2", nodeName="a"), "apps/v1", "ReplicaSet", "low")
+GPUS = [
+    device_class(),
+    gpu_slice("a", 2),
+    claim_template("one"),
+    claiming_deployment("low", 1, template="one"),
+]
 CASES = {
     "bare pod": (
         [node("a"), node("small", cpu="2"), TAINTED, CORDONED, FILLER, pod("p", cpu="3")],
@@ -45,6 +52,10 @@ CASES = {
     "StatefulSet": ([node("a"), workload("StatefulSet", "p", 2, nodeSelector={"x": "y"})], {"selector"}),
     "DaemonSet": ([node("a"), workload("DaemonSet", "p", None, cpu="5")], {"requests"}),
     "claim": ([node("a"), CLASS, pod("p", **DISK)], {"storage"}),
+    "devices": (
+        [node("a"), *GPUS, claim_template(count=2), claiming_deployment("p", 1)],
+        {"device_count", "holders", "nodes"},
+    ),
     "queue": (
         [node("a"), flavor("plain"), *cluster_queue("q", "1"), kueue_job("p", "q", cpu="2")],
         {"requests", "quota"},
