@@ -106,20 +106,17 @@ def search_timed_out(decision: Decision) -> bool:
     )
 
 
-def allocation_gaps(before: Catalog, after: Catalog, given: Collection[GivenDevice]) -> Iterator[Unknown]:
-    """Why the devices that an answer gives out may not be had."""
+def allocation_gaps(state: ClusterState, after: Catalog, given: Collection[GivenDevice]) -> Iterator[Unknown]:
+    """Why the devices that an answer gives out may not be had. `state` is the one that it began with."""
     if not given:
         return
-    offered, held = (
-        _offered(after),
-        {each.id for claim in before.all(ResourceClaim) for each in claim.devices},
-    )
-    new = [offered[each.id] for each in given if each.id in offered and each.id not in held]
+    offered, held = _offered(after), state.allocated.holders
+    new = [offered[each.id] for each in given if each.id in offered and not held(each.id)]
     nodes = {each.reach.node_name for each in new}
     # A device on the network may be held from any node.
     holders = [
         pod.key
-        for pod in (_hidden_holders(before) if new else ())
+        for pod in (_hidden_holders(state.catalog) if new else ())
         if ("" in nodes or pod.spec.node_name in nodes) and after.get(Pod, pod.key) is pod
     ]
     if holders:
@@ -290,13 +287,16 @@ def _may_lack_all_kinds(catalog: Catalog) -> bool:
     return catalog.derived("dump without devices", kinds, build, reads_status=False)
 
 
-def _hidden_holders(catalog: Catalog) -> Iterator[Pod]:
+def _hidden_holders(catalog: Catalog) -> list[Pod]:
     """The running pods whose claims are absent. Kubernetes does not let a claim in use be deleted."""
-    for pod in catalog.claiming_pods():
-        is_running = pod.spec.node_name and pod.status.phase != "Pending" and not pod.finished
-        is_bare = any(map(_has_only_a_name, pod.spec.resource_claims))
-        if is_running and (is_bare or missing_claims(catalog, pod)):
-            yield pod
+
+    def is_hidden(pod: Pod) -> bool:
+        if not pod.spec.node_name or pod.status.phase == "Pending" or pod.finished:
+            return False
+        return any(map(_has_only_a_name, pod.spec.resource_claims)) or bool(missing_claims(catalog, pod))
+
+    kinds = (Pod, ResourceClaim, UnlistedKind)
+    return catalog.derived("hidden holders", kinds, lambda: list(filter(is_hidden, catalog.claiming_pods())))
 
 
 def _offered(catalog: Catalog) -> dict[DeviceId, OfferedDevice]:

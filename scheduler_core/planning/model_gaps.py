@@ -110,7 +110,7 @@ def unmodelled_fields(
     return [
         *_as_unknowns(after.catalog, found),
         *_unlabelled_new_nodes(before, after, placed),
-        *allocation_gaps(before.catalog, after.catalog, given),
+        *allocation_gaps(before, after.catalog, given),
         *([SEARCH_CUT_SHORT] if any(each.timed_out for each in placements) else ()),
     ]
 
@@ -147,7 +147,7 @@ def unmodelled_fields_of_replicas(
     return [
         *_as_unknowns(after.catalog, found),
         *_unlabelled_new_nodes(before, after, placed),
-        *allocation_gaps(before.catalog, after.catalog, given),
+        *allocation_gaps(before, after.catalog, given),
     ]
 
 

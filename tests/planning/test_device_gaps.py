@@ -4,15 +4,17 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler_core.engine import make_scheduler
+from scheduler_core.objects.cluster_version import SETTING, version_record
 from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.pod import Pod, PodResourceClaim
+from scheduler_core.objects.releases import GATES
 from scheduler_core.objects.unmodelled import UnmodelledField, with_unmodelled
 from scheduler_core.planning.agreement import DecisionChecker
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.diagnosis import diagnose
 from scheduler_core.planning.scenarios.model import parse_scenario
 from scheduler_core.plugins.dynamic_resources.search import DeviceSearch, SearchTimeoutError
-from tests.support.asking import NOW, answer, state_of
+from tests.support.asking import NOW, admitted, answer, state_of
 from tests.support.builders import node, pod, resource
 from tests.support.devices import (
     claim,
@@ -140,13 +142,14 @@ def test_a_drain_of_an_old_dump_is_unknown():
     assert judged([*nodes, trainer], None, scenario=drain)[:2] == ("unknown", ["scheduled"])
 
 
-def test_claims_are_unknown_where_the_gate_is_off_only_by_default():
-    assert (
-        "--feature-gates DynamicResourceAllocation=true"
-        in judged([node("n"), release("1.33")], [claiming_pod("p")])[2]
-    )
-    known_off = release("1.33", DynamicResourceAllocation=False)
-    assert judged([node("n"), known_off], [claiming_pod("p")])[0] == "yes"
+@pytest.mark.parametrize(
+    ("gates", "verdict"), [({}, "unknown"), ({"DynamicResourceAllocation": False}, "yes")]
+)
+def test_stored_claims_are_unknown_where_the_gate_is_off_only_by_default(gates, verdict):
+    state = state_of([node("n")])
+    state.put(admitted(state, claiming_pod("p")))
+    state.put(version_record(SETTING, "1.33", gates))
+    assert judged(state, None)[0] == verdict
 
 
 def test_a_device_that_its_driver_must_confirm_is_not_a_yes():
@@ -193,3 +196,10 @@ def test_a_passing_reason_of_the_clusters_scheduler_is_no_disagreement():
 
     assert agrees("resource claim default/c is in the process of being allocated")
     assert not agrees("2 cannot allocate all claims")
+
+
+def test_a_gate_that_is_on_and_not_modelled_reaches_the_answer():
+    name = next(name for name, gate in GATES.items() if gate.unmodelled == "claims" and not gate.default(36))
+    cluster = [*DEVICES, release("1.36", **{name: True})]
+    assert [each["subject"] for each in answer(cluster, ASKED)["unknowns"]] == [f"FeatureGate {name}"]
+    assert judged(cluster, [pod("plain")])[0] == "yes"
