@@ -41,7 +41,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import Release
 from scheduler_core.plugins.dynamic_resources.allocation import allocation_of
 from scheduler_core.plugins.dynamic_resources.diagnosis import NAME, in_words, shortfalls
-from scheduler_core.plugins.dynamic_resources.extended import backed_resources
+from scheduler_core.plugins.dynamic_resources.extended import claimed_resources
 from scheduler_core.plugins.dynamic_resources.plan import DevicePlan, DeviceVerdict, preference
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Column, Ints, lowest_of
@@ -62,6 +62,8 @@ class DynamicResourcesArgs(Args):
             raise ValueError("bindingTimeout must be at least 1 second")
 
     def check_release(self, release: Release) -> None:
+        if not release.knows("DRASchedulerFilterTimeout"):
+            return  # The plugin had no arguments yet, and kube-scheduler did not read them.
         enabled = release.has("DynamicResourceAllocation")
         if enabled and self.filter_timeout is not None and not release.has("DRASchedulerFilterTimeout"):
             raise ValueError(f"filterTimeout {release.lacks('DRASchedulerFilterTimeout')}")
@@ -135,7 +137,7 @@ class DynamicResources(Plugin):
     def pre_filter(self, cycle: Cycle) -> Skip | Rejection | None:
         cycle.notes[self.name] = None
         catalog, pod = cycle.state.catalog, cycle.pod
-        backed = backed_resources(catalog, cycle.info, self._release)
+        backed = claimed_resources(catalog, cycle.info, self._release)
         if not (self._enabled and (pod.spec.resource_claims or backed)):
             return SKIP
         claims: dict[str, ResourceClaim] = {}

@@ -21,11 +21,12 @@ def allocation_of(
 
 def _result(claim: ResourceClaim, index: int, choice: Choice, node: NodeDevices) -> AllocatedDevice:
     (name, device, _), spec, share = node.devices[choice.position], choice.alternative.spec, choice.share
+    carries_tolerations = node.release.has("DRAResultsCarryTolerations")
     return AllocatedDevice(
         choice.alternative.name,
         *name,
         admin_access=spec.admin_access,
-        tolerations=spec.tolerations if node.release.has("DRADeviceTaints") else (),
+        tolerations=spec.tolerations if carries_tolerations else (),
         binding_conditions=device.binding_conditions,
         binding_failure_conditions=device.binding_failure_conditions,
         share_id=""

@@ -33,12 +33,20 @@ def backed_resources(catalog: Catalog, pod: PodInfo, release: Release) -> dict[s
     """Those of the pod's resources that a class provides, each with the class's name."""
     if not (release.has("DRAExtendedResource") and catalog.has(DeviceClass)):
         return {}
-    classes, implicit = extended_resource_classes(catalog), release.has("ZeroAllocatableUsesDevices")
+    classes = extended_resource_classes(catalog)
     return {
         name: classes[name]
         for name, amount in sorted(pod.shape.requests.items())
-        if amount and name in classes and (implicit or not name.startswith(CLASS_RESOURCE_PREFIX))
+        if amount and name in classes
     }
+
+
+def claimed_resources(catalog: Catalog, pod: PodInfo, release: Release) -> dict[str, str]:
+    """The backed resources for which devices are allocated. At first a class's implicit name got none."""
+    backed = backed_resources(catalog, pod, release)
+    if backed and not release.has("DRAImplicitNamesGetDevices"):
+        return {name: each for name, each in backed.items() if not name.startswith(CLASS_RESOURCE_PREFIX)}
+    return backed
 
 
 def from_devices(table: NodeTable, resource: str, release: Release) -> Mask:

@@ -61,6 +61,8 @@ class DevicePlan:
         return self._variant(0 if self._variant_of is None else self._variant_of.item(row))
 
     def _variant(self, bits: int) -> DeviceRequests:
+        if (bits or self.claims) and not self._release.has("DRADevicePluginComesFirst"):
+            bits = (1 << len(self._backed)) - 1
         if bits not in self._variants:
             claims = [each for each in self.claims if each.status.allocation is None]
             if classes := {

@@ -81,6 +81,7 @@ class DeviceSearch:
         constraints, alternatives = self._wanted.constraints, self._wanted.alternatives
         return bool(
             self._node.shareable
+            or (self._node.checks_wrong_device and any(each.spec.capacity.requests for each in alternatives))
             or any(each.distinct_attribute for each in constraints)
             or (self._counters and (constraints or any(each.tainted for each in self._eligible.values())))
             or (
@@ -140,14 +141,14 @@ class DeviceSearch:
         if alternative.takes_all:
             return self._fill_all(request, alternative, have)
         for position in self._candidates(alternative, count - have, start):
-            if self._take(alternative, position):
+            if self._take(alternative, position, have):
                 if self._fill(request, alternative, have + 1, 0 if self._tries_every_order else position + 1):
                     return True
                 self._give_back()
         return False
 
     def _fill_all(self, request: int, alternative: Alternative, have: int) -> bool:
-        if not self._take(alternative, self._all[alternative][have]):
+        if not self._take(alternative, self._all[alternative][have], have):
             if self._has("DRAAllNeedsOneDevice"):
                 return False
             raise _HopelessError
@@ -199,7 +200,7 @@ class DeviceSearch:
             given.get(name, 0) + each <= milli(device.capacity[name].value) for name, each in amounts.items()
         )
 
-    def _take(self, alternative: Alternative, position: int) -> bool:
+    def _take(self, alternative: Alternative, position: int, have: int) -> bool:
         bit = 1 << position
         if alternative.takes_all and (
             self._held_against(alternative) & bit or not self._has_room(alternative, position)
@@ -212,22 +213,38 @@ class DeviceSearch:
             if self._counters and (self._mended or not self._has("DRARunningCounters")):
                 self._undraw(position)
             return False
+        shared = self._node.shareable & bit
+        if not shared and self._holds_device(alternative):
+            self._by_claim[alternative.claim] |= bit
+        if self._node.checks_wrong_device and not self._wrong_device_has_room(alternative, position, have):
+            return False  # Upstream undoes nothing here.
         share = None
-        if self._node.shareable & bit:
+        if shared:
             share = consumption(alternative.spec.capacity, self._node.devices[position].device) or {}
             self._add_share(position, share, 1)
-        elif not alternative.spec.admin_access or self._has("DRAAdminAccessHoldsDevices"):
-            self._by_claim[alternative.claim] |= bit
         self._sizes[alternative.claim] += 1
         self._chosen.append(Choice(alternative, position, share))
         return True
+
+    def _holds_device(self, alternative: Alternative) -> bool:
+        return not alternative.spec.admin_access or self._has("DRAAdminAccessHoldsDevices")
+
+    def _wrong_device_has_room(self, alternative: Alternative, position: int, have: int) -> bool:
+        """For a request's second device, 1.34 checks the capacity of the slice's second device, and so on."""
+        other = self._node.in_same_slice(position, have)
+        if other is None:
+            raise self._error(
+                alternative, "kube-scheduler 1.34 crashes if a slice has fewer devices than the request"
+            )
+        fits = consumption(alternative.spec.capacity, self._node.devices[other].device) is not None
+        return fits and self._has_room(alternative, other)
 
     def _give_back(self) -> None:
         alternative, position, share = self._chosen.pop()
         self._sizes[alternative.claim] -= 1
         if share is not None:
             self._add_share(position, share, -1)
-        elif not alternative.spec.admin_access or self._has("DRAAdminAccessHoldsDevices"):
+        elif self._holds_device(alternative):
             self._by_claim[alternative.claim] &= ~(1 << position)
         self._unconstrain(alternative, alternative.constraints)
         if self._counters:
@@ -261,6 +278,8 @@ class DeviceSearch:
             if self._wanted.constraints[number].match_attribute:
                 holds = value and (not matched or matched[0] == value)
             else:
+                if value and not self._has("DRADistinctComparesValues"):
+                    value = position + 1
                 holds = value and value not in self._distinct[number].values()
             if not holds:
                 if alternative.takes_all:

@@ -73,6 +73,9 @@ class NodeDevices:
         self.shareable = release.has("DRAConsumableCapacity") and as_set(
             each.device.allow_multiple_allocations for each in self.devices
         )
+        self.checks_wrong_device = release.has("DRAConsumableCapacity") and not release.has(
+            "DRAChecksChosenDevice"
+        )
         self.tainted = as_set(each.device.taints for each in self.devices)
         self.partitions = as_set(each.device.consumes_counters for each in self.devices)
         self.conditional = as_set(each.device.binding_conditions for each in self.devices)
@@ -119,15 +122,24 @@ class NodeDevices:
     def structure(self) -> object:
         """Equal for nodes that a search treats alike, given the same selections, attributes and usage."""
         shared = [self.devices[position].device.capacity for position in positions(self.shareable)]
+        if self.checks_wrong_device:
+            shared = [each.device.capacity for each in self.devices]
+        slices = tuple(len(each.spec.devices) for pool in self.searched for each in pool.slices)
         troubles = tuple((pool.complete, pool in self.flaws) for pool in self.pools)
         return (
-            self.everything,
+            slices,
             self.draws,
             self.shareable,
             json.encode(shared),
             self.in_invalid_pool,
             troubles,
         )
+
+    def in_same_slice(self, position: int, index: int) -> int | None:
+        """The position of the device with this index in another device's slice, if there is one."""
+        home = self.devices[position].slice
+        first = next(place for place, each in enumerate(self.devices) if each.slice is home)
+        return first + index if index < len(home.spec.devices) else None
 
     def usage(self, allocated: AllocatedDevices) -> DeviceUsage:
         taken, counters, shares = 0, list(self._counters), []
