@@ -1,8 +1,10 @@
 """A stored cluster's version: its setting, and every part of the service that follows it."""
 
 from contextlib import ExitStack
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.cluster_version import version_of
@@ -94,6 +96,13 @@ def test_a_newer_dump_keeps_the_setting_and_replaces_what_the_older_showed(mode)
     assert prod.get("version/")["feature_gates"] == {"PodLevelResources": True} | inferred
     imported(mode, dumped(node_at("a", "v1.35.0")))
     assert followed(prod) == ("1.35", "kubelet")
+
+
+def test_nodes_that_an_earlier_release_stored_tell_the_version_once_migrated():
+    prod = new_cluster("prod", node_at("a", "v1.33.1"), node("b"))
+    Cluster.objects.get().nodes.update(kubelet_version="")
+    import_module("scheduler_core.store.migrations.0019_kubelet_versions")._copy_versions(apps, None)
+    assert followed(prod) == ("1.33", "kubelet")
 
 
 def test_a_mirror_takes_a_setting_and_keeps_it():

@@ -331,7 +331,7 @@ class CompareForm(QuestionForm):
         names = [each.get("schedulerName") for each in (self.cluster.config or {}).get("profiles") or ()]
         for name in filter(None, names if len(names) > 1 else ()):
             self.offered[name] = ("The cluster's profile, for every pod", {"profile": name})
-        for name in self["others"].value() or ():
+        for name in filter(None, self["others"].value() or ()):
             self.offered.setdefault(name, ("A profile, for every pod", {"profile": name}))
         label = '{} <span class="quiet">{}</span>'
         choices = {name: format_html(label, name, note) for name, (note, _) in self.offered.items()}
