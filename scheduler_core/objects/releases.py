@@ -96,6 +96,7 @@ CHANGES: Mapping[str, int] = {
     "PodLevelHugePages": 33,
     "ResizeCountsAllocated": 33,
     "VolumeAffinityMessage": 33,
+    "ClassConfigNamesRequests": 34,  # Not in 1.34.0, but in 1.34.3.
     "DRAAdminAccessHoldsDevices": 34,
     "DRAAdminAccessLabelRenamed": 34,
     "DRARunningCounters": 34,
@@ -115,7 +116,6 @@ CHANGES: Mapping[str, int] = {
     "DRAResultsCarryTolerations": 35,
     "DRATaintRulesOwnGate": 35,
     "DRAWholePools": 35,
-    "ClassConfigNamesRequests": 35,
     "DynamicResourcesScore": 35,
     "ExtendedResourcesScoreDevices": 35,
     "GangAndFeaturePlugins": 35,

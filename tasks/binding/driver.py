@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import Any, cast
 
 import msgspec
@@ -13,6 +13,7 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from scheduler_core.controllers.device_drivers import prepared
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
 from scheduler_core.objects.devices import ResourceClaim
@@ -25,7 +26,6 @@ from scheduler_core.store.history import PodEvent
 from scheduler_core.store.models import Cluster, LogEntry, Reservation
 from scheduler_core.store.rowcluster import RowCluster
 from tasks import histograms, schedulers
-from tasks.binding.release import stored_release
 from tasks.waking import wake
 
 BATCH_RESERVATIONS = 2000
@@ -57,10 +57,9 @@ def bind_due(cluster_id: int) -> bool:
     batch = [Binding(_decode_record(record), stage, now, id_, *rest) for _, record, stage, id_, *rest in rows]
     view = RowCluster(cluster_id)
     view.prefetch(Pod, [each.reservation.pod for each in batch])
-    notes = (each.reservation.notes.get(outbox.DEVICE_NOTES, ()) for each in batch)
-    view.prefetch(ResourceClaim, chain.from_iterable(notes))
+    _read_claims(cluster, batch, view)
     scheduler, obstacle = schedulers.from_stored(
-        cluster.config, cluster.seed, release=stored_release(cluster)
+        cluster.config, cluster.seed, release=schedulers.release_of(cluster)
     )
     with scheduler:
         hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)
@@ -100,6 +99,15 @@ def _claim(cluster: Cluster, claim: str) -> list[tuple[Any, ...]]:
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields, named=True)
     leases.RESERVATIONS.take(Reservation.objects.filter(bulk.OneOf("id", [row.id for row in rows])), claim)
     return rows
+
+
+def _read_claims(cluster: Cluster, batch: list[Binding], view: RowCluster) -> None:
+    """A sandbox has no driver that PreBind could wait for, so its devices are ready at once."""
+    keys = {key for each in batch for key in each.reservation.notes.get(outbox.DEVICE_NOTES, ())}
+    view.prefetch(ResourceClaim, keys)
+    for key in () if cluster.live else sorted(keys):
+        if claim := view.get(ResourceClaim, key):
+            view.put(prepared(claim))
 
 
 def _advance(cycle: BindingCycle, batch: list[Binding]) -> None:

@@ -31,10 +31,8 @@ def allocation_body(
     own = served["spec"].get("devices", {}).get("config") or []
     if config := [*_from_classes(chosen, class_config, release), *_from_claim(chosen, own, release)]:
         body.setdefault("devices", {})["config"] = config
-    body.pop("allocationTimestamp", None)
-    if release.has("DRADeviceBindingConditions"):
-        body["allocationTimestamp"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return body
+    # A server without binding conditions drops it.
+    return body | {"allocationTimestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
 
 
 def _from_classes(

@@ -14,7 +14,8 @@ from scheduler_core.manifests.building import read_served
 from scheduler_core.manifests.custom_resources import read_served_custom
 from scheduler_core.manifests.declarations import served_kinds
 from scheduler_core.manifests.source import printable
-from scheduler_core.objects.cluster_version import API_SERVER, KubernetesVersion, minor_of, version_record
+from scheduler_core.manifests.version_files import server_version_in
+from scheduler_core.objects.cluster_version import API_SERVER, KubernetesVersion, version_record
 from scheduler_core.objects.custom import CustomResource, UnlistedKind, UnlistedKindSpec, stored_name
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.errors import InputError, Problem
@@ -102,13 +103,6 @@ class _Discovery(Struct):
     resources: list[_DiscoveryEntry] = []
 
 
-class _VersionInfo(Struct, rename="camel"):
-    """The reply to /version."""
-
-    git_version: str = ""
-    emulation_minor: str = ""
-
-
 _decode_head = msgspec.json.Decoder(_MetadataOnly).decode
 
 
@@ -175,15 +169,12 @@ def _discover(client: ApiClient, path: str) -> _Discovery:
 def read_version(client: ApiClient) -> KubernetesVersion | None:
     """The record of the server's version, or None if it names none. Raises ApiError."""
     try:
-        info = msgspec.json.decode(client.get_patiently("/version"), type=_VersionInfo)
+        record = server_version_in(msgspec.json.decode(client.get_patiently("/version"), type=dict))
     except msgspec.DecodeError:
         return None
-    if (minor := minor_of(info.git_version)) is None:
-        return None
-    # With --emulated-version, a control plane behaves as an older release.
-    emulates = info.emulation_minor.isdecimal() and int(info.emulation_minor) != minor
-    gates = {"DynamicResourceAllocation": True} if locate(client, ResourceClaim) else {}
-    return version_record(API_SERVER, f"1.{info.emulation_minor}" if emulates else info.git_version, gates)
+    if record and locate(client, ResourceClaim):
+        return version_record(API_SERVER, record.spec.version, {"DynamicResourceAllocation": True})
+    return record
 
 
 def list_all(client: ApiClient, kind: Kind, path: str, hash_key: bytes) -> tuple[list[ServedObject], str]:

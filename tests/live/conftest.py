@@ -10,7 +10,8 @@ _numbers = count()
 
 @pytest.fixture(scope="package")
 def plane():
-    with RealCluster() as running:
+    gates = {"DRAExtendedResource": True, "DRADeviceBindingConditions": True}
+    with RealCluster.with_gates(gates) as running:
         running.create(custom_resource("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups"))
         yield running
 
