@@ -15,7 +15,7 @@ from scheduler_core.objects.pod import (
     Resources,
 )
 from scheduler_core.objects.releases import Release
-from scheduler_core.objects.requests import INFEASIBLE
+from scheduler_core.objects.requests import INFEASIBLE, container_limits, container_requests
 
 _COMPARISON = "TaintTolerationComparisonOperators"
 
@@ -95,6 +95,19 @@ def refused_fields(spec: PodSpec, release: Release) -> Iterator[tuple[str, str]]
     for index, toleration in enumerate(spec.tolerations):
         if toleration.is_numeric and not release.has(_COMPARISON):
             yield f"tolerations[{index}].operator", f"{toleration.operator} {release.lacks(_COMPARISON)}"
+    if release.has(_POD_LEVEL.gate) and not release.has("PodLevelRequestsMayBePartial"):
+        for name in _missing_at_pod_level(spec, release):
+            yield (
+                f"resources.requests.{name}",
+                f"is required in Kubernetes {release}, as containers request it",
+            )
+    for name in (*spec.resources.requests, *spec.resources.limits):
+        if (
+            name.startswith("hugepages-")
+            and release.has(_POD_LEVEL.gate)
+            and not release.has("PodLevelHugePages")
+        ):
+            yield "resources", f"Kubernetes {release} takes only cpu and memory for a whole pod"
     gate = "UserNamespacesHostNetworkSupport"
     if spec.has_user_namespace_on_host_network and release.knows(gate) and not release.has(gate):
         yield "hostNetwork", f"with hostUsers: false, it {release.lacks(gate)}"
@@ -102,6 +115,17 @@ def refused_fields(spec: PodSpec, release: Release) -> Iterator[tuple[str, str]]
     gate = "RestartAllContainersOnContainerExits"
     if release.has("ContainerRestartRules") and not release.has(gate) and spec.restarts_all_containers:
         yield "containers", f"the action RestartAllContainers {release.lacks(gate)}"
+
+
+def _missing_at_pod_level(spec: PodSpec, release: Release) -> list[str]:
+    """What containers request, and the pod's own requests lack even with their defaults."""
+    requests, limits = spec.resources.requests, spec.resources.limits
+    if not (requests or limits):
+        return []
+    wanted = [name for name, amount in (container_limits(spec) | container_requests(spec)).items() if amount]
+    huge = [name for name in wanted if name.startswith("hugepages-") and release.has("PodLevelHugePages")]
+    defaulted = ("cpu", "memory", *limits, *huge) if limits or huge else ()
+    return [name for name in wanted if name not in requests and name not in defaulted]
 
 
 def as_scheduled(spec: PodSpec, release: Release) -> PodSpec:

@@ -17,6 +17,7 @@ class NodeDeclaredFeatures(Plugin):
 
     name = "NodeDeclaredFeatures"
     reads = Reads.NODES
+    treats_replicas_alike = True
     wakes_on = Event.NODE_PUT
     awaits = "a node declares the features that it uses"
 

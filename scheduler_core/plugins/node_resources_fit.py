@@ -1,4 +1,4 @@
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from itertools import filterfalse, takewhile
 
 import numpy as np
@@ -9,6 +9,7 @@ from scheduler_core.framework.filtering import nominees_ahead
 from scheduler_core.framework.plugin import Args, Plugin, PluginError, Reads, Reason, Rejection
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
 from scheduler_core.objects.devices import DeviceClass
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -67,6 +68,7 @@ class NodeResourcesFit(Plugin):
     args_type = NodeResourcesFitArgs
     args: NodeResourcesFitArgs
     reads = Reads.TOTALS
+    treats_replicas_alike = True
     needs = {"preFilter": 'error reading "PreFilterNodeResourcesFit" from cycleState: not found'}
     idle_at = ("preScore", "placementScore")
     wakes_on = Event.NODE_PUT | Event.POD_LEFT | Event.POD_UPDATED | Event.OTHER_OBJECT
@@ -85,8 +87,8 @@ class NodeResourcesFit(Plugin):
             each.is_sidecar for each in shape.spec.init_containers
         ):
             return _NO_SIDECARS
-        if backed := backed_resources(cycle.state.catalog, cycle.info, release):
-            cycle.notes[self.name] = backed
+        if release.has("DRAExtendedResource") and (unchecked := _left_to_devices(cycle, release)):
+            cycle.notes[self.name] = unchecked
             cycle.uncached += (self.name,)
         return None
 
@@ -187,6 +189,20 @@ class NodeResourcesFit(Plugin):
         return is_extended(name) and (
             name in self.args.ignored_resources or name.partition("/")[0] in self.args.ignored_resource_groups
         )
+
+
+def _left_to_devices(cycle: Cycle, release: Release) -> Collection[str]:
+    """The resources that the filter does not check on a node that lacks them."""
+    catalog = cycle.state.catalog
+    backed = backed_resources(catalog, cycle.info, release)
+    if release.has("FitChecksUnlistedResources"):
+        return backed
+    # Upstream's first version lets these pass too, though no plugin then checks them.
+    scalars = [name for name, amount in cycle.info.shape.requests.items() if amount and name not in NATIVE]
+    if not any(map(is_extended, scalars)):
+        return scalars
+    unnamed = (each.name for each in catalog.all(DeviceClass) if not each.spec.extended_resource_name)
+    return {*backed, *(CLASS_RESOURCE_PREFIX + name for name in unnamed)}.intersection(scalars)
 
 
 def _frees_room(change: Change, release: Release) -> bool:

@@ -15,9 +15,10 @@ from scheduler_core.framework.events import (
 from scheduler_core.framework.plugin import MAX_SCORE, SKIP, Args, Plugin, Rejection, Skip
 from scheduler_core.manifests.validation.basics import is_label_key
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.gated_fields import as_scheduled
 from scheduler_core.objects.limits import MAX_RULES
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node
-from scheduler_core.objects.pod import Pod, SpreadConstraint
+from scheduler_core.objects.pod import Pod, PodSpec, SpreadConstraint
 from scheduler_core.objects.policy import Service
 from scheduler_core.plugins.spread_rules import HARD, SOFT, ResolvedConstraint, Spread, rules_of, spreads
 from scheduler_core.state import ClusterState
@@ -80,6 +81,11 @@ class PodTopologySpread(Plugin):
     treats_replicas_alike = True
     wakes_on = Event.ANY & ~Event.STORAGE
     awaits = "a matching pod arrives or leaves, or the nodes of a domain change"
+
+    def __init__(self, args: PodTopologySpreadArgs) -> None:
+        super().__init__(args)
+        written = PodSpec(topology_spread_constraints=args.defaults)
+        self._defaults = as_scheduled(written, self.framework_handle.release).topology_spread_constraints
 
     def is_settled(self, cycle: Cycle) -> bool:
         return self.name not in cycle.notes and self.name not in cycle.score_notes
@@ -160,7 +166,7 @@ class PodTopologySpread(Plugin):
     def could_help(self, state: ClusterState, pod: Pod, change: Change) -> bool:
         old, new = change
         if isinstance(old, Node) and isinstance(new, Node):
-            rules = rules_of(state.catalog, pod, HARD, self.args.defaults)
+            rules = rules_of(state.catalog, pod, HARD, self._defaults)
             keys = {rule.constraint.topology_key for rule in rules} | _selecting_labels(pod)
             return old.spec != new.spec or not keys.isdisjoint(changed_labels(old, new))
         if not (others := pods_in(change)):
@@ -168,7 +174,7 @@ class PodTopologySpread(Plugin):
             return isinstance(change.subject, Node) or not pod.spec.topology_spread_constraints
         if others[0].namespace != pod.namespace or only_status_changed(change):
             return False
-        rules = rules_of(state.catalog, pod, HARD, self.args.defaults)
+        rules = rules_of(state.catalog, pod, HARD, self._defaults)
         return any(rule.selector.matches(other.metadata.labels) for rule in rules for other in others)
 
     def _rules(self, cycle: Cycle, action: str) -> list[ResolvedConstraint]:
@@ -179,7 +185,7 @@ class PodTopologySpread(Plugin):
         key = cycle.profile.fingerprints[self.name], action, info.shape, info.identity, owners
         return state.epoch.get(
             key,
-            lambda: rules_of(state.catalog, Pod(pod.metadata, info.shape.spec), action, self.args.defaults),
+            lambda: rules_of(state.catalog, Pod(pod.metadata, info.shape.spec), action, self._defaults),
         )
 
     def _is_strict(self, pod: Pod) -> bool:

@@ -122,11 +122,24 @@ def test_a_state_counts_its_pods_again_when_its_release_changes():
 
 
 def test_pod_level_requests_are_dropped_without_their_gate():
-    cluster, large = [node("a")], pod("p", resources={"requests": {"cpu": "9"}})
+    cluster, large = [node("a")], pod("p", resources={"requests": {"cpu": "9", "memory": "1Gi"}})
     assert on("1.33", cluster, large, {"PodLevelResources": True})["outcome"] == "unschedulable"
     result = answer(cluster, [large], kubernetes_version="1.33")
     assert result["verdict"] == "yes"
     assert any("drops spec.resources" in each and "PodLevelResources" in each for each in result["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("resources", "first_accepted"),
+    [({"requests": {"cpu": "2"}}, 34), ({"limits": {"hugepages-2Mi": "2Mi"}}, 33)],
+)
+def test_older_api_servers_refuse_some_pod_level_resources(resources, first_accepted):
+    ask = partial(
+        on, cluster=[node("a")], manifest=pod("p", resources=resources), gates={"PodLevelResources": True}
+    )
+    assert ask(f"1.{first_accepted}")["outcome"] in ("scheduled", "unschedulable")
+    with pytest.raises(InputError, match=r"spec\.resources"):
+        ask(f"1.{first_accepted - 1}")
 
 
 def test_only_1_32_scores_by_pod_level_requests():
@@ -297,6 +310,19 @@ def local_volume(zone, size, **spec):
 
 
 MOUNTING = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+
+
+def test_two_messages_about_volumes_were_reworded():
+    *others, claim = storage()
+    claim["spec"] |= {"accessModes": ["ReadWriteOncePod"], "volumeName": "c"}
+    bound = [*others, claim, local_volume("c", "10Gi", claimRef={"namespace": "default", "name": "data"})]
+    assert reasons(on("1.32", bound, MOUNTING)) == "2 node(s) had volume node affinity conflict"
+    assert reasons(on("1.33", bound, MOUNTING)) == "2 node(s) didn't match PersistentVolume's node affinity"
+    bound.append(running("user", volumes=MOUNTING["spec"]["volumes"]))
+    assert reasons(on("1.33", bound, MOUNTING)).startswith("2 node has pod using PersistentVolumeClaim with")
+    assert reasons(on("1.34", bound, MOUNTING)).startswith(
+        "2 node(s) unavailable due to PersistentVolumeClaim"
+    )
 
 
 def test_volumes_are_scored_only_behind_a_gate():
