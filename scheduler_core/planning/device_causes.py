@@ -68,7 +68,7 @@ class DeviceFailures:
     @cached_property
     def lack(self) -> Column:
         """Per node, more for an earlier obstacle and for more devices that are missing."""
-        total = (self._codes != 0) * float(len(_STAGES) + 1)
+        total: Column = (self._codes != 0) * float(len(_STAGES) + 1)
         for row, found in self.by_row.items():
             requests = grouped(((each.claim, request_of(each)), _lack(each)) for each in found)
             total[row] = sum(map(min, requests.values()))

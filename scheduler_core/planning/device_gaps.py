@@ -18,9 +18,11 @@ from scheduler_core.objects.devices import (
     DeviceClass,
     DeviceId,
     DeviceTaintRule,
+    ExactRequest,
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
+    TaintedDevices,
     expressions_of,
 )
 from scheduler_core.objects.grouping import grouped
@@ -28,6 +30,7 @@ from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodResourceClaim
+from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.unknowns import Unknown, UnknownCode
 from scheduler_core.objects.unmodelled import unmodelled_in
 from scheduler_core.planning.claim_entries import entries_of, missing_claims, missing_classes
@@ -38,6 +41,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.devices import OfferedDevice, inventory
 
 DEVICE_KINDS = (DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate)
+_FEW_NAMESPACES = 3
 _GATE = "DynamicResourceAllocation"
 _DUMP_THEM = "add deviceclasses, resourceslices, resourceclaims and resourceclaimtemplates to the dump"
 _TIMED_OUT, _UNSUPPORTED = (
@@ -57,7 +61,11 @@ def unchecked_claims(catalog: Catalog, given: Iterable[KubeObject] = ()) -> Unli
 
     Otherwise every pod with a claim would fail, and hide what can be known. `given` are the manifests.
     """
-    if any(map(catalog.has, (ResourceSlice, ResourceClaim))) or any(type(o) is ResourceSlice for o in given):
+    if (
+        catalog.has(ResourceSlice)
+        or catalog.has(ResourceClaim)
+        or any(type(o) is ResourceSlice for o in given)
+    ):
         return None
     if gap := _unlisted(catalog, ResourceSlice):
         why = f"ResourceSlice {gap.reason}"
@@ -125,6 +133,12 @@ def allocation_gaps(state: ClusterState, after: Catalog, given: Collection[Given
             "out; dump the resourceclaims of all namespaces"
         )
         yield _about_claims("unlisted-kind", message)
+    if new and (namespace := _only_namespace(state.catalog)):
+        message = (
+            f"the dump seems to be of namespace {namespace} alone, and other namespaces' claims may hold "
+            "devices that the answer gives out; dump all namespaces, with -A"
+        )
+        yield _about_claims("unlisted-kind", message)
     if release_of(after).has("DRADeviceBindingConditions"):
         awaited = grouped(
             (device.binding_conditions, str(id_)) for id_, device, _ in new if device.binding_conditions
@@ -146,7 +160,9 @@ def marked_device_objects(catalog: Catalog, pod: Pod, given: Collection[GivenDev
         lambda: [o for kind in kinds for o in catalog.all(kind) if unmodelled_in(o)],
     )
     sources = list(entries_of(catalog, pod))
-    own = [obj for each in sources if (obj := each.named or each.claim) and unmodelled_in(obj)]
+    own: list[KubeObject] = [
+        obj for each in sources if (obj := each.named or each.claim) and unmodelled_in(obj)
+    ]
     if not marked:
         return own
     requests = (request for each in sources for request in each.spec.devices.requests)
@@ -226,7 +242,7 @@ def _expressions(catalog: Catalog, pods: Iterable[Pod]) -> list[str]:
         for each in one.open_requests
     }
     rules = [each.spec.device_selector for each in catalog.all(DeviceTaintRule) if requests]
-    wanted = [*requests.values(), *filter(None, rules)]
+    wanted: list[ExactRequest | TaintedDevices] = [*requests.values(), *filter(None, rules)]
     classes = (catalog.get(DeviceClass, name) for name in distinct(each.device_class_name for each in wanted))
     selectors = [each.selectors for each in wanted] + [each.spec.selectors for each in classes if each]
     return distinct(*map(expressions_of, selectors))
@@ -276,7 +292,7 @@ def _unlisted(catalog: Catalog, kind: type[KubeObject]) -> UnlistedKindSpec | No
 
 def _may_lack_all_kinds(catalog: Catalog) -> bool:
     """A snapshot or a mirror has its server's version, and has asked for every kind."""
-    if any(map(catalog.has, (DeviceClass, ResourceSlice))) or catalog.get(KubernetesVersion, API_SERVER):
+    if catalog.has(DeviceClass) or catalog.has(ResourceSlice) or catalog.get(KubernetesVersion, API_SERVER):
         return False
     kinds = (Node, ResourceClaim, ResourceClaimTemplate)
 
@@ -285,6 +301,21 @@ def _may_lack_all_kinds(catalog: Catalog) -> bool:
         return nodes and not any(others)
 
     return catalog.derived("dump without devices", kinds, build, reads_status=False)
+
+
+def _only_namespace(catalog: Catalog) -> str:
+    """For a dump that lists several teams' namespaces, but has the pods of one and none of the system's."""
+
+    def find() -> str:
+        listed = [each.name for each in catalog.all(Namespace) if is_dumped(each)]
+        if "kube-system" not in listed or catalog.all(Pod, "kube-system"):
+            return ""
+        teams = [name for name in listed if not name.startswith("kube-")]
+        used = [name for name in teams if any(map(is_dumped, catalog.all(Pod, name)))]
+        # With fewer, it may as well be all of a small test cluster.
+        return used[0] if len(used) == 1 and len(teams) > _FEW_NAMESPACES else ""
+
+    return catalog.derived("only namespace", (Namespace, Pod), find)
 
 
 def _hidden_holders(catalog: Catalog) -> list[Pod]:

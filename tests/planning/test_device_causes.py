@@ -8,7 +8,7 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.manifests import read_manifests
 from tests.planning.clusters import running
 from tests.support.asking import answer, state_of, what_if
-from tests.support.builders import node, priority_class
+from tests.support.builders import node, priority_class, resource
 from tests.support.devices import (
     A100,
     DRIVER,
@@ -18,6 +18,7 @@ from tests.support.devices import (
     device_class,
     gpu,
     gpu_slice,
+    holder,
 )
 
 IS_A100 = f'device.attributes["{DRIVER}"].productName.contains("A100")'
@@ -69,6 +70,14 @@ def test_the_nodes_are_grouped_by_what_they_lack(mixed):
 def test_a_pod_of_high_priority_is_told_that_it_will_not_preempt(mixed):
     asked = [claim_template(count=2, where=IS_A100), claiming_pod("p", priorityClassName="high")]
     assert "never preempts" in answer(mixed, asked)["placements"][0]["diagnosis"]["cause"]
+
+
+def test_a_bare_pod_that_a_devices_taint_evicts_is_lost():
+    newest = resource("stowage.dev/v1alpha1", "KubernetesVersion", "cluster", spec={"version": "1.36"})
+    cluster = [newest, node("n"), device_class(), gpu_slice("n"), *holder("h", "n")]
+    faulty = gpu_slice("n", [gpu(0, taints=[{"key": "xid", "effect": "NoExecute"}])], generation=2)
+    result = answer(cluster, [faulty])
+    assert (result["verdict"], [each["pod"] for each in result["lost"]]) == ("no", ["default/h"])
 
 
 def test_all_that_is_missing_is_named_with_what_was_meant(mixed):

@@ -33,7 +33,7 @@ ASKED = [claim_template(), claiming_pod("p")]
 def dumped(*manifests):
     def stored(each):
         each = each | {"metadata": each["metadata"] | {"uid": each["metadata"]["name"]}}
-        running = {"spec": each["spec"] | {"priority": 0}, "status": {"phase": "Running"}}
+        running = {"spec": each.get("spec", {}) | {"priority": 0}, "status": {"phase": "Running"}}
         return each | running if each["kind"] == "Pod" else each
 
     return list(map(stored, manifests))
@@ -95,6 +95,16 @@ def test_a_rollout_that_waits_for_a_pod_in_doubt_is_not_known_to_hang():
 def test_a_device_is_not_known_to_be_free_beside_a_pod_whose_claim_is_absent(where, verdict):
     found = judged([*DEVICES, *dumped(claiming_pod("other", namespace="ml", nodeName=where))])
     assert (found[0], "lacks the claims of ml/other" in found[2]) == (verdict, verdict == "unknown")
+
+
+def test_a_dump_of_one_namespace_lacks_the_claims_of_the_others():
+    names = ("default", "kube-system", "ml", "search", "shop")
+    cluster = [
+        *DEVICES,
+        *dumped(*(resource("v1", "Namespace", each) for each in names), pod("a", nodeName="m")),
+    ]
+    assert "namespace default alone" in judged(cluster)[2]
+    assert judged([*cluster, *dumped(pod("dns", "kube-system", nodeName="m"))])[0] == "yes"
 
 
 def test_a_claim_is_not_known_to_be_missing_from_a_dump_without_claims():

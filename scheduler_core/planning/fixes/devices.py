@@ -1,5 +1,6 @@
 """Edits to what a pod's claims ask for, and to the claims, templates and classes that it is missing."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice, product
@@ -81,6 +82,9 @@ class ClaimEditor:
             yield Edit(EditKind.DEVICE_CONSTRAINT, f"drop the constraint {constraint}", claim=change)
         if short.obstacle == "selector":
             yield request.without_selector(short.subject)
+        if short.obstacle == "class":
+            wider = _wider_classes(devices.cycle.state.catalog, short.device_class)
+            yield from (request.with_class(each, EditKind.DEVICE_SELECTOR) for each in wider)
         offered = devices.plan.devices.nodes[row].devices
         if short.obstacle == "taint":
             taints = (taint for each in offered for taint in each.device.taints)
@@ -128,7 +132,7 @@ class _RequestEditor:
     """Edits to one request, or to one entry of its `firstAvailable`."""
 
     def __init__(self, entry: str, original: Claimed, name: str) -> None:
-        self._entry, self._original, self._name = entry, original, name
+        self._entry, self._original, self.name = entry, original, name
         spec = original.spec if isinstance(original, ResourceClaim) else original.spec.spec
         self._spec = dict(_alternatives(spec)).get(name, ExactRequest())
 
@@ -139,7 +143,7 @@ class _RequestEditor:
             request.update({"allocationMode": "ExactCount"} if takes_all else {}, count=count)
 
         before = "all" if takes_all else self._spec.count
-        summary = f"ask for {count} device{'s' * (count > 1)} instead of {before} in request {self._name}"
+        summary = f"ask for {count} device{'s' * (count > 1)} instead of {before} in request {self.name}"
         change_ = self._change(change)
         return Edit(EditKind.DEVICE_COUNT, summary, claim=change_, amount=count + 1, resized=self.with_count)
 
@@ -147,30 +151,30 @@ class _RequestEditor:
         asked = self._spec.capacity.requests
         words = " and ".join(f"{each} {name} instead of {asked[name]}" for name, each in amounts.items())
         change = self._change(lambda request: request["capacity"]["requests"].update(amounts))
-        return Edit(EditKind.DEVICE_CAPACITY, f"ask for {words} in request {self._name}", claim=change)
+        return Edit(EditKind.DEVICE_CAPACITY, f"ask for {words} in request {self.name}", claim=change)
 
     def without_selector(self, expression: str) -> Edit:
         change = self._change(
             lambda request: request["selectors"].remove({"cel": {"expression": expression}})
         )
-        summary = f"drop the selector {' '.join(expression.split())} from request {self._name}"
+        summary = f"drop the selector {' '.join(expression.split())} from request {self.name}"
         return Edit(EditKind.DEVICE_SELECTOR, summary, claim=change)
 
     def tolerating(self, taint: DeviceTaint) -> Edit:
         match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
         toleration = {"key": taint.key, **match, "effect": taint.effect}
         change = self._change(lambda request: request.setdefault("tolerations", []).append(toleration))
-        summary = f"tolerate the device taint {taint} in request {self._name}"
+        summary = f"tolerate the device taint {taint} in request {self.name}"
         # A driver taints a device that it finds faulty.
         return Edit(EditKind.DEVICE_TOLERATION, summary, claim=change, drastic=True)
 
-    def with_class(self, name: str) -> Edit:
+    def with_class(self, name: str, kind: EditKind = EditKind.CLAIM) -> Edit:
         change = self._change(lambda request: request.update(deviceClassName=name))
-        summary = f"ask for class {name} instead of {self._spec.device_class_name} in request {self._name}"
-        return Edit(EditKind.CLAIM, summary, claim=change)
+        summary = f"ask for class {name} instead of {self._spec.device_class_name} in request {self.name}"
+        return Edit(kind, summary, claim=change)
 
     def _change(self, change: Callable[[Manifest], object]) -> ClaimChange:
-        name, _, alternative = self._name.partition("/")
+        name, _, alternative = self.name.partition("/")
 
         def in_devices(devices: Manifest) -> None:
             [request] = (each for each in devices["requests"] if each["name"] == name)
@@ -182,6 +186,12 @@ class _RequestEditor:
 
 def _alternatives(spec: ResourceClaimSpec) -> list[tuple[str, ExactRequest]]:
     return [each for request in spec.devices.requests for each in request.alternatives]
+
+
+def _wider_classes(catalog: Catalog, name: str) -> list[str]:
+    """Those that have some of this class's selectors, and no others."""
+    selectors = {each.name: set(expressions_of(each.spec.selectors)) for each in catalog.all(DeviceClass)}
+    return [other for other, each in selectors.items() if each and each < selectors[name]]
 
 
 def _drop_constraint(constraint: DeviceConstraint, devices: Manifest) -> None:
@@ -265,9 +275,8 @@ def _for_missing_class(catalog: Catalog, name: str, request: _RequestEditor) -> 
 
     if name in drivers:
         yield creating(name)
-    if meant := nearest(name, names_of(catalog, DeviceClass)) or _likeliest_class(
-        catalog, *name.replace("/", ".").split(".")
-    ):
+    hints = re.split(r"[./]", f"{name}/{request.name}")
+    if meant := nearest(name, names_of(catalog, DeviceClass)) or _likeliest_class(catalog, *hints):
         yield request.with_class(meant)
     if driver := nearest(name, drivers) or (drivers[0] if len(drivers) == 1 else None):
         yield creating(driver)

@@ -1,7 +1,7 @@
 """Applying manifests to a private state, and finding the pods and workloads that they are about."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import cast
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from scheduler_core import controllers
 from scheduler_core.controllers import Pace, autoscaling, defaults, naming, ownership, workloads
+from scheduler_core.controllers.evictions import TAINT, fate_of
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.manifests import Bundle
 from scheduler_core.manifests.template_hashes import whole_part
@@ -33,6 +34,7 @@ from scheduler_core.objects.workloads import (
     UpdateStrategy,
     Workload,
 )
+from scheduler_core.planning.answer import AffectedPod
 from scheduler_core.planning.question import some
 from scheduler_core.planning.what_if.phases import part_of
 from scheduler_core.state import ClusterState
@@ -52,6 +54,8 @@ class Admitted:
     frees_room: bool = False
     unverified: list[Ref] = field(default_factory=list)
     """The workloads of which the cluster had only pods. These look up to date, but may not be."""
+    lost: list[AffectedPod] = field(default_factory=list)
+    """The pods that a device's taint evicts, and that nothing replaces."""
 
 
 def admit(state: ClusterState, bundle: Bundle, now: datetime, pace: Pace = "at-once") -> Admitted:
@@ -87,7 +91,14 @@ def admit(state: ClusterState, bundle: Bundle, now: datetime, pace: Pace = "at-o
         unknowns + plan.unknowns,
         frees_room,
         [ref for ref in absent if _has_real_pods_up_to_date(txn, ref)],
+        list(_lost_to_taints(CatalogTransaction(before, now), plan.expelled)),
     )
+
+
+def _lost_to_taints(before: CatalogTransaction, keys: Iterable[str]) -> Iterator[AffectedPod]:
+    for pod in filter(None, (before.get(Pod, key) for key in keys)):
+        if (fate := fate_of(before, pod, TAINT)).outcome == "lost":
+            yield AffectedPod(pod.key, pod.spec.node_name, f"{TAINT.words}, and {fate.reason}")
 
 
 def _with_exports_as_manifests(catalog: Catalog, bundle: Bundle) -> Bundle:

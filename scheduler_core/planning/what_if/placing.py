@@ -179,6 +179,7 @@ class WhatIfRun:
         reports = self._report_rollouts(changed, position, placements, only_refused=self._each)
         found.placements += placements
         found.stuck += stuck
+        found.lost += admitted.lost
         found.warnings += admitted.warnings
         found.unknowns += admitted.unknowns
         self._unverified += admitted.unverified

@@ -90,6 +90,12 @@ def test_the_command_copies_the_real_object_in_the_version_that_is_served(versio
     assert change["path"].endswith(path)
 
 
+def test_a_class_that_no_node_has_gives_way_to_a_wider_one():
+    narrow = device_class("h100", f"device.driver == '{DRIVER}'", H100)
+    fixes = fixes_of(cluster(narrow), claim_template(device_class="h100"), claiming_pod("p"))
+    assert fixes["device_selector"]["summary"].startswith(f"Ask for class {DRIVER} instead of h100")
+
+
 def test_a_device_taint_is_tolerated_and_a_share_is_lowered():
     tainted = [gpu(0, taints=[{"key": "xid", "value": "79", "effect": "NoSchedule"}])]
     assert "device_toleration" in fixes_of(
