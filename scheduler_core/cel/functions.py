@@ -21,7 +21,7 @@ NOT_MODELLED = frozenset(
     """.split()  # noqa: SIM905
 )
 """Kubernetes has these, and we do not."""
-RENAMED = {"indexOf": "IndexOf", "lastIndexOf": "LastIndexOf", "substring": "Substring"}
+RENAMED = {name: name[0].upper() + name[1:] for name in ("charAt", "indexOf", "lastIndexOf", "substring")}
 """The library does not let its functions be replaced or overloaded, so ours go by other names."""
 
 
@@ -175,6 +175,7 @@ FUNCTIONS = (
     CelFunction("max", "list", "dyn", _extreme(max)),
     CelFunction("Substring", "string int", "string", texts.substring),
     CelFunction("Substring", "string int int", "string", texts.substring),
+    CelFunction("CharAt", "string int", "string", texts.char_at),
     CelFunction("IndexOf", "string string", "int", texts.index_of),
     CelFunction("IndexOf", "string string int", "int", texts.index_of),
     CelFunction("LastIndexOf", "string string", "int", texts.last_index_of),

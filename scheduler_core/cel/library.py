@@ -49,6 +49,7 @@ _UPSTREAM_WORDS = (
     (r'Key not found in map : "?(.*?)"?', r"no such key: \1"),
     (r"No matching overloads found.*", "no such overload"),
     (r"Type (conversion error.*)", r"type \1"),
+    (r"int64 out of uint64 range", "unsigned integer overflow"),
     (r"divide by zero", "division by zero"),
     (r"Index error: index=(\S+) .*", r"index out of bounds: \1"),
     (r"cannot convert string to (\w+)", r"type conversion error from 'string' to '\1'"),

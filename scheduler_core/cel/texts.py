@@ -9,6 +9,10 @@ def substring(text: str, start: int, end: int | None = None) -> str:
     return text[_position(start, len(text)) : None if end is None else _position(end, len(text))]
 
 
+def char_at(text: str, index: int) -> str:
+    return text[_position(index, len(text)) : index + 1]
+
+
 def index_of(text: str, part: str, start: int = 0) -> int:
     return text.find(part, _position(start)) if part else start
 
