@@ -315,6 +315,7 @@ MOUNTING = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimNa
 def test_two_messages_about_volumes_were_reworded():
     *others, claim = storage()
     claim["spec"] |= {"accessModes": ["ReadWriteOncePod"], "volumeName": "c"}
+    claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
     bound = [*others, claim, local_volume("c", "10Gi", claimRef={"namespace": "default", "name": "data"})]
     assert reasons(on("1.32", bound, MOUNTING)) == "2 node(s) had volume node affinity conflict"
     assert reasons(on("1.33", bound, MOUNTING)) == "2 node(s) didn't match PersistentVolume's node affinity"
