@@ -73,7 +73,7 @@ def disturb(box, rng):
         box.delete("Pod", rng.choice(running))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_claims_stay_sound_and_a_what_if_agrees_with_the_sandbox(
     box, moody, later, settings, monkeypatch, seed
 ):

@@ -272,7 +272,7 @@ def _keeps_its_devices(txn: CatalogTransaction, pod: Pod) -> bool:
 
     A pod that is replaced only once it is gone is taken to be removed by someone, with its claims.
     """
-    if not holds_more_than_its_node(txn.base, pod):
+    if not holds_more_than_its_node(txn, pod):
         return False
     link, owner, node = pod.metadata.controller, txn.controller_of(pod), txn.get(Node, pod.spec.node_name)
     awaited = (link and link.kind == StatefulSet.kind) or (

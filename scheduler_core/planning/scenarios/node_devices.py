@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.controllers import naming
+from scheduler_core.controllers import naming, quotas
+from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claims_of, is_owner
 from scheduler_core.objects.devices import (
@@ -68,7 +69,9 @@ def lack_devices(placements: Iterable[PlacementReport]) -> bool:
 def reaching_labels(catalog: Catalog) -> set[str]:
     """The keys of the node labels that decide which nodes reach a device on the network."""
     specs = (each.spec for each in catalog.all(ResourceSlice) if not each.spec.node_name)
-    selectors = (each.node_selector for spec in specs for each in (spec, *spec.devices))
+    selectors = (
+        one for spec in specs for one in (spec.node_selector, *(d.node_selector for d in spec.devices))
+    )
     terms = (term for each in selectors if each for term in each.node_selector_terms)
     return {each.key for term in terms for each in term.match_expressions}
 
@@ -166,11 +169,12 @@ def sole_node(selector: NodeSelector | None) -> str:
     return next((each.values[0] for each in by_name if each.operator == "In" and len(each.values) == 1), "")
 
 
-def holds_more_than_its_node(catalog: Catalog, pod: Pod) -> bool:
-    """Whether the pod holds what pods on other nodes could miss: a claim by name, or a network device."""
+def holds_more_than_its_node(txn: CatalogTransaction, pod: Pod) -> bool:
+    """Whether it holds what pods elsewhere could miss: a named claim, a network device, or claims' quota."""
+    catalog = txn.base
     claims = [each for each in claims_of(catalog, pod) if each.devices]
-    if not claims:
-        return False
+    if not claims or quotas.limits_claims(txn, pod.namespace):
+        return bool(claims)
     specs = [spec for pool in own_pools(catalog, pod.spec.node_name) for spec in pool]
     local = {DeviceId(spec.driver, spec.pool.name, each.name) for spec in specs for each in spec.devices}
     return not all(is_owner(pod, claim) and each.id in local for claim in claims for each in claim.devices)

@@ -15,10 +15,13 @@ from scheduler_core.objects.storage import PersistentVolume
 from scheduler_core.planning.answer import PlacementReport
 from scheduler_core.planning.question import some
 from scheduler_core.plugins.claims import claims_of
+from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.dynamic_resources.plan import DeviceVerdict
 from scheduler_core.state import ClusterState
 
 _DOMAINS = {ZONE: "zone", BETA_ZONE: "zone", REGION: "region", HOSTNAME: "node"}
 _ROOM = "NodeResourcesFit"
+_NO_DEVICES = DynamicResources.rejections[DeviceVerdict.NO_DEVICES - 1].messages[0]
 # In the default order of the filters. Each node is rejected by the first that fails on it.
 _FILTERS = (
     "NodeUnschedulable",
@@ -69,6 +72,8 @@ class UnplacedReasons:
         last, rows = max(rejected_by, key=_FILTERS.index), range(self._state.nodes.size)
         if last in ("NodeUnschedulable", "TaintToleration") and not any(map(self._is_left, rows)):
             return "no node is left"
+        if last == DynamicResources.name and _NO_DEVICES not in report.message:
+            return without_preemption(report.message)  # A claim is missing, or is allocated elsewhere.
         nodes = "node that is left"
         if last != _ROOM and _ROOM in rejected_by:
             nodes = "node with room"
