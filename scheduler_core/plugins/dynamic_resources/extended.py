@@ -52,7 +52,7 @@ def claimed_resources(catalog: Catalog, pod: PodInfo, release: Release) -> dict[
 def from_devices(table: NodeTable, resource: str, release: Release) -> Mask:
     """The nodes on which a backed resource must come from devices, as they do not report it themselves."""
     if release.has("ZeroAllocatableUsesDevices"):
-        return table.allocatable(resource) == 0  # type: ignore[no-any-return]
+        return table.allocatable(resource) == 0
     return table.stable_memo.get(
         ("unlisted", resource),
         lambda: table.named(each.node.name for each in table.infos if resource not in each.allocatable),

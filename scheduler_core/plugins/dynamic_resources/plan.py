@@ -114,6 +114,7 @@ class DevicePlan:
         return self._state.columns.per_row(key, partial(self._compute, wanted))
 
     def _compute(self, wanted: DeviceRequests, rows: Rows, usage: list[DeviceUsage] | None = None) -> Ints:
+        known: dict[tuple[int, DeviceUsage], int]
         kinds, known = self.devices.memo.get(
             ("searches", wanted.signature), lambda: (self._kinds(wanted), {})
         )
