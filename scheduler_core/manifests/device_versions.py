@@ -100,10 +100,12 @@ def _convert_claim(spec: _Tree, path: Path, version: object, report: Report) -> 
             ((*at, "exactly"), _mapping(request, "exactly")),
             *_entries(request, "firstAvailable", at),
         ):
-            _default_count(each, where, report)
+            _fill_defaults(each, where, report)
 
 
-def _default_count(request: _Tree, path: Path, report: Report) -> None:
+def _fill_defaults(request: _Tree, path: Path, report: Report) -> None:
+    for _, toleration in _entries(request, "tolerations", path):
+        toleration["operator"] = toleration.get("operator") or "Equal"
     if request.get("count") in (0, "0"):
         del request["count"]
     elif request.get("count") not in (None, "") and request.get("allocationMode") == "All":

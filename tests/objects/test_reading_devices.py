@@ -89,6 +89,11 @@ def test_the_items_of_a_servers_list_are_converted_though_they_name_no_version()
         assert read_served(kind, Raw(json.dumps(item)), b"") == read(dumped(newer))
 
 
+def test_a_manifest_gets_the_defaults_that_a_dump_shows():
+    stored = claim("c", allocationMode="ExactCount", tolerations=[{"key": "hot", "operator": "Equal"}])
+    assert read(claim("c", count=0, tolerations=[{"key": "hot"}])).spec == read(dumped(stored)).spec
+
+
 def test_a_version_from_before_1_32_is_skipped_with_a_warning():
     old = resource("resource.k8s.io/v1alpha2", "ResourceClaim", "c", spec={"resourceClassName": "gpu"})
     bundle = read_manifests([dumped(old)], "test")
