@@ -47,7 +47,12 @@ def sync(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given: C
                 txn.delete(claim)
         if new and new.spec.resource_claims and not (old and _claims_alike(old, new)):
             arrived.append(new.key)
-    for key in dict.fromkeys(chain(_waiting(txn, freed), arrived)):
+    refused: set[str] = set()
+    for waiting in _waiting(txn, freed):
+        # Behind a full quota thousands may wait, and one refusal speaks for all that name the template.
+        if not (refused and refused.issuperset(_template_keys(waiting))):
+            make_claims(txn, waiting, refused)
+    for key in dict.fromkeys(arrived):
         if (pod := txn.get(Pod, key)) and is_active(pod):
             make_claims(txn, pod)
             if pod.spec.node_name and naming.made_here(pod):
@@ -74,13 +79,13 @@ def _has_left(txn: CatalogTransaction, pod: Pod) -> bool:
     return (now.finished and not pod.finished) or bool(pod.spec.node_name and not now.spec.node_name)
 
 
-def _waiting(txn: CatalogTransaction, freed: set[str]) -> Iterator[str]:
+def _waiting(txn: CatalogTransaction, freed: set[str]) -> Iterator[Pod]:
     """The pods that may now get a claim: theirs was deleted, or its template or its quota has come."""
     for old, new in txn.edited(ResourceClaim):
         if old and not new:
             freed.add(old.namespace)
-            if (owner := old.metadata.controller) and owner.kind == Pod.kind:
-                yield f"{old.namespace}/{owner.name}"
+            if isinstance(owner := txn.controller_of(old), Pod):
+                yield owner
     namespaces = {each for each in freed if quotas.limits_claims(txn, each)}
     namespaces.update(new.namespace for _, new in txn.edited(ResourceClaimTemplate) if new)
     namespaces.update(old.namespace for old, _ in txn.edited(ResourceQuota) if old)
@@ -89,13 +94,20 @@ def _waiting(txn: CatalogTransaction, freed: set[str]) -> Iterator[str]:
         pods = (*txn.base.pending_pods(), *txn.base.unstarted_claimants())
         waiting = (pod for pod in pods if pod.spec.resource_claims and pod.namespace in namespaces)
         for pod in sorted(waiting, key=lambda pod: pod.metadata.creation_timestamp or txn.now):
-            yield pod.key
+            if current := txn.get(Pod, pod.key):
+                yield current
 
 
-def make_claims(txn: CatalogTransaction, pod: Pod) -> str:
+def _template_keys(pod: Pod) -> Iterator[str]:
+    names = (each.resource_claim_template_name for each in pod.spec.resource_claims)
+    return (f"{pod.namespace}/{name}" for name in names if name)
+
+
+def make_claims(txn: CatalogTransaction, pod: Pod, refused: set[str] | None = None) -> str:
     """Makes a claim from each template that the pod names, unless it has that claim or has run already.
 
     Returns why one cannot be made. As upstream, the pod's later entries then wait as well.
+    The key of a template whose claim the API server refuses is added to `refused`.
     """
     if not is_active(pod) or (pod.spec.node_name and pod.status.phase != "Pending"):
         return ""
@@ -110,6 +122,8 @@ def make_claims(txn: CatalogTransaction, pod: Pod) -> str:
         claim = _from_template(template, pod, entry, name or _free_name(txn, pod, entry))
         if reason := _create(txn, claim):
             txn.findings.warn(f"{pod.ref}: gets no claim from {template.ref}: {reason}", (key, "no claim"))
+            if refused is not None:
+                refused.add(key)
             return reason
     return ""
 

@@ -262,7 +262,7 @@ class ManifestReader:
             self._add(obj, report.source)
             built_in = model.kind_id == model.kind
             if built_in and api_version not in ("", model.api_version, *_ALSO_SERVED) and not report.stored:
-                report.warn(("apiVersion",), f"is read as {model.api_version}, which Kubernetes 1.34 serves")
+                report.warn(("apiVersion",), f"is read as {model.api_version}, which Kubernetes serves")
         elif not report.refusals:
             by_argo = b"argocd.argoproj.io/hook" in bytes(report.entry.json)
             self._bundle.skipped["Argo CD hook" if by_argo else "Helm hook"] += 1

@@ -15,6 +15,8 @@ from scheduler_core.objects.meta import Ref, with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import TEMPLATE_HASH
 from scheduler_core.planning.context import QuestionContext
+from scheduler_core.planning.question import Manifests
+from scheduler_core.planning.scenarios.model import Scenario, Step
 from scheduler_core.planning.simulation import Simulation
 from tests.support.asking import NOW, answer, state_of
 from tests.support.builders import node, resource
@@ -26,6 +28,7 @@ from tests.support.devices import (
     claim_template,
     claiming_deployment,
     claiming_pod,
+    claims,
     device_class,
     first_available,
     gpu,
@@ -251,6 +254,22 @@ def test_each_workload_replaces_a_pod_together_with_its_claim(kind):
     box.delete("Pod", old.name)
     [new], [only] = box.catalog.all(Pod), box.catalog.all(ResourceClaim)
     assert (new.status.phase, only.metadata.controller.uid) == ("Running", new.metadata.uid)
+
+
+def test_the_pods_of_declared_kinds_get_claims():
+    rollout = claiming_deployment("train", 3) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+    rollout["spec"]["strategy"] = {"canary": {}}
+    outcomes = [each["outcome"] for each in answer(CLUSTER, [rollout])["placements"]]
+    assert sorted(outcomes) == ["scheduled", "scheduled", "unschedulable"]
+    guest = {"domain": {"memory": {"guest": "1Gi"}}, **claims(template="big")}
+    machine = resource("kubevirt.io/v1", "VirtualMachineInstance", "vm", spec=guest)
+    assert answer([*CLUSTER, claim_template("big", count=3)], [machine])["verdict"] == "no"
+
+
+def test_a_pod_that_a_device_taint_evicts_for_good_makes_the_answer_no():
+    box = Sandbox(version("1.34", DRADeviceTaints=True), *CLUSTER, claiming_pod("bare"))
+    scenario = Scenario((Step(apply=Manifests(read_manifests([taint_rule(driver=DRIVER)], "rule"))),))
+    assert [each["pod"] for each in answer(box.state, None, scenario=scenario)["lost"]] == ["default/bare"]
 
 
 def test_applying_the_same_manifests_again_changes_nothing_even_with_pruning():

@@ -33,6 +33,7 @@ items:
                 affinity: ${guest.affinity}
                 tolerations: ${guest.tolerations}
                 topologySpreadConstraints: ${guest.topologySpreadConstraints}
+                resourceClaims: ${guest.resourceClaims}
                 priorityClassName: ${guest.priorityClassName}
                 schedulerName: ${guest.schedulerName}
       unknown:
