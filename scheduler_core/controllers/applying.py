@@ -1,6 +1,7 @@
 """Applies a bundle. Controllers act on manifests; an object that has a uid is only recorded."""
 
 from collections import Counter
+from types import UnionType
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -54,7 +55,7 @@ from scheduler_core.objects.volcano import VolcanoJob
 from scheduler_core.objects.workloads import UNFINISHED, CronJob, DaemonSet, Job, Replicated, Workload
 
 _ALWAYS_DEFAULTED = Node | Namespace | LimitRange | Replicated
-_EDITABLE = (Workload, PodDisruptionBudget, Autoscaler, *DEVICE_KINDS)
+_EDITABLE: tuple[type | UnionType, ...] = (Workload, PodDisruptionBudget, Autoscaler, *DEVICE_KINDS)
 _TEMPLATE_PARENTS: dict[type, str] = {CronJob: "spec.jobTemplate.spec", VolcanoJob: "spec.tasks"}
 _NO_STATUS = PodStatus()
 
@@ -164,7 +165,7 @@ class BundleApplier:
             return False
         same = (old.metadata.uid, old.metadata.generation) == (obj.metadata.uid, obj.metadata.generation)
         rehashed = isinstance(obj, Workload) and obj.template_hash != old.template_hash
-        return same and (rehashed or obj.spec != old.spec)  # type: ignore[union-attr]
+        return same and (rehashed or obj.spec != old.spec)  # type: ignore[attr-defined]
 
     def _recorded_form(self, obj: KubeObject, old: Any) -> KubeObject:
         same = old is not None and old.metadata.uid == obj.metadata.uid

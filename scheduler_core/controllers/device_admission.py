@@ -30,7 +30,7 @@ _GATED: Mapping[str, Mapping[type, tuple[str, ...]]] = {
     "DRADeviceBindingConditions": {
         devices.Device: ("bindsToNode", "bindingConditions", "bindingFailureConditions")
     },
-    "DRADeviceTaints": {devices.Device: ("taints",), devices.ExactRequest: ("tolerations",)},
+    "DRADeviceTaints": {devices.Device: ("taints",)},
     "DRAExtendedResource": {devices.DeviceClassSpec: ("extendedResourceName",)},
     "DRAPartitionableDevices": {
         devices.Device: ("consumesCounters",),

@@ -16,6 +16,7 @@ from scheduler_core.objects.devices import (
     ResourceClaim,
     ResourceSlice,
 )
+from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import Release
 
@@ -29,9 +30,7 @@ def evict(txn: CatalogTransaction) -> None:
         return
     added = set(_taints(txn, release))
     added -= set(_taints(txn.base, release) if added else ())
-    by_device: dict[DeviceId, list[DeviceTaint]] = {}
-    for device, taint in sorted(added, key=str):
-        by_device.setdefault(device, []).append(taint)
+    by_device = grouped(sorted(added, key=str))
     for claim in txn.all(ResourceClaim) if added else ():
         for result in claim.devices:
             if taint := next(

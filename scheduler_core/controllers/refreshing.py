@@ -107,8 +107,8 @@ class Refresh:
             if csi_node.ref not in self._given:
                 txn.delete(csi_node)
         self._mend_volumes(txn)
-        for pod in refreshing_devices.displaced(txn, self._before, self._given):
-            _requeue(txn, pod)
+        for displaced in refreshing_devices.displaced(txn, self._before, self._given):
+            _requeue(txn, displaced)
         self._make_room(txn, gone)
         deleting.clear_nodes(txn, gone - {occupied_node(each) for each in self._given.values()})
         self._run_daemons(txn)
