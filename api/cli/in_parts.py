@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import click
 
 from api.cli.sources import ClusterSource
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.meta import KubeObject
+from scheduler_core.objects.kinds import from_stored
 from scheduler_core.planning import registry
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.question import QuestionRequest
+from scheduler_core.planning.question import QuestionRequest, encode, from_json
 from scheduler_core.planning.registry import Question, RequestT, ResultT
 from scheduler_core.planning.splitting import SplitQuestion
 from scheduler_core.state import ClusterState
@@ -49,27 +50,33 @@ def ask_in_parts(
 
     from api.cli.processes import PartPool
 
-    open_work = partial(_opened, question.name, source, _PortableState(context.state), request, context.now)
+    open_work = partial(_opened, source, _PortableWork(question.name, context.state, request), context.now)
     return question.combine(work, PartPool(open_work, processes).answer(parts, context.progress))
 
 
-class _PortableState:
-    """A state for a child process. A forked child shares it, and any other builds it from the objects."""
+class _PortableWork:
+    """A state and a request for a child process. A forked child shares them, and any other reads their JSON.
 
-    def __init__(self, state: ClusterState) -> None:
-        self.state = state
+    Pickled objects would spell out their defaults, and so give new pods other names.
+    """
 
-    def __getstate__(self) -> list[KubeObject]:
-        return list(self.state.catalog)
+    def __init__(self, name: str, state: ClusterState, request: QuestionRequest) -> None:
+        self.name, self.state, self.request = name, state, request
 
-    def __setstate__(self, objects: list[KubeObject]) -> None:
-        self.state = ClusterState(Catalog(objects))
+    def __getstate__(self) -> tuple[str, list[tuple[str, bytes]], bytes]:
+        objects = [(each.kind_id, encode(each)) for each in self.state.catalog]
+        return self.name, objects, encode(self.request.normalized())
+
+    def __setstate__(self, sent: tuple[str, list[tuple[str, bytes]], bytes]) -> None:
+        self.name, objects, request = sent
+        self.state = ClusterState(Catalog(starmap(from_stored, objects)))
+        self.request = from_json(registry.get(self.name).request, request)
 
 
 @contextmanager
 def _opened(
-    name: str, source: ClusterSource, cluster: _PortableState, request: QuestionRequest, now: datetime
+    source: ClusterSource, work: _PortableWork, now: datetime
 ) -> Iterator[SplitQuestion[Any, Any, Any]]:
     """With a scheduler of the child's own, as plugins and extenders may hold connections."""
-    with source.context_for(cluster.state, request, now=now) as context:
-        yield registry.get(name).divide(context, request)
+    with source.context_for(work.state, work.request, now=now) as context:
+        yield registry.get(work.name).divide(context, work.request)

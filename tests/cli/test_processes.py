@@ -53,6 +53,7 @@ def started(monkeypatch):
     [
         ("outages --place-pending --seed 7 --config packing", "fork"),
         ("compare --with packing --place-pending --seed 7 new", "spawn"),
+        ("compare --kubernetes-versions 1.33,1.36 --from-scratch", "fork"),
         pytest.param("outages --place-pending --seed 7 --config packing", "spawn", marks=pytest.mark.tools),
     ],
 )
