@@ -39,6 +39,9 @@ def test_each_command_asks_the_server(stowage):
     assert "there is no node c" in stowage("outages --only c", 2)
     compared = json.loads(stowage("compare --with packing --from-scratch -o json"))
     assert [each["nodes_used"] for each in compared["configs"]] == [2, 1]
+    older = json.loads(stowage("compare --kubernetes-version 1.33 --kubernetes-versions 1.36 more -o json"))
+    assert [each["kubernetes_version"] for each in older["configs"]] == ["1.33", "1.36"]
+    assert "came in 1.35" in stowage("outages --feature-gates DRADeviceTaintRules=true", 2)
     assert "Applied" in stowage("rebalance --apply")
     assert "Nothing to move" in stowage("rebalance")
 
