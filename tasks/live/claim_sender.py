@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, cast
@@ -17,6 +18,7 @@ from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
+from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.store import leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.outbox import DEVICE_NOTES
@@ -30,6 +32,8 @@ from tasks.waking import wake_binder
 BATCH_CLAIMS = 200
 WATCH_SECONDS = 5
 """A write that the watch has not shown by then is sent again, which finds out what became of the claim."""
+RIVAL_SECONDS, BUSY_RIVAL_SECONDS = 2, 10
+"""How long a Binding waits while another scheduler has pods that want devices, and new ones at that."""
 
 Result, Stage = Write.Result, Reservation.Stage
 CLAIM_DEVICES, RELEASE_DEVICES = Write.Action.CLAIM_DEVICES, Write.Action.RELEASE_DEVICES
@@ -69,15 +73,17 @@ class ClaimSender:
     def _step(self, pending: list[Write]) -> bool:
         """Settles the writes that the watch has shown, or else sends more. Returns whether it did either."""
         self._accepted = {each.pk: self._accepted[each.pk] for each in pending if each.pk in self._accepted}
-        shown = list(filter(self._is_shown, pending))
-        writes = shown or list(self._due(pending))
-        if not writes:
+        shown = {each.pk: each for each in pending if self._is_shown(each)}
+        writes = [each for each in self._due(pending) if each.pk not in shown]
+        if not (shown or writes):
             return False
-        catalog = warm.catalog(Cluster.objects.get(pk=self._cluster_id))
+        cluster = Cluster.objects.get(pk=self._cluster_id)
+        catalog = warm.catalog(cluster)
+        if settled := self._settled(shown.values(), cluster, catalog):
+            self._record(settled, self._confirm(settled, catalog))
+            return True
         releasing = {each.subject for each in pending if each.action == RELEASE_DEVICES}
-        if shown:
-            self._record(shown, self._confirm(shown, catalog))
-        elif writes := self._send(writes, catalog, releasing):
+        if writes := writes and self._send(writes, catalog, releasing):
             failed = (each for each in writes if each.result in (Result.FAILED, Result.DROPPED))
             self._record(writes, {each.pk: each.message for each in failed})
         return bool(writes)
@@ -85,6 +91,13 @@ class ClaimSender:
     def _is_shown(self, write: Write) -> bool:
         accepted = self._accepted.get(write.pk)
         return accepted is not None and self._mirror.claims.has_reached(write.subject, accepted.version)
+
+    def _settled(self, shown: Collection[Write], cluster: Cluster, catalog: Catalog) -> list[Write]:
+        """Those that have stood long enough for another scheduler's earlier choices to be written too."""
+        latest = time.monotonic() - (_head_start(cluster, catalog) if shown else 0)
+        return [
+            each for each in shown if each.action == RELEASE_DEVICES or self._accepted[each.pk].at <= latest
+        ]
 
     def _due(self, pending: list[Write]) -> Iterator[Write]:
         """For each claim, the oldest writes that are of one action and can go now."""
@@ -185,3 +198,16 @@ class ClaimSender:
                 self._mirror.reconsider(Ref(ResourceClaim.kind_id, write.subject))
         if refused:
             wake_binder(self._cluster_id)
+
+
+def _head_start(cluster: Cluster, catalog: Catalog) -> float:
+    """kube-scheduler writes a while after it has chosen, and never looks for a clash."""
+    theirs = (each for each in catalog.pending_pods() if not cluster.schedules(each.spec.scheduler_name))
+    seconds, recently = 0, timezone.now() - timedelta(minutes=1)
+    for pod in theirs:
+        if not pod.spec.scheduling_gates and uses_devices(catalog, pod):
+            created = pod.metadata.creation_timestamp
+            if created and created > recently and pod.status.condition("PodScheduled") is None:
+                return BUSY_RIVAL_SECONDS
+            seconds = RIVAL_SECONDS
+    return seconds

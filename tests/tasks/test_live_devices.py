@@ -125,6 +125,15 @@ def test_a_rival_that_is_seen_after_our_write_stops_the_binding_and_the_write_is
     assert (real.holdings()["own"], real.send()) == ([], ["release own"])
 
 
+def test_a_binding_waits_while_another_scheduler_may_be_choosing_devices(real, monkeypatch):
+    monkeypatch.setattr(claim_sender, "RIVAL_SECONDS", 1000)
+    real.send()
+    real.sees(written("own", "a"), claim("rival"), pod("theirs", **claims("rival")))
+    assert real.send() == []
+    real.sees(pod("theirs", nodeName="n2", **claims("rival")))
+    assert real.send() == ["bind a"]
+
+
 @pytest.mark.parametrize(
     ("news", "why"),
     [
