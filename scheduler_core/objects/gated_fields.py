@@ -114,7 +114,11 @@ def refused_fields(spec: PodSpec, release: Release) -> Iterator[tuple[str, str]]
     # Without ContainerRestartRules the rules are dropped, which changes no placement.
     gate = "RestartAllContainersOnContainerExits"
     if release.has("ContainerRestartRules") and not release.has(gate) and spec.restarts_all_containers:
-        yield "containers", f"the action RestartAllContainers {release.lacks(gate)}"
+        in_init = PodSpec(init_containers=spec.init_containers).restarts_all_containers
+        yield (
+            "initContainers" if in_init else "containers",
+            f"the action RestartAllContainers {release.lacks(gate)}",
+        )
 
 
 def _missing_at_pod_level(spec: PodSpec, release: Release) -> list[str]:

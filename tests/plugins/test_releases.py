@@ -1,5 +1,6 @@
 """Each difference between releases, asked of the versions on both sides of it."""
 
+import re
 from functools import partial
 
 import pytest
@@ -10,7 +11,8 @@ from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.feature_gates import gate_problems, unmodelled_gates
 from scheduler_core.objects.node import Taint
 from scheduler_core.objects.pod import Toleration
-from scheduler_core.objects.releases import Release
+from scheduler_core.objects.releases import CHANGES, GATES, Release
+from tests.docs.pages import ROOT
 from tests.support.asking import (
     admitted,
     answer,
@@ -490,3 +492,12 @@ def test_a_gate_that_is_not_modelled_is_unknown_only_for_the_pods_it_bears_on():
     assert [each.subject for each in unmodelled_gates(release, [claiming])] == [
         "FeatureGate DRAListTypeAttributes"
     ]
+
+
+def test_the_code_asks_for_every_change_and_for_no_name_that_is_not_a_row():
+    files = (
+        file for package in ("scheduler_core", "tasks", "api") for file in (ROOT / package).rglob("*.py")
+    )
+    source = "".join(file.read_text() for file in files if file.name != "releases.py")
+    assert set(re.findall(r'\._?has\("(\w+)"\)', source)) <= {*GATES, *CHANGES}
+    assert [name for name in CHANGES if f'"{name}"' not in source] == []
