@@ -243,6 +243,7 @@ def test_a_node_plan_tells_nodes_apart_by_their_devices():
     assert [(each.like, each.count, each.devices) for each in plan.add] == [("d", 2, {DRIVER: 4})]
     assert plan.verdict == "yes"
     assert plan.minimal
+    assert plan.simulations <= 11  # Plans that bring too few devices are not tried.
 
 
 def test_a_node_plan_adds_nodes_where_network_devices_are_reached():

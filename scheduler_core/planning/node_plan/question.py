@@ -11,8 +11,11 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import workloads
 from scheduler_core.controllers.evictions import follows_node
+from scheduler_core.inspection.device_totals import device_loads, node_loads_with_devices
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.objects.workloads import Workload
@@ -52,7 +55,7 @@ from scheduler_core.planning.scenarios.node_devices import NO_DEVICES, device_co
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
-from scheduler_core.plugins.batch.devices import backed_by_devices
+from scheduler_core.plugins.batch.devices import backed_by_devices, counts_by_class, requests_of
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PODS, PodInfo
 from scheduler_core.state.view import NodeView
@@ -149,6 +152,15 @@ class NodePlanResult(QuestionResult):
     simulations: int
 
 
+class NodeOffer(NamedTuple):
+    """What one new node of a type brings."""
+
+    addition: NodeAddition
+    room: Counter[str]
+    """What its daemon pods leave of each resource, and of each class of devices."""
+    hardware: object
+
+
 class NodeTrial(NamedTuple):
     """One what-if with some new nodes, and the state that it left."""
 
@@ -204,7 +216,28 @@ class NodeTrial(NamedTuple):
         for name, column in free.items():
             usable &= column >= (1 if name == PODS else min(each.requests.get(name, 0) for each in asked))
         usable |= state.nodes.named(each.node for each in self.answer.placements if each.node)
-        return {name: amount - sum(free[name][usable].tolist()) for name, amount in need.items()}
+        short = {name: amount - sum(free[name][usable].tolist()) for name, amount in need.items()}
+        return short | self._device_shortfall()
+
+    def _device_shortfall(self) -> Amounts:
+        """The same for devices. It is known only if each pod asks for its own, by number and of one class."""
+        state = self.simulation.state
+        pods = [each.subject for each in self.answer.placements if each.subject]
+        asked = {pod.key: requests_of(state.catalog, pod) for pod in pods}
+        requests = [each.exactly for own in asked.values() for each in own]
+        classes = {each.device_class_name for each in requests if each}
+        if (
+            len(classes) != 1
+            or not all(each and each.allocation_mode != "All" and not each.admin_access for each in requests)
+            or any(each.resource_claim_name for pod in pods for each in pod.spec.resource_claims)
+            or any(backed_by_devices(state.catalog, pod) for pod in pods)
+            or any(each.shareable for each in state.devices(release_of(state.catalog)).nodes)
+        ):
+            return {}
+        name = CLASS_RESOURCE_PREFIX + classes.pop()
+        need = sum(counts_by_class(asked[each.subject.key]).total() for each in self.unplaced if each.subject)
+        free = sum(each.allocatable - each.requested for each in device_loads(state) if each.resource == name)
+        return {name: need - free}
 
 
 class NodeTrials:
@@ -254,7 +287,7 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
         if first.unplaced and types:
             counts, minimal = _search(trials, first, types, offers)
             last = trials.run(types, counts, diagnose=True)
-    add = [replace(offer, count=count) for (offer, _), count in zip(offers, counts, strict=True) if count]
+    add = [replace(each.addition, count=count) for each, count in zip(offers, counts, strict=True) if count]
     if add and (idle := _cordoned(context.state.nodes, first.simulation.state.nodes)):
         warnings.append(
             f"cordoned nodes are not counted, and uncordoning may need fewer new ones: {some(idle)}"
@@ -314,8 +347,8 @@ def _types(
     return usable
 
 
-def _offer(simulation: Simulation, node_type: CandidateNodeType) -> tuple[NodeAddition, object]:
-    """What one such node offers, found by adding it; and its hardware model."""
+def _offer(simulation: Simulation, node_type: CandidateNodeType) -> NodeOffer:
+    """It is found by adding one such node."""
     context = simulation.context.fork(progress=unwatched)
     state = context.state
     alone = Simulation(context, diagnose=False, preempt=False)
@@ -326,23 +359,27 @@ def _offer(simulation: Simulation, node_type: CandidateNodeType) -> tuple[NodeAd
         node_type.prefix, node_type.like or None, zone, 0, node_type.price, info.allocatable, daemons
     )
     addition.devices = device_counts(state.catalog, name)
-    return addition, (hardware_of(info), devices_of(state.catalog, name))
+    room = Counter(info.allocatable) - Counter(daemons)
+    for each in node_loads_with_devices(state, name) if addition.devices else ():
+        if each.resource.startswith(CLASS_RESOURCE_PREFIX) and each.allocatable > each.requested:
+            room[each.resource] = each.allocatable - each.requested
+    return NodeOffer(addition, room, (hardware_of(info), devices_of(state.catalog, name)))
 
 
 def _search(
     trials: NodeTrials,
     first: NodeTrial,
     types: list[CandidateNodeType],
-    offers: list[tuple[NodeAddition, object]],
+    offers: list[NodeOffer],
 ) -> tuple[Counts, bool]:
-    rooms = [Counter(each.allocatable | each.devices) - Counter(each.daemons) for each, _ in offers]
+    rooms = [each.room for each in offers]
     largest = {name: max(room[name] for room in rooms) for room in rooms for name in room}
     ceiling = trials.most_pods(first.answer)
     options = [
         NodeOption(
             each.price or 1, sum(room[name] / largest[name] for name in room), min(each.max, ceiling), family
         )
-        for each, room, (_, family) in zip(types, rooms, offers, strict=True)
+        for each, (_, room, family) in zip(types, offers, strict=True)
     ]
     shortfall = first.shortfall()
     guess = max(ceil(amount / largest[name]) if name in largest else 0 for name, amount in shortfall.items())
