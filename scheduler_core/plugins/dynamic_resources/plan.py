@@ -22,6 +22,9 @@ from scheduler_core.state.devices import AllocatedDevices, DeviceTable, DeviceUs
 _MAX_ALTERNATIVES = 8
 _MAX_REMEMBERED = 4096
 
+_Remembered = dict[tuple[int, DeviceUsage], int]
+"""The result for each kind of node and usage."""
+
 
 class DeviceVerdict(IntEnum):
     """The filter's codes. The last stands for an error, which ends the attempt."""
@@ -114,10 +117,8 @@ class DevicePlan:
         return self._state.columns.per_row(key, partial(self._compute, wanted))
 
     def _compute(self, wanted: DeviceRequests, rows: Rows, usage: list[DeviceUsage] | None = None) -> Ints:
-        known: dict[tuple[int, DeviceUsage], int]
-        kinds, known = self.devices.memo.get(
-            ("searches", wanted.signature), lambda: (self._kinds(wanted), {})
-        )
+        memo, signature = self.devices.memo, wanted.signature
+        kinds, known = memo.get(("searches", signature), lambda: (self._kinds(wanted), _Remembered()))
         usage, results = usage or self.devices.usage, []
         if len(known) > _MAX_REMEMBERED:
             known.clear()
