@@ -145,11 +145,19 @@ def replayed(start, scheduler, probes, same_devices, pods_stay):
                     name: to_builtins(each.status.allocation) for name, each in claims.items()
                 }
             for name, allocation in expected.get("allocations", {}).items() if not same_devices else ():
-                status = replace(claims[name].status, allocation=convert(allocation, DeviceAllocation))
+                status = replace(claims[name].status, allocation=read_allocation(allocation))
                 cluster.put(replace(claims[name], status=status))
         yield probe, got
         if pods_stay and difference(expected, got):
             return
+
+
+def read_allocation(allocation):
+    """Kubernetes 1.32 writes `adminAccess: null`."""
+    without_nulls = json.loads(
+        json.dumps(allocation), object_hook=lambda found: {k: v for k, v in found.items() if v is not None}
+    )
+    return convert(without_nulls, DeviceAllocation)
 
 
 def claims_by_entry(catalog, pod):
