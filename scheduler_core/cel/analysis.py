@@ -52,8 +52,6 @@ class ValueBound(NamedTuple):
 
 _SCALAR = ValueBound()
 _TEXT = ValueBound(MAX_TEXT)
-_DOMAIN = ValueBound(MAX_ENTRIES, _TEXT, "domain")
-_SECTION = ValueBound(MAX_ENTRIES, ValueBound(MAX_TEXT, _TEXT), "section")
 Scope = Mapping[str, ValueBound]
 
 
@@ -64,9 +62,11 @@ def _widest(bounds: Iterable[ValueBound | None]) -> ValueBound:
 
 
 class SelectorAnalysis:
-    """The cost and the reads of one expression."""
+    """The cost and the reads of one expression, for devices with at most so many domains and entries."""
 
-    def __init__(self, tree: Expr, release: Release) -> None:
+    def __init__(
+        self, tree: Expr, release: Release, domains: int = MAX_ENTRIES, entries: int = MAX_ENTRIES
+    ) -> None:
         self.cost = 0
         self.names: set[tuple[str, str, str]] = set()
         """The section, domain and name of each attribute or capacity that it reads."""
@@ -75,6 +75,9 @@ class SelectorAnalysis:
         self.domain_lookups: set[int] = set()
         """The id() of each node that looks a domain up."""
         self._release = release
+        self._domain = ValueBound(entries, _TEXT, "domain")
+        # An item of a section is a domain's name or its map.
+        self._section = ValueBound(domains, ValueBound(MAX_TEXT, _TEXT), "section")
         self._use(self._visit(tree, {"device": ValueBound(part="device")}, 1))
 
     def _spend(self, cost: int) -> None:
@@ -125,7 +128,7 @@ class SelectorAnalysis:
         if within.part == "section":
             self.domain_lookups.add(id(node))
             is_literal_slash = key == OWN_DOMAIN and node.children[-1].text == key
-            return _DOMAIN._replace(section=within.section, domain=None if is_literal_slash else key)
+            return self._domain._replace(section=within.section, domain=None if is_literal_slash else key)
         if within.part == "domain" and within.domain is not None and key is not None:
             self.names.add((within.section, within.domain, key))
         else:
@@ -136,7 +139,7 @@ class SelectorAnalysis:
         if node.kind != NodeKind.SELECT:
             raise UnsupportedSelectorError("it reads a field of device other than with a plain dot")
         if name in SECTIONS:
-            return _SECTION._replace(section=name)
+            return self._section._replace(section=name)
         if name == "driver":
             return _TEXT._replace(part="driver")
         if name == "allowMultipleAllocations" and self._release.has("DRAConsumableCapacity"):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from scheduler_core.cel.analysis import MAX_ENTRIES, MAX_TEXT, OWN_DOMAIN, SECTIONS, SelectorAnalysis
@@ -38,6 +38,7 @@ class CompiledSelector:
         dialect.check_literals(tree)
         self.expression = expression
         self._analysis = SelectorAnalysis(tree, release)
+        self._cost = cache(lambda *sizes: SelectorAnalysis(tree, release, *sizes).cost)
         self._program = library.CelProgram(dialect.rewrite(tree, self._analysis.domain_lookups))
         self._names: dict[str, list[list[str] | None]] = {}
 
@@ -76,18 +77,23 @@ class CompiledSelector:
         return names
 
     def _evaluate(self, driver: str, device: Device) -> bool | SelectorError:
-        _spent[self] += self._analysis.cost
-        if _spent[self] > MAX_TOTAL_COST:
-            return UnsupportedSelectorError("it could cost too much to evaluate for so many devices")
         attributes, capacity = self._names.get(driver) or self._names_read(driver)
         try:
-            fields = {
-                "driver": _bounded(driver),
-                "allowMultipleAllocations": device.allow_multiple_allocations,
+            sections = {
                 "attributes": _by_domain(driver, device.attributes, attributes),
                 "capacity": _by_domain(driver, device.capacity, capacity),
             }
-            return self._program.evaluate({"device": fields})
+            entries = max(
+                (len(each) for section in sections.values() for each in section.values()), default=0
+            )
+            _spent[self] += self._cost(max(map(len, sections.values())), entries)
+            if _spent[self] > MAX_TOTAL_COST:
+                return UnsupportedSelectorError("it could cost too much to evaluate for so many devices")
+            fields = {
+                "driver": _bounded(driver),
+                "allowMultipleAllocations": device.allow_multiple_allocations,
+            }
+            return self._program.evaluate({"device": fields | sections})
         except SelectorError as error:
             return type(error)(*error.args)
 

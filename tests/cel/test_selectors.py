@@ -180,6 +180,12 @@ def test_a_costly_selector_is_not_evaluated_for_ever_more_devices(monkeypatch):
         all(matches("@.uuid != 'costly'", with_uuid(number)) for number in range(100))
 
 
+def test_a_search_through_all_attributes_is_charged_for_those_that_a_device_has(monkeypatch):
+    monkeypatch.setattr(selector, "MAX_TOTAL_COST", selector.MAX_TOTAL_COST // 800)
+    search = "device.attributes.exists(d, device.attributes[d].exists(name, name.matches('^uu')))"
+    assert all(matches(search, with_uuid(number)) for number in range(10))
+
+
 def test_the_library_is_not_loaded_until_a_selector_is_compiled():
     script = "import sys, scheduler_core.cel; sys.exit('cel_expr_python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

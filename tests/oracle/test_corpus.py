@@ -8,6 +8,7 @@ from tests.oracle.comparer import disagreements
 from tests.oracle.configs import all_configs, read_verdicts, spreading
 from tests.oracle.controlplane import CONFIG_HEADER
 from tests.oracle.scenarios import FAMILIES
+from tests.oracle.scenarios.devices import DEVICE_FAMILIES
 
 
 @pytest.mark.parametrize("path", case_paths(CORPUS), ids=case_name)
@@ -16,7 +17,10 @@ def test_decisions_are_those_recorded_from_kube_scheduler(path):
 
 
 def test_the_corpus_has_every_family():
-    assert {case_name(path).rpartition("-")[0] for path in case_paths(CORPUS)} >= set(FAMILIES)
+    assert {case_name(path).rpartition("-")[0] for path in case_paths(CORPUS)} >= {
+        *FAMILIES,
+        *DEVICE_FAMILIES,
+    }
 
 
 def accepts(config):

@@ -17,7 +17,7 @@ def plane():
         yield running
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "devices-preemption", "devices-replicas", "devices-cel"])
 def test_decisions_are_those_of_a_running_kube_scheduler(plane, family):
     scenario = generate(family, SEED)
     assert disagreements(record(plane, scenario | {"pods": scenario["pods"][:PODS_PER_FAMILY]})) == {}
