@@ -6,8 +6,9 @@ from typing import Any
 import django_filters
 import msgspec
 from django.http import Http404
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from msgspec import Struct
+from msgspec.structs import asdict
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -20,7 +21,7 @@ from api.rest.schema import schema_of
 from scheduler_core.inspection.batch import FairQueue, GangStatus, QuotaQueue, WaitingJob
 from scheduler_core.inspection.claims import ClaimSummary
 from scheduler_core.inspection.device_entries import DeviceEntry
-from scheduler_core.inspection.device_totals import ClassTotals, ModelTotals, model_totals
+from scheduler_core.inspection.device_totals import ClassTotals, DeviceCounts, ModelTotals, model_totals
 from scheduler_core.inspection.gpus import NodeGpus
 from scheduler_core.network import Vertex
 from scheduler_core.objects.caching import cached_property
@@ -128,19 +129,26 @@ class NetworkPathView(ReadModelView):
         return Response(msgspec.to_builtins(found))
 
 
+@extend_schema_field(schema_of(DeviceCounts))
+class DeviceCountsField(serializers.JSONField):
+    pass
+
+
 class GpusSerializer(serializers.Serializer[Any]):
     capacity = serializers.IntegerField()
     allocated = serializers.FloatField()
     unusable = serializers.FloatField(help_text="Free, but likely to be left so by the typical requests.")
     fragmentation = serializers.FloatField(help_text="The unusable part of what is free, from 0 to 1.")
+    claim_devices = DeviceCountsField(help_text="The devices of every kind that claims get. See `devices/`.")
 
 
 class GpusView(ReadModelView):
     serializer_class = GpusSerializer
 
     def retrieve(self, request: Request, cluster: str) -> Response:
-        """The device plugin's GPUs in all. 0.5 is half of one. Those that claims get are in `devices/`."""
-        return Response(GpusSerializer(self.read_model.gpus).data)
+        """The device plugin's GPUs in all. 0.5 is half of one."""
+        counts = msgspec.to_builtins(DeviceCounts.of(self.read_model.devices.all))
+        return Response(GpusSerializer(asdict(self.read_model.gpus) | {"claim_devices": counts}).data)
 
 
 NetworkLinksView = _list_view(

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 
 from scheduler_core.inspection.given_devices import GivenDevice, devices_of
+from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claim_name, claims_of, extended_claim
 from scheduler_core.objects.devices import (
@@ -75,7 +76,8 @@ def all_claims(catalog: Catalog) -> Mapping[str, ClaimSummary]:
 
     def build() -> dict[str, ClaimSummary]:
         waiting = _waiting_pods(catalog)
-        return {each.key: _summary(catalog, each, waiting) for each in catalog.all(ResourceClaim)}
+        with collector_paused():
+            return {each.key: _summary(catalog, each, waiting) for each in catalog.all(ResourceClaim)}
 
     if not catalog.has(ResourceClaim):
         return {}

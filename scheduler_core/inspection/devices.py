@@ -11,6 +11,7 @@ from scheduler_core.cel import SelectorError, compile_selector
 from scheduler_core.inspection.claims import reserving_pods
 from scheduler_core.inspection.device_entries import CapacityUse, DeviceEntry, DeviceState, HoldingClaim
 from scheduler_core.inspection.given_devices import model_of
+from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.devices import (
@@ -98,7 +99,8 @@ def device_index(state: ClusterState) -> DeviceIndex:
     key = inventory(catalog), tuple(state.nodes.names) if catalog.has(ResourceSlice) else ()
     if (index := kept.get(key)) is None:
         kept.clear()
-        index = kept[key] = DeviceIndex(state)
+        with collector_paused():
+            index = kept[key] = DeviceIndex(state)
     return index
 
 

@@ -108,7 +108,9 @@ def test_the_page_draws_quota_and_shares_to_scale(lab):
 def test_a_cluster_without_batch_work_says_so(prod):
     page = prod.client.get("/clusters/prod/batch/?gangs=9&nodes=x&model=y").text
     assert all(words in page for words in ("No gangs", "No Volcano queues", "No ClusterQueues", "No GPUs"))
-    assert prod.get("gpus/") == {"capacity": 0, "allocated": 0, "unusable": 0, "fragmentation": 0}
+    gpus = prod.get("gpus/")
+    assert set(gpus.pop("claim_devices").values()) == {0}
+    assert gpus == {"capacity": 0, "allocated": 0, "unusable": 0, "fragmentation": 0}
 
 
 def test_rest_shows_paths_and_held_bandwidth(prod):

@@ -66,6 +66,7 @@ def test_rest_lists_devices_claims_and_totals(lab):
     assert (waiting["key"], waiting["waiting_pods"]) == ("ml/pair", ["ml/pretrain"])
     assert [each["free"] for each in lab.column("device-classes/", "counts")] == [1, 1, 0]
     assert H100 in lab.column("device-models/", "model")
+    assert lab.get("gpus/")["claim_devices"]["total"] == 9
 
     assert lab.column("objects/?kind=DeviceClass") == [DRIVER, MIG, NIC]
     assert (

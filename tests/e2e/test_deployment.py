@@ -108,8 +108,8 @@ def test_the_compose_commands_schedule_the_demo_from_an_installed_package(servic
             for role in roles:
                 until(partial(is_healthy, role), 90, pause=1)
             demo = Sandbox(service.client, "demo")
-            until(lambda: demo.count("bound") == 86)
-            assert demo.settled().count("bound") == 86
+            until(lambda: demo.count("bound") == 96)
+            assert demo.settled().count("bound") == 96
             assert {each["node"] for each in demo.rows("pods", labels="app=train")} == {"gpu-a1", "gpu-b1"}
             assert "gpu-c1" in service.client.get("/clusters/demo/nodes/gpu-c1/").raise_for_status().text
             assert service.client.get("/static/web/site.css").status_code == 200

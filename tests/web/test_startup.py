@@ -68,6 +68,9 @@ def test_the_demo_is_scheduled_on_the_first_start_and_stays_deleted(settings, dr
     assert demo.column("queue/?queue=gated", "pod") == ["shop/schema-migration"]
     assert sorted(map(len, demo.column("preemptions/", "victims"))) == [1, 2]
     assert sorted(demo.column("pods/?labels=app=train", "node")) == ["gpu-a1", "gpu-b1"]
+    assert demo.column("resource-claims/?state=waiting", "waiting_pods") == [["ml/assistant-2"]]
+    assert [each["free"] for each in demo.column("device-classes/", "counts")] == [3]
+    assert demo.get("pods/?state=bound")["count"] == 96
     demo.delete()
     start()
     assert not Cluster.objects.exists()

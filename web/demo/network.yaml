@@ -86,3 +86,11 @@ items:
     kind: TopologyLink
     metadata: {name: gpu-c1-uplink}
     spec: {ends: [{node: gpu-c1}, {switch: rack-c2}], latency: 5us, bandwidth: 100G}
+  - apiVersion: stowage.dev/v1alpha1
+    kind: TopologyLink
+    metadata: {name: infer-a1-uplink}
+    spec: {ends: [{node: infer-a1}, {switch: rack-a2}], latency: 5us, bandwidth: 100G}
+  - apiVersion: stowage.dev/v1alpha1
+    kind: TopologyLink
+    metadata: {name: infer-b1-uplink}
+    spec: {ends: [{node: infer-b1}, {switch: rack-b2}], latency: 5us, bandwidth: 100G}

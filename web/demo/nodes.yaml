@@ -125,3 +125,26 @@ items:
       labels: {<<: [*cloud, *batch, *rack-b1], kubernetes.io/hostname: batch-b1}
     spec: *batch-only
     status: *32-cores
+  # The pool for devices.yaml. Its nodes report no nvidia.com/gpu.
+  - metadata:
+      name: infer-a1
+      labels:
+        <<: [*cloud, *rack-a2]
+        example.com/pool: inference
+        node.kubernetes.io/instance-type: h100-32
+        kubernetes.io/hostname: infer-a1
+    spec: &inference-only
+      taints: [{key: example.com/pool, value: inference, effect: NoSchedule}]
+    status: &no-device-plugin
+      <<: *8-cores
+      capacity: {cpu: 32, memory: 129917188Ki, ephemeral-storage: 209702892Ki, pods: 110}
+      allocatable: {cpu: 31850m, memory: 128314628Ki, ephemeral-storage: 192188443124, pods: 110}
+  - metadata:
+      name: infer-b1
+      labels:
+        <<: [*cloud, *rack-b2]
+        example.com/pool: inference
+        node.kubernetes.io/instance-type: l4-32
+        kubernetes.io/hostname: infer-b1
+    spec: *inference-only
+    status: *no-device-plugin
