@@ -11,7 +11,6 @@ from django.utils.html import format_html
 from scheduler_core.manifests import Bundle, read_document, read_manifests
 from scheduler_core.manifests.validation.basics import is_label_value, is_name
 from scheduler_core.objects.cluster_version import minor_of
-from scheduler_core.objects.gpus import GPU
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.planning.capacity.question import MixMember
 from scheduler_core.planning.node_plan.node_types import MAX_PRICE, MAX_TYPES, CandidateNodeType
@@ -26,6 +25,7 @@ from web.dashboard.forms.base import QuestionForm
 from web.dashboard.forms.fields import NumberField, TextField, WholeNumberField, filled
 from web.dashboard.forms.names import as_fields
 from web.dashboard.forms.rows import RowForm, RowsField
+from web.dashboard.forms.sized_pods import SizedPodForm, sized_pod
 from web.dashboard.forms.sizes import CpuField, MemoryField, gpus_field, node_shape, zone_field
 from web.dashboard.forms.suggestions import COUNTABLE, node_groups
 from web.dashboard.forms.versions import VERSIONS
@@ -42,13 +42,6 @@ _PRESETS: dict[str, tuple[str, Json]] = {
     "GPU packing": ("The node where the least GPU capacity is stranded (GPUPacking alone)", _GPU_PACKING),
     "Default": ("kube-scheduler's own settings", {}),
 }
-
-
-def _pod_spec(cpu: str | None, memory: str | None, gpus: int | None, **_: Any) -> Json:
-    resources = filled(requests=filled(cpu=cpu, memory=memory), limits=filled(**{GPU: gpus}))
-    spec: Json = {"containers": [{"name": "main", "image": "any", "resources": resources}]}
-    # The ExtendedResourceToleration admission plugin would add this toleration.
-    return spec | filled(tolerations=gpus and [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}])
 
 
 class ScenarioForm(QuestionForm):
@@ -102,7 +95,7 @@ def _namespace_name(text: str) -> str:
     return text
 
 
-class DeploymentForm(QuestionForm):
+class DeploymentForm(SizedPodForm):
     """A what-if about a new Deployment, from a few figures."""
 
     exclude = ("manifests",)
@@ -119,18 +112,13 @@ class DeploymentForm(QuestionForm):
     selector = fields.ParsedField("Node selector", "disk=ssd", "labels", parse=fields.labels_in)
 
     def prepare(self) -> None:
+        super().prepare()
         classes = self.cluster.priority_classes.order_by("-value").values_list("name", "value")
         keys = label_keys(warm.snapshot(self.cluster).state)
         self.offer("priority", {"": "The default"} | {n: f"{n} ({v:,})" for n, v in classes})
         self.offer("spread", {"": "Nothing"} | {key: key for key in keys})
         if self.namespace_filter:
             self.initial.setdefault("namespace", self.namespace_filter)
-
-    def offer(self, name: str, choices: dict[str, str]) -> None:
-        """The value of an earlier question stays chosen, even if the cluster no longer has it."""
-        if (value := self[name].value()) and value not in choices:
-            choices[value] = f"{value} (not in the cluster)"
-        self.fields[name].widget.choices = choices
 
     def extras(self) -> list[forms.BoundField]:
         return self.those_set(*_SETTINGS)
@@ -139,7 +127,9 @@ class DeploymentForm(QuestionForm):
         namespace, _, name = values["name"].rpartition("/")
         labels = {"app": name}
         rule = {"maxSkew": 1, "topologyKey": values["spread"], "whenUnsatisfiable": "DoNotSchedule"}
-        pod = _pod_spec(**values) | filled(
+        names = {"name": name, "namespace": namespace or values["namespace"]}
+        pod, needed = sized_pod(names, **values)
+        pod |= filled(
             priorityClassName=values["priority"],
             nodeSelector=values["selector"],
             topologySpreadConstraints=values["spread"]
@@ -147,10 +137,8 @@ class DeploymentForm(QuestionForm):
         )
         template = {"metadata": {"labels": labels}, "spec": pod}
         spec = {"replicas": values["replicas"], "selector": {"matchLabels": labels}, "template": template}
-        names = {"name": name, "namespace": namespace or values["namespace"]}
-        return {
-            "manifests": [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": names, "spec": spec}]
-        }
+        deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": names, "spec": spec}
+        return {"manifests": [*needed, deployment]}
 
 
 class WorkloadRow(RowForm):
@@ -162,7 +150,7 @@ class WorkloadRow(RowForm):
             return convert(as_fields(self.names.object(workload, COUNTABLE)) | {"replicas": share}, MixMember)
 
 
-class CapacityForm(QuestionForm):
+class CapacityForm(SizedPodForm):
     workloads = RowsField("Workloads", WorkloadRow)
     cpu = CpuField("CPU", "500m")
     memory = MemoryField("Memory", "2Gi")
@@ -176,14 +164,11 @@ class CapacityForm(QuestionForm):
         if twice := [name for name, times in counted.items() if times > 1]:
             raise ValueError(f"{twice[0]} is given twice.")
         if values["cpu"] or values["memory"] or values["gpus"]:
-            pod = {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {"name": "new"},
-                "spec": _pod_spec(**values),
-            }
+            names = {"name": "new"}
+            spec, needed = sized_pod(names, **values)
+            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": names, "spec": spec}
             pasted = values["manifests"].bundle if values["manifests"] else Bundle()
-            objects = [*pasted.objects, *read_manifests([pod], "").objects]
+            objects = [*pasted.objects, *read_manifests([*needed, pod], "").objects]
             return {"manifests": Manifests(replace(pasted, objects=objects, sources=[]))}
         if not (values["workloads"] or values["manifests"]):
             raise ValueError("Choose a workload, give a pod's size, or paste a manifest.")
