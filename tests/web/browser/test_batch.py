@@ -21,5 +21,5 @@ def test_the_demo_shows_a_waiting_gang_borrowed_quota_and_shared_gpus(page, serv
     check(page)
 
     page.get_by_role("link", name="NVIDIA-L40S").click()
-    expect(page.locator(".gpu-name a")).to_have_count(2)
+    expect(page.locator("#gpus .gpu-name a")).to_have_count(2)
     expect(page.get_by_role("img", name="lab/speech")).to_have_count(2)
