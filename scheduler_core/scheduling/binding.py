@@ -9,9 +9,11 @@ from typing import Literal, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.device_drivers import prepared
 from scheduler_core.framework.plugin import Cluster, Refused, Reservation, Wait
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.pod import Pod, running_since
@@ -113,6 +115,12 @@ class BindingCycle:
         self._obstacle = obstacle
         # In a question a plugin's answer changes only when the cluster does, and then the loop asks again.
         self._poll = _LONGEST_WAIT if mode is Mode.QUESTION else POLL
+
+    def prepare_devices(self, claim_keys: Iterable[str]) -> None:
+        """A sandbox has no driver that PreBind could wait for, so its devices are ready at once."""
+        for key in claim_keys if self._mode is Mode.SANDBOX else ():
+            if claim := self._cluster.get(ResourceClaim, key):
+                self._cluster.put(prepared(claim))
 
     def advance(self, unit: Sequence[Binding], now: datetime) -> None:
         """Takes one of `binding_units`. A gang's minimum goes first, and its spare members follow."""

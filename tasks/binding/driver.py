@@ -13,7 +13,6 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from scheduler_core.controllers.device_drivers import prepared
 from scheduler_core.engine import Scheduler
 from scheduler_core.framework import plugin
 from scheduler_core.objects.devices import ResourceClaim
@@ -57,14 +56,19 @@ def bind_due(cluster_id: int) -> bool:
     batch = [Binding(_decode_record(record), stage, now, id_, *rest) for _, record, stage, id_, *rest in rows]
     view = RowCluster(cluster_id)
     view.prefetch(Pod, [each.reservation.pod for each in batch])
-    _read_claims(cluster, batch, view)
+    claim_keys = sorted(
+        {key for each in batch for key in each.reservation.notes.get(outbox.DEVICE_NOTES, ())}
+    )
+    view.prefetch(ResourceClaim, claim_keys)
     scheduler, obstacle = schedulers.from_stored(
         cluster.config, cluster.seed, release=schedulers.release_of(cluster)
     )
     with scheduler:
         hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)
         mode = schedulers.mode_of(cluster)
-        _advance(BindingCycle(scheduler, view, mode, hooks, obstacle), batch)
+        cycle = BindingCycle(scheduler, view, mode, hooks, obstacle)
+        cycle.prepare_devices(claim_keys)
+        _advance(cycle, batch)
         with leases.locked(cluster_id) as cluster:
             kept = _still_valid(cluster, claim, batch, view)
             _commit(cluster, scheduler, kept, view)
@@ -99,15 +103,6 @@ def _claim(cluster: Cluster, claim: str) -> list[tuple[Any, ...]]:
         rows += mates.exclude(gang__in=busy).order_by("id").values_list(*fields, named=True)
     leases.RESERVATIONS.take(Reservation.objects.filter(bulk.OneOf("id", [row.id for row in rows])), claim)
     return rows
-
-
-def _read_claims(cluster: Cluster, batch: list[Binding], view: RowCluster) -> None:
-    """A sandbox has no driver that PreBind could wait for, so its devices are ready at once."""
-    keys = {key for each in batch for key in each.reservation.notes.get(outbox.DEVICE_NOTES, ())}
-    view.prefetch(ResourceClaim, keys)
-    for key in () if cluster.live else sorted(keys):
-        if claim := view.get(ResourceClaim, key):
-            view.put(prepared(claim))
 
 
 def _advance(cycle: BindingCycle, batch: list[Binding]) -> None:

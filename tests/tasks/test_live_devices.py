@@ -3,9 +3,11 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.catalog import Catalog
@@ -51,7 +53,7 @@ class Managed(Followed):
     def __init__(self, monkeypatch):
         super().__init__("stowage")
         self.sent = sent = []
-        gate = SimpleNamespace(
+        self.gate = gate = SimpleNamespace(
             lease=self.lease,
             dry_run=False,
             sender={"actor": "one", "epoch": 1},
@@ -65,9 +67,10 @@ class Managed(Followed):
             release=lambda write: self._accept(f"release {write.subject.partition('/')[2]}"),
         )
         monkeypatch.setattr(claim_sender, "ClaimRequests", lambda *_: requests)
-        scheduler, pool = schedulers.build(self.cluster.config, 0), ThreadPoolExecutor(1)
+        config, pool = self.cluster.config, ThreadPoolExecutor(1)
+        scheduler_for = cache(lambda release: schedulers.build(config, 0, release=release))
         self.claim_sender = claim_sender.ClaimSender(gate, self.mirror, pool)
-        self._binding_sender = BindingSender(gate, self.mirror, pool, lambda release: scheduler)
+        self._binding_sender = BindingSender(gate, self.mirror, pool, scheduler_for)
 
     def _accept(self, what):
         self.sent.append(what)
@@ -189,6 +192,19 @@ def test_the_claim_for_extended_resources_is_kept_only_while_its_pod_is_reserved
     drain()
     real.sees()
     assert real.holdings() == {}
+
+
+def test_a_dry_run_only_logs_its_claims_and_a_pause_does_not_cost_a_pod_its_devices(drain, monkeypatch):
+    real, gpus = Managed(monkeypatch), device_class(extendedResourceName="nvidia.com/gpu")
+    both = ours("a", containers=[container("main", "1")], **claims("own"))
+    real.sees(node("n1"), gpus, gpu_slice("n1", 2), claim("own"), both)
+    drain()
+    real.gate.dry_run, real.gate.closed_at = True, timezone.now()
+    assert real.send() == ["bind a"]
+    assert set(real.cluster.writes.values_list("action", "result")) == {
+        ("claim-devices", "dry-run"),
+        ("bind", "dry-run"),
+    }
 
 
 def test_the_servers_version_is_followed_and_the_users_setting_is_left_alone(db, monkeypatch):
