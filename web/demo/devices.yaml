@@ -73,7 +73,7 @@ spec:
   template:
     metadata: {labels: {app: assistant}}
     spec:
-      tolerations: [{key: example.com/pool, value: inference}]
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       resourceClaims: [{name: gpus, resourceClaimTemplateName: large-pair}]
       containers:
         - name: main
@@ -102,7 +102,7 @@ spec:
   template:
     metadata: {labels: {app: embedder}}
     spec:
-      tolerations: [{key: example.com/pool, value: inference}]
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       resourceClaims: [{name: gpu, resourceClaimName: embedder-gpu}]
       containers:
         - name: main

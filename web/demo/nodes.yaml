@@ -133,8 +133,7 @@ items:
         example.com/pool: inference
         node.kubernetes.io/instance-type: h100-32
         kubernetes.io/hostname: infer-a1
-    spec: &inference-only
-      taints: [{key: example.com/pool, value: inference, effect: NoSchedule}]
+    spec: *gpu-only
     status: &no-device-plugin
       <<: *8-cores
       capacity: {cpu: 32, memory: 129917188Ki, ephemeral-storage: 209702892Ki, pods: 110}
@@ -146,5 +145,5 @@ items:
         example.com/pool: inference
         node.kubernetes.io/instance-type: l4-32
         kubernetes.io/hostname: infer-b1
-    spec: *inference-only
+    spec: *gpu-only
     status: *no-device-plugin

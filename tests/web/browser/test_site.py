@@ -36,6 +36,7 @@ def test_the_printed_link_signs_in_and_the_api_page_works(service, page):
     page.goto(re.search(r"http\S+/sign-in/\S+", service.output())[0])
     drawn(page)
     page.get_by_role("link", name="API", exact=True).click()
+    page.get_by_placeholder("Filter by tag").fill("what-if")
     what_if = page.locator("#operations-what-if-what_if_ask")
     what_if.click()
     what_if.get_by_role("button", name="Try it out").click()
