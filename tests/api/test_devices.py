@@ -181,3 +181,11 @@ def test_the_number_of_queries_does_not_grow_with_the_devices(lab, ask):
     names = [f"n{number}" for number in range(4)]
     lab.apply(*(each for name in names for each in (node(name), gpu_slice(name, 2), *holder(name, name))))
     assert count() == before
+
+
+def test_the_gpu_page_lists_nodes_page_by_page_in_order_of_number(db):
+    names = [f"n{number}" for number in range(14)]
+    slices = (gpu_slice(name, 3) for name in names)
+    new_cluster("prod", *map(node, names), *slices, *holder("all", "n13", "gpu-0", "gpu-1", "gpu-2"))
+    page = Visitor().read("batch/", **{"device-nodes": 2})
+    assert re.search("Filter devices n12 0 of 3 .* n13 3 of 3 .* 3 devices default/all 13 to 14 of 14", page)

@@ -13,6 +13,7 @@ T = TypeVar("T", ClassTotals, ModelTotals)
 
 _CELLS_SHOWN = 32
 _HOLDERS_SHOWN = 8
+_DEVICES_NAMED = 2
 _CLOSED = ("blocked", "tainted", "unavailable")
 
 
@@ -34,7 +35,7 @@ class DeviceCard:
         self.cells = [(each, _cell(each)) for each in chosen[:_CELLS_SHOWN]]
         by_claim = grouped((holder.claim, (each.name, holder)) for each in chosen for holder in each.holders)
         self.holders = [
-            HolderLine(some([name for name, _ in held], 2), claim, held[0][1].pods)
+            HolderLine(_named([name for name, _ in held]), claim, held[0][1].pods)
             for claim, held in list(by_claim.items())[:_HOLDERS_SHOWN]
         ]
         self.is_cut = len(chosen) > _CELLS_SHOWN or len(by_claim) > _HOLDERS_SHOWN
@@ -46,6 +47,10 @@ def with_bars(rows: Iterable[T]) -> list[tuple[T, Bar]]:
         (each, bar(each.counts.total, [(state, getattr(each.counts, state)) for state in DEVICE_STATES]))
         for each in rows
     ]
+
+
+def _named(devices: list[str]) -> str:
+    return ", ".join(devices) if len(devices) <= _DEVICES_NAMED else f"{len(devices)} devices"
 
 
 def _cell(device: DeviceEntry) -> Bar:

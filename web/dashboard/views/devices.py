@@ -8,11 +8,11 @@ from api.inspection import StoredCluster
 from scheduler_core.inspection.claims import CLAIM_STATES, ClaimSummary
 from scheduler_core.inspection.device_entries import DEVICE_STATES, DeviceEntry
 from scheduler_core.inspection.device_totals import DeviceCounts, model_totals
-from scheduler_core.objects.grouping import grouped
+from scheduler_core.objects.grouping import grouped, natural_key
 from web.dashboard.charts.devices import DeviceCard, with_bars
 from web.dashboard.views.base import ClusterPage, Context
 
-_NODES_SHOWN = 24
+_NODES_SHOWN = 12
 _ROWS_SHOWN = 20
 _DEVICE_FILTERS = {"device": "search", "class": "device_class", "product": "model", "driver": "driver"}
 """Each name in the address, with its filter. `model` is taken by the device plugin's GPUs."""
@@ -47,7 +47,7 @@ def _devices(page: ClusterPage, cluster: StoredCluster) -> Context:
     test = DeviceFilterSet.test(cluster, **values, state=_state(page, "state"))
     chosen = [each for each in filter(test, cluster.devices.all) if _concerns(page.namespace, each)]
     by_node = grouped((each.node, each) for each in chosen if each.node)
-    nodes = page.paged(sorted(by_node), "device-nodes", _NODES_SHOWN)
+    nodes = page.paged(sorted(by_node, key=natural_key), "device-nodes", _NODES_SHOWN)
     return {
         "is_filtered": test is not None,
         "chosen_devices": len(chosen),
