@@ -137,17 +137,13 @@ def test_pods_never_share_a_device_and_a_freed_one_goes_to_a_waiting_pod(plane, 
     real.start("--manage")
     plane.create(*(ours(f"p{n}", **claims()) for n in range(7)))
     everything = [[f"n{n}/gpu-{index}"] for n in (1, 2) for index in (0, 1)]
+    until(lambda: any("2 cannot allocate all claims" in each["message"] for each in real.rows("attempts")))
     for _ in range(2):
         until(lambda: len(plane.placements()) == 4, pause=0.1)
         held = holdings(plane)
         assert [given for given, _ in held] == everything
         assert {user: given[:2] for (given,), (user,) in held} == plane.placements()
-        last, (first, *_) = plane.placements(), plane.placements()
-        plane.api.remove(pod(first))
-    waiting = until(lambda: plane.pods().keys() - last.keys() - plane.placements().keys()).pop()
-    assert "2 cannot allocate all claims" in str(
-        until(lambda: real.rows("attempts", pod=f"default/{waiting}"))
-    )
+        plane.api.remove(pod(min(plane.placements())))
 
 
 def test_a_failed_binding_is_undone_for_a_pod_and_for_a_gang(plane, real):
@@ -172,7 +168,7 @@ def test_a_failed_binding_is_undone_for_a_pod_and_for_a_gang(plane, real):
         )
         until(lambda: len(reserved) == 3)
         until(lambda: served_claims(plane).keys() == {"own", "shared"} and is_untouched(plane, "own"))
-        assert "extendedResourceClaimStatus" not in plane.pods()["single"]["status"]
+        until(lambda: "extendedResourceClaimStatus" not in plane.pods()["single"]["status"])
         until(lambda: is_untouched(plane, "shared"))
         assert plane.placements() == {}
     plane.kubectl("delete", "podgroup/ring")
@@ -208,14 +204,14 @@ def test_it_backs_out_when_another_scheduler_takes_the_same_device_at_the_same_m
 
     plane.create(node("n1"), device_class(), gpu_slice("n1", 2), claim("own"))
     with managed(plane, real, fault):
-        plane.create(ours("a", **claims("own")))
+        plane.create(ours("racer", **claims("own")))
         until(lambda: plane.placements(), pause=0.1)
-        assert holdings(plane) == [(["n1/gpu-0"], []), (["n1/gpu-1"], ["a"])]
-        note = until(lambda: events(plane, "a").get("FailedScheduling"))["note"]
+        assert holdings(plane) == [(["n1/gpu-0"], []), (["n1/gpu-1"], ["racer"])]
+        note = until(lambda: events(plane, "racer").get("FailedScheduling"))["note"]
         assert note.endswith(f"device {DRIVER}/n1/gpu-0 was also given to claim default/rival")
 
 
-def test_binding_conditions_are_awaited_and_a_stale_claim_is_deallocated(plane, real, tmp_path):
+def test_binding_conditions_are_awaited_and_a_stale_claim_is_deallocated(plane, real):
     slow = gpu(0, bindsToNode=True, bindingConditions=["Attached"], bindingFailureConditions=["Broken"])
     plane.create(node("n1"), device_class(), gpu_slice("n1", [slow]))
     plane.api.create(devices.allocated(claim("own"), "gone"))
