@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from uuid import NAMESPACE_OID, uuid5
 
 from scheduler_core.objects.devices import AllocatedDevice, AllocationResults, DeviceAllocation, ResourceClaim
-from scheduler_core.objects.quantity import Quantity, from_milli, milli, readable
+from scheduler_core.objects.quantity import exact_quantity
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
 from scheduler_core.plugins.dynamic_resources.search import Choice
 from scheduler_core.state.devices import NodeDevices, OfferedDevice
@@ -32,14 +32,8 @@ def _result(claim: ResourceClaim, index: int, choice: Choice, node: NodeDevices)
         share_id=""
         if share is None
         else str(uuid5(NAMESPACE_OID, f"{claim.key}/{claim.metadata.uid}/{index}")),
-        consumed_capacity={key: _quantity(amount) for key, amount in (share or {}).items()},
+        consumed_capacity={key: exact_quantity(amount) for key, amount in (share or {}).items()},
     )
-
-
-def _quantity(thousandths: int) -> Quantity:
-    """Such as 8Gi, where that is exact."""
-    short = readable("memory", thousandths // 1000)
-    return Quantity(short) if milli(short) == thousandths else from_milli(thousandths)
 
 
 def _nodes_reaching(devices: list[OfferedDevice], node_name: str) -> NodeSelector | None:

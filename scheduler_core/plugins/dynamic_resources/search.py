@@ -202,9 +202,10 @@ class DeviceSearch:
 
     def _take(self, alternative: Alternative, position: int, have: int) -> bool:
         bit = 1 << position
-        if alternative.takes_all and (
-            self._held_against(alternative) & bit or not self._has_room(alternative, position)
-        ):
+        # A device that was free when it became a candidate may have been left held by a failed attempt since.
+        if self._held_against(alternative) & bit:
+            return False
+        if alternative.takes_all and not self._has_room(alternative, position):
             return False
         if self._counters and not self._draw(position):
             return False
@@ -247,7 +248,8 @@ class DeviceSearch:
         elif self._holds_device(alternative):
             self._by_claim[alternative.claim] &= ~(1 << position)
         self._unconstrain(alternative, alternative.constraints)
-        if self._counters:
+        # Older versions do not give back what a shared device drew from the counters.
+        if self._counters and (share is None or self._mended):
             self._undraw(position)
 
     def _add_share(self, position: int, share: dict[str, int], sign: int) -> None:
