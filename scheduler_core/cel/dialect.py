@@ -16,7 +16,7 @@ _SIMPLE_FORMAT = re.compile(r"(?:[^%]|%[sd%])*")
 # In these templates A and B are the operands. A value of type bytes is a quantity or a version.
 _DOMAIN = "A[?B].orValue({})"
 _OPTIONAL_DOMAIN = f"optional.of({_DOMAIN})"
-_NOT_OURS = "cel.bind(a, A, type(a) == bytes ? fail('no such overload') : a)"
+_NOT_OURS = "cel.bind(a, A, type(a) == bytes ? fail('no such overload: {}') : a)"
 _BOTH = "cel.bind(a, A, cel.bind(b, B, type(a) == bytes ? {} : {}))"
 _SAME = "type({0}) == bytes && comparable(a, {0}) && a.compareTo({0}) == 0"
 _OPERATORS = {
@@ -88,7 +88,8 @@ def rewrite(node: Expr, domain_lookups: Collection[int]) -> Expr:
         if node.name in _OPERATORS:
             return _fill(_OPERATORS[node.name], *children)
         if node.name in _WORK_ON_BYTES:
-            children[0] = _fill(_NOT_OURS, children[0])
+            named = "string(kubernetes.Semver)" if node.name == "string" else node.name
+            children[0] = _fill(_NOT_OURS.format(named), children[0])
     return node._replace(children=tuple(children))
 
 

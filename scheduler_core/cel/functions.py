@@ -1,7 +1,7 @@
 """The functions that Kubernetes adds to CEL, and those that rewritten expressions call."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import re2
 
 from scheduler_core.cel import quantities, semvers, texts
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
+from scheduler_core.cel.messages import no_overload
 from scheduler_core.cel.quantities import CelQuantity
 from scheduler_core.objects.quantity import MAX_INT64
 
@@ -23,6 +24,7 @@ NOT_MODELLED = frozenset(
 """Kubernetes has these, and we do not."""
 RENAMED = {name: name[0].upper() + name[1:] for name in ("charAt", "indexOf", "lastIndexOf", "substring")}
 """The library does not let its functions be replaced or overloaded, so ours go by other names."""
+_COMPARISONS = {"compareTo": "int", "isLessThan": "bool", "isGreaterThan": "bool"}
 
 
 class CelFunction(NamedTuple):
@@ -68,6 +70,20 @@ def _compare(left: bytes, right: bytes) -> int:
     else:
         first, second = CelQuantity.unpack(left).nanos, CelQuantity.unpack(right).nanos
     return int(first > second) - int(first < second)
+
+
+def _compared(name: str, left: Any, right: Any) -> int | bool:
+    types = [_type_name(left), _type_name(right)]
+    if types[0] != types[1]:
+        raise no_overload(name, types)
+    order = _compare(left, right)
+    return {"isLessThan": order < 0, "isGreaterThan": order > 0}.get(name, order)
+
+
+def _type_name(value: Any) -> str:
+    if isinstance(value, bytes):
+        return "kubernetes.Semver" if value.startswith(semvers.TAG) else "kubernetes.Quantity"
+    return "string" if isinstance(value, str) else type(value).__name__
 
 
 def _parses(parse: Callable[..., bytes]) -> Callable[..., bool]:
@@ -158,13 +174,9 @@ FUNCTIONS = (
     CelFunction("minor", "semver", "int", lambda value: semvers.precedence(value)[0][1]),
     CelFunction("patch", "semver", "int", lambda value: semvers.precedence(value)[0][2]),
     *(
-        function
+        CelFunction(name, operands, result, partial(_compared, name))
+        for name, result in _COMPARISONS.items()
         for operands in ("quantity quantity", "semver semver")
-        for function in (
-            CelFunction("compareTo", operands, "int", _compare),
-            CelFunction("isLessThan", operands, "bool", lambda left, right: _compare(left, right) < 0),
-            CelFunction("isGreaterThan", operands, "bool", lambda left, right: _compare(left, right) > 0),
-        )
     ),
     CelFunction("find", "string string", "string", lambda *given: "".join(_find_all(*given)[:1])),
     CelFunction("findAll", "string string", "strings", _find_all),
@@ -193,5 +205,12 @@ FUNCTIONS = (
 INTERNAL_FUNCTIONS = (
     CelFunction("fail", "string", "bool", _fail, is_method=False),
     CelFunction("comparable", "bytes bytes", "bool", _comparable, is_method=False),
+    # These only fail, and name the types as Kubernetes does.
+    *(
+        CelFunction(name, operands, result, partial(_compared, name))
+        for name, result in _COMPARISONS.items()
+        for plain in ("string", "int", "bool")
+        for operands in (f"bytes {plain}", f"{plain} bytes")
+    ),
 )
 """The checker does not know these, so a user cannot call them."""

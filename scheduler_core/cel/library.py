@@ -10,6 +10,7 @@ from cel_expr_python import cel
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
 from scheduler_core.cel.functions import FUNCTIONS, INTERNAL_FUNCTIONS, RENAMED, CelFunction
+from scheduler_core.cel.messages import not_a_bool, runtime_error
 from scheduler_core.cel.syntax import Expr, decode_tree, encode_tree
 
 _EXTENSIONS = """
@@ -45,15 +46,6 @@ _CHECKED_TYPES = _PLAIN_TYPES | {
 }
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _OURS, _UNSUPPORTED = "stowage error: ", "stowage unsupported: "
-_UPSTREAM_WORDS = (
-    (r'Key not found in map : "?(.*?)"?', r"no such key: \1"),
-    (r"No matching overloads found.*", "no such overload"),
-    (r"Type (conversion error.*)", r"type \1"),
-    (r"int64 out of uint64 range", "unsigned integer overflow"),
-    (r"divide by zero", "division by zero"),
-    (r"Index error: index=(\S+) .*", r"index out of bounds: \1"),
-    (r"cannot convert string to (\w+)", r"type conversion error from 'string' to '\1'"),
-)
 
 
 def parse(expression: str) -> Expr:
@@ -91,29 +83,15 @@ class CelProgram:
         if kind == _T.ERROR:
             raise _upstream_error(_STATUS.sub("", value))
         if not isinstance(value, bool):
-            name = "kubernetes.Semver" if kind == _T.BYTES else kind.name().lower()
-            raise SelectorError(
-                f"CEL result of type {name} could not be converted to bool: {_not_a_bool(name)}"
-            )
+            raise not_a_bool(kind.name().lower())
         return value
-
-
-def _not_a_bool(name: str) -> str:
-    if name == "kubernetes.Semver":
-        return "type conversion error from 'Semver' to 'bool'"
-    if name == "string":
-        return "unsupported native conversion from string to 'bool'"
-    return f"unsupported type conversion from '{name}' to bool"
 
 
 def _upstream_error(message: str) -> SelectorError:
     for mark, kind in ((_OURS, SelectorError), (_UNSUPPORTED, UnsupportedSelectorError)):
         if mark in message:
             return kind(message.partition(mark)[2].partition("\n")[0])
-    for pattern, words in _UPSTREAM_WORDS:
-        if match := re.fullmatch(pattern, message, re.DOTALL):
-            return SelectorError(match.expand(words))
-    return SelectorError(message)
+    return runtime_error(message)
 
 
 def _compile(expression: str, disable_check: bool) -> cel.Expression:
