@@ -37,6 +37,10 @@ class Args(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
     def check_release(self, release: Release) -> None:
         """Raise ValueError to refuse what this version of Kubernetes, with its gates, does not accept."""
 
+    def note_for_release(self, release: Release) -> str:
+        """A warning about a field, which starts with that field's name. Empty if there is none."""
+        return ""
+
 
 class Skip(Enum):
     """The type of SKIP."""

@@ -153,6 +153,8 @@ class ProfileBuilder:
                     args[entry.name].check_release(self._handle.release)
                 except ValueError as error:
                     raise refusal(f"{path}.args", str(error)) from None
+                if note := args[entry.name].note_for_release(self._handle.release):
+                    self.notes.append(f"{path}.args.{note}")
             else:
                 self.notes.append(f"{path} is ignored: {self._unknown(entry.name)}")
         return args
@@ -177,8 +179,8 @@ class ProfileBuilder:
 
     def _make(self, kind: type[Plugin], args: Args) -> Plugin:
         """A plugin's `__init__` takes only its arguments, so the handle is put in place before it runs."""
-        plugin = kind.__new__(kind)
-        plugin.framework_handle = self._handle
+        plugin = kind.__new__(kind, args)  # type: ignore[call-arg]
+        object.__setattr__(plugin, "framework_handle", self._handle)  # It may be a frozen dataclass.
         kind.__init__(plugin, args)
         return plugin
 

@@ -52,13 +52,16 @@ class NodeResourcesFitArgs(Args):
             if bad := [name for name in names if not is_label_key(name)]:
                 raise ValueError(f"{field}: {bad[0]!r} is not a valid name")
 
-    def check_release(self, release: Release) -> None:
+    def note_for_release(self, release: Release) -> str:
+        """It is no error, as a cluster that Stowage manages must go on scheduling after an upgrade."""
         strategy = self.scoring_strategy
         is_unused = strategy.requested_to_capacity_ratio and strategy.type != "RequestedToCapacityRatio"
         if is_unused and release.has("RatioOnlyWithItsStrategy"):
-            raise ValueError(
-                f"scoringStrategy.requestedToCapacityRatio: must be left out with the type {strategy.type}"
+            return (
+                f"scoringStrategy.requestedToCapacityRatio is ignored with the type {strategy.type}, "
+                f"and kube-scheduler {release} refuses to start with it"
             )
+        return ""
 
 
 class NodeResourcesFit(Plugin):

@@ -86,6 +86,8 @@ _NEWER: dict[type[Plugin], str] = {
     PodGroupPodsCount: "PlacementPlugins",
 }
 """These exist only from the release that has this change."""
+_PLACEHOLDERS = _NEWER.keys() - _DEFAULTS.keys()
+"""These do nothing. An installed plugin may have had the name first, and keeps it."""
 BUILT_IN = {plugin.name: plugin for plugin in (*_DEFAULTS, *_OPTIONAL) if plugin not in _NEWER}
 
 
@@ -117,7 +119,7 @@ class PluginRegistry(Mapping[str, type[Plugin]]):
         self.newer = {plugin.name for plugin in _NEWER} - self._loaded.keys()
 
     def __getitem__(self, name: str) -> type[Plugin]:
-        if name not in self._loaded:
+        if name not in self._loaded or (self._loaded[name] in _PLACEHOLDERS and name in _installed()):
             self._loaded[name] = _load(_installed()[name])
         return self._loaded[name]
 

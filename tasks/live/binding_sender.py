@@ -192,6 +192,7 @@ class BindingSender:
         for item in (each for each in users if each.reply is None):
             held, keys = item.held, item.held.notes.get(outbox.DEVICE_NOTES, ())
             why = claim_checks.obstacle(catalog, self._mirror.claims, keys, held.uid, held.node)
+            why = why or claim_checks.overlooked(catalog, self._mirror.claims, item.pod, keys)
             if not why or (item.tries and read_back(self._gate, item.pod).outcome != "unbound"):
                 continue
             item.reply = BindResult("unbound", why, ApiError(409, why))

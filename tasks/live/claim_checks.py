@@ -4,12 +4,15 @@ The server does not refuse to give one device to two claims, and another schedul
 Each function gives a reason to back out, or "".
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.custom import UnlistedKind
+from scheduler_core.objects.device_claims import claim_name
 from scheduler_core.objects.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.state.devices import AllocatedDevices, NodeDevices, inventory
 from scheduler_core.state.devices.node_devices import node_devices
@@ -28,6 +31,20 @@ def obstacle(catalog: Catalog, served: ServedClaims, keys: Iterable[str], pod_ui
         if claim and not why:
             why = contested(devices_at(catalog, node), claim, served.neighbours(claim))
     return why
+
+
+def overlooked(catalog: Catalog, served: ServedClaims, pod: Pod, reserved: Container[str]) -> str:
+    """Why a pod must not be bound with a claim for which nothing was written. Its kubelet would not start it.
+
+    The pod may have been placed by an earlier release, under other feature gates, or without the plugin.
+    """
+    for entry in pod.spec.resource_claims if release_of(catalog).has("DynamicResourceAllocation") else ():
+        name = claim_name(catalog, pod, entry)
+        if name == "" or (key := f"{pod.namespace}/{name}") in reserved:
+            continue
+        if name is None or unusable(catalog, key, served.get(key), pod.metadata.uid, pod.spec.node_name):
+            return f"no devices were reserved for its claim {entry.name}"
+    return ""
 
 
 def unread(catalog: Catalog) -> str:

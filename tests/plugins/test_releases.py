@@ -428,9 +428,6 @@ def starts(config, minor, **gates):
     return True
 
 
-RATIO = {"type": "MostAllocated", "requestedToCapacityRatio": {"shape": [{"utilization": 0}]}}
-
-
 @pytest.mark.parametrize(
     ("config", "minors"),
     [
@@ -439,7 +436,6 @@ RATIO = {"type": "MostAllocated", "requestedToCapacityRatio": {"shape": [{"utili
         (profile(placementScore=enabled(FIT, "PodGroupPodsCount")), [36]),
         (profile(placementGenerate=enabled(FIT)), []),
         (profile(multiPoint=enabled("TopologyPlacementGenerator")), [36]),
-        (profile({FIT: {"scoringStrategy": RATIO}}), [32, 33, 34, 35]),
         (profile({"VolumeBinding": {"shape": [{"utilization": 0}]}}), []),
     ],
 )

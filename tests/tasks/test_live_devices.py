@@ -8,12 +8,13 @@ from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
+from msgspec.structs import replace
 
 from scheduler_core.manifests import read_manifests
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import SETTING, version_record
 from scheduler_core.objects.devices import ResourceClaim, ResourceSlice
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, PodResourceClaim
 from scheduler_core.objects.releases import Release
 from scheduler_core.store import warm
 from tasks import schedulers
@@ -309,3 +310,16 @@ def test_init_containers_are_mapped_to_the_devices_that_they_borrow():
         ("large", "2"),
         ("main", "3"),
     ]
+
+
+@pytest.mark.parametrize("entry", [claims("own"), claims()], ids=["named", "from a template"])
+def test_a_pod_that_was_reserved_without_its_claims_is_not_bound(drain, monkeypatch, entry):
+    """An earlier release kept only the entries' names, and the first list after an upgrade has the rest."""
+    real, (given,) = Managed(monkeypatch), entry["resourceClaims"]
+    real.sees(node("n1"), ours("plain"))
+    stored = real._served(ours("a", **entry)).obj
+    real.knows(replace(stored, spec=replace(stored.spec, resource_claims=(PodResourceClaim(given["name"]),))))
+    drain()
+    real.sees(device_class(), gpu_slice("n1"), claim("own"), ours("a", **entry))
+    assert real.send() == ["bind plain"]
+    assert real.refusals()[0].endswith(f"no devices were reserved for its claim {given['name']}")
