@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
-from scheduler_core.cel.functions import regex
+from scheduler_core.cel.functions import FUNCTIONS, MAX_COMPUTED_PATTERN, TAKE_PATTERNS, regex
 from scheduler_core.cel.syntax import Expr, NodeKind
 from scheduler_core.objects.releases import Release
 
@@ -19,6 +19,11 @@ SECTIONS = ("attributes", "capacity")
 OWN_DOMAIN = "/"
 """Stands for the domain in `device.attributes[device.driver]`."""
 _NODE_COST = 10
+_PYTHON_CALL_COST = 200
+_COPY_COST = 4
+_MAX_TYPE_NODES = 500_000
+_IN_PYTHON = {each.name.lower() for each in FUNCTIONS}
+_LISTS_IN_PYTHON = {each.name.lower() for each in FUNCTIONS if each.parameters.startswith("list")}
 _LOOKUPS = ("_[_]", "_[?_]", "_?._")
 _CHOICES = ("_?_:_", "or", "orValue")
 _SAME_SIZE = ("dyn", "of", "ofNonZeroValue", "value", "slice", "sort", "@sortByAssociatedKeys", "distinct")
@@ -59,6 +64,19 @@ def _widest(bounds: Iterable[ValueBound | None]) -> ValueBound:
     known = [bound for bound in bounds if bound]
     items = [bound.item for bound in known if bound.item]
     return ValueBound(max((bound.length for bound in known), default=0), _widest(items) if items else None)
+
+
+def check_type_sizes(tree: Expr) -> None:
+    """Comes before the library's checker, which writes out the type of every node in full.
+
+    A list or a map adds to a type. A map such as {a: a} can double it, and so can {}, whose type is inferred.
+    """
+    nodes = list(tree.walk())
+    literals = [each for each in nodes if each.kind in (NodeKind.LIST, NodeKind.MAP)]
+    keys = (each.children[::2] for each in literals if each.kind == NodeKind.MAP)
+    doublings = sum(not (each and all(key.constant for key in each)) for each in keys)
+    if len(nodes) * len(literals) << doublings > _MAX_TYPE_NODES:
+        raise UnsupportedSelectorError("it has too many lists and maps")
 
 
 class SelectorAnalysis:
@@ -117,7 +135,10 @@ class SelectorAnalysis:
             return _SCALAR
         follows = node.name in ("size", "@in", "_==_", "_!=_")
         given = [self._use(each, follows) for each in given]
-        self._spend(times * _call_cost(node, given))
+        # The library can crash when it passes Python a list of maps.
+        if node.name.lower() in _LISTS_IN_PYTHON and given[0].item and given[0].item.item:
+            raise UnsupportedSelectorError(f"it calls {node.name}() on a list of lists or maps")
+        self._spend(times * (_call_cost(node, given) + _PYTHON_CALL_COST * (node.name.lower() in _IN_PYTHON)))
         result = _call_result(node, given)
         self._spend(times * result.weight)
         return result
@@ -159,14 +180,16 @@ class SelectorAnalysis:
         self._visit(condition, inner, times * rounds)
         added = self._use(self._visit(step, inner, times * rounds))
         total = ValueBound(rounds * added.length, added.item) if added.item else added
+        if added.item:  # Each round copies the list so far, and no copy is freed until the end.
+            self._spend(times * rounds * total.length * _COPY_COST)
         return self._visit(result, {**scope, node.name: total}, times)
 
 
 def _call_cost(node: Expr, given: list[ValueBound]) -> int:
     weights = [each.weight for each in given]
-    if node.name in ("matches", "find", "findAll") and len(given) > 1:
+    if node.name in TAKE_PATTERNS and len(given) > 1:
         pattern = node.children[1].text
-        size = 10_000 if pattern is None else int(regex(pattern).programsize)
+        size = MAX_COMPUTED_PATTERN if pattern is None else int(regex(pattern).programsize)
         return size * (10 + weights[0] * (weights[0] if node.name == "findAll" else 1) // 10)
     if node.name in _QUADRATIC:
         return sum(weights) + max(weights) * (sorted(weights)[-2:][0]) // 10

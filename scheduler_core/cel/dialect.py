@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
-from scheduler_core.cel.functions import NOT_MODELLED, RENAMED
+from scheduler_core.cel.functions import NOT_MODELLED, RENAMED, TAKE_PATTERNS
 from scheduler_core.cel.library import parse
 from scheduler_core.cel.syntax import ConstantKind, Expr, NodeKind, text_literal
 from scheduler_core.objects.releases import Release
@@ -90,7 +90,10 @@ def rewrite(node: Expr, domain_lookups: Collection[int]) -> Expr:
         if node.name in _WORK_ON_BYTES:
             named = "string(kubernetes.Semver)" if node.name == "string" else node.name
             children[0] = _fill(_NOT_OURS.format(named), children[0])
-    return node._replace(children=tuple(children))
+    if node.kind == NodeKind.CALL and node.name in TAKE_PATTERNS and node.children[1].text is None:
+        children[1] = _fill("smallPattern(A)", children[1])
+    node = node._replace(children=tuple(children))
+    return _fill("formatted(A)", node) if (node.kind, node.name) == (NodeKind.CALL, "format") else node
 
 
 def _may_be_ours(node: Expr) -> bool:

@@ -24,6 +24,10 @@ NOT_MODELLED = frozenset(
 """Kubernetes has these, and we do not."""
 RENAMED = {name: name[0].upper() + name[1:] for name in ("charAt", "indexOf", "lastIndexOf", "substring")}
 """The library does not let its functions be replaced or overloaded, so ours go by other names."""
+TAKE_PATTERNS = ("matches", "find", "findAll")
+MAX_COMPUTED_PATTERN = 10_000
+"""In instructions of the compiled pattern."""
+_BYTES_PER_INSTRUCTION = 12
 _COMPARISONS = {"compareTo": "int", "isLessThan": "bool", "isGreaterThan": "bool"}
 
 
@@ -38,9 +42,9 @@ class CelFunction(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def regex(pattern: str) -> Any:
+def regex(pattern: str, max_bytes: int = 8 << 20) -> Any:
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors, options.max_mem = False, max_bytes
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
@@ -48,6 +52,12 @@ def regex(pattern: str) -> Any:
         if "too large" in reason:
             raise UnsupportedSelectorError("a regular expression is too large") from None
         raise SelectorError(f"error parsing regexp: {reason}") from None
+
+
+def _small_pattern(pattern: str) -> str:
+    """Holds a pattern that is not a literal to the size that its cost was estimated with."""
+    regex(pattern, _BYTES_PER_INSTRUCTION * MAX_COMPUTED_PATTERN)
+    return pattern
 
 
 def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
@@ -205,6 +215,8 @@ FUNCTIONS = (
 INTERNAL_FUNCTIONS = (
     CelFunction("fail", "string", "bool", _fail, is_method=False),
     CelFunction("comparable", "bytes bytes", "bool", _comparable, is_method=False),
+    CelFunction("formatted", "string", "string", texts.formatted, is_method=False),
+    CelFunction("smallPattern", "string", "string", _small_pattern, is_method=False),
     # These only fail, and name the types as Kubernetes does.
     *(
         CelFunction(name, operands, result, partial(_compared, name))

@@ -77,11 +77,12 @@ class CelProgram:
     def evaluate(self, variables: Mapping[str, Any]) -> bool:
         try:
             result = self._expression.eval(data=variables)
-            kind, value = result.type(), result.value()
+            kind = result.type()
+            value = result.value() if kind in (_T.BOOL, _T.ERROR) else None  # Some others crash the library.
         except RuntimeError as error:
             raise UnsupportedSelectorError(_STATUS.sub("", str(error))) from None
         if kind == _T.ERROR:
-            raise _upstream_error(_STATUS.sub("", value))
+            raise _upstream_error(_STATUS.sub("", str(value)))
         if not isinstance(value, bool):
             raise not_a_bool(kind.name().lower())
         return value

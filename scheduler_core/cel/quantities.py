@@ -6,9 +6,10 @@ from math import ceil
 from typing import NamedTuple
 
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
+from scheduler_core.cel.texts import MARK
 from scheduler_core.objects.quantity import MAX_INT64
 
-TAG = b"\xffQ"
+TAG = f"{MARK}Q".encode()
 _NANO = 10**9
 _MAX_LENGTH = _MAX_EXPONENT = 100
 _FORM = re.compile(r"([+-]?)0*(\d*)(?:\.(\d*))?([eEinumkKMGTP]*[+-]?\d*)", re.ASCII)

@@ -3,23 +3,33 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache, lru_cache
+from hashlib import sha256
 from typing import Any
 
-from scheduler_core.cel.analysis import MAX_ENTRIES, MAX_TEXT, OWN_DOMAIN, SECTIONS, SelectorAnalysis
+from scheduler_core.cel.analysis import (
+    MAX_ENTRIES,
+    MAX_TEXT,
+    OWN_DOMAIN,
+    SECTIONS,
+    SelectorAnalysis,
+    check_type_sizes,
+)
 from scheduler_core.cel.errors import SelectorError, UnsupportedSelectorError
 from scheduler_core.cel.quantities import stored_quantity
 from scheduler_core.cel.semvers import semver
 from scheduler_core.objects.devices import Device, DeviceAttribute, DeviceCapacity
+from scheduler_core.objects.interrupts import check_interrupt
 from scheduler_core.objects.releases import DEFAULT_RELEASE, Release
 
 MAX_EXPRESSION_BYTES = 10 * 1024
+_SHORT_EXPRESSION = 500
 MAX_RESULTS = 100_000
 MAX_TOTAL_COST = 2_000_000_000
 """For one selector over all the devices whose results are remembered."""
 
 # All selectors share these, so that one bound holds however many there are.
 _results: dict[Hashable, bool | SelectorError] = {}
-_spent: Counter["CompiledSelector"] = Counter()
+_spent: Counter[bytes] = Counter()
 
 
 class CompiledSelector:
@@ -34,9 +44,12 @@ class CompiledSelector:
         tree = library.parse(expression.encode(errors="replace").decode())
         dialect.check_support(tree)
         dialect.check_release(tree, release)
+        check_type_sizes(tree)
         library.check(expression.encode(errors="replace").decode())
         dialect.check_literals(tree)
         self.expression = expression
+        # It stands for the selector in what is remembered, which would otherwise keep the program alive.
+        self._id = sha256(repr((expression, release)).encode()).digest()
         self._analysis = SelectorAnalysis(tree, release)
         self._cost = cache(lambda *sizes: SelectorAnalysis(tree, release, *sizes).cost)
         self._program = library.CelProgram(dialect.rewrite(tree, self._analysis.domain_lookups))
@@ -46,7 +59,7 @@ class CompiledSelector:
         """Raises SelectorError where kube-scheduler has a runtime error, with the same text."""
         attributes, capacity = self._names.get(driver) or self._names_read(driver)
         key = (
-            self,
+            self._id,
             driver,
             device.allow_multiple_allocations,
             *(device.attributes.items() if attributes is None else map(device.attributes.get, attributes)),
@@ -55,6 +68,7 @@ class CompiledSelector:
         )
         result = _results.get(key)
         if result is None:
+            check_interrupt()
             if len(_results) >= MAX_RESULTS:
                 _results.clear()
                 _spent.clear()
@@ -86,8 +100,8 @@ class CompiledSelector:
             entries = max(
                 (len(each) for section in sections.values() for each in section.values()), default=0
             )
-            _spent[self] += self._cost(max(map(len, sections.values())), entries)
-            if _spent[self] > MAX_TOTAL_COST:
+            _spent[self._id] += self._cost(max(map(len, sections.values())), entries)
+            if _spent[self._id] > MAX_TOTAL_COST:
                 return UnsupportedSelectorError("it could cost too much to evaluate for so many devices")
             fields = {
                 "driver": _bounded(driver),
@@ -100,13 +114,13 @@ class CompiledSelector:
 
 def compile_selector(expression: str, release: Release = DEFAULT_RELEASE) -> CompiledSelector:
     """Raises SelectorError for an expression that the API server would refuse."""
-    compiled = _compiled(expression[: MAX_EXPRESSION_BYTES + 1], release)
+    remembered = _compiled_long if len(expression) > _SHORT_EXPRESSION else _compiled_short
+    compiled = remembered(expression[: MAX_EXPRESSION_BYTES + 1], release)
     if isinstance(compiled, SelectorError):
         raise type(compiled)(*compiled.args)
     return compiled
 
 
-@lru_cache(maxsize=1024)
 def _compiled(expression: str, release: Release) -> CompiledSelector | SelectorError:
     try:
         return CompiledSelector(expression, release)
@@ -114,6 +128,10 @@ def _compiled(expression: str, release: Release) -> CompiledSelector | SelectorE
         return type(error)(*error.args)
     except RecursionError:
         return UnsupportedSelectorError("it is nested too deeply")
+
+
+# A compiled selector takes some hundreds of bytes for each character.
+_compiled_short, _compiled_long = lru_cache(1024)(_compiled), lru_cache(64)(_compiled)
 
 
 def _by_domain(

@@ -4,8 +4,9 @@ import json
 import re
 
 from scheduler_core.cel.errors import SelectorError
+from scheduler_core.cel.texts import MARK
 
-TAG = b"\xffV"
+TAG = f"{MARK}V".encode()
 _DIGITS = re.compile(r"[0-9]*")
 _WORD = re.compile(r"[0-9A-Za-z-]*")
 

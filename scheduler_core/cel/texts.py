@@ -2,6 +2,19 @@
 
 from scheduler_core.cel.errors import SelectorError
 
+MARK = "\ufdd0"
+"""Starts the bytes of a quantity or a version. It is no character, yet valid UTF-8: format() copies bytes
+into a string, and the library crashes when it passes Python a string that is not."""
+
+
+def formatted(text: str) -> str:
+    """The result of format(), which does not take Kubernetes' types."""
+    if MARK in text:
+        raise SelectorError(
+            "error during formatting: string clause cannot be used on a quantity or a version"
+        )
+    return text
+
 
 def substring(text: str, start: int, end: int | None = None) -> str:
     if end is not None and start > end:

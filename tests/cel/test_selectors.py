@@ -1,11 +1,13 @@
 import subprocess
 import sys
+import weakref
 
 import msgspec
 import pytest
 
 from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector, library, selector
 from scheduler_core.objects.devices import Device
+from scheduler_core.objects.interrupts import Interrupted, watching
 from scheduler_core.objects.releases import Release
 from tests.support.devices import DRIVER, gpu
 
@@ -118,6 +120,10 @@ def repeated(template, times, inner):
         "size(b'a') == 1",
         "quantity('1e999999999').isInteger()",
         "lists.range(2000000000).size() > 0",
+        "lists.range(3000).map(x, x).size() > 0",
+        f"[1]{'.map(x, {x: x})' * 14}.size() > 0",
+        "'x'.matches('\\\\pL' + '{100}')",
+        "[{1: optional.of(1)}].max() == 1",
         "lists.range(200).all(x, lists.range(200).all(y, true))",
         repeated("(X)", 200, "true"),
         repeated("[1, 2, 3, 4, 5, 6, 7, 8].all(x, X)", 10, "true"),
@@ -176,6 +182,28 @@ def test_the_results_that_are_remembered_are_bounded(evaluations, monkeypatch):
     monkeypatch.setattr(selector, "MAX_RESULTS", 4)
     assert [matches("@.uuid.endsWith('3')", with_uuid(number)) for number in range(10)].count(True) == 1
     assert len(selector._results) <= 4
+
+
+def test_format_refuses_a_version_and_the_library_survives_it():
+    assert matches("'%s-%d'.format([@.type, @.index]).find('u.*') == 'u-1'")
+    with pytest.raises(SelectorError, match="error during formatting"):
+        matches("'%s'.format([@.driverVersion]).find('570') != ''")
+
+
+def test_remembered_results_do_not_keep_a_selector_alive():
+    compiled = selector.CompiledSelector("device.driver != 'forgotten'", Release())
+    assert compiled.matches(DRIVER, device())
+    left = weakref.ref(compiled)
+    del compiled
+    assert left() is None
+
+
+def test_a_deadline_is_heeded_between_devices():
+    def stop(_):
+        raise Interrupted
+
+    with pytest.raises(Interrupted), watching(stop):
+        matches("@.uuid != 'interrupted'", with_uuid(1))
 
 
 def test_a_costly_selector_is_not_evaluated_for_ever_more_devices(monkeypatch):
