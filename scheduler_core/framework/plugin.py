@@ -34,6 +34,9 @@ MAX_SCORE = 100
 class Args(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
     """A plugin's `args` in the configuration. Raise ValueError in `__post_init__` to refuse them."""
 
+    ignores_unknown_fields: ClassVar[bool] = False
+    """They then get a warning. It is for a plugin that once took no arguments, and ignored any."""
+
     def check_release(self, release: Release) -> None:
         """Raise ValueError to refuse what this version of Kubernetes, with its gates, does not accept."""
 

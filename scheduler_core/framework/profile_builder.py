@@ -4,6 +4,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, cast
 
+from msgspec import structs
+
 from scheduler_core.framework.config import (
     GROUP,
     PluginEntry,
@@ -148,7 +150,12 @@ class ProfileBuilder:
                 self.notes.append(f"{path} is ignored: {entry.name} takes no arguments")
             elif entry.name in self._registry:
                 fields = _without_type(entry.args, entry.name, f"{path}.args")
-                args[entry.name] = convert(fields, self._registry[entry.name].args_type, f"{path}.args")
+                kind = self._registry[entry.name].args_type
+                if kind.ignores_unknown_fields:
+                    for name in [each for each in fields if each not in _field_names(kind)]:
+                        self.notes.append(f"{path}.args.{name} is ignored: {entry.name} has no such argument")
+                        del fields[name]
+                args[entry.name] = convert(fields, kind, f"{path}.args")
                 try:
                     args[entry.name].check_release(self._handle.release)
                 except ValueError as error:
@@ -187,6 +194,10 @@ class ProfileBuilder:
 
 def _names(entries: Iterable[PluginEntry]) -> list[str]:
     return [entry.name for entry in entries]
+
+
+def _field_names(kind: type[Args]) -> list[str]:
+    return [each.encode_name for each in structs.fields(kind)]
 
 
 def _without_type(args: Mapping[str, Any], plugin: str, path: str) -> dict[str, Any]:

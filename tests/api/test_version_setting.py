@@ -7,9 +7,10 @@ import pytest
 from django.apps import apps
 
 from scheduler_core.manifests import read_manifests
-from scheduler_core.objects.cluster_version import version_of
+from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.cluster_version import KubernetesVersion, version_of
 from scheduler_core.objects.releases import DEFAULT_RELEASE
-from scheduler_core.store import warm
+from scheduler_core.store import warm, writing
 from scheduler_core.store.models import Cluster, SavedHeadroom
 from scheduler_core.store.versions import stored_version
 from tasks import schedulers
@@ -103,6 +104,26 @@ def test_nodes_that_an_earlier_release_stored_tell_the_version_once_migrated():
     Cluster.objects.get().nodes.update(kubelet_version="")
     import_module("scheduler_core.store.migrations.0019_kubelet_versions")._copy_versions(apps, None)
     assert followed(prod) == ("1.33", "kubelet")
+
+
+def test_the_fields_that_an_earlier_release_stored_still_count_once_migrated():
+    whole = {"containers": [{"name": "main", "image": "app:1"}], "resources": {"requests": {"cpu": "3"}}}
+    prod, plain = (
+        new_cluster("prod", node("a"), pod("big", **whole)),
+        new_cluster("plain", node("a"), pod("p")),
+    )
+    for each in Cluster.objects.all():
+        old = read_manifests([node_at("a", "v1.33.1")], "").objects
+        writing.commit(each, [Change(None, *old), *(Change(one, None) for one in _records(each))])
+    revision = plain.get("version/")["revision"]
+    import_module("scheduler_core.store.migrations.0020_gates_in_use")._record_evidence(apps, None)
+    assert prod.get("version/")["feature_gates"] == {"PodLevelResources": True}
+    assert version_of(warm.catalog(Cluster.objects.get(name="prod"))).release.has("PodLevelResources")
+    assert plain.get("version/")["revision"] == revision
+
+
+def _records(cluster):
+    return warm.catalog(cluster).all(KubernetesVersion)
 
 
 def test_a_mirror_takes_a_setting_and_keeps_it():

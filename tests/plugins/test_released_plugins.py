@@ -58,3 +58,9 @@ def test_an_unused_ratio_that_kube_scheduler_now_refuses_gets_a_note():
     with scheduler_with(profile) as scheduler:
         (note,) = scheduler.notes
     assert f"kube-scheduler 1.{NEWEST} refuses to start" in note
+
+
+def test_arguments_that_quota_ignored_are_still_ignored():
+    with scheduler_with({"pluginConfig": [{"name": "Quota", "args": {"strict": True}}]}) as scheduler:
+        (note,) = scheduler.notes
+    assert note.endswith("args.strict is ignored: Quota has no such argument")

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import structs
 
@@ -44,6 +44,8 @@ from scheduler_core.state.jobs import JobPods, QuotaCharge, charges_of, holds_qu
 
 class QuotaArgs(Args):
     """What Quota needs of Kueue's own configuration, which no object of a cluster shows."""
+
+    ignores_unknown_fields: ClassVar[bool] = True
 
     device_class_mappings: tuple[DeviceClassMapping, ...] = ()
 
