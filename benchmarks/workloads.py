@@ -27,9 +27,9 @@ class Workload(NamedTuple):
 
 
 def standard(name: str, node_count: int | None = None, pod_count: int = 2000) -> Workload:
-    """At the size of its target. kube-scheduler preempts slowly, so that gets a quarter of the pods."""
+    """At the size of its target. Preemption and devices get a quarter of the pods: kube-scheduler is slow."""
     nodes = node_count or (1000 if name in ("fleet", *DEVICE_WORKLOADS) else 5000)
-    return build(name, nodes, pod_count // 4 if name == "preemption" else pod_count)
+    return build(name, nodes, pod_count // 4 if name in ("preemption", *DEVICE_WORKLOADS) else pod_count)
 
 
 def build(name: str, node_count: int, pod_count: int) -> Workload:

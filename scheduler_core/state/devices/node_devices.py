@@ -1,7 +1,8 @@
 """The devices that one node reaches. A set of them is an int, with a bit for each in the order of search."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from msgspec import json
 
@@ -20,7 +21,6 @@ Consumed = tuple[tuple[str, int], ...]
 """For each capacity, its name and the amount in thousandths."""
 
 _MAX_SELECTIONS = 512
-_MAX_NODES = 32768
 
 
 class DeviceUsage(NamedTuple):
@@ -211,7 +211,7 @@ def _total(amounts: Iterable[Mapping[str, str]]) -> Consumed:
     return tuple(sorted(total.items()))
 
 
-_known = Memo(_MAX_NODES)
+_known: WeakValueDictionary[Hashable, NodeDevices] = WeakValueDictionary()
 
 
 def node_devices(pools: Sequence[DevicePool], release: Release, node: Node) -> NodeDevices:
@@ -221,6 +221,7 @@ def node_devices(pools: Sequence[DevicePool], release: Release, node: Node) -> N
     reach = as_set(reaches(device, node) for each in by_device for device in each.spec.devices)
     others = tuple(id(each) for pool in pools for each in pool.others)
     # The value keeps the slices alive, so no other object can get their ids.
-    return _known.get(
-        (release, tuple(map(id, slices)), others, reach), lambda: NodeDevices(pools, release, node)
-    )
+    key = release, tuple(map(id, slices)), others, reach
+    if (known := _known.get(key)) is None:
+        known = _known[key] = NodeDevices(pools, release, node)
+    return known

@@ -5,11 +5,13 @@ from copy import copy
 from typing import Self
 
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.state.arrays import Ints, Memo, cache_capacity, numbered
+from scheduler_core.state.arrays import Ints, Memo, numbered
 from scheduler_core.state.devices.allocated import AllocatedDevices, PoolId
 from scheduler_core.state.devices.inventory import DeviceInventory
 from scheduler_core.state.devices.node_devices import NodeDevices, node_devices
 from scheduler_core.state.nodes import NodeTable
+
+_MAX_KEPT = 1024
 
 
 class DeviceTable:
@@ -20,7 +22,7 @@ class DeviceTable:
         nodes = (info.node for info in table.infos)
         self.nodes = [node_devices(inventory.pools_at(each), inventory.release, each) for each in nodes]
         self.usage = [each.usage(allocated) for each in self.nodes]
-        self.memo = Memo(cache_capacity(table.size))
+        self.memo = Memo(_MAX_KEPT)
         """For values that do not depend on usage. Forks share it."""
         self.token = object()
         """Cached columns are filed under this. A new one drops them all."""
