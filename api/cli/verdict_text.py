@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from api.cli.listing import Listing
 from api.unknowns import UnknownRow, unknown_rows
+from scheduler_core.objects.releases import DEFAULT_RELEASE
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.planning.question import QuestionResult
 
@@ -12,6 +13,8 @@ from scheduler_core.planning.question import QuestionResult
 def verdict_lines(result: QuestionResult, listing: Listing) -> Iterator[str]:
     if result.unknowns:
         yield from ("", f"{unknowns_heading(result)}:", *unknown_lines(result.unknowns), "")
+    if result.kubernetes_version != str(DEFAULT_RELEASE):
+        yield f"Answered as Kubernetes {result.kubernetes_version}."
     yield " ".join(filter(None, (f"Verdict: {result.verdict}.", scope_note(listing))))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import fields, replace
 from scheduler_core.controllers import naming
 from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.manifests.source import Path, dotted
-from scheduler_core.manifests.validation.devices import requests_in, selector_faults
+from scheduler_core.manifests.validation.devices import requests_in, selector_doubts, selector_faults
 from scheduler_core.objects import devices
 from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.errors import InputError, Problem
@@ -55,7 +55,13 @@ def admitted(txn: CatalogTransaction, obj: K, old: K | None) -> K:
     in_use = _gates_of(old) if old else ()
     for gate in (each for each in _gates_of(obj) if not release.has(each) and each not in in_use):
         obj = _without_fields_of(txn, obj, gate)
-    faults = [] if old and _spec(old) == _spec(obj) else list(selector_faults(obj, release))
+    is_changed = not old or _spec(old) != _spec(obj)
+    faults = list(selector_faults(obj, release)) if is_changed else []
+    # Upstream's estimate is followed only roughly, so this is no error.
+    for path, why in selector_doubts(obj, release) if is_changed else ():
+        message = f"{dotted(path)}: an API server is likely to refuse it, as {why}"
+        txn.findings.warn(f"{obj.ref}: {message}", why)
+        txn.findings.unknowns.append(Unknown("unmodelled-field", str(obj.ref), message))
     if old is None and (reason := admin_access_refusal(txn, obj)):
         faults.append((next(_admin_paths(obj)), reason))
     if faults:

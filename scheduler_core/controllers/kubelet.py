@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from scheduler_core.controllers.tainted_devices import evicting_devices, eviction_reason
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange, once_per_transaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import claim_name
+from scheduler_core.objects.device_claims import claim_name, claims_of
 from scheduler_core.objects.devices import ResourceClaim
+from scheduler_core.objects.gated_fields import as_scheduled, required_features
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.limits import MAX_CLAIM_CONSUMERS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, addresses_overlap, is_active, is_healthy, running_since
 from scheduler_core.objects.quantity import scheduler_units
+from scheduler_core.objects.releases import Release
 from scheduler_core.objects.requests import Amounts, pod_requests, thousandths
 from scheduler_core.objects.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim, claim_names
 
@@ -39,6 +42,9 @@ def obstacle(txn: CatalogTransaction, pod: Pod) -> str:
                 f"it is on {pod.spec.node_name}, but the ReadWriteOnce volume of claim {claim.name} "
                 f"is attached to {holder.spec.node_name} for {holder.key}"
             )
+    for held in claims_of(txn, pod) if (taints := evicting_devices(txn.base)) else ():
+        if reason := eviction_reason(held, taints):
+            return f"{reason}, which evicts it"
     return ""
 
 
@@ -51,7 +57,9 @@ def rejection(txn: CatalogTransaction, pod: Pod) -> str:
     others = [
         each for each in _started_by_node(txn).get(name, ()) if each.key != pod.key and txn.get(Pod, each.key)
     ]
-    reason = _mismatch(pod, node) or _taken_port(pod, others) or _shortage(pod, node, others)
+    release = release_of(txn)
+    reason = _mismatch(pod, node, release) or _taken_port(pod, others, release)
+    reason = reason or _shortage(pod, node, others)
     return f"the kubelet of {name} rejects it: {reason}" if reason else missing_devices(txn, pod)
 
 
@@ -90,19 +98,23 @@ def is_in_reach(claim: ResourceClaim, node: Node) -> bool:
     return nodes is None or nodes.matches(node.name, node.metadata.labels)
 
 
-def _mismatch(pod: Pod, node: Node) -> str:
+def _mismatch(pod: Pod, node: Node, release: Release) -> str:
     if not pod.spec.selects(node):
         return "the node does not match its nodeSelector or node affinity"
     for taint in node.spec.taints:
         if taint.effect == "NoExecute" and not any(each.covers(taint) for each in pod.spec.tolerations):
             return f"it does not tolerate the NoExecute taint {taint.key}"
+    for feature in required_features(pod.spec, release):
+        if feature not in node.status.declared_features:
+            return f"the node does not declare the feature {feature}"
     return ""
 
 
-def _taken_port(pod: Pod, others: list[Pod]) -> str:
-    for protocol, number, address in pod.spec.host_ports():
+def _taken_port(pod: Pod, others: list[Pod], release: Release) -> str:
+    for protocol, number, address in as_scheduled(pod.spec, release).host_ports():
         for other in others:
-            held = (each[2] for each in other.spec.host_ports() if each[:2] == (protocol, number))
+            ports = as_scheduled(other.spec, release).host_ports()
+            held = (each[2] for each in ports if each[:2] == (protocol, number))
             if any(addresses_overlap(address, each) for each in held):
                 return f"{other.key} has host port {number}/{protocol}"
     return ""

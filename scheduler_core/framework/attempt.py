@@ -90,7 +90,10 @@ def _fail(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Decision:
     decision = Decision(
         cycle.pod, cycle.profile.name, "unschedulable", "", message, cycle=cycle, verdicts=verdicts
     )
-    result = _run_post_filters(cycle, verdicts) if preempt else Declined("")
+    result = _run_post_filters(cycle, verdicts, preempt)
+    if not preempt:
+        decision.changes = result.changes if isinstance(result, Declined) else ()
+        return decision
     if isinstance(result, Declined):
         decision.message = f"{message} {result.message}".rstrip()
         decision.nomination = "" if result.clears_nomination else None
@@ -109,10 +112,10 @@ def _fail(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Decision:
     return decision
 
 
-def _run_post_filters(cycle: Cycle, verdicts: Verdicts) -> Nomination | Declined:
+def _run_post_filters(cycle: Cycle, verdicts: Verdicts, preempt: bool) -> Nomination | Declined:
     declined: list[Declined] = []
     blocked_by = frozenset[str]()
-    for plugin in cycle.profile.post_filter:
+    for plugin in (each for each in cycle.profile.post_filter if preempt or not each.may_evict):
         try:
             result = plugin.post_filter(cycle, verdicts)
         except PluginError as error:

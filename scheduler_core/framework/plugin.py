@@ -163,6 +163,8 @@ class Plugin:
     """True if, once it is settled, it gives each replica the same score on all nodes, whatever it `reads`."""
     costly: ClassVar[bool] = False
     """Whether the filter should be shown only the nodes that earlier filters let through."""
+    may_evict: ClassVar[bool] = True
+    """False has its PostFilter run even in a question that never preempts."""
     needs: ClassVar[Mapping[str, str]] = {}
     """Of "preFilter" and "preScore", those without which the next stage cannot run, and its error then."""
     idle_at: ClassVar[tuple[str, ...]] = ()

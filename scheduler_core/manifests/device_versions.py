@@ -24,6 +24,9 @@ _FLAT = (f"{GROUP}/v1beta1", f"{GROUP}/v1alpha3")
 API_VERSIONS = (*_NESTED, *_FLAT)
 """Those of Kubernetes 1.32 and later. Earlier ones describe devices in another way."""
 
+WRITTEN_AS = "stowage.dev/api-version"
+"""Annotation of a converted manifest: the apiVersion that its author wrote. Empty if it has no author."""
+
 _LISTS = ("bools", "ints", "strings", "versions")
 _MAPPINGS = "nodeAllocatableResourceMappings"
 _BESIDE_EXACTLY = ("name", "exactly", "firstAvailable")
@@ -35,7 +38,11 @@ def convert(manifest: _Tree, model: type[KubeObject], report: Report) -> list[Un
 
     The items of an API server's list name no version, so there the shape alone decides.
     """
-    spec = _mapping(manifest, "spec")
+    spec, metadata = _mapping(manifest, "spec"), _mapping(manifest, "metadata")
+    if not report.stored and (version := manifest.get("apiVersion")) in API_VERSIONS[1:]:
+        annotations = metadata.get("annotations") or {}
+        if isinstance(annotations, dict) and model is not devices.DeviceTaintRule:
+            metadata["annotations"] = annotations | {WRITTEN_AS: version}
     if model is devices.ResourceSlice:
         return _convert_slice(spec, report)
     if model is devices.ResourceClaim:
@@ -43,6 +50,10 @@ def convert(manifest: _Tree, model: type[KubeObject], report: Report) -> list[Un
     elif model is devices.ResourceClaimTemplate:
         _convert_claim(_mapping(spec, "spec"), ("spec", "spec"), manifest.get("apiVersion"), report)
     return []
+
+
+def written_version(obj: KubeObject) -> str:
+    return obj.metadata.annotations.get(WRITTEN_AS, devices.API_VERSION)
 
 
 def _mapping(parent: _Tree, key: str) -> _Tree:

@@ -25,7 +25,8 @@ def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]
     for obj in _worth_reading(objects):
         for gate in _gates_used(obj):
             if gate not in shown_by:
-                shown_by = dict.fromkeys(_with_needs(gate), str(obj.ref)) | shown_by
+                gates = [gate] if isinstance(obj, Node) else with_needs(gate)
+                shown_by = dict.fromkeys(gates, str(obj.ref)) | shown_by
     if shown_by == before:
         return known
     metadata = known.metadata if known else ObjectMeta(name=EVIDENCE)
@@ -47,10 +48,10 @@ def _worth_reading(objects: Iterable[KubeObject]) -> Iterator[KubeObject]:
         yield obj
 
 
-def _with_needs(gate: str) -> Iterator[str]:
+def with_needs(gate: str) -> Iterator[str]:
     yield gate
     for each in GATES[gate].needs:
-        yield from _with_needs(each)
+        yield from with_needs(each)
 
 
 def _gates_used(obj: KubeObject) -> Iterator[str]:
@@ -65,6 +66,8 @@ def _gates_used(obj: KubeObject) -> Iterator[str]:
             yield from _of_pod_spec(obj.template.spec)
         case Node() if obj.status.declared_features:
             yield "NodeDeclaredFeatures"
+            # A kubelet declares a feature under the name of the gate that turns it on.
+            yield from (each for each in obj.status.declared_features if each in GATES)
         case PersistentVolume() | PersistentVolumeClaim() if obj.spec.volume_attributes_class_name:
             yield "VolumeAttributesClass"
         case CSIDriver() if obj.spec.prevent_pod_scheduling_if_missing:

@@ -132,6 +132,16 @@ def _missing_at_pod_level(spec: PodSpec, release: Release) -> list[str]:
     return [name for name in wanted if name not in requests and name not in defaulted]
 
 
+def required_features(spec: PodSpec, release: Release) -> tuple[str, ...]:
+    """What a node must have among its `declaredFeatures` to run the pod."""
+    if not release.has("NodeDeclaredFeatures"):
+        return ()
+    required = ("RestartAllContainersOnContainerExits",) if spec.restarts_all_containers else ()
+    if spec.has_user_namespace_on_host_network and release.has("HostNetworkUserNamespaceIsDeclared"):
+        return (*required, "UserNamespacesHostNetworkSupport")
+    return required
+
+
 def as_scheduled(spec: PodSpec, release: Release) -> PodSpec:
     """The spec without what the release's scheduler does not read. It is run for every pod of a dump."""
     if spec.resources.requests:

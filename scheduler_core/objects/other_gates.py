@@ -44,7 +44,7 @@ _NAMES = """
     PersistentVolumeLastPhaseTransitionTime PodAndContainerStatsFromCRI PodCertificateRequest PodDeletionCost
     PodDisruptionConditions PodIndexLabel PodLevelResourceManagers PodLifecycleSleepAction
     PodLifecycleSleepActionAllowZero PodLogsQuerySplitStreams PodObservedGenerationTracking
-    PodReadyToStartContainersCondition PodSchedulingReadiness PodTopologyLabelsAdmission PodsAPI
+    PodReadyToStartContainersCondition PodSchedulingReadiness PodsAPI
     PortForwardWebsockets PreferSameTrafficDistribution PreventStaticPodAPIReferences
     ProbeHostPodSecurityStandards ProcMountType QOSReserved RecoverVolumeExpansionFailure
     RecursiveReadOnlyMounts ReduceDefaultCrashLoopBackOffDecay RelaxedDNSSearchValidation

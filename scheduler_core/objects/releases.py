@@ -66,6 +66,7 @@ GATES: Mapping[str, FeatureGate] = {
     "NodeDeclaredFeatures": FeatureGate(35, on=36),
     "NodeInclusionPolicyInPodTopologySpread": FeatureGate(25, on=26, locked=33),
     "PodLevelResources": FeatureGate(32, on=34),
+    "PodTopologyLabelsAdmission": FeatureGate(33, on=35),
     "RestartAllContainersOnContainerExits": FeatureGate(
         35, on=36, needs=("ContainerRestartRules", "NodeDeclaredFeatures")
     ),
@@ -86,6 +87,7 @@ CHANGES: Mapping[str, int] = {
     "CELTwoVariableComprehensions": 33,
     "CELSemverNormalization": 34,
     "CELListExtensions": 35,
+    "CELSizesFollowValues": 33,
     "BalanceSkipsBestEffort": 33,
     "DRAAdminAccessNeedsLabel": 33,
     "DRAAllNeedsOneDevice": 33,
@@ -95,6 +97,7 @@ CHANGES: Mapping[str, int] = {
     "ClaimConfigForEachRequest": 33,
     "PodLevelHugePages": 33,
     "ResizeCountsAllocated": 33,
+    "ResourceAPIHasBeta2": 33,
     "VolumeAffinityMessage": 33,
     "ClassConfigNamesRequests": 34,  # Not in 1.34.0, but in 1.34.3.
     "DRAAdminAccessHoldsDevices": 34,

@@ -10,6 +10,8 @@ from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import interruptible
@@ -17,6 +19,7 @@ from scheduler_core.objects.kueue import LocalQueue, WorkloadPriorityClass
 from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.objects.policy import Namespace
+from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Deployment, Job
@@ -40,6 +43,8 @@ _AUTOSCALERS = {"karpenter": "Karpenter", "cluster-autoscaler": "the cluster aut
 _NAME_LABELS = ("app", "k8s-app", "app.kubernetes.io/name")
 _CLOUD_PREFIXES = ("", "aws-", "azure-", "gce-", "clusterapi-")
 _MODELLED_SCHEDULERS = (DEFAULT_SCHEDULER, "volcano", "stowage")
+_COPIES_LABELS = "PodTopologyLabelsAdmission"
+_COPIED_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 _KAI_QUEUE = "kai.scheduler/queue"
 _UNMODELLED_RULES = frozenset(
     [
@@ -72,6 +77,7 @@ def caveats(
     """The warnings for an answer about these pods. `sampling` says whether the choice of node matters."""
     warnings = [
         *_about_pods(scheduler, pods),
+        *_about_implicit_names(state.catalog, pods),
         *_about_jobs(state.catalog, pods),
         *_unknown_levels(state, pods),
         *(_about_sampling(state, scheduler, pods, placements) if sampling else ()),
@@ -110,6 +116,12 @@ def _gaps(
             "no profile has this schedulerName, so it is not known what places",
             "give a scheduler config with such a profile, or accept Scheduler to go by the first profile",
         )
+    if _selects_by_copied_labels(pod) and release_of(catalog).has(_COPIES_LABELS):
+        yield (
+            f"FeatureGate {_COPIES_LABELS}",
+            "Stowage does not copy a node's zone and region to its new pods, but they are selected on by",
+            "select the pods by other labels, or accept FeatureGate",
+        )
     metadata = pod.metadata
     if not (any_queues or metadata.annotations or marks.job_of(pod) or _KAI_QUEUE in metadata.labels):
         return
@@ -125,6 +137,26 @@ def _gaps(
             "Kueue may give this queue a Job that names none, and so hold back",
             f"label the Job {marks.KUEUE_QUEUE}=default, or accept LocalQueue",
         )
+
+
+def _selects_by_copied_labels(pod: Pod) -> bool:
+    selectors = [each.label_selector for each in pod.spec.affinity.pod_terms]
+    selectors += (each.label_selector for each in pod.spec.topology_spread_constraints)
+    return any(
+        key in _COPIED_LABELS
+        for each in filter(None, selectors)
+        for key in (*each.match_labels, *(one.key for one in each.match_expressions))
+    )
+
+
+def _about_implicit_names(catalog: Catalog, pods: Sequence[Pod]) -> Iterator[str]:
+    release = release_of(catalog)
+    if release.has("DRAExtendedResource") and not release.has("DRAImplicitNamesGetDevices"):
+        asked = ((name, pod.key) for pod in pods for name in pod_requests(pod.spec))
+        for name, keys in grouped(
+            each for each in asked if each[0].startswith(CLASS_RESOURCE_PREFIX)
+        ).items():
+            yield f"Kubernetes {release} gives no device for {name}, so {some(keys)} would run without one"
 
 
 def _may_break_namespace_selector(catalog: Catalog, pod: Pod) -> bool:

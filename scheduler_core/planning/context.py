@@ -24,6 +24,7 @@ from scheduler_core.objects.limits import MAX_PROBLEMS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.releases import DEFAULT_RELEASE, GATES, NEWEST, OLDEST, Release
 from scheduler_core.objects.unknowns import Unknown
+from scheduler_core.planning.presumed_gates import presumed_gates
 from scheduler_core.planning.question import Progress, QuestionRequest, parsed_field, refusal, unwatched
 from scheduler_core.state import ClusterState
 
@@ -80,6 +81,10 @@ def open_context(
     own = request.normalized().config if request else None
     config = cluster_config if own is None else own
     version = version_for(state.catalog, request)
+    if request and (presumed := presumed_gates(state.catalog, version, request)):
+        gates = KubernetesVersionSpec(feature_gates=dict.fromkeys(presumed, True))
+        version = version_of(state.catalog, request.asked_version.over(gates))
+        fields["unknowns"] = (*fields.get("unknowns", ()), *presumed.values())
     fields["warnings"] = (*fields.get("warnings", ()), *version.warnings())
 
     def make_another(other: Mapping[str, Any] | None, /, *, release: Release) -> Scheduler:

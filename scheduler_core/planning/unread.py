@@ -48,6 +48,7 @@ from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.device_gaps import DEVICE_KINDS, unchecked_claims
 from scheduler_core.planning.question import QuestionRequest, QuestionResult, some
+from scheduler_core.planning.served_versions import unserved_manifests
 
 _POD_HOLDERS = (Pod, CronJob, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet)
 _NOT_KEPT = "it was read without its KindDeclaration; give that in the same input as the object"
@@ -100,11 +101,12 @@ def unlisted(
     """The kinds and objects that could not be read or are not enforced, and could change this answer."""
     gaps = [each.spec for each in catalog.all(UnlistedKind)]
     matter = _Matter(catalog, question, request, result)
+    unserved = unserved_manifests(release_of(catalog), request.given_objects)
     return [
         Unknown("unlisted-kind", f"{gap.kind} {gap.key}".strip(), gap.reason)
         for gap in gaps
         if matter.needs(gap)
-    ] + [*matter.cluster_quotas(), *matter.feature_gates()]
+    ] + [*matter.cluster_quotas(), *matter.feature_gates(), *unserved]
 
 
 def about_unchecked_claims(catalog: Catalog, pod: Pod) -> list[Unknown]:

@@ -4,6 +4,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import Event
 from scheduler_core.framework.plugin import SKIP, Plugin, Reads, Rejection, Skip
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.gated_fields import required_features
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, PodSpec
 from scheduler_core.state import ClusterState
@@ -54,8 +55,4 @@ class NodeDeclaredFeatures(Plugin):
         return [name for name in self._required(pod.spec) if name not in node.status.declared_features]
 
     def _required(self, spec: PodSpec) -> tuple[str, ...]:
-        release = self.framework_handle.release
-        required = ("RestartAllContainersOnContainerExits",) if spec.restarts_all_containers else ()
-        if spec.has_user_namespace_on_host_network and release.has("HostNetworkUserNamespaceIsDeclared"):
-            return (*required, "UserNamespacesHostNetworkSupport") if release.has(self.name) else ()
-        return required if release.has(self.name) else ()
+        return required_features(spec, self.framework_handle.release)

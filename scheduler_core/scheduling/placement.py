@@ -13,8 +13,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core import controllers
-from scheduler_core.controllers import budgets, kubelet
+from scheduler_core.controllers import budgets, kubelet, quotas
 from scheduler_core.controllers.lifecycle import preempted
+from scheduler_core.controllers.tainted_devices import evicting_devices
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.causes import by_default
 from scheduler_core.framework.decision import Decision, Placement
@@ -22,9 +23,10 @@ from scheduler_core.framework.plugin import Refused, Reservation
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Change
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.pod import Pod, PodStatus, running_since
-from scheduler_core.objects.policy import PodDisruptionBudget
+from scheduler_core.objects.policy import PodDisruptionBudget, ResourceQuota
 from scheduler_core.objects.storage import claim_names
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
@@ -109,11 +111,16 @@ class PlacementContext:
     """True while a group plugin tries pods on a fork. They are reserved there, and not started."""
     evictions: list[Eviction] = field(default_factory=list)
     has_budgets: bool = field(init=False)
+    may_limit_claims: bool = field(init=False)
+    has_evicting_devices: bool = field(init=False)
     dead_nodes: set[str] = field(init=False)
     running: PodStatus = field(init=False)
 
     def __post_init__(self) -> None:
-        self.has_budgets = self.cluster.state.catalog.has(PodDisruptionBudget)
+        catalog = self.cluster.state.catalog
+        self.has_budgets = catalog.has(PodDisruptionBudget)
+        self.may_limit_claims = catalog.has(DeviceClass) and catalog.has(ResourceQuota)
+        self.has_evicting_devices = bool(evicting_devices(catalog))
         nodes = self.cluster.state.nodes
         self.dead_nodes = nodes.memo.get(
             "dead", lambda: {each.node.name for each in nodes.infos if not each.ready}
@@ -203,6 +210,8 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
     try:
         reservation = scheduler.reserve(cluster, decision)
         try:
+            if context.may_limit_claims and context.settings.mode is not Mode.MANAGED:
+                _admit_new_claims(context, position)
             placement.waits = scheduler.permit(cluster, reservation) is not None
         except Refused:
             scheduler.unreserve(cluster, reservation)
@@ -228,9 +237,21 @@ def _reserve(context: PlacementContext, decision: Decision, placement: Placement
         run_controller(context, partial(budgets.after_start, cluster.state.catalog, pod, context.now))
 
 
+def _admit_new_claims(context: PlacementContext, position: int) -> None:
+    """Raises Refused if a ResourceQuota has no room for the claim of a pod's extended resources."""
+    for old, new in context.cluster.changes[position:]:
+        if old is None and isinstance(new, ResourceClaim):
+            txn = CatalogTransaction(context.cluster.state.catalog, context.now)
+            ledger = quotas.ledger_of(txn, new.namespace)
+            ledger.track(new.ref, None)
+            if reason := ledger.refusal(new):
+                raise Refused(f"its extended resources get no claim: {reason}", "DynamicResources")
+
+
 def _starts_at_once(context: PlacementContext, pod: Pod, node_name: str) -> bool:
     """Whether nothing can stop the pod. It can then arrive running, in one write."""
-    return not (node_name in context.dead_nodes or _shares_a_claim(context.cluster.state, pod))
+    may_be_stopped = context.has_evicting_devices or node_name in context.dead_nodes
+    return not (may_be_stopped or _shares_a_claim(context.cluster.state, pod))
 
 
 def settle_placement(context: PlacementContext, pod: Pod, position: int, *, start: bool) -> None:

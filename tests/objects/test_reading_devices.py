@@ -77,7 +77,7 @@ def test_older_versions_read_as_v1_does(version, form):
         ),
         (claim_template("t", flat(where="true")), claim_template("t", where="true")),
     ):
-        assert read(form(at_version(version, older))) == read(form(newer))
+        assert read(form(at_version(version, older))).spec == read(form(newer)).spec
 
 
 def test_the_items_of_a_servers_list_are_converted_though_they_name_no_version():

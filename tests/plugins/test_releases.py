@@ -205,7 +205,7 @@ def test_a_numeric_toleration_needs_its_gate():
     assert feasible(on("1.35", SLA, pod("p", tolerations=ABOVE_900), NUMERIC)) == ["a"]
     for manifest in (pod("p", tolerations=ABOVE_900), deployment("d", 1, tolerations=ABOVE_900)):
         with pytest.raises(InputError, match="Gt needs the feature gate TaintTolerationComparisonOperators"):
-            on("1.36", SLA, manifest)
+            answer(SLA, [manifest], kubernetes_version="1.36", feature_gates=dict.fromkeys(NUMERIC, False))
     with pytest.raises(InputError, match=r"Gt needs Kubernetes 1\.35"):
         on("1.34", SLA, pod("p", tolerations=ABOVE_900))
     with pytest.raises(InputError, match="must be a whole number"):
@@ -240,7 +240,7 @@ def test_a_pod_goes_only_to_nodes_that_declare_the_features_it_uses():
     assert feasible(on("1.35", nodes, isolated, {both[1]: True})) == ["a", "b", "c"]
     for version, manifest, gate in (("1.36", isolated, both[1]), ("1.35", RESTARTING, RESTART_ALL)):
         with pytest.raises(InputError, match=f"needs the feature gate {gate}"):
-            on(version, nodes[:1], manifest)
+            answer(nodes[:1], [manifest], kubernetes_version=version, feature_gates={gate: False})
 
 
 def test_the_message_about_declared_features():

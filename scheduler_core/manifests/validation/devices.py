@@ -6,10 +6,12 @@ the widest holds.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector
+from scheduler_core.cel.estimate import likely_refusal
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import Path, Report, printable
 from scheduler_core.manifests.validation import basics
@@ -87,6 +89,15 @@ def selector_faults(obj: KubeObject, release: Release) -> Iterator[tuple[Path, s
             pass  # An answer that needs it is unknown.
         except SelectorError as error:
             yield path, printable(" ".join(str(error).split()), 300)
+
+
+def selector_doubts(obj: KubeObject, release: Release) -> Iterator[tuple[Path, str]]:
+    """The CEL expressions that compile, and that this release's API server is likely to refuse even so."""
+    for path, expression in _expressions(obj):
+        with suppress(SelectorError):
+            compile_selector(expression, release)
+            if reason := likely_refusal(expression, release):
+                yield path, reason
 
 
 def _expressions(obj: KubeObject) -> Iterator[tuple[Path, str]]:

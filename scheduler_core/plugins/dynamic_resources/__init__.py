@@ -88,6 +88,7 @@ class DynamicResources(Plugin):
     idle_at = ("preEnqueue",)
     point_needs = {"score": "DynamicResourcesScore"}
     settles_score = True
+    may_evict = False
     costly = True  # An error counts only on a node that the earlier filters let through.
     rejections = (
         _rejection("NoDevices", "cannot allocate all claims"),

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 
 from scheduler_core.inspection.load import offered_resources
+from scheduler_core.manifests.device_versions import WRITTEN_AS
 from scheduler_core.objects.devices import API_VERSION, DeviceClass
 from scheduler_core.objects.gpus import GPU
 from scheduler_core.planning.question import Json
@@ -56,7 +57,7 @@ def sized_pod(
     template = {
         "apiVersion": API_VERSION,
         "kind": "ResourceClaimTemplate",
-        "metadata": owner | {"name": name},
+        "metadata": owner | {"name": name, "annotations": {WRITTEN_AS: ""}},
         "spec": {"spec": {"devices": {"requests": [request]}}},
     }
     return spec, [template]
