@@ -36,6 +36,7 @@ from scheduler_core.objects.unmodelled import unmodelled_in
 from scheduler_core.planning.claim_entries import entries_of, missing_claims, missing_classes
 from scheduler_core.planning.question import distinct, some
 from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.dynamic_resources.extended import claimed_resources
 from scheduler_core.plugins.dynamic_resources.plan import DeviceVerdict
 from scheduler_core.state import ClusterState
 from scheduler_core.state.devices import OfferedDevice, inventory
@@ -124,7 +125,7 @@ def allocation_gaps(state: ClusterState, after: Catalog, given: Collection[Given
     # A device on the network may be held from any node.
     holders = [
         pod.key
-        for pod in (_hidden_holders(state.catalog) if new else ())
+        for pod in ((*_hidden_holders(state.catalog), *_extended_holders(state, nodes)) if new else ())
         if ("" in nodes or pod.spec.node_name in nodes) and after.get(Pod, pod.key) is pod
     ]
     if holders:
@@ -328,6 +329,18 @@ def _hidden_holders(catalog: Catalog) -> list[Pod]:
 
     kinds = (Pod, ResourceClaim, UnlistedKind)
     return catalog.derived("hidden holders", kinds, lambda: list(filter(is_hidden, catalog.claiming_pods())))
+
+
+def _extended_holders(state: ClusterState, nodes: Iterable[str]) -> Iterator[Pod]:
+    """In a dump with no claim at all, the pods on these nodes whose extended resources come from devices."""
+    catalog, release = state.catalog, release_of(state.catalog)
+    if not release.has("DRAExtendedResource") or any(map(is_dumped, catalog.all(ResourceClaim))):
+        return
+    for name in sorted(state.nodes.row_of.keys() & nodes):
+        reported = state.nodes.infos[state.nodes.row_of[name]].allocatable
+        for info in (each for each in state.node_pods(name).pods if is_dumped(each.pod)):
+            if not all(map(reported.get, claimed_resources(catalog, info, release))):
+                yield info.pod
 
 
 def _offered(catalog: Catalog) -> dict[DeviceId, OfferedDevice]:
