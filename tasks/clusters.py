@@ -186,7 +186,7 @@ def changes_config(cluster: Cluster, config: log.Config | UnsetType, text: str) 
 def scheduler_for(cluster: Cluster, config: Mapping[str, Any] | None = None) -> Scheduler:
     """A scheduler with the given config, or else the cluster's. Close it after use."""
     return schedulers.build(
-        cluster.config if config is None else config, cluster.seed, release=schedulers.release_of(cluster)
+        cluster.config if config is None else config, cluster.seed, release=schedulers.stored_release(cluster)
     )
 
 

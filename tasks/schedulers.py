@@ -30,8 +30,8 @@ def build(
     return make_scheduler(config, seed=seed, extenders=extenders, managed=managed, release=release)
 
 
-def release_of(cluster: Cluster) -> Release:
-    """The release that the cluster has now. Whoever has its catalog asks that instead."""
+def stored_release(cluster: Cluster) -> Release:
+    """The release that the cluster has now. Code that has its catalog uses `release_of`."""
     return stored_version(cluster).release
 
 
@@ -63,6 +63,5 @@ def from_stored(
     try:
         return build(config, seed, managed, release=release), ""
     except InputError as error:
-        return build(
-            None, seed, managed, release=release
-        ), f"the cluster's scheduler config cannot be used: {error}"
+        fault = f"the cluster's scheduler config cannot be used: {error}"
+        return build(None, seed, managed, release=release), fault

@@ -17,10 +17,13 @@ from scheduler_core.objects.devices import (
 from scheduler_core.objects.releases import Release
 
 
+def taint_rule_gate(release: Release) -> str:
+    return "DRADeviceTaintRules" if release.has("DRATaintRulesOwnGate") else "DRADeviceTaints"
+
+
 def with_taint_rules(slices: list[ResourceSlice], catalog: Catalog, release: Release) -> list[ResourceSlice]:
     """A slice that no rule selects stays the same object."""
-    gate = "DRADeviceTaintRules" if release.has("DRATaintRulesOwnGate") else "DRADeviceTaints"
-    for rule in catalog.all(DeviceTaintRule) if release.has(gate) else ():
+    for rule in catalog.all(DeviceTaintRule) if release.has(taint_rule_gate(release)) else ():
         # The API's documentation says that no selector means no device, but the scheduler taints them all.
         wanted = rule.spec.device_selector or TaintedDevices()
         device_class = catalog.get(DeviceClass, wanted.device_class_name)

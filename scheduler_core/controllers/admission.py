@@ -136,7 +136,7 @@ def _injection(
 
 
 def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, added: Injection) -> PodSpec:
-    spec = _with_injection_and_limits(txn, _with_defaults(_as_released(txn, spec)), namespace, added)
+    spec = _with_injection_and_limits(txn, _with_defaults(_without_gated_fields(txn, spec)), namespace, added)
     class_name, priority, policy = _priority_of(txn, spec.priority_class_name)
     if spec.priority not in (None, priority):
         message = f"must be left out or be {priority}: a pod's priority comes from its priorityClassName"
@@ -160,7 +160,7 @@ def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, added: Inject
     return spec
 
 
-def _as_released(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
+def _without_gated_fields(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
     """Drops or refuses what is behind a feature gate that is off."""
     release = release_of(txn)
     if refusal := next(refused_fields(spec, release), None):

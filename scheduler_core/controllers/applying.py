@@ -30,10 +30,9 @@ from scheduler_core.controllers.origin import is_dumped
 from scheduler_core.controllers.rollouts import annotate
 from scheduler_core.controllers.transaction import CatalogTransaction, too_many_pods
 from scheduler_core.manifests import Bundle
-from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.objects import gpus
 from scheduler_core.objects.autoscalers import Autoscaler
-from scheduler_core.objects.devices import ResourceClaim
+from scheduler_core.objects.devices import DEVICE_KINDS, ResourceClaim
 from scheduler_core.objects.errors import Problem
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.limits import MAX_NEW_PODS
@@ -393,7 +392,7 @@ def _updated_pod(txn: CatalogTransaction, pod: Pod, old: Pod) -> Pod | None:
 def _immutable_part(spec: PodSpec) -> PodSpec:
     """The spec without what may change on a placed pod, and without the service account's volume.
 
-    Restart rules, image volumes and hostUsers are left out too, as an earlier release did not keep them.
+    Restart rules, image volumes and hostUsers are left out too, as an earlier Stowage did not keep them.
     """
     return replace(
         spec.map_containers(

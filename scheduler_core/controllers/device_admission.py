@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
+from scheduler_core.cel.taint_rules import taint_rule_gate
 from scheduler_core.controllers import naming
 from scheduler_core.controllers.transaction import CatalogTransaction, once_per_transaction
 from scheduler_core.manifests.source import Path, dotted
@@ -13,10 +14,9 @@ from scheduler_core.manifests.validation.devices import requests_in, selector_do
 from scheduler_core.objects import devices
 from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.errors import InputError, Problem
-from scheduler_core.objects.gate_evidence import with_evidence
+from scheduler_core.objects.gate_evidence import gates_used
 from scheduler_core.objects.meta import K, KubeObject
 from scheduler_core.objects.policy import Namespace
-from scheduler_core.objects.releases import Release
 from scheduler_core.objects.unknowns import Unknown
 
 _GATED: Mapping[str, Mapping[type, tuple[str, ...]]] = {
@@ -46,8 +46,11 @@ _ESSENTIAL = ("distinctAttribute", "firstAvailable", "perDeviceNodeSelection")
 def admitted(txn: CatalogTransaction, obj: K, old: K | None) -> K:
     """The object as the API server would store it. `old` is the one that it updates. Raises InputError."""
     release = release_of(txn)
-    if not release.has(gate := _gate_of_kind(obj, release)):
-        # An earlier release accepted these kinds whatever the cluster served, so it is no error.
+    gate = (
+        taint_rule_gate(release) if isinstance(obj, devices.DeviceTaintRule) else "DynamicResourceAllocation"
+    )
+    if not release.has(gate):
+        # An earlier Stowage accepted these kinds whatever the cluster served, so it is no error.
         message = f"its kind {release.lacks(gate)}"
         txn.findings.warn(f"{obj.ref}: {message}", message)
         txn.findings.unknowns.append(Unknown("unmodelled-kind", str(obj.ref), message))
@@ -73,15 +76,9 @@ def _spec(obj: Any) -> Any:
     return obj.spec
 
 
-def _gate_of_kind(obj: KubeObject, release: Release) -> str:
-    if not isinstance(obj, devices.DeviceTaintRule):
-        return "DynamicResourceAllocation"
-    return "DRADeviceTaintRules" if release.has("DRATaintRulesOwnGate") else "DRADeviceTaints"
-
-
 def _gates_of(obj: KubeObject) -> list[str]:
-    evidence = None if isinstance(obj, devices.DeviceTaintRule) else with_evidence(None, [obj])
-    return [gate for gate in _GATED if evidence and gate in evidence.spec.shown_by]
+    used = set(gates_used(obj))
+    return [gate for gate in _GATED if gate in used]
 
 
 def _without_fields_of(txn: CatalogTransaction, obj: K, gate: str) -> K:

@@ -8,7 +8,7 @@ from scheduler_core.controllers.tainted_devices import evicting_devices, evictio
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange, once_per_transaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import claim_name, claims_of
+from scheduler_core.objects.device_claims import claims_of, entries_of
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.gated_fields import as_scheduled, required_features
 from scheduler_core.objects.grouping import grouped
@@ -68,18 +68,14 @@ def missing_devices(txn: CatalogTransaction, pod: Pod) -> str:
     if not (pod.spec.resource_claims and release_of(txn).has("DynamicResourceAllocation")):
         return ""
     node = txn.get(Node, pod.spec.node_name)
-    for entry in pod.spec.resource_claims:
-        name = claim_name(txn, pod, entry)
-        if name == "" or not (entry.resource_claim_name or entry.resource_claim_template_name):
-            continue
-        claim = txn.get(ResourceClaim, f"{pod.namespace}/{name}") if name else None
+    for entry, _, claim, name in entries_of(txn, pod):
         if claim is None and entry.resource_claim_name:
             return f"there is no ResourceClaim {pod.namespace}/{name}"
         if claim is None or claim.status.allocation is None:
             return f"its claim {entry.name} has no devices, as no scheduler sees a pod that has a nodeName"
         if not may_use(claim, pod):
             return f"{claim.ref} takes no more pods"
-        if node and not is_in_reach(claim, node):
+        if node and not claim.is_reachable_from(node):
             return f"the devices of {claim.ref} cannot be reached from {node.name}"
     return ""
 
@@ -91,11 +87,6 @@ def may_use(claim: ResourceClaim, pod: Pod) -> bool:
     return claim.status.allocation is not None and (
         is_open or any(each.name == pod.name for each in consumers)
     )
-
-
-def is_in_reach(claim: ResourceClaim, node: Node) -> bool:
-    nodes = claim.status.allocation.node_selector if claim.status.allocation else None
-    return nodes is None or nodes.matches(node.name, node.metadata.labels)
 
 
 def _mismatch(pod: Pod, node: Node, release: Release) -> str:

@@ -122,7 +122,7 @@ class PodFactory:
 
 
 def with_claim_sources(stored: PodSpec, given: PodSpec) -> tuple[PodResourceClaim, ...]:
-    """The stored `resourceClaims`. An earlier release kept only their names, so `given` adds the rest."""
+    """The stored `resourceClaims`. An earlier Stowage kept only their names, so `given` adds the rest."""
     by_name = {PodResourceClaim(each.name): each for each in given.resource_claims}
     return tuple(by_name.get(each, each) for each in stored.resource_claims)
 

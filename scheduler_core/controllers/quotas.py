@@ -8,8 +8,9 @@ from scheduler_core.controllers.optional_plugins import is_best_effort
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import EXTENDED_CLAIM, extended_resource_classes
+from scheduler_core.objects.device_claims import extended_resource_classes, is_extended_claim
 from scheduler_core.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate
+from scheduler_core.objects.limits import MAX_CLAIM_DEVICES
 from scheduler_core.objects.meta import KubeObject, Ref, api_group, plural_of
 from scheduler_core.objects.pod import Pod, PodSpec, is_active
 from scheduler_core.objects.policy import LimitRange, ResourceQuota, ScopeRequirement, Service
@@ -24,8 +25,6 @@ _ONE = 1000
 _MAX_SHAPES = 2048
 _PER_CLASS = ".deviceclass.resource.k8s.io/devices"
 _EXTENDED_FEATURES = ("DRAExtendedResource", "DRAQuotaCountsExtendedResources")
-_ALL_DEVICES = 32
-"""A request for all devices is charged as the most that a claim can hold."""
 
 _Charge = dict[tuple[str, str], int]
 """Thousandths, by the name of a quota and of a resource that it limits."""
@@ -146,7 +145,7 @@ class _QuotaMeter:
     def _counted(self, obj: KubeObject) -> _Charge:
         usage = _usage_of(obj)
         # A pod that asks for an extended resource has been charged for that already.
-        if isinstance(obj, ResourceClaim) and EXTENDED_CLAIM not in obj.metadata.annotations:
+        if isinstance(obj, ResourceClaim) and not is_extended_claim(obj):
             usage |= {name: usage.get(each + _PER_CLASS, 0) for name, each in self._extended.items()}
         return {
             (quota.name, name): amount
@@ -229,12 +228,12 @@ def _in_words(name: str, thousandths: int) -> str:
 
 
 def _devices_of(claim: ResourceClaim) -> Amounts:
-    """Of a request's alternatives, the largest of each class counts."""
+    """Of a request's alternatives, the largest of each class counts. `All` counts as a claim's limit."""
     usage: Counter[str] = Counter()
     for request in claim.spec.devices.requests:
         most: Counter[str] = Counter()
         for _, each in request.alternatives:
-            count = _ALL_DEVICES if each.allocation_mode == "All" else each.count
+            count = MAX_CLAIM_DEVICES if each.takes_all else each.count
             most |= Counter({each.device_class_name + _PER_CLASS: count * _ONE})
         usage += most
     return dict(usage)

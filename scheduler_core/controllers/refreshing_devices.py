@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
-
-from scheduler_core.controllers import kubelet, resource_claims
+from scheduler_core.controllers import resource_claims
 from scheduler_core.controllers.origin import is_dumped
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claims_of
-from scheduler_core.objects.devices import Device, DeviceId, ResourceClaim, ResourceClaimStatus, ResourceSlice
+from scheduler_core.objects.device_pools import devices_in
+from scheduler_core.objects.devices import DeviceId, ResourceClaim, ResourceSlice
 from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, occupied_node
@@ -18,7 +17,7 @@ from scheduler_core.objects.pod import Pod, occupied_node
 def displaced(txn: CatalogTransaction, before: Catalog, given: Mapping[Ref, KubeObject]) -> Iterator[Pod]:
     """Deallocates the claims that lose their devices, and gives the pods that must be placed again.
 
-    The dump's allocations are facts. For any other a doubt is enough, as the scheduler then decides.
+    The dump's own allocations stay. Any other goes if it may clash with one, and the scheduler decides again.
     """
     if not before.has(ResourceClaim):
         return
@@ -30,7 +29,8 @@ def displaced(txn: CatalogTransaction, before: Catalog, given: Mapping[Ref, Kube
         for result in claim.devices
         if not result.admin_access
     }
-    busy_pools, old, new = {each[:2] for each in taken}, _devices(before), _devices(txn)
+    busy_pools = {each[:2] for each in taken}
+    old, new = (dict(devices_in(each.all(ResourceSlice))) for each in (before, txn))
 
     def is_lost(device: DeviceId) -> bool:
         shares_counters = device in new and bool(new[device].consumes_counters)
@@ -41,16 +41,11 @@ def displaced(txn: CatalogTransaction, before: Catalog, given: Mapping[Ref, Kube
             (each.id in old and each.id not in new) or (is_lost(each.id) and not each.admin_access)
             for each in claim.devices
         ):
-            txn.put(replace(claim, status=ResourceClaimStatus()))
+            txn.put(claim.deallocated())
             yield from (pod for pod in resource_claims.consumers_of(txn, claim) if pod.ref not in given)
     for pod in txn.all(Pod):
         if pod.spec.resource_claims and not is_dumped(pod) and _has_lost_a_claim(txn, before, pod):
             yield pod
-
-
-def _devices(source: Catalog | CatalogTransaction) -> dict[DeviceId, Device]:
-    specs = [each.spec for each in source.all(ResourceSlice)]
-    return {DeviceId(spec.driver, spec.pool.name, each.name): each for spec in specs for each in spec.devices}
 
 
 def _has_lost_a_claim(txn: CatalogTransaction, before: Catalog, pod: Pod) -> bool:
@@ -59,7 +54,7 @@ def _has_lost_a_claim(txn: CatalogTransaction, before: Catalog, pod: Pod) -> boo
     for old in claims_of(before, pod) if node else ():
         new = txn.get(ResourceClaim, old.key)
         if old.devices and not (
-            new and new.metadata.uid == old.metadata.uid and node and kubelet.is_in_reach(new, node)
+            new and new.metadata.uid == old.metadata.uid and node and new.is_reachable_from(node)
         ):
             return True
     return False

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.controllers import device_admission, kubelet, naming, quotas
 from scheduler_core.controllers.transaction import CatalogTransaction, PodChange
 from scheduler_core.objects.device_claims import (
+    CLAIM_FINALIZER,
     POD_CLAIM_NAME,
     as_consumer,
     claim_name,
@@ -18,7 +19,6 @@ from scheduler_core.objects.device_claims import (
 from scheduler_core.objects.devices import (
     ClaimConsumer,
     ResourceClaim,
-    ResourceClaimStatus,
     ResourceClaimTemplate,
 )
 from scheduler_core.objects.pod import Pod, PodResourceClaim, is_active, occupied_node
@@ -26,7 +26,6 @@ from scheduler_core.objects.policy import Namespace, ResourceQuota
 from scheduler_core.objects.unmodelled import unmodelled_in, with_unmodelled
 
 _MAX_PREFIX = 57
-_FINALIZER = "resource.kubernetes.io/delete-protection"
 
 
 def sync(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given: Collection[str] = ()) -> None:
@@ -39,7 +38,7 @@ def sync(txn: CatalogTransaction, earlier: Iterable[PodChange] = (), as_given: C
     arrived, freed = [], set()
     for old, new in chain(earlier, txn.edited(Pod)):
         if old and _has_left(txn, old):
-            release(txn, old, as_given)
+            release_claims(txn, old, as_given)
             freed.add(old.namespace)
         elif old and new and new.pending and old.spec.resource_claims != new.spec.resource_claims:
             # In a real cluster, such an edit takes a new pod.
@@ -173,8 +172,8 @@ def _reserve(txn: CatalogTransaction, pod: Pod) -> None:
     consumer = as_consumer(pod)
     for claim in claims_of(txn, pod):
         if consumer not in claim.status.reserved_for and kubelet.may_use(claim, pod):
-            others = (each for each in claim.status.reserved_for if not _names(each, pod))
-            txn.put(replace(claim, status=replace(claim.status, reserved_for=(*others, consumer))))
+            others = (each for each in claim.status.reserved_for if not _is_pod(each, pod))
+            txn.put(claim.with_consumers((*others, consumer)))
 
 
 def _is_newly_shared(old: ResourceClaim | None, claim: ResourceClaim) -> bool:
@@ -193,17 +192,21 @@ def start_waiting_pods(txn: CatalogTransaction) -> None:
     """Starts the pods that name their node, and whose claims have been allocated for other pods since."""
     for waiting in txn.base.unstarted_claimants():
         pod = txn.get(Pod, waiting.key)
-        if pod is waiting and is_active(pod) and any(_lacks(each, pod) for each in claims_of(txn, pod)):
+        if (
+            pod is waiting
+            and is_active(pod)
+            and any(_is_not_reserved_for(each, pod) for each in claims_of(txn, pod))
+        ):
             _reserve(txn, pod)
             if not kubelet.rejection(txn, pod):
                 kubelet.start(txn, pod)
 
 
-def _lacks(claim: ResourceClaim, pod: Pod) -> bool:
-    return not any(_names(each, pod) for each in claim.status.reserved_for)
+def _is_not_reserved_for(claim: ResourceClaim, pod: Pod) -> bool:
+    return not any(_is_pod(each, pod) for each in claim.status.reserved_for)
 
 
-def _names(consumer: ClaimConsumer, pod: Pod) -> bool:
+def _is_pod(consumer: ClaimConsumer, pod: Pod) -> bool:
     """It matches by name, as the uids in typed and edited objects are often wrong."""
     return (consumer.api_group, consumer.resource, consumer.name) == ("", "pods", pod.name)
 
@@ -211,10 +214,10 @@ def _names(consumer: ClaimConsumer, pod: Pod) -> bool:
 def consumers_of(txn: CatalogTransaction, claim: ResourceClaim) -> list[Pod]:
     """The placed pods for which the claim is reserved."""
     named = ((each, txn.get(Pod, f"{claim.namespace}/{each.name}")) for each in claim.status.reserved_for)
-    return [pod for each, pod in named if pod and occupied_node(pod) and _names(each, pod)]
+    return [pod for each, pod in named if pod and occupied_node(pod) and _is_pod(each, pod)]
 
 
-def release(txn: CatalogTransaction, pod: Pod, as_given: Collection[str] = ()) -> None:
+def release_claims(txn: CatalogTransaction, pod: Pod, as_given: Collection[str] = ()) -> None:
     """Takes a pod out of its claims' consumers. Those made for it go too, unless it only lost its node."""
     now = txn.get(Pod, pod.key)
     stays = now is not None and now.metadata.uid == pod.metadata.uid
@@ -225,24 +228,23 @@ def release(txn: CatalogTransaction, pod: Pod, as_given: Collection[str] = ()) -
         if key in as_given:
             continue
         consumers = claim.status.reserved_for
-        others = tuple(each for each in consumers if each == successor or not _names(each, pod))
+        others = tuple(each for each in consumers if each == successor or not _is_pod(each, pod))
         if key in owned and not (stays and now and now.pending):
-            delete_claim(txn, replace(claim, status=replace(claim.status, reserved_for=others)))
+            delete_claim(txn, claim.with_consumers(others))
         elif claim.metadata.deletion_timestamp and not others:
             txn.delete(claim)
         elif others != consumers:
-            status = replace(claim.status, reserved_for=others) if others else ResourceClaimStatus()
-            txn.put(replace(claim, status=status))
+            txn.put(claim.released_by_all_but(others))
 
 
 def delete_claim(txn: CatalogTransaction, claim: ResourceClaim) -> None:
     """A claim that is in use keeps its devices, and stays as terminating until its last pod has left."""
     if consumers := consumers_of(txn, claim):
         when = claim.metadata.deletion_timestamp or txn.now
-        metadata = replace(claim.metadata, deletion_timestamp=when, finalizers=(_FINALIZER,))
+        metadata = replace(claim.metadata, deletion_timestamp=when, finalizers=(CLAIM_FINALIZER,))
         txn.put(replace(claim, metadata=metadata))
         txn.findings.warn(
-            f"{claim.ref}: is not gone until {consumers[0].key} has stopped using it", _FINALIZER
+            f"{claim.ref}: is not gone until {consumers[0].key} has stopped using it", CLAIM_FINALIZER
         )
     else:
         txn.delete(claim)
@@ -254,7 +256,7 @@ def keep_reservations(txn: CatalogTransaction, given: Iterable[str]) -> None:
         old, new = txn.base.get(ResourceClaim, key), txn.get(ResourceClaim, key)
         if not (old and new) or old.status == new.status or old.metadata.uid != new.metadata.uid:
             continue
-        here = (as_consumer(pod) for pod in consumers_of(txn, old) if _lacks(new, pod))
+        here = (as_consumer(pod) for pod in consumers_of(txn, old) if _is_not_reserved_for(new, pod))
         if kept := tuple(each for each in here if each in old.status.reserved_for):
             status = new.status if new.status.allocation else old.status
             txn.put(replace(new, status=replace(status, reserved_for=new.status.reserved_for + kept)))

@@ -6,7 +6,7 @@ from datetime import datetime
 from scheduler_core.controllers.transaction import CatalogTransaction, Plan
 from scheduler_core.objects import cluster_version as records
 from scheduler_core.objects.catalog import Catalog, Change
-from scheduler_core.objects.cluster_version import KubernetesVersion, KubernetesVersionSpec, minor_of
+from scheduler_core.objects.cluster_version import KubernetesVersion, KubernetesVersionSpec
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.gate_evidence import with_evidence
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
@@ -88,9 +88,7 @@ def _observed(
         evidence = with_evidence(None, [*facts, *staying])
     server = before.get(records.API_SERVER)
     # No kubelet may be newer than its API server, so that one has been upgraded since.
-    if server and (minor_of(records.newest_kubelet(nodes.values())) or 0) > (
-        minor_of(server.spec.version) or 0
-    ):
+    if server and records.is_newer(records.newest_kubelet(nodes.values()), server.spec.version):
         server = None
     return {records.EVIDENCE: evidence, records.API_SERVER: server}
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from scheduler_core.inspection.given_devices import GivenDevice, devices_of
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.device_claims import claim_name, claims_of, extended_claim
+from scheduler_core.objects.device_claims import claims_of, entries_of, extended_claim
 from scheduler_core.objects.devices import (
     DeviceConstraint,
     ExactRequest,
@@ -91,27 +91,23 @@ def pod_claims(catalog: Catalog, pod: Pod) -> list[PodClaim]:
     return found
 
 
-def reserving_pods(claim: ResourceClaim) -> list[str]:
-    users = claim.status.reserved_for
-    return sorted(f"{claim.namespace}/{each.name}" for each in users if each.resource == "pods")
-
-
 def _named_claims(catalog: Catalog, pod: Pod) -> Iterator[PodClaim]:
+    needed = {each.entry: each for each in entries_of(catalog, pod)}
     for entry in pod.spec.resource_claims:
-        name, template = claim_name(catalog, pod, entry), entry.resource_claim_template_name
-        if claim := catalog.get(ResourceClaim, f"{pod.namespace}/{name}") if name else None:
-            yield PodClaim(entry.name, template, _summary(catalog, claim, _waiting_pods(catalog)))
+        found, template = needed.get(entry), entry.resource_claim_template_name
+        if found and found.claim:
+            yield PodClaim(entry.name, template, _summary(catalog, found.claim, _waiting_pods(catalog)))
             continue
-        if name == "":
+        if not entry.source_name:
+            absence = "Which claim it names is not known."
+        elif found is None:
             absence = "It needs no claim."
         elif pod.finished and template:
             absence = "Its claim was released when the pod finished."
-        elif name:
-            absence = f"There is no ResourceClaim {pod.namespace}/{name}."
-        elif template:
-            absence = f"No claim has been made from the template {template}."
+        elif found.claim_name:
+            absence = f"There is no ResourceClaim {pod.namespace}/{found.claim_name}."
         else:
-            absence = "Which claim it names is not known."
+            absence = f"No claim has been made from the template {template}."
         yield PodClaim(entry.name, template, None, absence)
 
 
@@ -138,10 +134,10 @@ def _summary(catalog: Catalog, claim: ResourceClaim, waiting: Mapping[str, list[
         claim.name,
         state,
         claim.metadata.deletion_timestamp is not None,
-        [_request(*each) for request in asked.requests for each in request.alternatives],
+        [_request(*each) for each in claim.spec.alternatives],
         list(map(_constraint, asked.constraints)),
         devices_of(catalog, claim),
-        reserving_pods(claim),
+        sorted(claim.pod_keys),
         waiting.get(claim.key, []),
     )
 
@@ -150,7 +146,7 @@ def _request(name: str, request: ExactRequest) -> RequestSummary:
     return RequestSummary(
         name,
         request.device_class_name,
-        None if request.allocation_mode == "All" else request.count,
+        None if request.takes_all else request.count,
         expressions_of(request.selectors),
         dict(request.capacity.requests),
         request.admin_access,

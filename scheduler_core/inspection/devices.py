@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.cel import SelectorError, compile_selector
-from scheduler_core.inspection.claims import reserving_pods
 from scheduler_core.inspection.device_entries import CapacityUse, DeviceEntry, DeviceState, HoldingClaim
 from scheduler_core.inspection.given_devices import model_of
 from scheduler_core.objects.bulk import collector_paused
@@ -31,7 +30,6 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.devices import DeviceHolder, DevicePool, NodeDevices, OfferedDevice, inventory
 from scheduler_core.state.devices.inventory import reaches
 from scheduler_core.state.devices.node_devices import node_devices, positions
-from scheduler_core.state.nodes import BLOCKING_EFFECTS
 
 ClassSelectors = tuple[tuple[str, tuple[str, ...]], ...]
 """Each class's name, with its expressions."""
@@ -61,9 +59,9 @@ class DeviceIndex:
         self.class_problems: dict[str, str] = {}
         self._on_network: dict[str, OfferedDevice] = {}
         for pool in inventory(catalog, release).pools:
-            seen = node_devices([pool], release, _ANY_NODE)
-            idle = seen.memo.get(("entries", classes), partial(_idle_pool, pool, classes, release))
-            self.all += _as_they_are(state, seen, idle.entries)
+            offer = node_devices([pool], release, _ANY_NODE)
+            idle = offer.memo.get(("entries", classes), partial(_idle_pool, pool, classes, release))
+            self.all += _with_usage(state, offer, idle.entries)
             self._on_network |= idle.on_network
             self.class_problems = idle.class_problems | self.class_problems
 
@@ -161,7 +159,7 @@ def _gate_needed(device: Device, release: Release) -> str:
 
 
 def _is_tainted(device: Device, release: Release) -> bool:
-    return release.has("DRADeviceTaints") and any(each.effect in BLOCKING_EFFECTS for each in device.taints)
+    return release.has("DRADeviceTaints") and bool(device.untolerated())
 
 
 def _classes_of(
@@ -184,32 +182,32 @@ def _value(attribute: DeviceAttribute) -> str | int | bool:
     return next((each for each in values if each is not None), "")
 
 
-def _as_they_are(state: ClusterState, seen: NodeDevices, idle: list[DeviceEntry]) -> Iterator[DeviceEntry]:
-    held = state.allocated.in_pool(seen.pools[0].id)
-    blocked = _blocked(state, seen) if seen.counter_names else {}
+def _with_usage(state: ClusterState, offer: NodeDevices, idle: list[DeviceEntry]) -> Iterator[DeviceEntry]:
+    held = state.allocated.in_pool(offer.pools[0].id)
+    blocked = _blocked(state, offer) if offer.counter_names else {}
     for entry in idle:
         if entry.node and entry.node not in state.nodes.row_of:
             entry = replace(entry, state="unavailable", reason=f"its node {entry.node} is not in the cluster")
         elif entry.name in blocked and entry.state != "unavailable":
             entry = replace(entry, state="blocked", reason=blocked[entry.name])
-        yield _held(state, entry, held[entry.name], seen.release) if entry.name in held else entry
+        yield _held(state, entry, held[entry.name], offer.release) if entry.name in held else entry
 
 
-def _blocked(state: ClusterState, seen: NodeDevices) -> dict[str, str]:
+def _blocked(state: ClusterState, offer: NodeDevices) -> dict[str, str]:
     """The partitions that need more of a counter than is left, each with the reason."""
-    usage, names = seen.usage(state.allocated), [each.id.name for each in seen.devices]
+    usage, names = offer.usage(state.allocated), [each.id.name for each in offer.devices]
     used = {*positions(usage.taken), *(position for position, _ in usage.shares)}
     users = grouped(
-        (counter, names[at]) for at in sorted(used) for counter, amount in seen.draws[at] if amount
+        (counter, names[at]) for at in sorted(used) for counter, amount in offer.draws[at] if amount
     )
     found = {}
-    for position, draws in enumerate(seen.draws):
+    for position, draws in enumerate(offer.draws):
         short = [counter for counter, amount in draws if amount > usage.counters[counter]]
         if short and position not in used:
             others = list(dict.fromkeys(name for counter in short for name in users.get(counter, ())))
             beside = f" beside {', '.join(others[:_BLOCKERS_NAMED])}" if others else ""
             more = " and others" * (len(others) > _BLOCKERS_NAMED)
-            found[names[position]] = f"too little {seen.counter_names[short[0]]} is left{beside}{more}"
+            found[names[position]] = f"too little {offer.counter_names[short[0]]} is left{beside}{more}"
     return found
 
 
@@ -234,7 +232,7 @@ def _held(
 
 def _holding(state: ClusterState, holder: DeviceHolder) -> HoldingClaim:
     claim, result = state.get(ResourceClaim, holder.claim), holder.result
-    pods = reserving_pods(claim) if claim else []
+    pods = sorted(claim.pod_keys) if claim else []
     return HoldingClaim(
         holder.claim, result.request, pods, result.admin_access, dict(result.consumed_capacity)
     )

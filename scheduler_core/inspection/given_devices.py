@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claims_of
+from scheduler_core.objects.device_pools import devices_in
 from scheduler_core.objects.devices import Device, DeviceId, ResourceClaim, ResourceSlice
 from scheduler_core.objects.pod import Pod
 
@@ -79,11 +80,7 @@ def model_of(driver: str, device: Device) -> str:
 
 def _models(catalog: Catalog) -> dict[DeviceId, str]:
     def build() -> dict[DeviceId, str]:
-        specs = sorted((each.spec for each in catalog.all(ResourceSlice)), key=lambda s: s.pool.generation)
-        return {
-            DeviceId(spec.driver, spec.pool.name, device.name): model_of(spec.driver, device)
-            for spec in specs
-            for device in spec.devices
-        }
+        slices = sorted(catalog.all(ResourceSlice), key=lambda each: each.spec.pool.generation)
+        return {name: model_of(name.driver, device) for name, device in devices_in(slices)}
 
     return catalog.derived("device models", (ResourceSlice,), build)

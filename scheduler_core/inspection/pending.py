@@ -6,8 +6,8 @@ from functools import lru_cache
 from scheduler_core.framework import causes
 from scheduler_core.inspection.causes import without_preemption
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.device_claims import claim_name
-from scheduler_core.objects.devices import DeviceClass, ResourceClaim
+from scheduler_core.objects.device_claims import missing_claims
+from scheduler_core.objects.devices import DeviceClass
 from scheduler_core.objects.membership import KUEUE_GATES
 from scheduler_core.objects.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
@@ -172,11 +172,8 @@ def foreign_cause(state: ClusterState, pod: Pod, message: str) -> str:
 def _held_for_a_claim(catalog: Catalog, pod: Pod) -> str:
     """kube-scheduler keeps such a pod out of its queue, and writes nothing on it."""
     # Without any DeviceClass, the claims may only not have been read.
-    for entry in pod.spec.resource_claims if catalog.has(DeviceClass) else ():
-        if (name := claim_name(catalog, pod, entry)) is None:
-            return "DeviceClaimNotCreated"
-        if name and catalog.get(ResourceClaim, f"{pod.namespace}/{name}") is None:
-            return "DeviceClaimNotFound"
+    if catalog.has(DeviceClass) and (missing := missing_claims(catalog, pod)):
+        return "DeviceClaimNotFound" if missing[0].claim_name else "DeviceClaimNotCreated"
     return ""
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler_core.manifests.apply_records import Recorded, with_apply_record, with_node_record
 from scheduler_core.manifests.declarations.trimming import keyed
-from scheduler_core.manifests.device_versions import DEVICE_KINDS, convert
+from scheduler_core.manifests.device_versions import convert
 from scheduler_core.manifests.documents import plain, to_json
 from scheduler_core.manifests.schema import coerce, decoder, strict_decoder
 from scheduler_core.manifests.secrets import (
@@ -20,16 +20,16 @@ from scheduler_core.manifests.secrets import (
     clean_pod_template,
     with_clean_templates,
 )
-from scheduler_core.manifests.source import RawDocument, Report, SourceText, printable
+from scheduler_core.manifests.source import RawDocument, Report, SourceText, mapping_in, printable
 from scheduler_core.manifests.stand_ins import with_stand_ins
 from scheduler_core.manifests.validation import check_object
 from scheduler_core.manifests.validation.basics import check_metadata
-from scheduler_core.manifests.validation.devices import check_claim_references
+from scheduler_core.manifests.validation.claim_references import check_claim_references
 from scheduler_core.manifests.validation.pods import check_pod_annotations, check_pod_spec, check_pod_status
 from scheduler_core.objects.apply_record import at, record_of, template_path
 from scheduler_core.objects.bulk import with_shared_parts
 from scheduler_core.objects.custom import CustomResource
-from scheduler_core.objects.devices import ResourceClaimTemplate
+from scheduler_core.objects.devices import DEVICE_KINDS, ResourceClaimTemplate
 from scheduler_core.objects.errors import Findings, InputError, Problem
 from scheduler_core.objects.limits import MAX_OBJECT_BYTES
 from scheduler_core.objects.meta import (
@@ -176,7 +176,7 @@ class ObjectBuilder:
             )
             if (obj := coerce(data, model, report)) is None:
                 return None
-            if model is UpstreamGroup and _mapping(manifest, "spec").get("resourceClaims"):
+            if model is UpstreamGroup and mapping_in(manifest, "spec").get("resourceClaims"):
                 newer.append(UnmodelledField("spec.resourceClaims"))
             obj = with_unmodelled(obj, newer)
         obj = replace(obj, metadata=_identified(obj.metadata, namespace, report))
@@ -254,15 +254,10 @@ def _identified(metadata: ObjectMeta, namespace: str, report: Report) -> ObjectM
     return metadata
 
 
-def _mapping(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    value = parent.get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def _identify_loosely(manifest: dict[str, Any], namespace: str, report: Report) -> None:
     metadata = {
         key: str(value)
-        for key, value in _mapping(manifest, "metadata").items()
+        for key, value in mapping_in(manifest, "metadata").items()
         if isinstance(value, str | int)
     }
     report.name = metadata.get("name") or metadata.get("generateName", "")
@@ -272,10 +267,10 @@ def _identify_loosely(manifest: dict[str, Any], namespace: str, report: Report) 
 
 def _is_skipped_hook(manifest: dict[str, Any]) -> bool:
     """Tests, and hooks for deletion, rollback or failure, do not run in an install, an upgrade or a sync."""
-    metadata = _mapping(manifest, "metadata")
+    metadata = mapping_in(manifest, "metadata")
     if metadata.get("uid"):
         return False
-    annotations = _mapping(metadata, "annotations")
+    annotations = mapping_in(metadata, "annotations")
     phases = {each.strip() for each in str(annotations.get(ARGO_HOOK)).split(",")}
     if phases & (_ARGO_SYNC_HOOKS | _ARGO_OTHER_HOOKS):  # Argo CD then ignores Helm's annotation.
         return not phases & _ARGO_SYNC_HOOKS

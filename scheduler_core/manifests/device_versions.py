@@ -6,18 +6,11 @@ It works on plain data, so it also checks what the typed form cannot show, such 
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler_core.manifests.source import Path, Report, dotted
+from scheduler_core.manifests.source import Path, Report, dotted, mapping_in
 from scheduler_core.objects import devices
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.unmodelled import UnmodelledField
 
-DEVICE_KINDS: tuple[type[KubeObject], ...] = (
-    devices.DeviceClass,
-    devices.ResourceSlice,
-    devices.DeviceTaintRule,
-    devices.ResourceClaimTemplate,
-    devices.ResourceClaim,
-)
 GROUP = "resource.k8s.io"
 _NESTED = (f"{GROUP}/v1", f"{GROUP}/v1beta2")
 _FLAT = (f"{GROUP}/v1beta1", f"{GROUP}/v1alpha3")
@@ -38,7 +31,7 @@ def convert(manifest: _Tree, model: type[KubeObject], report: Report) -> list[Un
 
     The items of an API server's list name no version, so there the shape alone decides.
     """
-    spec, metadata = _mapping(manifest, "spec"), _mapping(manifest, "metadata")
+    spec, metadata = mapping_in(manifest, "spec"), mapping_in(manifest, "metadata")
     if not report.stored and (version := manifest.get("apiVersion")) in API_VERSIONS[1:]:
         annotations = metadata.get("annotations") or {}
         if isinstance(annotations, dict) and model is not devices.DeviceTaintRule:
@@ -48,17 +41,12 @@ def convert(manifest: _Tree, model: type[KubeObject], report: Report) -> list[Un
     if model is devices.ResourceClaim:
         _convert_claim(spec, ("spec",), manifest.get("apiVersion"), report)
     elif model is devices.ResourceClaimTemplate:
-        _convert_claim(_mapping(spec, "spec"), ("spec", "spec"), manifest.get("apiVersion"), report)
+        _convert_claim(mapping_in(spec, "spec"), ("spec", "spec"), manifest.get("apiVersion"), report)
     return []
 
 
 def written_version(obj: KubeObject) -> str:
     return obj.metadata.annotations.get(WRITTEN_AS, devices.API_VERSION)
-
-
-def _mapping(parent: _Tree, key: str) -> _Tree:
-    """What has the wrong type is passed over here, and is reported when the object is decoded."""
-    return value if isinstance(value := parent.get(key), dict) else {}
 
 
 def _entries(parent: _Tree, key: str, path: Path) -> Iterator[tuple[Path, _Tree]]:
@@ -75,11 +63,11 @@ def _convert_slice(spec: _Tree, report: Report) -> list[UnmodelledField]:
         if isinstance(device.get("basic"), dict):
             device.update(device.pop("basic"))
         _check_set_or_absent(device, path, report)
-        capacities, attributes = _mapping(device, "capacity"), _mapping(device, "attributes")
+        capacities, attributes = mapping_in(device, "capacity"), mapping_in(device, "attributes")
         for name, each in capacities.items():
             if isinstance(each, str | int | float):
                 capacities[name] = {"value": each}
-        for name in [name for name in attributes if any(map(_mapping(attributes, name).get, _LISTS))]:
+        for name in [name for name in attributes if any(map(mapping_in(attributes, name).get, _LISTS))]:
             del attributes[name]
             left_out.setdefault(name, (*path, "attributes", name))
         if device.pop(_MAPPINGS, None):
@@ -94,7 +82,7 @@ def _check_set_or_absent(parent: _Tree, path: Path, report: Report) -> None:
 
 
 def _convert_claim(spec: _Tree, path: Path, version: object, report: Report) -> None:
-    for at, request in _entries(_mapping(spec, "devices"), "requests", (*path, "devices")):
+    for at, request in _entries(mapping_in(spec, "devices"), "requests", (*path, "devices")):
         flat = {name: each for name, each in request.items() if name not in _BESIDE_EXACTLY}
         if version in _NESTED and request.get("deviceClassName"):
             report.refuse_manifest((*at, "deviceClassName"), f"belongs under `exactly` in {version}")
@@ -108,7 +96,7 @@ def _convert_claim(spec: _Tree, path: Path, version: object, report: Report) -> 
                 del request[name]
             request["exactly"] = flat
         for where, each in (
-            ((*at, "exactly"), _mapping(request, "exactly")),
+            ((*at, "exactly"), mapping_in(request, "exactly")),
             *_entries(request, "firstAvailable", at),
         ):
             _fill_defaults(each, where, report)

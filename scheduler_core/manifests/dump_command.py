@@ -1,7 +1,7 @@
 """The kubectl command that dumps every kind that Stowage reads."""
 
 from scheduler_core.manifests.declarations import served_kinds
-from scheduler_core.manifests.device_versions import DEVICE_KINDS
+from scheduler_core.objects.devices import DEVICE_KINDS
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import KubeObject, plural_of
 

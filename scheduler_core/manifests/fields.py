@@ -96,7 +96,7 @@ _BY_TYPE: dict[type[Model], str] = {
         "loadBalancerIP loadBalancerSourceRanges ports publishNotReadyAddresses sessionAffinity "
         "sessionAffinityConfig trafficDistribution type"
     ),
-    storage.Volume: (f"{_SHARED_SOURCES} configMap downwardAPI fc gitRepo projected secret vsphereVolume"),
+    storage.Volume: f"{_SHARED_SOURCES} configMap downwardAPI fc gitRepo projected secret vsphereVolume",
     storage.PersistentVolumeSpec: f"{_SHARED_SOURCES} mountOptions",
     storage.ClaimSource: "readOnly",
     storage.ClaimSpec: "dataSource dataSourceRef",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 from msgspec import Raw
@@ -163,3 +163,8 @@ class Report:
         return Problem(
             message, self.source.name, self._subject, dotted(path), self.source.line_of(self.entry, path)
         )
+
+
+def mapping_in(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    """Empty for a value of another type, which is reported when the object is decoded."""
+    return value if isinstance(value := parent.get(key), dict) else {}

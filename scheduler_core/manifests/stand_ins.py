@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import inspect
 
-from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.manifests.fields import IGNORED
 from scheduler_core.manifests.schema import fields_of, shape_of, without_null
 from scheduler_core.manifests.source import Path, dotted, printable
 from scheduler_core.objects import devices, node, pod, policy, selectors, storage, workloads
+from scheduler_core.objects.devices import DEVICE_KINDS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.unmodelled import UNMODELLED, Occasion, UnmodelledField
 

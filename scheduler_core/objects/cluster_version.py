@@ -75,6 +75,10 @@ def minor_of(version: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def is_newer(version: str, other: str) -> bool:
+    return (minor_of(version) or 0) > (minor_of(other) or 0)
+
+
 def parse_version(given: object) -> str:
     """A user's version in the form 1.33. Raises ValueError."""
     # YAML and JSON read 1.30 as the number 1.3.

@@ -8,12 +8,15 @@ from datetime import datetime
 from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import field
+from msgspec.structs import replace
 
 from scheduler_core.objects.meta import ClusterScopedObject, Condition, KubeObject, Model, ObjectMeta
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import Quantity
 from scheduler_core.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
+BLOCKING_TAINT_EFFECTS = ("NoSchedule", "NoExecute")
 
 
 class DeviceId(NamedTuple):
@@ -155,6 +158,11 @@ class Device(Model):
     binding_failure_conditions: tuple[str, ...] = ()
     allow_multiple_allocations: bool = False
 
+    def untolerated(self, tolerations: tuple[DeviceToleration, ...] = ()) -> list[DeviceTaint]:
+        """The taints that keep it from a request with these tolerations."""
+        blocking = (each for each in self.taints if each.effect in BLOCKING_TAINT_EFFECTS)
+        return [taint for taint in blocking if not any(each.covers(taint) for each in tolerations)]
+
 
 class PoolReference(Model):
     """The pool that a slice is part of. Only the slices of a pool's highest generation count."""
@@ -230,6 +238,10 @@ class ExactRequest(Model):
     tolerations: tuple[DeviceToleration, ...] = ()
     capacity: CapacityRequirements = CapacityRequirements()
 
+    @property
+    def takes_all(self) -> bool:
+        return self.allocation_mode == "All"
+
 
 class DeviceRequest(Model):
     """One request of a claim."""
@@ -270,6 +282,11 @@ class ResourceClaimSpec(Model):
     """The `spec` of a ResourceClaim."""
 
     devices: DeviceClaim = DeviceClaim()
+
+    @property
+    def alternatives(self) -> list[tuple[str, ExactRequest]]:
+        """Those of all its requests, in order."""
+        return [each for request in self.devices.requests for each in request.alternatives]
 
 
 class AllocatedDevice(Model):
@@ -345,6 +362,29 @@ class ResourceClaim(KubeObject):
         allocation = self.status.allocation
         return allocation.devices.results if allocation else ()
 
+    @property
+    def pod_keys(self) -> list[str]:
+        """The pods that it is reserved for."""
+        return [
+            f"{self.namespace}/{each.name}" for each in self.status.reserved_for if each.resource == "pods"
+        ]
+
+    def is_reachable_from(self, node: Node) -> bool:
+        """True also while it has no devices."""
+        nodes = self.status.allocation.node_selector if self.status.allocation else None
+        return nodes is None or nodes.matches(node.name, node.metadata.labels)
+
+    def with_consumers(self, consumers: tuple[ClaimConsumer, ...]) -> "ResourceClaim":
+        """A copy with these consumers. It keeps its devices even if there are none."""
+        return replace(self, status=replace(self.status, reserved_for=consumers))
+
+    def deallocated(self) -> "ResourceClaim":
+        return replace(self, status=ResourceClaimStatus())
+
+    def released_by_all_but(self, consumers: tuple[ClaimConsumer, ...]) -> "ResourceClaim":
+        """A claim gives up its devices with its last consumer."""
+        return self.with_consumers(consumers) if consumers else self.deallocated()
+
     def awaits_binding(self) -> bool:
         """Whether a driver has yet to report one of its devices as ready."""
         return any(not met.issuperset(each.binding_conditions) for each, met in self._conditions())
@@ -379,3 +419,12 @@ class ResourceClaimTemplate(KubeObject):
     api_version: ClassVar[str] = API_VERSION
 
     spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()
+
+
+DEVICE_KINDS: tuple[type[KubeObject], ...] = (
+    DeviceClass,
+    ResourceSlice,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceClaimTemplate,
+)

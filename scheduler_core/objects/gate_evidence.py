@@ -23,7 +23,7 @@ def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]
     before = known.spec.shown_by if known else {}
     shown_by = dict(before)
     for obj in _worth_reading(objects):
-        for gate in _gates_used(obj):
+        for gate in gates_used(obj):
             if gate not in shown_by:
                 gates = [gate] if isinstance(obj, Node) else with_needs(gate)
                 shown_by = dict.fromkeys(gates, str(obj.ref)) | shown_by
@@ -34,7 +34,7 @@ def with_evidence(known: KubernetesVersion | None, objects: Iterable[KubeObject]
 
 
 def _worth_reading(objects: Iterable[KubeObject]) -> Iterator[KubeObject]:
-    """Leaves out most of a large cluster. Replicas share these parts, so identity tells them."""
+    """Skips all but one of each set of replicas, which share the very same containers and tolerations."""
     seen: dict[tuple[int, int, int], Pod] = {}
     for obj in objects:
         if type(obj) in _NOTHING_NEW:
@@ -54,7 +54,7 @@ def with_needs(gate: str) -> Iterator[str]:
         yield from with_needs(each)
 
 
-def _gates_used(obj: KubeObject) -> Iterator[str]:
+def gates_used(obj: KubeObject) -> Iterator[str]:
     match obj:
         case Pod():
             yield from _of_pod_spec(obj.spec)

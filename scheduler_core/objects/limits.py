@@ -24,3 +24,5 @@ MAX_PROBLEMS = 20
 MAX_WARNINGS = 50
 MAX_CLAIM_CONSUMERS = 256
 """Kubernetes' limit on the pods that share one ResourceClaim."""
+MAX_CLAIM_DEVICES = 32
+"""Kubernetes' limit on the devices of one ResourceClaim."""

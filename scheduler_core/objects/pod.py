@@ -190,6 +190,11 @@ class PodResourceClaim(Model):
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
 
+    @property
+    def source_name(self) -> str:
+        """The claim or the template that it names. It is empty in format 1."""
+        return self.resource_claim_name or self.resource_claim_template_name
+
 
 class WorkloadReference(Model):
     """A pod's `spec.workloadRef`, which names its gang in a Workload."""

@@ -6,7 +6,7 @@ _FIT_ERROR = re.compile(r"0/\d+ nodes are available: ")
 # What follows the filters' reasons comes from PostFilter plugins.
 _END_OF_REASONS = re.compile(r"\.(?: |$)")
 _SEPARATOR = re.compile(r"(?:^|, )\d+ ")
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     "in the process of being allocated|timed out trying to allocate|stop allocating devices"
     "|(?:deallocation|deletion) of ResourceClaim completed"
 )
@@ -51,9 +51,9 @@ def without_counts(message: str) -> str:
     return re.sub(r"(?<![\w.-])\d+(?![\w.-])", "N", message)
 
 
-def is_passing(message: str) -> bool:
-    """Whether it tells of a moment inside that scheduler, which the cluster's objects do not show."""
-    return _PASSING.search(message) is not None
+def is_transient(message: str) -> bool:
+    """Whether it comes from a short-lived state of that scheduler, which no object shows."""
+    return _TRANSIENT.search(message) is not None
 
 
 def kind_of_reason(reason: str) -> str:

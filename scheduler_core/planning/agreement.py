@@ -12,7 +12,7 @@ from scheduler_core.framework.report import PreemptionReport
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.scoring import total
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.scheduler_messages import is_passing
+from scheduler_core.objects.scheduler_messages import is_transient
 from scheduler_core.planning.causes import main_cause
 from scheduler_core.planning.caveats import candidates_sampled
 from scheduler_core.planning.question import to_json
@@ -77,10 +77,8 @@ class DecisionChecker:
 
     def failure(self, state: ClusterState, pod: Pod, message: str) -> DecisionCheck:
         decision = self._scheduler.decide(state, pod)
-        if decision.outcome != "unschedulable" and is_passing(message):
-            return DecisionCheck(
-                True, "its reason was a passing one, of that scheduler's own", _brief(decision)
-            )
+        if decision.outcome != "unschedulable" and is_transient(message):
+            return DecisionCheck(True, "that scheduler's reason was transient", _brief(decision))
         if decision.outcome != "unschedulable":
             found = {"scheduled": "it fits on", "preempts": "it could preempt on"}.get(decision.outcome)
             return _against(decision, f"{found} {decision.node}" if found else decision.message)

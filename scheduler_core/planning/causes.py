@@ -21,9 +21,9 @@ from scheduler_core.objects.node import CORDON, Taint
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import is_extended
 from scheduler_core.planning.answer import MainCause, NearestNode, RuleFailure
-from scheduler_core.planning.claim_entries import missing_in_words
 from scheduler_core.planning.claim_problems import unbound_claims
 from scheduler_core.planning.device_causes import DeviceFailures
+from scheduler_core.planning.missing_claims import missing_in_words
 from scheduler_core.planning.suitability import asks_for, guards_something, own_node
 from scheduler_core.plugins.dynamic_resources.extended import backed_resources, from_devices
 from scheduler_core.plugins.taint_toleration import blocking_taints

@@ -11,7 +11,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects import membership as marks
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX, missing_claims, missing_classes
 from scheduler_core.objects.gpus import share_of
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import interruptible
@@ -24,7 +24,6 @@ from scheduler_core.objects.selectors import as_int64
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.workloads import Deployment, Job
 from scheduler_core.planning.answer import PlacementReport
-from scheduler_core.planning.claim_entries import missing_claims, missing_classes
 from scheduler_core.planning.claim_problems import unbound_claims
 from scheduler_core.planning.device_gaps import claim_gaps
 from scheduler_core.planning.question import some

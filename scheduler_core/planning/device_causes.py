@@ -9,13 +9,13 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import entries_of
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.owners import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.answer import DeviceShortage, HoldingWorkload
-from scheduler_core.planning.claim_entries import entries_of
 from scheduler_core.plugins.dynamic_resources.diagnosis import NAME, Obstacle, Shortfall, shortfalls
 from scheduler_core.plugins.dynamic_resources.plan import DevicePlan, DeviceVerdict
 from scheduler_core.state.arrays import Column, Ints, Mask
@@ -117,8 +117,7 @@ class DeviceFailures:
 def users_of(catalog: Catalog, key: str) -> list[Pod]:
     """The pods that keep a claim allocated."""
     claim = catalog.get(ResourceClaim, key)
-    names = (each.name for each in (claim.status.reserved_for if claim else ()) if each.resource == "pods")
-    pods = (catalog.get(Pod, f"{key.partition('/')[0]}/{name}") for name in names)
+    pods = (catalog.get(Pod, each) for each in (claim.pod_keys if claim else ()))
     return [pod for pod in pods if pod and not pod.finished]
 
 

@@ -13,8 +13,15 @@ from scheduler_core.inspection.given_devices import GivenDevice
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import API_SERVER, KubernetesVersion, release_of
 from scheduler_core.objects.custom import UnlistedKind, UnlistedKindSpec
-from scheduler_core.objects.device_claims import CLAIMS_UNCHECKED, POD_CLAIM_NAME
+from scheduler_core.objects.device_claims import (
+    CLAIMS_UNCHECKED,
+    POD_CLAIM_NAME,
+    entries_of,
+    missing_claims,
+    missing_classes,
+)
 from scheduler_core.objects.devices import (
+    DEVICE_KINDS,
     DeviceClass,
     DeviceId,
     DeviceTaintRule,
@@ -29,11 +36,10 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod, PodResourceClaim
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.unknowns import Unknown, UnknownCode
 from scheduler_core.objects.unmodelled import unmodelled_in
-from scheduler_core.planning.claim_entries import entries_of, missing_claims, missing_classes
 from scheduler_core.planning.question import distinct, some
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.dynamic_resources.extended import claimed_resources
@@ -41,7 +47,6 @@ from scheduler_core.plugins.dynamic_resources.plan import DeviceVerdict
 from scheduler_core.state import ClusterState
 from scheduler_core.state.devices import OfferedDevice, inventory
 
-DEVICE_KINDS = (DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate)
 _FEW_NAMESPACES = 3
 _GATE = "DynamicResourceAllocation"
 _DUMP_THEM = "add deviceclasses, resourceslices, resourceclaims and resourceclaimtemplates to the dump"
@@ -58,7 +63,7 @@ SEARCH_CUT_SHORT = Unknown(
 
 
 def unchecked_claims(catalog: Catalog, given: Iterable[KubeObject] = ()) -> UnlistedKind | None:
-    """For a cluster that has devices which its input lacks: the record that has pods placed without them.
+    """A record that makes pods be placed without their claims, if the input lacks the cluster's devices.
 
     Otherwise every pod with a claim would fail, and hide what can be known. `given` are the manifests.
     """
@@ -91,7 +96,7 @@ def claim_gaps(catalog: Catalog, pods: Sequence[Pod]) -> list[Unknown]:
         )
         return [] if _GATE in dict(release.overrides) else [_about_claims("unmodelled-field", message)]
     found = []
-    if bare := [pod for pod in claiming if any(map(_has_only_a_name, pod.spec.resource_claims))]:
+    if bare := [pod for pod in claiming if _has_unnamed_claims(pod)]:
         message = (
             f"an earlier Stowage kept only the names of the claims of {_names(bare)}, so no device is "
             "checked; import or apply them again"
@@ -166,8 +171,7 @@ def marked_device_objects(catalog: Catalog, pod: Pod, given: Collection[GivenDev
     ]
     if not marked:
         return own
-    requests = (request for each in sources for request in each.spec.devices.requests)
-    classes = {each.device_class_name for request in requests for _, each in request.alternatives}
+    classes = {each.device_class_name for source in sources for _, each in source.spec.alternatives}
     pools = {(each.driver, each.pool) for each in given}
 
     def bears(obj: KubeObject) -> bool:
@@ -282,8 +286,9 @@ def _names(pods: Sequence[Pod]) -> str:
     return some([pod.key for pod in pods])
 
 
-def _has_only_a_name(entry: PodResourceClaim) -> bool:
-    return not (entry.resource_claim_name or entry.resource_claim_template_name)
+def _has_unnamed_claims(pod: Pod) -> bool:
+    """Whether it was stored in format 1, which did not keep what its entries name."""
+    return not all(each.source_name for each in pod.spec.resource_claims)
 
 
 def _unlisted(catalog: Catalog, kind: type[KubeObject]) -> UnlistedKindSpec | None:
@@ -325,7 +330,7 @@ def _hidden_holders(catalog: Catalog) -> list[Pod]:
     def is_hidden(pod: Pod) -> bool:
         if not pod.spec.node_name or pod.status.phase == "Pending" or pod.finished:
             return False
-        return any(map(_has_only_a_name, pod.spec.resource_claims)) or bool(missing_claims(catalog, pod))
+        return _has_unnamed_claims(pod) or bool(missing_claims(catalog, pod))
 
     kinds = (Pod, ResourceClaim, UnlistedKind)
     return catalog.derived("hidden holders", kinds, lambda: list(filter(is_hidden, catalog.claiming_pods())))

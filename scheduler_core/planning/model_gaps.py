@@ -9,6 +9,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.inspection.given_devices import devices_of
 from scheduler_core.objects import kueue, membership, pod_groups, policy, storage, topologies, volcano
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import uses_devices
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.interrupts import check_interrupt
@@ -16,12 +17,11 @@ from scheduler_core.objects.meta import KubeObject, Ref
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.owners import controller_of, workload_above, workload_of
 from scheduler_core.objects.pod import Pod, PodSpec, is_healthy
-from scheduler_core.objects.scheduler_messages import is_passing, kind_of_reason, reasons_in
+from scheduler_core.objects.scheduler_messages import is_transient, kind_of_reason, reasons_in
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.unknowns import Unknown
 from scheduler_core.objects.unmodelled import REDACTED, UNMODELLED, UnmodelledField, known_part, unmodelled_in
 from scheduler_core.planning.answer import PlacementReport
-from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.device_gaps import (
     SEARCH_CUT_SHORT,
     FailureDoubts,
@@ -72,7 +72,7 @@ def contradictions(placements: Iterable[PlacementReport]) -> list[str]:
 
 
 def _other_opinion(pod: Pod, placement: PlacementReport) -> str:
-    if is_passing(pod.status.scheduler_message):
+    if is_transient(pod.status.scheduler_message):
         return ""
     if placement.outcome == "unschedulable":
         ours, theirs = (

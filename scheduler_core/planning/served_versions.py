@@ -3,10 +3,15 @@
 from collections.abc import Iterable, Iterator
 
 from scheduler_core.manifests.device_versions import GROUP, written_version
+from scheduler_core.objects.devices import DEVICE_KINDS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.releases import Release
 from scheduler_core.objects.unknowns import Unknown
-from scheduler_core.planning.device_gaps import DEVICE_KINDS
+
+
+def preferred_version(release: Release) -> str:
+    """The version of resource.k8s.io to tell a user to write."""
+    return "v1" if release.has("ResourceAPIIsStable") else "v1beta1"
 
 
 def unserved_manifests(release: Release, manifests: Iterable[KubeObject]) -> Iterator[Unknown]:
@@ -17,6 +22,6 @@ def unserved_manifests(release: Release, manifests: Iterable[KubeObject]) -> Ite
         if type(obj) in DEVICE_KINDS and not obj.metadata.uid:
             version = written_version(obj)
             if not exists.get(version.removeprefix(f"{GROUP}/"), True):
-                better = f"{GROUP}/{'v1' if is_stable else 'v1beta1'}"
+                better = f"{GROUP}/{preferred_version(release)}"
                 message = f"Kubernetes {release} does not serve it as {version}; write it as {better}"
                 yield Unknown("unmodelled-kind", str(obj.ref), message)

@@ -20,8 +20,8 @@ from scheduler_core.objects.custom import (
     UnlistedKind,
     UnlistedKindSpec,
 )
-from scheduler_core.objects.device_claims import CLAIMS_UNCHECKED
-from scheduler_core.objects.devices import DeviceClass, DeviceTaintRule, ResourceClaimTemplate
+from scheduler_core.objects.device_claims import CLAIMS_UNCHECKED, uses_devices
+from scheduler_core.objects.devices import DEVICE_KINDS, DeviceClass, DeviceTaintRule, ResourceClaimTemplate
 from scheduler_core.objects.feature_gates import unmodelled_gates
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.membership import KUEUE_QUEUE, job_of
@@ -44,9 +44,8 @@ from scheduler_core.objects.workloads import (
     StatefulSet,
     Workload,
 )
-from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.context import QuestionContext
-from scheduler_core.planning.device_gaps import DEVICE_KINDS, unchecked_claims
+from scheduler_core.planning.device_gaps import unchecked_claims
 from scheduler_core.planning.question import QuestionRequest, QuestionResult, some
 from scheduler_core.planning.served_versions import unserved_manifests
 
@@ -151,10 +150,7 @@ class _Matter:
         namespace, in_namespace, _ = gap.key.partition("/")
         if gap.kind in ("Node", "Pod"):
             return True
-        if KINDS.get(gap.kind) in (
-            *DEVICE_KINDS,
-            DeviceTaintRule,
-        ):  # Any namespace's claim may hold a device.
+        if KINDS.get(gap.kind) in DEVICE_KINDS:  # Any namespace's claim may hold a device.
             return self._needs_devices(gap)
         if in_namespace and all(each.namespace != namespace for each in (*self._pods, *self._manifests)):
             return False

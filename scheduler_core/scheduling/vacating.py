@@ -17,6 +17,6 @@ def vacate(cluster: RecordingCluster, pods: Iterable[Pod], now: datetime) -> Non
     if catalog.has(ResourceClaim):
         txn = CatalogTransaction(catalog, now)
         for pod in gone:
-            resource_claims.release(txn, pod)
+            resource_claims.release_claims(txn, pod)
         cluster.apply(txn.changes())
     cluster.apply(Change(pod, None) for pod in gone)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from scheduler_core.framework import plugin
 from scheduler_core.objects.catalog import Change
-from scheduler_core.objects.device_claims import EXTENDED_CLAIM
+from scheduler_core.objects.device_claims import is_extended_claim
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -109,7 +109,7 @@ def deallocations(changes: Iterable[Change]) -> Iterator[PlannedWrite]:
         if not isinstance(old, ResourceClaim):
             continue
         if new is None or (old.devices and isinstance(new, ResourceClaim) and not new.devices):
-            owner = old.metadata.controller if EXTENDED_CLAIM in old.metadata.annotations else None
+            owner = old.metadata.controller if is_extended_claim(old) else None
             user = owner or next(iter(old.status.reserved_for), None)
             pod = {"pod": f"{old.namespace}/{user.name}", "pod_uid": user.uid} if user else {}
             yield PlannedWrite(

@@ -61,7 +61,7 @@ def bind_due(cluster_id: int) -> bool:
     )
     view.prefetch(ResourceClaim, claim_keys)
     scheduler, obstacle = schedulers.from_stored(
-        cluster.config, cluster.seed, release=schedulers.release_of(cluster)
+        cluster.config, cluster.seed, release=schedulers.stored_release(cluster)
     )
     with scheduler:
         hooks = histograms.TimedHooks(cluster_id, histograms.BINDING)

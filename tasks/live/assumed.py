@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers.pods import keeping_allocations
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.device_claims import EXTENDED_CLAIM
+from scheduler_core.objects.device_claims import is_extended_claim
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import KUEUE_PRIORITY, KUEUE_QUEUE, keeping_admission
@@ -141,10 +141,6 @@ class AssumedState:
         """Whether we evict the pod, or have refused its reservation because it was not bound yet."""
         refused = self.held.filter(pod=pod.key, stage=Reservation.Stage.REFUSED)
         return pod.metadata.uid in self.victims or refused.exists()
-
-
-def is_extended_claim(obj: KubeObject | None) -> TypeGuard[ResourceClaim]:
-    return isinstance(obj, ResourceClaim) and EXTENDED_CLAIM in obj.metadata.annotations
 
 
 def _same_devices(one: ResourceClaim, other: ResourceClaim) -> bool:

@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.objects.device_claims import CLAIM_FINALIZER, extended_request_name
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import whole
 from scheduler_core.objects.releases import Release
-
-FINALIZER = "resource.kubernetes.io/delete-protection"
 
 Json = dict[str, Any]
 
@@ -22,12 +21,7 @@ def allocation_body(
     """The claim's allocation, with the drivers' config from the `served` claim and from its classes."""
     body: Json = msgspec.to_builtins(claim.status.allocation)
     given = {each.request for each in claim.devices}
-    chosen = {
-        name: request.device_class_name
-        for each in claim.spec.devices.requests
-        for name, request in each.alternatives
-        if name in given
-    }
+    chosen = {name: each.device_class_name for name, each in claim.spec.alternatives if name in given}
     own = served["spec"].get("devices", {}).get("config") or []
     if config := [*_from_classes(chosen, class_config, release), *_from_claim(chosen, own, release)]:
         body.setdefault("devices", {})["config"] = config
@@ -65,7 +59,7 @@ def new_claim_body(claim: ResourceClaim, api_version: str) -> Json:
         "name": claim.name,
         "annotations": claim.metadata.annotations,
         "ownerReferences": claim.metadata.owner_references,
-        "finalizers": [FINALIZER],
+        "finalizers": [CLAIM_FINALIZER],
     }
     return {"metadata": metadata, "spec": {"devices": {"requests": requests}}}
 
@@ -77,8 +71,8 @@ def extended_claim_status(pod: Pod, claim: ResourceClaim) -> Json:
     own = {
         (index, resource): name
         for index, container in enumerate(containers)
-        for position, resource in enumerate(sorted(container.resources.requests))
-        if (name := f"container-{index}-request-{position}") in counts
+        for resource in sorted(container.resources.requests)
+        if (name := extended_request_name(index, container, resource)) in counts
     }
     brief = {index for index, each in enumerate(pod.spec.init_containers) if not each.is_sidecar}
 
@@ -86,7 +80,7 @@ def extended_claim_status(pod: Pod, claim: ResourceClaim) -> Json:
         if counts.get(own.get((index, resource), ""), 0) >= wanted:
             yield own[index, resource]
             return
-        # An init container borrows from those that start after it, and then from the hungriest of its kind.
+        # An init container borrows from those that start after it, and then from the largest init container.
         lenders = [at for at, each in own if each == resource and (at > index or at in brief)]
         for at in sorted(lenders, key=lambda at: at in brief):
             if wanted > 0:

@@ -16,7 +16,6 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.state.devices import AllocatedDevices, NodeDevices, inventory
 from scheduler_core.state.devices.node_devices import node_devices
-from scheduler_core.state.nodes import BLOCKING_EFFECTS
 from tasks.live.served_claims import ServedClaims
 
 _NEEDED_KINDS = {kind.kind_id for kind in (DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice)}
@@ -58,12 +57,11 @@ def unusable(catalog: Catalog, key: str, claim: ResourceClaim | None, pod_uid: s
     """Why the pod cannot run on its node with this claim."""
     if claim is None or claim.metadata.deletion_timestamp:
         return f"claim {key} got deleted in the meantime"
-    if (allocation := claim.status.allocation) is None:
+    if claim.status.allocation is None:
         return f"claim {key} got deallocated elsewhere in the meantime"
     if all(each.uid != pod_uid for each in claim.status.reserved_for):
         return f"claim {key} got allocated elsewhere in the meantime"
-    node, selector = catalog.get(Node, node_name), allocation.node_selector
-    if node is None or (selector and not selector.matches(node.name, node.metadata.labels)):
+    if (node := catalog.get(Node, node_name)) is None or not claim.is_reachable_from(node):
         return f"the devices of claim {key} cannot be reached from {node_name}"
     return ""
 
@@ -79,9 +77,10 @@ def withdrawn(node: NodeDevices, claim: ResourceClaim) -> str:
     for given in claim.devices:
         if given.id not in offered:
             return f"device {given.id} is no longer offered"
-        for taint in offered[given.id].taints if node.release.has("DRADeviceTaints") else ():
-            if taint.effect in BLOCKING_EFFECTS and not any(each.covers(taint) for each in given.tolerations):
-                return f"device {given.id} has got the taint {taint}"
+        if node.release.has("DRADeviceTaints") and (
+            taints := offered[given.id].untolerated(given.tolerations)
+        ):
+            return f"device {given.id} has got the taint {taints[0]}"
     return ""
 
 

@@ -11,13 +11,18 @@ from typing import cast
 
 import msgspec
 
-from scheduler_core.objects.device_claims import EXTENDED_CLAIM, as_consumer
+from scheduler_core.objects.device_claims import (
+    CLAIM_FINALIZER,
+    EXTENDED_CLAIM,
+    as_consumer,
+    is_extended_claim,
+)
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import Release
 from scheduler_core.store.models import Write
 from scheduler_core.store.outbox import device_names
-from tasks.live.claim_bodies import FINALIZER, Json, allocation_body, extended_claim_status, new_claim_body
+from tasks.live.claim_bodies import Json, allocation_body, extended_claim_status, new_claim_body
 from tasks.live.client import ApiError
 from tasks.live.delivery import TargetGoneError
 from tasks.live.gate import WriteGate, path_of
@@ -40,7 +45,7 @@ class ClaimRequests:
     def reserve(self, pod: Pod, claim: ResourceClaim, *, may_allocate: bool) -> str:
         """Makes the server's claim have the allocation of this one, and the pod among its consumers."""
         version = _despite_conflicts(lambda: self._reserve(pod, claim, may_allocate))
-        if EXTENDED_CLAIM in claim.metadata.annotations:
+        if is_extended_claim(claim):
             self._tell_pod(pod.key, pod.metadata.uid, extended_claim_status(pod, claim))
         return version
 
@@ -50,7 +55,7 @@ class ClaimRequests:
 
     def _reserve(self, pod: Pod, claim: ResourceClaim, may_allocate: bool) -> str:
         served, uid = self._read(self._path(claim.key)), pod.metadata.uid
-        if EXTENDED_CLAIM in claim.metadata.annotations:
+        if is_extended_claim(claim):
             served = self._own_extended_claim(served, claim, uid)
         elif served and served["metadata"]["uid"] != claim.metadata.uid:
             served = None
@@ -64,8 +69,8 @@ class ClaimRequests:
             if not may_allocate:
                 raise TargetGoneError(f"claim {claim.key} got deallocated elsewhere in the meantime")
             status["allocation"] = allocation_body(claim, served, self._class_config, self._release)
-            if FINALIZER not in _finalizers(served):
-                served = self._patch(served, metadata={"finalizers": [*_finalizers(served), FINALIZER]})
+            if CLAIM_FINALIZER not in _finalizers(served):
+                served = self._patch(served, metadata={"finalizers": [*_finalizers(served), CLAIM_FINALIZER]})
         if all(each["uid"] != uid for each in _consumers(served)):
             status["reservedFor"] = [*_consumers(served), as_consumer(pod)]
         return _version(self._patch(served, status=status) if status else served)
@@ -98,7 +103,9 @@ class ClaimRequests:
         if "stale" in detail:
             frees = (served["metadata"]["uid"], _devices(served)) == (write.uid, detail["stale"])
         else:  # As the claim controller does. Without the finalizer, no scheduler made the allocation.
-            frees = others != before and FINALIZER in _finalizers(served) and not detail["keeps_devices"]
+            frees = (
+                others != before and CLAIM_FINALIZER in _finalizers(served) and not detail["keeps_devices"]
+            )
         if frees and not others and _status(served).get("allocation"):
             served = self._patch(served, status=dict.fromkeys(("allocation", "reservedFor", "devices")))
         elif others != before and "stale" not in detail:
@@ -108,7 +115,7 @@ class ClaimRequests:
         return _version(self._without_finalizer(served))
 
     def _without_finalizer(self, served: Json) -> Json:
-        kept = [each for each in _finalizers(served) if each != FINALIZER]
+        kept = [each for each in _finalizers(served) if each != CLAIM_FINALIZER]
         return served if kept == _finalizers(served) else self._patch(served, metadata={"finalizers": kept})
 
     def _delete(self, served: Json) -> str:

@@ -14,11 +14,11 @@ from django.utils import timezone
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_claims import uses_devices
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import Ref
 from scheduler_core.objects.pod import Pod
-from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.store import leases, outbox, warm
 from scheduler_core.store.models import Cluster, Reservation, Write
 from scheduler_core.store.outbox import DEVICE_NOTES

@@ -12,6 +12,7 @@ from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.catalog import Change
 from scheduler_core.objects.cluster_version import EVIDENCE, KubernetesVersion, release_of
 from scheduler_core.objects.custom import CustomResource, UnlistedKind
+from scheduler_core.objects.device_claims import is_extended_claim
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.gate_evidence import with_evidence
 from scheduler_core.objects.kinds import KINDS
@@ -25,7 +26,7 @@ from scheduler_core.store.leases import FencedLease, LeaseLostError
 from scheduler_core.store.models import Cluster, Lease, LogEntry, Reservation
 from scheduler_core.store.warm import ClusterCache
 from tasks import histograms
-from tasks.live.assumed import AssumedState, is_extended_claim
+from tasks.live.assumed import AssumedState
 from tasks.live.client import ApiError
 from tasks.live.informer import WatchEvent
 from tasks.live.listing import Kind, ServedObject, gap_records, is_of_kind

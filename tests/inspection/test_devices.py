@@ -5,9 +5,10 @@ import pytest
 from scheduler_core.inspection.claims import all_claims, pod_claims
 from scheduler_core.inspection.device_totals import class_totals, model_totals, node_loads_with_devices
 from scheduler_core.inspection.devices import device_index
+from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, PodResourceClaim, PodSpec
 from tests.support.asking import answer, state_of
 from tests.support.builders import node, pod
 from tests.support.device_lab import H100, LARGE, MIG, NIC, device_lab, kubernetes
@@ -139,6 +140,11 @@ def test_a_pod_says_why_it_has_no_claim():
         "There is no ResourceClaim default/gone.",
         "No claim has been made from the template typo.",
     ]
+
+
+def test_a_pod_whose_entry_has_only_a_name_is_not_said_to_need_no_claim():
+    stored = Pod(spec=PodSpec(resource_claims=(PodResourceClaim("gpu"),)))
+    assert [each.absence for each in pod_claims(Catalog(), stored)] == ["Which claim it names is not known."]
 
 
 def test_an_extended_resource_that_devices_provide_does_not_overfill_the_node():

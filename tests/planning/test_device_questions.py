@@ -20,7 +20,7 @@ from scheduler_core.planning.rebalance.applying import StalePlanError, plan_chan
 from scheduler_core.planning.rebalance.question import QUESTION as REBALANCE
 from scheduler_core.planning.scenarios import play
 from scheduler_core.planning.scenarios.model import parse_scenario
-from scheduler_core.planning.scenarios.node_devices import NO_DEVICES
+from scheduler_core.planning.scenarios.node_devices import SIZED_NODES_WARNING
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.question import QUESTION as WHAT_IF
 from tests.planning.clusters import asked, budget, running, workload
@@ -271,7 +271,7 @@ def test_nodes_of_a_size_are_said_to_lack_devices_only_when_that_matters():
             asked(CAPACITY, state, manifests=[manifest], scenario=scenario),
             asked(WHAT_IF, state, manifests=[manifest], scenario=scenario),
         ]
-        assert [NO_DEVICES in each.warnings for each in answers] == [matters] * 3
+        assert [SIZED_NODES_WARNING in each.warnings for each in answers] == [matters] * 3
 
 
 def apply_plan(state, plan):

@@ -2,12 +2,12 @@
 
 import re
 
-from scheduler_core.manifests.device_versions import DEVICE_KINDS
 from scheduler_core.manifests.source import Path, Report
 from scheduler_core.manifests.validation import basics, network, pods
 from scheduler_core.manifests.validation.batch import check_batch_object
 from scheduler_core.manifests.validation.devices import check_device_object
 from scheduler_core.objects import autoscalers, policy, storage, workloads
+from scheduler_core.objects.devices import DEVICE_KINDS
 from scheduler_core.objects.limits import MAX_REPLICAS
 from scheduler_core.objects.meta import KubeObject
 from scheduler_core.objects.node import Node

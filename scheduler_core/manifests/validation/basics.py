@@ -1,9 +1,10 @@
 """Names, labels, numbers and selectors."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import Path, Report, printable
@@ -37,7 +38,7 @@ def is_name(text: str) -> bool:
 
 
 @lru_cache(maxsize=16384)
-def _is_namespace(text: str) -> bool:
+def is_dns_label(text: str) -> bool:
     return len(text) <= 63 and "." not in text and is_name(text)
 
 
@@ -50,6 +51,10 @@ def is_label_key(text: str) -> bool:
 @lru_cache(maxsize=65536)
 def is_label_value(text: str) -> bool:
     return not text or _LABEL_TEXT.fullmatch(text) is not None
+
+
+def with_paths(entries: Iterable[Any], path: Path) -> Iterator[tuple[Path, Any]]:
+    return (((*path, index), each) for index, each in enumerate(entries))
 
 
 def check_rule_count(count: int, path: Path, report: Report) -> None:
@@ -138,7 +143,7 @@ def check_annotations(annotations: Mapping[str, str], path: Path, report: Report
 def check_metadata(metadata: ObjectMeta, report: Report) -> None:
     if not is_name(metadata.name) or metadata.generate_name:
         _check_naming(metadata, report)
-    if metadata.namespace and not _is_namespace(metadata.namespace):
+    if metadata.namespace and not is_dns_label(metadata.namespace):
         message = "use lower-case letters, digits and '-', with a letter or digit at each end, 63 at most"
         report.refuse(("metadata", "namespace"), f"is not a valid namespace: {message}")
     check_labels(metadata.labels, ("metadata", "labels"), report)

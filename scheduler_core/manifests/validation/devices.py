@@ -1,4 +1,4 @@
-"""The kinds of Dynamic Resource Allocation, and a pod's references to claims.
+"""The kinds of Dynamic Resource Allocation.
 
 An object from a cluster is refused only for a figure that cannot be read. Where releases differ in a limit,
 the widest holds.
@@ -15,10 +15,10 @@ from scheduler_core.cel.estimate import likely_refusal
 from scheduler_core.manifests.schema import did_you_mean
 from scheduler_core.manifests.source import Path, Report, printable
 from scheduler_core.manifests.validation import basics
+from scheduler_core.manifests.validation.basics import with_paths
 from scheduler_core.objects import devices
 from scheduler_core.objects.limits import MAX_CLAIM_CONSUMERS, MAX_RULES
 from scheduler_core.objects.meta import KubeObject
-from scheduler_core.objects.pod import PodSpec
 from scheduler_core.objects.quantity import MAX_INT64, milli
 from scheduler_core.objects.releases import NEWEST, Release
 from scheduler_core.objects.requests import is_extended
@@ -36,7 +36,6 @@ _SEMVER = re.compile(
     r"(?:\+[A-Za-z\d-]+(?:\.[A-Za-z\d-]+)*)?",
     re.ASCII,
 )
-_EFFECTS = ("NoSchedule", "NoExecute")
 
 
 def check_device_object(obj: KubeObject, report: Report) -> None:
@@ -74,10 +73,10 @@ def requests_in(obj: KubeObject) -> Iterator[tuple[Path, devices.ExactRequest]]:
 
 
 def _alternatives(claim: devices.DeviceClaim, path: Path) -> Iterator[tuple[Path, devices.ExactRequest]]:
-    for at, request in _listed(claim.requests, (*path, "requests")):
+    for at, request in with_paths(claim.requests, (*path, "requests")):
         if request.exactly:
             yield (*at, "exactly"), request.exactly
-        yield from _listed(request.first_available, (*at, "firstAvailable"))
+        yield from with_paths(request.first_available, (*at, "firstAvailable"))
 
 
 def selector_faults(obj: KubeObject, release: Release) -> Iterator[tuple[Path, str]]:
@@ -107,13 +106,9 @@ def _expressions(obj: KubeObject) -> Iterator[tuple[Path, str]]:
     elif isinstance(obj, devices.DeviceTaintRule) and obj.spec.device_selector:
         lists.append((("spec", "deviceSelector"), obj.spec.device_selector.selectors))
     for path, selectors in lists:
-        for at, each in _listed(selectors, (*path, "selectors")):
+        for at, each in with_paths(selectors, (*path, "selectors")):
             if each.cel and each.cel.expression:
                 yield (*at, "cel", "expression"), each.cel.expression
-
-
-def _listed(entries: Iterable[Any], path: Path) -> Iterator[tuple[Path, Any]]:
-    return (((*path, index), each) for index, each in enumerate(entries))
 
 
 def _quantities(obj: KubeObject) -> Iterator[tuple[Path, str | None]]:
@@ -121,13 +116,13 @@ def _quantities(obj: KubeObject) -> Iterator[tuple[Path, str | None]]:
         for name, each in request.capacity.requests.items():
             yield (*path, "capacity", "requests", name), each
     if isinstance(obj, devices.ResourceClaim):
-        for path, result in _listed(obj.devices, ("status", "allocation", "devices", "results")):
+        for path, result in with_paths(obj.devices, ("status", "allocation", "devices", "results")):
             yield from (
                 ((*path, "consumedCapacity", name), each) for name, each in result.consumed_capacity.items()
             )
     elif isinstance(obj, devices.ResourceSlice):
         yield from _counter_values(obj.spec.shared_counters, ("spec", "sharedCounters"))
-        for path, device in _listed(obj.spec.devices, ("spec", "devices")):
+        for path, device in with_paths(obj.spec.devices, ("spec", "devices")):
             yield from _counter_values(device.consumes_counters, (*path, "consumesCounters"))
             for name, capacity in device.capacity.items():
                 yield (*path, "capacity", name, "value"), capacity.value
@@ -136,13 +131,13 @@ def _quantities(obj: KubeObject) -> Iterator[tuple[Path, str | None]]:
 
 
 def _counter_values(sets: Iterable[Any], path: Path) -> Iterator[tuple[Path, str]]:
-    for at, each in _listed(sets, path):
+    for at, each in with_paths(sets, path):
         yield from (((*at, "counters", name, "value"), one.value) for name, one in each.counters.items())
 
 
 def _policy_values(policy: devices.CapacityPolicy, path: Path) -> Iterator[tuple[Path, str | None]]:
     yield (*path, "default"), policy.default
-    yield from _listed(policy.valid_values, (*path, "validValues"))
+    yield from with_paths(policy.valid_values, (*path, "validValues"))
     for name in ("min", "max", "step") if policy.valid_range else ():
         yield (*path, "validRange", name), getattr(policy.valid_range, name)
 
@@ -152,12 +147,8 @@ def _check_size(entries: Sized, most: int, path: Path, report: Report) -> None:
         report.refuse(path, f"has {len(entries):,} entries, and may have {most} at most")
 
 
-def _is_dns_label(text: str) -> bool:
-    return len(text) <= 63 and "." not in text and basics.is_name(text)
-
-
 def _check_dns_label(text: str, path: Path, report: Report) -> None:
-    if not _is_dns_label(text):
+    if not basics.is_dns_label(text):
         rule = "lower-case letters, digits and '-', with a letter or digit at each end, 63 at most"
         report.refuse(path, f"`{printable(text)}` is not a valid name: use {rule}" if text else "is required")
 
@@ -165,7 +156,7 @@ def _check_dns_label(text: str, path: Path, report: Report) -> None:
 def _check_named(entries: Sequence[Any], most: int, path: Path, report: Report) -> None:
     _check_size(entries, most, path, report)
     seen = set()
-    for at, each in _listed(entries, path):
+    for at, each in with_paths(entries, path):
         _check_dns_label(each.name, (*at, "name"), report)
         if each.name in seen:
             report.refuse((*at, "name"), f"`{printable(each.name)}` is the name of an earlier entry")
@@ -202,7 +193,7 @@ def _check_attribute_name(text: str, path: Path, report: Report) -> None:
 
 def _check_selectors(selectors: Sequence[devices.DeviceSelector], path: Path, report: Report) -> None:
     _check_size(selectors, _MAX_ENTRIES, (*path, "selectors"), report)
-    for at, each in _listed(selectors, (*path, "selectors")):
+    for at, each in with_paths(selectors, (*path, "selectors")):
         if not (each.cel and each.cel.expression):
             report.refuse((*at, "cel", "expression"), "is required")
 
@@ -219,7 +210,7 @@ def _check_class(spec: devices.DeviceClassSpec, report: Report) -> None:
 def _check_taint(taint: devices.DeviceTaint, path: Path, report: Report) -> None:
     basics.check_label_key(taint.key, (*path, "key"), report)
     basics.check_label_value(taint.value, (*path, "value"), report)
-    basics.check_choice(taint.effect, (*_EFFECTS, "None"), (*path, "effect"), report)
+    basics.check_choice(taint.effect, (*devices.BLOCKING_TAINT_EFFECTS, "None"), (*path, "effect"), report)
 
 
 def _check_rule(spec: devices.DeviceTaintRuleSpec, report: Report) -> None:
@@ -249,10 +240,10 @@ def _check_slice(spec: devices.ResourceSliceSpec, report: Report) -> None:
             ("spec",), "needs exactly one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection"
         )
     _check_named(spec.shared_counters, _MAX_ENTRIES, ("spec", "sharedCounters"), report)
-    for path, each in _listed(spec.shared_counters, ("spec", "sharedCounters")):
+    for path, each in with_paths(spec.shared_counters, ("spec", "sharedCounters")):
         _check_counters(each.counters, path, report)
     _check_named(spec.devices, _MAX_DEVICES, ("spec", "devices"), report)
-    for path, device in _listed(spec.devices, ("spec", "devices")):
+    for path, device in with_paths(spec.devices, ("spec", "devices")):
         _check_device(device, path, report)
         if _reach(device, path, report) != spec.per_device_node_selection:
             if spec.per_device_node_selection:
@@ -296,11 +287,11 @@ def _check_device(device: devices.Device, path: Path, report: Report) -> None:
         ):
             report.refuse((*path, "capacity", name, "requestPolicy"), fault)
     _check_size(device.taints, 16, (*path, "taints"), report)
-    for at, taint in _listed(device.taints, (*path, "taints")):
+    for at, taint in with_paths(device.taints, (*path, "taints")):
         _check_taint(taint, at, report)
     if len({each.counter_set for each in device.consumes_counters}) < len(device.consumes_counters):
         report.refuse((*path, "consumesCounters"), "names a counter set twice")
-    for at, each in _listed(device.consumes_counters, (*path, "consumesCounters")):
+    for at, each in with_paths(device.consumes_counters, (*path, "consumesCounters")):
         _check_dns_label(each.counter_set, (*at, "counterSet"), report)
         _check_counters(each.counters, at, report)
     conditions = {
@@ -313,7 +304,7 @@ def _check_device(device: devices.Device, path: Path, report: Report) -> None:
             report.refuse(
                 (*path, field), "is required, as bindingConditions and bindingFailureConditions go together"
             )
-        for at, name in _listed(names, (*path, field)):
+        for at, name in with_paths(names, (*path, field)):
             basics.check_label_key(name, at, report)
 
 
@@ -364,7 +355,7 @@ def _request_names(claim: devices.DeviceClaim) -> set[str]:
 
 def _check_claim(claim: devices.DeviceClaim, path: Path, report: Report) -> None:
     _check_named(claim.requests, _MAX_ENTRIES, (*path, "requests"), report)
-    for at, request in _listed(claim.requests, (*path, "requests")):
+    for at, request in with_paths(claim.requests, (*path, "requests")):
         if (request.exactly is None) == (not request.first_available):
             report.refuse(at, "needs either exactly or firstAvailable")
         _check_named(request.first_available, 8, (*at, "firstAvailable"), report)
@@ -372,7 +363,7 @@ def _check_claim(claim: devices.DeviceClaim, path: Path, report: Report) -> None
         _check_request(each, at, report)
     _check_size(claim.constraints, _MAX_ENTRIES, (*path, "constraints"), report)
     names = _request_names(claim)
-    for at, constraint in _listed(claim.constraints, (*path, "constraints")):
+    for at, constraint in with_paths(claim.constraints, (*path, "constraints")):
         _check_constraint(constraint, names, at, report)
 
 
@@ -385,20 +376,22 @@ def _check_request(request: devices.ExactRequest, path: Path, report: Report) ->
     for name in request.capacity.requests:
         _check_attribute_name(name, (*path, "capacity", "requests", name), report)
     _check_size(request.tolerations, MAX_RULES, (*path, "tolerations"), report)
-    for at, each in _listed(request.tolerations, (*path, "tolerations")):
+    for at, each in with_paths(request.tolerations, (*path, "tolerations")):
         if each.key:
             basics.check_label_key(each.key, (*at, "key"), report)
         if each.operator == "Exists" and each.value:
             report.refuse((*at, "value"), "must be empty when the operator is Exists")
         basics.check_label_value(each.value, (*at, "value"), report)
-        basics.check_choice(each.effect, ("", *_EFFECTS, "None"), (*at, "effect"), report)
+        basics.check_choice(
+            each.effect, ("", *devices.BLOCKING_TAINT_EFFECTS, "None"), (*at, "effect"), report
+        )
         basics.check_range(each.toleration_seconds, (*at, "tolerationSeconds"), report, -MAX_INT64, MAX_INT64)
 
 
 def _check_constraint(rule: devices.DeviceConstraint, names: set[str], path: Path, report: Report) -> None:
     if len(set(rule.requests)) < len(rule.requests):
         report.refuse((*path, "requests"), "names a request twice")
-    for at, name in _listed(rule.requests, (*path, "requests")):
+    for at, name in with_paths(rule.requests, (*path, "requests")):
         _check_request_name(name, names, at, report)
     if not (attribute := rule.match_attribute or rule.distinct_attribute):
         return report.refuse(path, "needs matchAttribute or distinctAttribute")
@@ -430,35 +423,8 @@ def _check_claim_status(claim: devices.ResourceClaim, report: Report) -> None:
     )
     _check_size(claim.devices, _MAX_ENTRIES, path, report)
     names = _request_names(claim.spec.devices)
-    for at, each in _listed(claim.devices, path):
+    for at, each in with_paths(claim.devices, path):
         _check_request_name(each.request, names, (*at, "request"), report)
         _check_driver(each.driver, (*at, "driver"), report)
         _check_pool(each.pool, (*at, "pool"), report)
         _check_dns_label(each.device, (*at, "device"), report)
-
-
-def check_claim_references(spec: PodSpec, written: Any, path: Path, report: Report) -> None:
-    """Checks a manifest's `resourceClaims`, and its containers' `claims`, which are only in `written`.
-
-    An earlier release accepted all of these, so a fault makes the answer unknown and is no error.
-    """
-    names: set[str] = set()
-    for at, entry in _listed(spec.resource_claims, (*path, "resourceClaims")):
-        source = entry.resource_claim_name or entry.resource_claim_template_name
-        if not _is_dns_label(entry.name) or entry.name in names:
-            report.doubt((*at, "name"), "must be a DNS label that no other entry has")
-        elif bool(entry.resource_claim_name) == bool(entry.resource_claim_template_name):
-            report.doubt(at, "needs either resourceClaimName or resourceClaimTemplateName")
-        elif not basics.is_name(source):
-            report.doubt(at, f"must give a valid name in place of `{printable(source)}`")
-        names.add(entry.name)
-    for field in ("containers", "initContainers"):
-        for at, container in _listed(_field(written, field) or (), (*path, field)):
-            uses = _field(_field(container, "resources"), "claims")
-            for where, use in _listed(uses if isinstance(uses, list) else (), (*at, "resources", "claims")):
-                if (name := str(_field(use, "name") or "")) not in names:
-                    report.doubt(where, f"`{printable(name)}` must be an entry of the pod's resourceClaims")
-
-
-def _field(parent: Any, name: str) -> Any:
-    return parent.get(name) if isinstance(parent, dict) else None

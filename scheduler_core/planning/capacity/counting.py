@@ -17,7 +17,7 @@ from scheduler_core.planning.capacity.filling import fill
 from scheduler_core.planning.capacity.replicas import ReplicaSource
 from scheduler_core.planning.question import Progress, Result
 from scheduler_core.planning.simulation import Simulation
-from scheduler_core.plugins.batch.devices import classes_asked
+from scheduler_core.plugins.dynamic_resources.extended import classes_asked
 
 _PROGRESS_EVERY = 64
 _OUT_OF_DEVICES = "NoDevices"

@@ -47,10 +47,10 @@ from scheduler_core.planning.question import (
 )
 from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import prepared
-from scheduler_core.planning.scenarios.node_devices import NO_DEVICES
+from scheduler_core.planning.scenarios.node_devices import SIZED_NODES_WARNING
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.admitting import admit, with_stand_ins
-from scheduler_core.plugins.batch.devices import backed_by_devices, classes_asked
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices, classes_asked
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.columns import ALL_ROWS
@@ -178,7 +178,7 @@ def answer(context: QuestionContext, request: CapacityRequest) -> CapacityResult
     if tally.bottleneck is None:
         warnings.append(f"stopped at the limit of {request.limit:,} pods; more may fit")
     elif request.scenario and request.scenario.adds_sized_nodes and tally.bottleneck.lacks_devices:
-        warnings.append(NO_DEVICES)
+        warnings.append(SIZED_NODES_WARNING)
     for share, pod in zip(shares, samples, strict=True):
         if job_of(pod):
             warnings.append(

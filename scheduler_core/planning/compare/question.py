@@ -17,8 +17,8 @@ from scheduler_core.objects.cluster_version import (
     parse_version,
     version_of,
 )
-from scheduler_core.objects.device_claims import EXTENDED_CLAIM
-from scheduler_core.objects.devices import ResourceClaim, ResourceClaimStatus
+from scheduler_core.objects.device_claims import is_extended_claim
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.pod import Pod, PodStatus
 from scheduler_core.objects.releases import Release
@@ -304,11 +304,10 @@ def _emptied(state: ClusterState) -> ClusterState:
             for each in consumers
             if each.resource != "pods" or f"{claim.namespace}/{each.name}" not in moved
         ]
-        if consumers and not others and EXTENDED_CLAIM in claim.metadata.annotations:
+        if consumers and not others and is_extended_claim(claim):
             fork.delete(claim.ref)
         elif len(others) < len(consumers):
-            status = replace(claim.status, reserved_for=tuple(others)) if others else ResourceClaimStatus()
-            fork.put(replace(claim, status=status))
+            fork.put(claim.released_by_all_but(tuple(others)))
     return fork
 
 

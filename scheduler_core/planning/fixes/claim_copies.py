@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from scheduler_core.planning.answer import ClaimPatch
 from scheduler_core.planning.fixes.patches import difference
 from scheduler_core.planning.question import Manifest, OneManifest, refusal, to_json
 from scheduler_core.planning.scenarios.model import Step
+from scheduler_core.planning.served_versions import preferred_version
 
 Claimed = ResourceClaim | ResourceClaimTemplate
 
@@ -39,9 +41,8 @@ class ClaimCopy:
 
     def __init__(self, changes: list[ClaimChange]) -> None:
         self.entry, self.original = changes[0].entry, changes[0].original
-        self._before, self._after = (
-            {"spec": to_json(to_manifest(self.original)).get("spec", {})} for _ in "ab"
-        )
+        self._before = {"spec": to_json(to_manifest(self.original)).get("spec", {})}
+        self._after = deepcopy(self._before)
         spec = self._after["spec"]
         devices = (
             spec if isinstance(self.original, ResourceClaim) else spec.setdefault("spec", {})
@@ -80,7 +81,7 @@ class ClaimCopy:
     def command(self, cluster: Catalog) -> str:
         """It starts from the real object, as that has the driver's `config`, which Stowage never stores."""
         patch = self.as_patch().patch
-        version = "v1" if release_of(cluster).has("ResourceAPIIsStable") else "v1beta1"
+        version = preferred_version(release_of(cluster))
         if version != "v1":
             patch = [each | {"path": each["path"].replace("/exactly", "")} for each in patch]
         patch = [{"op": "replace", "path": "/metadata", "value": self._metadata}, *patch]

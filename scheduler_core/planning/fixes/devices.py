@@ -8,6 +8,7 @@ from itertools import chain, islice, product
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.device_claims import ClaimEntry, entries_of
 from scheduler_core.objects.devices import (
     CelSelector,
     DeviceClaim,
@@ -30,11 +31,11 @@ from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.planning.causes import FilterFailures
-from scheduler_core.planning.claim_entries import ClaimEntry, entries_of, names_of
 from scheduler_core.planning.device_causes import DeviceFailures, request_of
 from scheduler_core.planning.fixes.claim_copies import ClaimChange, Claimed, point_at
 from scheduler_core.planning.fixes.edits import Edit, EditKind, Edits, EditTrial
 from scheduler_core.planning.fixes.room import cut_to, quantity_of
+from scheduler_core.planning.missing_claims import names_of
 from scheduler_core.planning.question import Manifest, OneManifest, distinct, to_json
 from scheduler_core.planning.scenarios.model import Step
 from scheduler_core.plugins.dynamic_resources.diagnosis import Shortfall
@@ -65,10 +66,10 @@ class ClaimEditor:
             if (owner := by_claim.get(found[0].claim)) is None:
                 ways.append(list(_fewer_extended(obstacles, found[0])))
             else:
-                ways.append(list(chain(*(self._lifting(owner, each, devices, row) for each in found))))
+                ways.append(list(chain(*(self._edits_for(owner, each, devices, row) for each in found))))
         yield from islice(product(*ways), _COMBINATIONS)
 
-    def _lifting(
+    def _edits_for(
         self, entry: ClaimEntry, short: Shortfall, devices: DeviceFailures, row: int
     ) -> Iterator[Edit]:
         if entry.named is None:
@@ -108,7 +109,7 @@ class ClaimEditor:
     def without_a_selector(self, trial: EditTrial) -> Iterator[Edit]:
         """For a selector that ends in an error, which leaves no node to learn from."""
         for entry in (each for each in entries_of(trial.state.catalog, trial.pod) if each.named):
-            for name, spec in _alternatives(entry.spec):
+            for name, spec in entry.spec.alternatives:
                 request = _RequestEditor(entry.entry.name, self._original(entry), name)
                 yield from map(request.without_selector, expressions_of(spec.selectors))
 
@@ -121,7 +122,7 @@ class ClaimEditor:
             elif entry.named.metadata.deletion_timestamp:
                 edits.append(self._unshared(entry))
             elif entry.open_requests:
-                for name, spec in _alternatives(entry.spec):
+                for name, spec in entry.spec.alternatives:
                     if catalog.get(DeviceClass, spec.device_class_name) is None:
                         request = _RequestEditor(entry.entry.name, self._original(entry), name)
                         edits += islice(_for_missing_class(catalog, spec.device_class_name, request), 1)
@@ -134,18 +135,23 @@ class _RequestEditor:
     def __init__(self, entry: str, original: Claimed, name: str) -> None:
         self._entry, self._original, self.name = entry, original, name
         spec = original.spec if isinstance(original, ResourceClaim) else original.spec.spec
-        self._spec = dict(_alternatives(spec)).get(name, ExactRequest())
+        self._spec = dict(spec.alternatives).get(name, ExactRequest())
 
     def with_count(self, count: int) -> Edit:
-        takes_all = self._spec.allocation_mode == "All"
+        takes_all = self._spec.takes_all
 
         def change(request: Manifest) -> None:
             request.update({"allocationMode": "ExactCount"} if takes_all else {}, count=count)
 
         before = "all" if takes_all else self._spec.count
         summary = f"ask for {count} device{'s' * (count > 1)} instead of {before} in request {self.name}"
-        change_ = self._change(change)
-        return Edit(EditKind.DEVICE_COUNT, summary, claim=change_, amount=count + 1, resized=self.with_count)
+        return Edit(
+            EditKind.DEVICE_COUNT,
+            summary,
+            claim=self._change(change),
+            amount=count + 1,
+            resized=self.with_count,
+        )
 
     def with_capacity(self, amounts: dict[str, str]) -> Edit:
         asked = self._spec.capacity.requests
@@ -182,10 +188,6 @@ class _RequestEditor:
             change(listed[alternative] if alternative else request["exactly"])
 
         return ClaimChange(self._entry, self._original, in_devices)
-
-
-def _alternatives(spec: ResourceClaimSpec) -> list[tuple[str, ExactRequest]]:
-    return [each for request in spec.devices.requests for each in request.alternatives]
 
 
 def _wider_classes(catalog: Catalog, name: str) -> list[str]:

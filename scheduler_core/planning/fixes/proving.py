@@ -14,6 +14,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.caching import cached_property
+from scheduler_core.objects.device_claims import uses_devices
 from scheduler_core.objects.errors import InputError
 from scheduler_core.objects.membership import job_of
 from scheduler_core.objects.meta import KubeObject
@@ -22,7 +23,6 @@ from scheduler_core.objects.owners import controller_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import Replicated, Workload
 from scheduler_core.planning.answer import Fix, Patch, PlacementReport, TemplatePatch
-from scheduler_core.planning.claim_entries import uses_devices
 from scheduler_core.planning.context import QuestionContext
 from scheduler_core.planning.fixes.edits import (
     EditKind,

@@ -13,9 +13,9 @@ from scheduler_core.planning.out_of_service import OutOfService
 from scheduler_core.planning.question import some
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape
 from scheduler_core.planning.scenarios.new_nodes import lasting_taints, zones_for
-from scheduler_core.planning.scenarios.node_devices import devices_of, reaching_labels
+from scheduler_core.planning.scenarios.node_devices import device_fingerprint, reaching_labels
 from scheduler_core.planning.suitability import CONTROL_PLANE
-from scheduler_core.plugins.batch.devices import classes_asked
+from scheduler_core.plugins.dynamic_resources.extended import classes_asked
 from scheduler_core.state import ClusterState
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 
@@ -50,7 +50,7 @@ def default_types(
         labels = tuple(node.metadata.labels.get(key) for key in keys)
         hardware = (
             hardware_of(table.infos[table.row_of[node.name]]),
-            devices_of(catalog, node.name) if claiming else None,
+            device_fingerprint(catalog, node.name) if claiming else None,
         )
         groups.setdefault((hardware, labels), []).append(node.name)
     if len(groups) > MAX_TYPES:

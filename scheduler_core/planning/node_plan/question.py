@@ -15,7 +15,7 @@ from scheduler_core.inspection.device_totals import device_loads, node_loads_wit
 from scheduler_core.manifests import Bundle
 from scheduler_core.objects.bulk import collector_paused
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX
+from scheduler_core.objects.device_claims import CLASS_RESOURCE_PREFIX, counts_by_class, device_requests
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.requests import Amounts
 from scheduler_core.objects.workloads import Workload
@@ -51,11 +51,16 @@ from scheduler_core.planning.registry import Question
 from scheduler_core.planning.scenarios import play
 from scheduler_core.planning.scenarios.model import MAX_NEW_NODES, NodeShape, Scenario, Step
 from scheduler_core.planning.scenarios.new_nodes import NodeFactory
-from scheduler_core.planning.scenarios.node_devices import NO_DEVICES, device_counts, devices_of, lack_devices
+from scheduler_core.planning.scenarios.node_devices import (
+    SIZED_NODES_WARNING,
+    device_counts,
+    device_fingerprint,
+    lack_devices,
+)
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.placing import simulate
 from scheduler_core.planning.what_if.result import WhatIfResult
-from scheduler_core.plugins.batch.devices import backed_by_devices, counts_by_class, requests_of
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices
 from scheduler_core.state.nodes import NodeInfo, NodeTable
 from scheduler_core.state.pod_info import PODS, PodInfo
 from scheduler_core.state.view import NodeView
@@ -223,12 +228,12 @@ class NodeTrial(NamedTuple):
         """The same for devices. It is known only if each pod asks for its own, by number and of one class."""
         state = self.simulation.state
         pods = [each.subject for each in self.answer.placements if each.subject]
-        asked = {pod.key: requests_of(state.catalog, pod) for pod in pods}
+        asked = {pod.key: device_requests(state.catalog, pod) for pod in pods}
         requests = [each.exactly for own in asked.values() for each in own]
         classes = {each.device_class_name for each in requests if each}
         if (
             len(classes) != 1
-            or not all(each and each.allocation_mode != "All" and not each.admin_access for each in requests)
+            or not all(each and not each.takes_all and not each.admin_access for each in requests)
             or any(each.resource_claim_name for pod in pods for each in pod.spec.resource_claims)
             or any(backed_by_devices(state.catalog, pod) for pod in pods)
             or any(each.shareable for each in state.devices(release_of(state.catalog)).nodes)
@@ -293,7 +298,7 @@ def answer(context: QuestionContext, request: NodePlanRequest) -> NodePlanResult
             f"cordoned nodes are not counted, and uncordoning may need fewer new ones: {some(idle)}"
         )
     if any(each.template for each in types) and lack_devices(last.unplaced):
-        warnings.append(NO_DEVICES)
+        warnings.append(SIZED_NODES_WARNING)
     priced = bool(types) and types[0].price is not None
     result = NodePlanResult(
         ok=last.answer.ok,
@@ -363,7 +368,7 @@ def _offer(simulation: Simulation, node_type: CandidateNodeType) -> NodeOffer:
     for each in node_loads_with_devices(state, name) if addition.devices else ():
         if each.resource.startswith(CLASS_RESOURCE_PREFIX) and each.allocatable > each.requested:
             room[each.resource] = each.allocatable - each.requested
-    return NodeOffer(addition, room, (hardware_of(info), devices_of(state.catalog, name)))
+    return NodeOffer(addition, room, (hardware_of(info), device_fingerprint(state.catalog, name)))
 
 
 def _search(

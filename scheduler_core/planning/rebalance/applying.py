@@ -11,11 +11,8 @@ from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.devices import (
-    DeviceClass,
-    DeviceTaintRule,
+    DEVICE_KINDS,
     ResourceClaim,
-    ResourceClaimTemplate,
-    ResourceSlice,
 )
 from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.node import Node
@@ -24,7 +21,7 @@ from scheduler_core.planning.rebalance.mover import ImmovableError, Mover
 from scheduler_core.planning.rebalance.plan import Move, RebalanceResult
 from scheduler_core.state import ClusterState
 
-_DEVICE_KINDS: tuple[Any, ...] = (DeviceClass, ResourceSlice, DeviceTaintRule, ResourceClaimTemplate)
+_HASHED_BY_SPEC: tuple[Any, ...] = tuple(each for each in DEVICE_KINDS if each is not ResourceClaim)
 
 
 class StalePlanError(InputError):
@@ -41,7 +38,7 @@ def fingerprint(catalog: Catalog) -> str:
         (each.key, each.metadata.labels, each.metadata.annotations, each.terminating, each.spec)
         for each in placed
     ]
-    devices: list[object] = [(each.key, each.spec) for kind in _DEVICE_KINDS for each in catalog.all(kind)]
+    devices: list[object] = [(each.key, each.spec) for kind in _HASHED_BY_SPEC for each in catalog.all(kind)]
     devices += [(each.key, each.devices) for each in catalog.all(ResourceClaim) if each.devices]
     encoded = msgspec.json.encode((nodes, pods, *devices), order="deterministic")
     return blake2b(encoded, digest_size=16).hexdigest()

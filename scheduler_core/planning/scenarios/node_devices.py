@@ -11,6 +11,7 @@ from scheduler_core.controllers import naming, quotas
 from scheduler_core.controllers.transaction import CatalogTransaction
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import claims_of, is_owner
+from scheduler_core.objects.device_pools import newest_pools
 from scheduler_core.objects.devices import (
     Device,
     DeviceAttribute,
@@ -19,7 +20,6 @@ from scheduler_core.objects.devices import (
     ResourceSlice,
     ResourceSliceSpec,
 )
-from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod
@@ -29,7 +29,9 @@ from scheduler_core.plugins.dynamic_resources import DynamicResources
 
 Pool = list[ResourceSliceSpec]
 
-NO_DEVICES = "new nodes of a given size have no devices to claim; add nodes like one that has them instead"
+SIZED_NODES_WARNING = (
+    "new nodes of a given size have no devices to claim; add nodes like one that has them instead"
+)
 
 _IDENTIFYING_NAME = re.compile(r"(uuid|guid|serial(number)?|mac(address)?)$", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -55,7 +57,7 @@ def device_counts(catalog: Catalog, node: str) -> dict[str, int]:
     )
 
 
-def devices_of(catalog: Catalog, node: str) -> bytes:
+def device_fingerprint(catalog: Catalog, node: str) -> bytes:
     """Equal for nodes whose copies would get the same devices."""
     specs = [each.spec for each in DeviceCopier(catalog, node).slices("")]
     return msgspec.json.encode(specs, order="deterministic")
@@ -143,11 +145,9 @@ def _shared_identifiers(catalog: Catalog) -> set[str]:
 
 def _pools_by_node(catalog: Catalog) -> dict[str, list[Pool]]:
     def build() -> dict[str, list[Pool]]:
-        specs = (each.spec for each in catalog.all(ResourceSlice))
         found: dict[str, list[Pool]] = {}
-        for slices in grouped(((each.driver, each.pool.name), each) for each in specs).values():
-            newest = max(each.pool.generation for each in slices)
-            pool = [each for each in slices if each.pool.generation == newest]
+        for slices in newest_pools(catalog.all(ResourceSlice)):
+            pool = [each.spec for each in slices]
             for node in {_home_of(spec, device) for spec in pool for device in spec.devices} - {""}:
                 found.setdefault(node, []).append(pool)
         return found

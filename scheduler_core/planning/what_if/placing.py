@@ -24,7 +24,7 @@ from scheduler_core.planning.question import distinct, some, unwatched
 from scheduler_core.planning.rollouts import rollout_reports
 from scheduler_core.planning.scenarios import play
 from scheduler_core.planning.scenarios.model import Delete, Scenario, Step
-from scheduler_core.planning.scenarios.node_devices import NO_DEVICES, lack_devices
+from scheduler_core.planning.scenarios.node_devices import SIZED_NODES_WARNING, lack_devices
 from scheduler_core.planning.scenarios.result import ScenarioResult
 from scheduler_core.planning.simulation import Simulation
 from scheduler_core.planning.what_if.admitting import Admitted, admit, restart
@@ -57,7 +57,7 @@ def simulate(
     subjects = [placement.subject for placement in found.placements if placement.subject]
     noticed = [*caveats(state, simulation.scheduler, subjects, found.placements), *advice(state, subjects)]
     if scenario and scenario.adds_sized_nodes and lack_devices(found.placements):
-        noticed.append(NO_DEVICES)
+        noticed.append(SIZED_NODES_WARNING)
     found.warnings = distinct(found.warnings, noticed)
     found.unknowns += unknowns_about(state, simulation.scheduler, subjects)
     found.unknowns += unmodelled_fields(

@@ -21,7 +21,6 @@ from scheduler_core.objects.membership import JobId, job_of
 from scheduler_core.objects.pod import RUN_FOR, Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import counted, thousandths
-from scheduler_core.plugins.batch.devices import backed_by_devices
 from scheduler_core.plugins.batch.domains import (
     DomainSearch,
     GangCapacity,
@@ -31,6 +30,7 @@ from scheduler_core.plugins.batch.domains import (
 )
 from scheduler_core.plugins.batch.job import BatchJob, JobReader
 from scheduler_core.plugins.batch.trial import GangRequest, GangTrial, QueueAllowance, equivalence_key
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices
 from scheduler_core.scheduling.vacating import vacate
 from scheduler_core.state import ClusterState
 from scheduler_core.state.jobs import demand_of
@@ -227,9 +227,8 @@ class GangScheduler(JobReader):
     ) -> GangTrial:
         nodes = place.nodes if place else None
         trial = GangTrial(self._group, base).run(request, nodes, preempt)
-        if not trial.succeeded and (reordered := request.largest_first(base.catalog)).pods != list(
-            request.pods
-        ):
+        reordered = None if trial.succeeded else request.largest_first(base.catalog)
+        if reordered and reordered.pods != list(request.pods):
             second = GangTrial(self._group, base).run(reordered, nodes, preempt)
             trial = second if second.succeeded else trial
         trial.domain = place.name if place else ""

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.device_claims import extended_claim
+from scheduler_core.objects.device_claims import device_requests, extended_claim
 from scheduler_core.objects.devices import DeviceRequest
 from scheduler_core.objects.kueue import ClusterQueue, LocalQueue, ResourceFlavor
 from scheduler_core.objects.membership import job_of, local_queue_of, terms_of, uses_volcano
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.volcano import VolcanoQueue
-from scheduler_core.plugins.batch.devices import VOLCANO_DEVICES, backed_by_devices, requests_of
+from scheduler_core.plugins.batch.devices import VOLCANO_DEVICES
 from scheduler_core.plugins.batch.quota import kueue_devices
 from scheduler_core.plugins.batch.shares import ROOT
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices
 
 Gap = tuple[str, str, str]
 """A subject, the words before the pods' names, and what to supply."""
@@ -21,7 +22,7 @@ Gap = tuple[str, str, str]
 def device_gaps(catalog: Catalog, scheduler: Scheduler, pod: Pod) -> Iterator[Gap]:
     if (job := job_of(pod)) is None:
         return
-    requests, backed = requests_of(catalog, pod), backed_by_devices(catalog, pod)
+    requests, backed = device_requests(catalog, pod), backed_by_devices(catalog, pod)
     stored = catalog.get(Pod, pod.key) or pod
     if stored.spec.node_name and not extended_claim(catalog, stored):
         backed = {}  # Its node has the resource from a device plugin.
@@ -95,11 +96,6 @@ def _in_volcano(catalog: Catalog, name: str, requests: list[DeviceRequest]) -> I
 def _is_uncounted(request: DeviceRequest, device_class: str, limits_capacity: bool) -> bool:
     return any(
         each.device_class_name == device_class
-        and (
-            limits_capacity
-            or request.first_available
-            or each.allocation_mode == "All"
-            or each.capacity.requests
-        )
+        and (limits_capacity or request.first_available or each.takes_all or each.capacity.requests)
         for _, each in request.alternatives
     )

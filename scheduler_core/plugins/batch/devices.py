@@ -1,4 +1,4 @@
-"""What a job's pods claim of devices, and how Kueue's and Volcano's queues count that."""
+"""How Kueue's and Volcano's queues count the devices that pods claim."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,58 +6,22 @@ from typing import Any
 
 from scheduler_core.framework.plugin import Args
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import claim_name
+from scheduler_core.objects.device_claims import (
+    counts_by_class,
+    device_requests,
+    requests_by_claim,
+)
 from scheduler_core.objects.devices import (
-    DeviceClass,
     DeviceRequest,
-    ResourceClaim,
     ResourceClaimTemplate,
 )
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.dynamic_resources.extended import backed_resources
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices
 from scheduler_core.state.jobs import Demand, demand_of
 from scheduler_core.state.pod_info import PodInfo
 
 VOLCANO_DEVICES = "deviceclass/"
 """With a DeviceClass's name, the key under which a Volcano queue limits its devices."""
-
-
-def requests_by_claim(catalog: Catalog, pod: Pod) -> dict[str, tuple[DeviceRequest, ...]]:
-    """The requests of the pod's claims, by a key that only pods which share a claim have in common."""
-    found = {}
-    for entry in pod.spec.resource_claims:
-        name = claim_name(catalog, pod, entry)
-        template = catalog.get(ResourceClaimTemplate, f"{pod.namespace}/{entry.resource_claim_template_name}")
-        if claim := catalog.get(ResourceClaim, f"{pod.namespace}/{name}") if name else None:
-            found[claim.key] = claim.spec.devices.requests
-        elif template and name != "":
-            found[f"{pod.key}/{entry.name}"] = template.spec.spec.devices.requests
-    return found
-
-
-def requests_of(catalog: Catalog, pod: Pod) -> list[DeviceRequest]:
-    return [each for requests in requests_by_claim(catalog, pod).values() for each in requests]
-
-
-def backed_by_devices(catalog: Catalog, pod: Pod) -> dict[str, str]:
-    """The extended resources that the pod requests and that a DeviceClass provides, with that class."""
-    return backed_resources(catalog, PodInfo(pod), release_of(catalog)) if catalog.has(DeviceClass) else {}
-
-
-def classes_asked(catalog: Catalog, pod: Pod) -> list[str]:
-    """The DeviceClasses that the pod may take devices of, by its claims or its extended resources."""
-    named = (each.device_class_name for one in requests_of(catalog, pod) for _, each in one.alternatives)
-    return sorted({*named, *backed_by_devices(catalog, pod).values()})
-
-
-def counts_by_class(requests: Iterable[DeviceRequest]) -> Counter[str]:
-    """Only requests for a fixed number of devices of one class are counted."""
-    counts: Counter[str] = Counter()
-    for each in (request.exactly for request in requests):
-        if each and each.allocation_mode == "ExactCount":
-            counts[each.device_class_name] += each.count
-    return counts
 
 
 def volcano_demand(catalog: Catalog, pods: Iterable[Pod]) -> dict[str, Demand]:
@@ -89,7 +53,7 @@ class KueueDevices:
     def demand_of(self, pods: Sequence[Pod]) -> Demand:
         demand = demand_of(pods)
         for pod in pods if self.by_class else ():
-            charged = (each for each in requests_of(self._catalog, pod) if not _is_admin(each))
+            charged = (each for each in device_requests(self._catalog, pod) if not _is_admin(each))
             for name, count in counts_by_class(charged).items():
                 if (mapping := self.by_class.get(name)) and not mapping.sources:
                     demand[mapping.name] += count
@@ -114,10 +78,10 @@ class KueueDevices:
                 ResourceClaimTemplate, template
             ):
                 yield f"ResourceClaimTemplate {template} does not exist"
-        for request in (each for each in requests_of(self._catalog, pod) if not _is_admin(each)):
+        for request in (each for each in device_requests(self._catalog, pod) if not _is_admin(each)):
             if request.exactly is None:
                 yield f"Kueue does not admit firstAvailable, which the device request {request.name} has"
-            elif request.exactly.allocation_mode == "All":
+            elif request.exactly.takes_all:
                 yield f"Kueue does not admit allocationMode All, which the device request {request.name} has"
             elif (name := request.exactly.device_class_name) not in self.by_class:
                 yield f"DeviceClass {name} is not in Kueue's deviceClassMappings"

@@ -18,10 +18,9 @@ from scheduler_core.objects.grouping import grouped
 from scheduler_core.objects.membership import TopologyRequest
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.topologies import HyperNode, KueueTopology
-from scheduler_core.plugins.batch.devices import backed_by_devices
 from scheduler_core.plugins.batch.trial import equivalence_key
 from scheduler_core.plugins.dynamic_resources import DynamicResources
-from scheduler_core.plugins.dynamic_resources.extended import from_devices
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices, from_devices
 from scheduler_core.plugins.dynamic_resources.plan import DevicePlan
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.state import ClusterState

@@ -12,12 +12,12 @@ from scheduler_core.framework.causes import OVER_SHARE
 from scheduler_core.framework.decision import Placement
 from scheduler_core.framework.groups import GroupCycle
 from scheduler_core.objects.catalog import Catalog
-from scheduler_core.objects.device_claims import claims_of, is_owner
+from scheduler_core.objects.device_claims import claims_of, counts_by_class, device_requests, is_owner
 from scheduler_core.objects.membership import task_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import readable
 from scheduler_core.objects.requests import is_extended
-from scheduler_core.plugins.batch.devices import counts_by_class, requests_of, volcano_demand
+from scheduler_core.plugins.batch.devices import volcano_demand
 from scheduler_core.plugins.gpus.layout import request_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
@@ -79,7 +79,7 @@ class GangRequest:
         def size(pod: Pod) -> tuple[int, ...]:
             requests = PodInfo(pod).shape.requests
             devices = sum(amount for name, amount in requests.items() if is_extended(name))
-            devices += counts_by_class(requests_of(catalog, pod)).total()
+            devices += counts_by_class(device_requests(catalog, pod)).total()
             return devices, requests.get("cpu", 0), requests.get("memory", 0)
 
         return replace(self, pods=sorted(self.pods, key=size, reverse=True))

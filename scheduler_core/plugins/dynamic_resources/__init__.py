@@ -24,7 +24,7 @@ from scheduler_core.framework.verdicts import Verdicts
 from scheduler_core.objects.catalog import Catalog, Change
 from scheduler_core.objects.device_claims import (
     as_consumer,
-    claim_name,
+    entries_of,
     extended_claim,
     is_owner,
 )
@@ -213,7 +213,7 @@ class DynamicResources(Plugin):
             return Declined("no new claims to deallocate", blocked_by=frozenset())
         for claim in plan.in_the_way:
             if all(each.uid == cycle.pod.metadata.uid for each in claim.status.reserved_for):
-                released = Change(claim, replace(claim, status=ResourceClaimStatus()))
+                released = Change(claim, claim.deallocated())
                 return Declined("deallocation of ResourceClaim completed", changes=(released,))
         if plan.stale_claim:
             return Declined("deletion of ResourceClaim completed", changes=(Change(plan.stale_claim, None),))
@@ -260,7 +260,7 @@ class DynamicResources(Plugin):
             if len(others) >= MAX_CLAIM_CONSUMERS:
                 raise Refused(f"resourceclaim {claim.key} already has {MAX_CLAIM_CONSUMERS} pods, the limit")
             notes[claim.key] = False if claim.status.reserved_for else None
-            cluster.put(replace(claim, status=replace(claim.status, reserved_for=(*others, consumer))))
+            cluster.put(claim.with_consumers((*others, consumer)))
 
     def unreserve(self, reservation: Reservation, cluster: Cluster) -> None:
         for key, note in reservation.notes.get(self.name, {}).items():
@@ -268,14 +268,8 @@ class DynamicResources(Plugin):
             users = claim.status.reserved_for if claim else ()
             others = tuple(each for each in users if each.uid != reservation.uid)
             if claim and others != users:
-                keeps_devices = others or note is None
                 cluster.put(
-                    replace(
-                        claim,
-                        status=replace(claim.status, reserved_for=others)
-                        if keeps_devices
-                        else ResourceClaimStatus(),
-                    )
+                    claim.with_consumers(others) if note is None else claim.released_by_all_but(others)
                 )
 
     def pre_bind(self, reservation: Reservation, cluster: Cluster) -> Wait | None:
@@ -296,13 +290,9 @@ class DynamicResources(Plugin):
 
 def _claims(catalog: Catalog, pod: Pod) -> Iterator[ResourceClaim | Rejection]:
     """Each claim that the pod names, or why it cannot be used. Upstream holds such a pod at PreEnqueue."""
-    for entry in pod.spec.resource_claims:
-        name = claim_name(catalog, pod, entry)
-        claim = catalog.get(ResourceClaim, f"{pod.namespace}/{name}") if name else None
+    for entry, _, claim, name in entries_of(catalog, pod):
         if name is None:
             yield _rejection("DeviceClaimNotCreated", f'pod "{pod.key}": ResourceClaim not created yet')
-        elif not name:
-            continue
         elif claim is None:
             yield _rejection("DeviceClaimNotFound", f'could not find ResourceClaim "{pod.namespace}/{name}"')
         elif claim.metadata.deletion_timestamp:

@@ -99,7 +99,7 @@ class _NodeDiagnosis:
         for request in self._wanted.requests:
             alone = [shortfall for each in request if (shortfall := self._alone(each))]
             found += alone if len(alone) == len(request) else ()
-        return found or self._in_company()
+        return found or self._together()
 
     def _alone(self, alternative: Alternative) -> Shortfall | None:
         """What is short even if the pod asks for nothing else."""
@@ -190,7 +190,7 @@ class _NodeDiagnosis:
         )
         return tuple(dict.fromkeys(each.claim for each in holders if not each.result.admin_access))
 
-    def _in_company(self) -> list[Shortfall]:
+    def _together(self) -> list[Shortfall]:
         """Finds the first request that fails beside those before it, and any constraint to blame."""
         claims = self._wanted.claims
         for request in self._wanted.requests:

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from hashlib import sha256
 
 from scheduler_core.objects.catalog import Catalog
+from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.device_claims import (
     CLASS_RESOURCE_PREFIX,
     EXTENDED_CLAIM,
     as_claim_owner,
+    device_requests,
+    extended_request_name,
     extended_resource_classes,
 )
 from scheduler_core.objects.devices import (
@@ -39,6 +42,17 @@ def backed_resources(catalog: Catalog, pod: PodInfo, release: Release) -> dict[s
         for name, amount in sorted(pod.shape.requests.items())
         if amount and name in classes
     }
+
+
+def backed_by_devices(catalog: Catalog, pod: Pod) -> dict[str, str]:
+    """The extended resources that the pod requests and that a DeviceClass provides, with that class."""
+    return backed_resources(catalog, PodInfo(pod), release_of(catalog)) if catalog.has(DeviceClass) else {}
+
+
+def classes_asked(catalog: Catalog, pod: Pod) -> list[str]:
+    """The DeviceClasses that the pod may take devices of, by its claims or its extended resources."""
+    named = (each.device_class_name for one in device_requests(catalog, pod) for _, each in one.alternatives)
+    return sorted({*named, *backed_by_devices(catalog, pod).values()})
 
 
 def claimed_resources(catalog: Catalog, pod: PodInfo, release: Release) -> dict[str, str]:
@@ -92,7 +106,7 @@ def _counts(pod: Pod, resource: str, release: Release) -> dict[str, int]:
             lasting[most] = extra[most]
         counts = lasting
     return {
-        f"container-{index}-request-{sorted(containers[index].resources.requests).index(resource)}": count
+        extended_request_name(index, containers[index], resource): count
         for index, count in enumerate(counts)
         if count > 0
     }
