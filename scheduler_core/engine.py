@@ -17,9 +17,7 @@ from scheduler_core.plugins.node_resources_fit import NodeResourcesFit, NodeReso
 from scheduler_core.plugins.old_names import modernize
 from scheduler_core.plugins.registry import PluginRegistry, default_plugins
 
-__all__ = ["UPSTREAM_VERSION", "ExtenderAccess", "Scheduler", "engine_version", "make_scheduler"]
-
-UPSTREAM_VERSION = "1.34"
+__all__ = ["ExtenderAccess", "Scheduler", "engine_version", "make_scheduler"]
 
 
 @cache

@@ -1,6 +1,7 @@
 import pytest
 
 from scheduler_core.planning import registry
+from scheduler_core.planning.node_plan.search import NodeCountSearch, NodeOption
 from tests.planning.clusters import asked, budget, running, workload
 from tests.support.asking import answer
 from tests.support.builders import ZONE, deployment, node, pod, pod_spec, resource
@@ -73,3 +74,16 @@ def test_a_plan_has_nodes_for_what_comes_after_a_hook_that_does_not_fit():
     )
     result = plan(running(node("n"), pod("full", cpu="4")), manifests=[hook, deployment("web", 12)])
     assert (result.ok, result.nodes) == (True, 3)
+
+
+def test_the_search_tries_no_plan_twice():
+    tried = []
+
+    def passes(counts):
+        tried.append(counts)
+        return counts[0] > 0 and counts[1] > 0
+
+    search = NodeCountSearch([NodeOption(1, 1, 4, family) for family in "abc"], passes, (1, 1, 1))
+    search.descend()
+    assert (search.prove(lambda: False), search.best) == (True, (1, 1, 0))
+    assert len(tried) == len(set(tried))

@@ -31,6 +31,7 @@ class NodeCountSearch:
         self._options = options
         self._test = test
         self._failed: list[Counts] = []
+        self._passed = {enough}
         self._enough = enough
         self.best = enough
 
@@ -63,11 +64,14 @@ class NodeCountSearch:
                 return len(cheaper) <= _MAX_ENUMERATED
 
     def _passes(self, counts: Counts) -> bool:
+        if counts in self._passed:
+            return True
         if any(all(map(int.__le__, counts, failed)) for failed in self._failed):
             return False
         if not self._test(counts):
             self._failed.append(counts)
             return False
+        self._passed.add(counts)
         self.best = min(self.best, counts, key=self.cost)
         return True
 
