@@ -9,6 +9,7 @@ from typing import Any
 
 from scheduler_core.controllers import naming
 from scheduler_core.manifests import read_manifests
+from scheduler_core.manifests.device_versions import WRITTEN_AS
 from scheduler_core.objects.caching import cached_property
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
@@ -66,7 +67,8 @@ class ClaimCopy:
     def step(self) -> Step:
         """Creates it. Raises InputError if an API server would refuse it."""
         head = {"apiVersion": self.original.api_version, "kind": self.original.kind}
-        bundle = read_manifests([head | {"metadata": self._metadata} | self._after], "")
+        metadata = self._metadata | {"annotations": {WRITTEN_AS: ""}}
+        bundle = read_manifests([head | {"metadata": metadata} | self._after], "")
         return Step(apply=OneManifest.of(*bundle.objects))
 
     def rewrite(self, manifest: Manifest) -> None:

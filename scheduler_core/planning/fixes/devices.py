@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain, islice, product
 
 from scheduler_core.framework.plugin import Plugin
+from scheduler_core.manifests.device_versions import WRITTEN_AS
 from scheduler_core.manifests.schema import nearest
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.device_claims import ClaimEntry, entries_of
@@ -27,7 +28,7 @@ from scheduler_core.objects.devices import (
     expressions_of,
 )
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.objects.meta import KubeObject, ObjectMeta
+from scheduler_core.objects.meta import KubeObject, ObjectMeta, with_annotation
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import milli
 from scheduler_core.planning.causes import FilterFailures
@@ -285,5 +286,5 @@ def _for_missing_class(catalog: Catalog, name: str, request: _RequestEditor) -> 
 
 
 def _creating(obj: KubeObject, words: str) -> Edit:
-    step = Step(apply=OneManifest.of(obj))
+    step = Step(apply=OneManifest.of(with_annotation(obj, WRITTEN_AS, "")))
     return Edit(EditKind.CLAIM, f"create {obj.kind} {obj.name} {words}", steps=(step,))

@@ -90,6 +90,13 @@ def test_the_command_copies_the_real_object_in_the_version_that_is_served(versio
     assert change["path"].endswith(path)
 
 
+def test_what_a_fix_creates_is_not_doubted_in_a_cluster_that_does_not_serve_v1():
+    setting = NEWEST | {"spec": {"version": "1.33", "featureGates": {"DynamicResourceAllocation": True}}}
+    assert fixes_of(cluster(setting), claiming_pod("p"))["claim"]["summary"].startswith(
+        "Create ResourceClaim"
+    )
+
+
 def test_a_class_that_no_node_has_gives_way_to_a_wider_one():
     narrow = device_class("h100", f"device.driver == '{DRIVER}'", H100)
     fixes = fixes_of(cluster(narrow), claim_template(device_class="h100"), claiming_pod("p"))
