@@ -67,7 +67,7 @@ SOURCE_OPTIONS = (
     ),
     click.Option(
         ["--feature-gates"],
-        metavar="NAME=BOOL,...",
+        metavar="NAME=BOOL",
         type=parse_gates,
         multiple=True,
         help="Turn these feature gates of Kubernetes on or off. Repeatable.",
