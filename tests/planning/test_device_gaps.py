@@ -217,7 +217,8 @@ def test_a_gate_that_is_on_and_not_modelled_reaches_the_answer():
 
 @pytest.mark.parametrize(("reported", "verdict"), [({}, "unknown"), ({"example.com/gpu": "1"}, "yes")])
 def test_a_dump_without_claims_hides_the_devices_of_extended_resources(reported, verdict):
-    running = pod("old", nodeName="n", extra={"example.com/gpu": "1"})
+    running = pod("old", nodeName="n")
+    running["spec"]["containers"][0]["resources"]["requests"]["example.com/gpu"] = "1"
     provider = device_class(extendedResourceName="example.com/gpu")
     found, _, why = judged(dumped(node("n", extra=reported), provider, gpu_slice("n", 1), running))
     assert (found, "lacks the claims of default/old" in why) == (verdict, verdict == "unknown")
