@@ -119,7 +119,7 @@ class CompareRequest(QuestionRequest):
             description="Versions to compare, such as 1.34,1.36. One alone is compared with the cluster's.",
             max_length=_MAX_CONFIGS,
         ),
-        Input(metavar="VERSION,...", label="Kubernetes versions"),
+        Input(metavar="VERSIONS", label="Kubernetes versions"),
     ] = ()
 
     def __post_init__(self) -> None:
