@@ -1,11 +1,10 @@
 """What is not known about a cluster's devices, and could change what becomes of the pods that claim them."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector
 from scheduler_core.controllers.origin import is_dumped
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.scheduler import Scheduler
@@ -25,22 +24,19 @@ from scheduler_core.objects.devices import (
     DeviceClass,
     DeviceId,
     DeviceTaintRule,
-    ExactRequest,
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
-    TaintedDevices,
-    expressions_of,
 )
 from scheduler_core.objects.grouping import grouped
-from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.meta import KubeObject, ObjectMeta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.policy import Namespace
 from scheduler_core.objects.unknowns import Unknown, UnknownCode
 from scheduler_core.objects.unmodelled import unmodelled_in
-from scheduler_core.planning.question import distinct, some
+from scheduler_core.planning.question import some
+from scheduler_core.planning.selector_gaps import unsupported_selectors
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.dynamic_resources.extended import claimed_resources
 from scheduler_core.plugins.dynamic_resources.plan import DeviceVerdict
@@ -108,7 +104,7 @@ def claim_gaps(catalog: Catalog, pods: Sequence[Pod]) -> list[Unknown]:
             f"asked for them; {_DUMP_THEM}, or accept ResourceClaim if the cluster has none"
         )
         found.append(_about_claims("unlisted-kind", message))
-    return [*found, *_unsupported_selectors(catalog, _expressions(catalog, claiming))]
+    return [*found, *_selector_gaps(catalog, claiming)]
 
 
 def search_timed_out(decision: Decision) -> bool:
@@ -193,9 +189,7 @@ class FailureDoubts:
     def about(self, pod: Pod, message: str) -> Iterator[Unknown]:
         catalog = self._state.catalog
         yield from claim_gaps(catalog, [pod]) if _may_lack_all_kinds(catalog) else ()
-        yield from (
-            _unsupported_selectors(catalog, _expressions(catalog, [pod])) if _UNSUPPORTED in message else ()
-        )
+        yield from _selector_gaps(catalog, [pod]) if _UNSUPPORTED in message else ()
         yield from [SEARCH_CUT_SHORT] if _TIMED_OUT in message else ()
         absent: set[type[KubeObject]] = {
             ResourceClaim if each.named else each.kind for each in missing_claims(catalog, pod)
@@ -238,43 +232,8 @@ class FailureDoubts:
         return decision.outcome in ("scheduled", "error") or DynamicResources.name in decision.rejected_by
 
 
-def _expressions(catalog: Catalog, pods: Iterable[Pod]) -> list[str]:
-    """The selectors that decide the pods' devices: their own, their classes' and the taint rules'."""
-    requests = {
-        id(each): each
-        for pod in interruptible(pods)
-        for one in entries_of(catalog, pod)
-        for each in one.open_requests
-    }
-    rules = [each.spec.device_selector for each in catalog.all(DeviceTaintRule) if requests]
-    wanted: list[ExactRequest | TaintedDevices] = [*requests.values(), *filter(None, rules)]
-    classes = (catalog.get(DeviceClass, name) for name in distinct(each.device_class_name for each in wanted))
-    selectors = [each.selectors for each in wanted] + [each.spec.selectors for each in classes if each]
-    return distinct(*map(expressions_of, selectors))
-
-
-def _unsupported_selectors(catalog: Catalog, expressions: Iterable[str]) -> Iterator[Unknown]:
-    for each in expressions:
-        key = "unsupported selector", each, release_of(catalog)
-        if why := catalog.derived(key, (ResourceSlice,), partial(_unsupported, catalog, each)):
-            message = f"Stowage cannot evaluate the selector `{each}`, as {why}; write it in another way"
-            yield _about_claims("unmodelled-field", message)
-
-
-def _unsupported(catalog: Catalog, expression: str) -> str:
-    """Why Stowage fails on an expression that Kubernetes may not fail on. Otherwise empty."""
-    try:
-        selector = compile_selector(expression, release_of(catalog))
-        for name, device, _ in interruptible(_offered(catalog).values()):
-            try:
-                selector.matches(name.driver, device)
-            except UnsupportedSelectorError:
-                raise
-            except SelectorError:
-                continue
-    except SelectorError as error:
-        return str(error) if isinstance(error, UnsupportedSelectorError) else ""
-    return ""
+def _selector_gaps(catalog: Catalog, pods: Iterable[Pod]) -> list[Unknown]:
+    return [_about_claims("unmodelled-field", each) for each in unsupported_selectors(catalog, pods)]
 
 
 def _about_claims(code: UnknownCode, message: str) -> Unknown:
