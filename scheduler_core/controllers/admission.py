@@ -163,8 +163,11 @@ def _admit(txn: CatalogTransaction, spec: PodSpec, namespace: str, added: Inject
 def _without_gated_fields(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
     """Drops or refuses what is behind a feature gate that is off."""
     release = release_of(txn)
-    if refusal := next(refused_fields(spec, release), None):
-        raise RejectedError(*refusal)
+    for path, why, is_error in refused_fields(spec, release):
+        if is_error:
+            raise RejectedError(path, why)
+        txn.findings.warn(message := f"an API server is likely to refuse spec.{path}: {why}")
+        txn.findings.doubt(Unknown("unmodelled-field", "Pod", message))
     spec, dropped = as_stored(spec, release)
     for field in dropped:
         txn.findings.warn(
@@ -175,8 +178,7 @@ def _without_gated_fields(txn: CatalogTransaction, spec: PodSpec) -> PodSpec:
             why = (
                 f"spec.resourceClaims {release.lacks(field.gate)}; give {field.gate}=true or false as a gate"
             )
-            if (doubt := Unknown("unmodelled-field", "ResourceClaim", why)) not in txn.findings.unknowns:
-                txn.findings.unknowns.append(doubt)
+            txn.findings.doubt(Unknown("unmodelled-field", "ResourceClaim", why))
     return spec
 
 

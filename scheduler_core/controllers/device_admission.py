@@ -17,6 +17,7 @@ from scheduler_core.objects.errors import InputError, Problem
 from scheduler_core.objects.gate_evidence import gates_used
 from scheduler_core.objects.meta import K, KubeObject
 from scheduler_core.objects.policy import Namespace
+from scheduler_core.objects.releases import DEFAULT_RELEASE
 from scheduler_core.objects.unknowns import Unknown
 
 _GATED: Mapping[str, Mapping[type, tuple[str, ...]]] = {
@@ -60,16 +61,25 @@ def admitted(txn: CatalogTransaction, obj: K, old: K | None) -> K:
         obj = _without_fields_of(txn, obj, gate)
     is_changed = not old or _spec(old) != _spec(obj)
     faults = list(selector_faults(obj, release)) if is_changed else []
+    if faults and not any(selector_faults(obj, DEFAULT_RELEASE)):
+        for path, why in faults:
+            _doubt(txn, obj, path, f"its {why}")
+        faults = []
     # Upstream's estimate is followed only roughly, so this is no error.
     for path, why in selector_doubts(obj, release) if is_changed else ():
-        message = f"{dotted(path)}: an API server is likely to refuse it, as {why}"
-        txn.findings.warn(f"{obj.ref}: {message}", why)
-        txn.findings.unknowns.append(Unknown("unmodelled-field", str(obj.ref), message))
+        _doubt(txn, obj, path, why)
     if old is None and (reason := admin_access_refusal(txn, obj)):
         faults.append((next(_admin_paths(obj)), reason))
     if faults:
         raise InputError(*(Problem(why, object=str(obj.ref), field=dotted(path)) for path, why in faults))
     return _keeping_status(obj, old) if old else obj
+
+
+def _doubt(txn: CatalogTransaction, obj: KubeObject, path: Path, why: str) -> None:
+    """In place of an error, for an estimate, or for what is refused only as the cluster is an older one."""
+    message = f"{dotted(path)}: an API server is likely to refuse it, as {why}"
+    txn.findings.warn(f"{obj.ref}: {message}", why)
+    txn.findings.unknowns.append(Unknown("unmodelled-field", str(obj.ref), message))
 
 
 def _spec(obj: Any) -> Any:
@@ -85,8 +95,12 @@ def _without_fields_of(txn: CatalogTransaction, obj: K, gate: str) -> K:
     dropped: list[Path] = []
     spec, why = _without(_spec(obj), _GATED[gate], ("spec",), dropped), release_of(txn).lacks(gate)
     for path in dropped:
-        if path[-1] in _ESSENTIAL:
+        if path[-1] not in _ESSENTIAL:
+            continue
+        if not DEFAULT_RELEASE.has(gate) or (gate, False) in release_of(txn).overrides:
             raise InputError(Problem(why, object=str(obj.ref), field=dotted(path)))
+        _doubt(txn, obj, path, f"it {why}")
+        return obj
     for path in dropped[:1]:
         txn.findings.warn(f"{obj.ref}: {dotted(path)}: is dropped, as it {why}", (obj.kind, gate))
     return replace(obj, spec=spec)

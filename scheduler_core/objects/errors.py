@@ -48,6 +48,10 @@ class Findings:
         if len(self.problems) >= MAX_PROBLEMS:
             raise InputError(*self.problems, Problem(f"stopped after {MAX_PROBLEMS} problems"))
 
+    def doubt(self, unknown: Unknown) -> None:
+        if unknown not in self.unknowns:
+            self.unknowns.append(unknown)
+
     def warn(self, text: str | Callable[[], str], topic: Hashable = None) -> None:
         """Warnings on the same topic are shown once, with a count."""
         topic = topic or text

@@ -90,35 +90,42 @@ def as_stored(spec: PodSpec, release: Release) -> tuple[PodSpec, list[GatedField
     return spec, dropped
 
 
-def refused_fields(spec: PodSpec, release: Release) -> Iterator[tuple[str, str]]:
-    """The values for which the release's API server refuses a new pod: each one's path, and why."""
+class RefusedField(NamedTuple):
+    """A value for which a release's API server refuses a new pod."""
+
+    path: str
+    why: str
+    is_error: bool = False
+    """Otherwise it only leaves the answer unknown, as Stowage accepted it before it told versions apart."""
+
+
+def refused_fields(spec: PodSpec, release: Release) -> Iterator[RefusedField]:
+    def lacking(path: str, subject: str, gate: str) -> RefusedField:
+        return RefusedField(path, f"{subject} {release.lacks(gate)}", (gate, False) in release.overrides)
+
     for index, toleration in enumerate(spec.tolerations):
         if toleration.is_numeric and not release.has(_COMPARISON):
-            yield f"tolerations[{index}].operator", f"{toleration.operator} {release.lacks(_COMPARISON)}"
+            why = f"{toleration.operator} {release.lacks(_COMPARISON)}"
+            yield RefusedField(f"tolerations[{index}].operator", why, is_error=True)
     if release.has(_POD_LEVEL.gate) and not release.has("PodLevelRequestsMayBePartial"):
         for name in _missing_at_pod_level(spec, release):
-            yield (
-                f"resources.requests.{name}",
-                f"is required in Kubernetes {release}, as containers request it",
-            )
+            why = f"is required in Kubernetes {release}, as containers request it"
+            yield RefusedField(f"resources.requests.{name}", why)
     for name in (*spec.resources.requests, *spec.resources.limits):
         if (
             name.startswith("hugepages-")
             and release.has(_POD_LEVEL.gate)
             and not release.has("PodLevelHugePages")
         ):
-            yield "resources", f"Kubernetes {release} takes only cpu and memory for a whole pod"
+            yield RefusedField("resources", f"Kubernetes {release} takes only cpu and memory for a whole pod")
     gate = "UserNamespacesHostNetworkSupport"
     if spec.has_user_namespace_on_host_network and release.knows(gate) and not release.has(gate):
-        yield "hostNetwork", f"with hostUsers: false, it {release.lacks(gate)}"
+        yield lacking("hostNetwork", "with hostUsers: false, it", gate)
     # Without ContainerRestartRules the rules are dropped, which changes no placement.
     gate = "RestartAllContainersOnContainerExits"
     if release.has("ContainerRestartRules") and not release.has(gate) and spec.restarts_all_containers:
         in_init = PodSpec(init_containers=spec.init_containers).restarts_all_containers
-        yield (
-            "initContainers" if in_init else "containers",
-            f"the action RestartAllContainers {release.lacks(gate)}",
-        )
+        yield lacking("initContainers" if in_init else "containers", "the action RestartAllContainers", gate)
 
 
 def _missing_at_pod_level(spec: PodSpec, release: Release) -> list[str]:

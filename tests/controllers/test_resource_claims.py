@@ -300,8 +300,18 @@ def test_the_fields_of_a_gate_that_is_off_are_dropped_or_refused():
         box.catalog.get(ResourceClaimTemplate, "default/admin").spec
         == box.catalog.get(ResourceClaimTemplate, "default/gpu").spec
     )
+    box.apply(version("1.33", DRAPrioritizedList=False))
     with pytest.raises(InputError, match="firstAvailable: needs the feature gate DRAPrioritizedList"):
         box.apply(claim("c", first_available("gpu", request())))
+
+
+@pytest.mark.parametrize(
+    "manifest", [claim("c", first_available("gpu", request())), claim("c", where="isSemver('v1', true)")]
+)
+def test_what_only_an_older_version_refuses_is_no_error_and_no_yes(manifest):
+    cluster = [version("1.33", DynamicResourceAllocation=True), *CLUSTER]
+    assert answer(cluster, [manifest])["verdict"] == "unknown"
+    assert answer(cluster, [manifest, claiming_pod("p", "c")])["verdict"] == "no"
 
 
 @pytest.mark.parametrize("manifests", [[claim_template()], [claiming_pod("p")]])

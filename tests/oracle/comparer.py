@@ -66,8 +66,9 @@ def wrongly_accepted(catalog, claims):
             continue
         manifest = {field: value for field, value in claim.items() if field != "message"}
         with suppress(InputError):
-            plan_apply(catalog, read_manifests([manifest], "claim"), now=NOW)
-            yield key_of(claim), f"accepted; expected {claim['message']!r}"
+            plan = plan_apply(catalog, read_manifests([manifest], "claim"), now=NOW)
+            if not any("likely to refuse it, as its compilation failed" in each for each in plan.warnings):
+                yield key_of(claim), f"accepted; expected {claim['message']!r}"
 
 
 def admitted(probes):

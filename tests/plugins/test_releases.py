@@ -136,12 +136,11 @@ def test_pod_level_requests_are_dropped_without_their_gate():
     [({"requests": {"cpu": "2"}}, 34), ({"limits": {"hugepages-2Mi": "2Mi"}}, 33)],
 )
 def test_older_api_servers_refuse_some_pod_level_resources(resources, first_accepted):
-    ask = partial(
-        on, cluster=[node("a")], manifest=pod("p", resources=resources), gates={"PodLevelResources": True}
-    )
-    assert ask(f"1.{first_accepted}")["outcome"] in ("scheduled", "unschedulable")
-    with pytest.raises(InputError, match=r"spec\.resources"):
-        ask(f"1.{first_accepted - 1}")
+    roomy, gates = node("a", extra={"hugepages-2Mi": "2Mi"}), {"PodLevelResources": True}
+    ask = partial(answer, [roomy], [pod("p", resources=resources)], feature_gates=gates)
+    assert ask(kubernetes_version=f"1.{first_accepted}")["verdict"] == "yes"
+    (unknown,) = ask(kubernetes_version=f"1.{first_accepted - 1}")["unknowns"]
+    assert "refuse spec.resources" in unknown["message"]
 
 
 def test_only_1_32_scores_by_pod_level_requests():
@@ -241,6 +240,8 @@ def test_a_pod_goes_only_to_nodes_that_declare_the_features_it_uses():
     for version, manifest, gate in (("1.36", isolated, both[1]), ("1.35", RESTARTING, RESTART_ALL)):
         with pytest.raises(InputError, match=f"needs the feature gate {gate}"):
             answer(nodes[:1], [manifest], kubernetes_version=version, feature_gates={gate: False})
+        (unknown,) = answer(nodes[:1], [manifest], kubernetes_version=version)["unknowns"]
+        assert gate in unknown["message"]
 
 
 def test_the_message_about_declared_features():
