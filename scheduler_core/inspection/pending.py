@@ -70,6 +70,10 @@ _UPSTREAM = {
         "DeviceSearchTimedOut": ("allocat(e|ing) devices", "The search for devices ran out of time"),
         "InvalidDevicePool": ("invalid resource pools", "A driver has published an invalid pool of devices"),
         "DeviceSelectorUnsupported": ("cannot evaluate a selector", "Stowage cannot evaluate its selector"),
+        "ExtendedResourceMissing": (
+            "cannot fit resource",
+            "Nodes lack an extended resource that it requests",
+        ),
         "StaleDeviceClaim": (
             "extended resource claim",
             "The claim for its extended resources is out of date",

@@ -99,6 +99,7 @@ class DynamicResources(Plugin):
         _rejection(
             "DeviceSelectorUnsupported", "node(s) had devices for which Stowage cannot evaluate a selector"
         ),
+        _rejection("ExtendedResourceMissing", "cannot fit resource"),
     )
     wakes_on = Event.NODE_PUT | Event.OTHER_OBJECT
     awaits = "a claim releases its devices, or its own claims, a class, a slice or a node's labels change"
@@ -263,6 +264,9 @@ class DynamicResources(Plugin):
             cluster.put(claim.with_consumers((*others, consumer)))
 
     def unreserve(self, reservation: Reservation, cluster: Cluster) -> None:
+        pod = cluster.get(Pod, reservation.pod)
+        if pod and pod.metadata.uid == reservation.uid and pod.spec.node_name not in ("", reservation.node):
+            return  # It has been placed again since, and the claims are that placement's.
         for key, note in reservation.notes.get(self.name, {}).items():
             claim = cluster.get(ResourceClaim, key)
             users = claim.status.reserved_for if claim else ()

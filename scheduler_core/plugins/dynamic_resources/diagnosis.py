@@ -132,7 +132,7 @@ class _NodeDiagnosis:
         taints = (
             each
             for position in positions(tainted)
-            for each in alternative.untolerated(node.devices[position].device)
+            for each in node.devices[position].device.untolerated(alternative.spec.tolerations)
         )
         if taint := next(taints, None):
             yield "taint", str(taint), 0, ~tainted

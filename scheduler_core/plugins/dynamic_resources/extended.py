@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from hashlib import sha256
 
+import numpy as np
+
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
 from scheduler_core.objects.device_claims import (
@@ -25,6 +27,7 @@ from scheduler_core.objects.meta import ObjectMeta
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import whole
 from scheduler_core.objects.releases import Release
+from scheduler_core.objects.requests import is_extended
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
@@ -67,6 +70,19 @@ def from_devices(table: NodeTable, resource: str, release: Release) -> Mask:
     """The nodes on which a backed resource must come from devices, as they do not report it themselves."""
     if release.has("ZeroAllocatableUsesDevices"):
         return table.allocatable(resource) == 0
+    return _unlisted(table, resource)
+
+
+def lacking_others(table: NodeTable, pod: PodInfo, backed: Mapping[str, str]) -> Mask:
+    """The nodes without one of the pod's other extended resources, even if NodeResourcesFit ignores it."""
+    lacking = np.zeros(table.size, np.bool_)
+    for name, amount in pod.shape.requests.items():
+        if amount and name not in backed and is_extended(name):
+            lacking |= _unlisted(table, name)
+    return lacking
+
+
+def _unlisted(table: NodeTable, resource: str) -> Mask:
     return table.stable_memo.get(
         ("unlisted", resource),
         lambda: table.named(each.node.name for each in table.infos if resource not in each.allocatable),

@@ -35,7 +35,8 @@ class DeviceVerdict(IntEnum):
     INVALID_POOLS = 4
     STALE_CLAIM = 5
     UNSUPPORTED = 6
-    ERROR = 7
+    RESOURCE_MISSING = 7
+    ERROR = 8
 
 
 class DevicePlan:
@@ -52,6 +53,7 @@ class DevicePlan:
         self.stale_claim: ResourceClaim | None = None
         """A claim for its extended resources that an earlier attempt left allocated."""
         self._backed = backed
+        self._lacking = extended.lacking_others(cycle.table, cycle.info, backed) if backed else None
         self._variants: dict[int, DeviceRequests] = {}
         self._variant_of: Ints | None = None
         """Per node, one bit for each backed resource that must come from devices there."""
@@ -91,6 +93,8 @@ class DevicePlan:
         """Per node, the score of what it can give, or else the negative of a DeviceVerdict."""
         if self._results is None:
             self._results = self._by_variant(self._column)
+            if self._lacking is not None:
+                self._results = np.where(self._lacking, -DeviceVerdict.RESOURCE_MISSING, self._results)
         return self._results
 
     def _by_variant(self, column: Callable[[DeviceRequests], Ints]) -> Ints:

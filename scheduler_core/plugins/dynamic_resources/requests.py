@@ -7,10 +7,8 @@ from msgspec import json
 
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.devices import (
-    Device,
     DeviceClass,
     DeviceConstraint,
-    DeviceTaint,
     ExactRequest,
     ResourceClaim,
     expressions_of,
@@ -18,7 +16,6 @@ from scheduler_core.objects.devices import (
 from scheduler_core.objects.releases import Release
 from scheduler_core.plugins.dynamic_resources.capacity import consumption
 from scheduler_core.state.devices.node_devices import NodeDevices, as_set
-from scheduler_core.state.nodes import BLOCKING_EFFECTS
 
 
 class Eligibility(NamedTuple):
@@ -43,7 +40,7 @@ class Alternative:
         self.selectors = [*class_selectors, *expressions_of(spec.selectors)]
         self.constraints = constraints
         """The numbers of the constraints that bind its devices."""
-        self.takes_all = spec.allocation_mode == "All"
+        self.takes_all = spec.takes_all
         self.request = name.partition("/")[0]
         self.key = json.encode((self.selectors, spec.tolerations, spec.capacity))
         """Equal for alternatives with the same eligibility."""
@@ -51,10 +48,6 @@ class Alternative:
     def eligibility(self, node: NodeDevices) -> Eligibility:
         known = node.memo.find(self.key)
         return node.memo.get(self.key, lambda: self._eligibility(node)) if known is None else known
-
-    def untolerated(self, device: Device) -> list[DeviceTaint]:
-        blocking = (each for each in device.taints if each.effect in BLOCKING_EFFECTS)
-        return [taint for taint in blocking if not any(each.covers(taint) for each in self.spec.tolerations)]
 
     def _eligibility(self, node: NodeDevices) -> Eligibility:
         selected, failing = node.selected(self.selectors)
@@ -66,7 +59,7 @@ class Alternative:
                 consumption(self.spec.capacity, each.device) is not None for each in node.devices
             )
         if node.tainted and has("DRADeviceTaints"):
-            tainted = as_set(self.untolerated(each.device) for each in node.devices)
+            tainted = as_set(each.device.untolerated(self.spec.tolerations) for each in node.devices)
         if not has("DRAPartitionableDevices"):
             tainted |= node.partitions
         return Eligibility(selected & node.in_reach, failing, tainted & selected)

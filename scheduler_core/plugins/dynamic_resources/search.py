@@ -1,7 +1,7 @@
 """Choosing devices for a pod's claims on one node.
 
 Like upstream's allocator, this takes the first devices that will do and goes back when a later request fails.
-Where upstream's slips decide which pods fit, they are made here too, in the versions that have them.
+Where a bug of upstream's decides which pods fit, it is repeated here, in the versions that have them.
 """
 
 from collections.abc import Iterator
@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector
 from scheduler_core.framework.plugin import PluginError
+from scheduler_core.objects.limits import MAX_CLAIM_DEVICES
 from scheduler_core.objects.quantity import milli
 from scheduler_core.plugins.dynamic_resources.capacity import consumption
 from scheduler_core.plugins.dynamic_resources.requests import Alternative, DeviceRequests
 from scheduler_core.state.devices.node_devices import DeviceUsage, NodeDevices, positions
 
-MAX_DEVICES = 32
-"""The most that one claim can be given."""
 MAX_STEPS = 50_000
 """Stands in for upstream's timeout, as the engine has no clock."""
 _MAX_UPSTREAM_STEPS = 3_000_000
@@ -60,8 +59,8 @@ class DeviceSearch:
         self._all: dict[Alternative, list[int]] = {}
         self._chosen: list[Choice] = []
         self._steps = self._steps_saved = 0
-        self._mended = self._has("DRASearchInOrder")
-        self._tries_every_order = not self._mended and self._order_matters()
+        self._searches_in_order = self._has("DRASearchInOrder")
+        self._tries_every_order = not self._searches_in_order and self._order_matters()
 
     def run(self) -> list[Choice] | None:
         """The devices, or None if the claims cannot all be met. Raises PluginError where upstream fails."""
@@ -101,8 +100,10 @@ class DeviceSearch:
                     self._all[each] = self._all_devices(each)
             fewest[request[0].claim] += min(map(self._count, request))
         for claim, count in zip(self._wanted.claims, fewest, strict=True):
-            if count > MAX_DEVICES:
-                problem = f"number of requested devices {count} exceeds the claim limit of {MAX_DEVICES}"
+            if count > MAX_CLAIM_DEVICES:
+                problem = (
+                    f"number of requested devices {count} exceeds the claim limit of {MAX_CLAIM_DEVICES}"
+                )
                 raise PluginError(f"claim {claim.key}: {problem}")
 
     def _all_devices(self, alternative: Alternative) -> list[int]:
@@ -136,7 +137,7 @@ class DeviceSearch:
             return False
         if have >= count:
             return self._meet(request + 1)
-        if self._sizes[alternative.claim] + count - have > MAX_DEVICES:
+        if self._sizes[alternative.claim] + count - have > MAX_CLAIM_DEVICES:
             return False
         if alternative.takes_all:
             return self._fill_all(request, alternative, have)
@@ -153,7 +154,7 @@ class DeviceSearch:
                 return False
             raise _HopelessError
         # Older versions lose their place after one device, and go on with the first alternative.
-        following = alternative if self._mended else self._wanted.requests[request][0]
+        following = alternative if self._searches_in_order else self._wanted.requests[request][0]
         if self._fill(request, following, have + 1, 0):
             return True
         self._give_back()
@@ -168,7 +169,7 @@ class DeviceSearch:
         if available < needed and not (failing & free or invalid or self._tries_every_order):
             # Upstream does not count them first, so it can time out before it gets to another alternative.
             if not alternative.constraints:
-                self._steps_saved += 2**available if self._mended else factorial(available)
+                self._steps_saved += 2**available if self._searches_in_order else factorial(available)
             return
         fatal = invalid if self._has("DRAInvalidPoolFailsAtOnce") else invalid & selected & free
         for position in positions((selected | failing) & free | fatal):
@@ -211,7 +212,7 @@ class DeviceSearch:
             return False
         if self._eligible[alternative].tainted & bit or not self._constrain(alternative, position):
             # For two versions, a device that is turned down here keeps what it drew from the counters.
-            if self._counters and (self._mended or not self._has("DRARunningCounters")):
+            if self._counters and (self._searches_in_order or not self._has("DRARunningCounters")):
                 self._undraw(position)
             return False
         shared = self._node.shareable & bit
@@ -249,7 +250,7 @@ class DeviceSearch:
             self._by_claim[alternative.claim] &= ~(1 << position)
         self._unconstrain(alternative, alternative.constraints)
         # Older versions do not give back what a shared device drew from the counters.
-        if self._counters and (share is None or self._mended):
+        if self._counters and (share is None or self._searches_in_order):
             self._undraw(position)
 
     def _add_share(self, position: int, share: dict[str, int], sign: int) -> None:

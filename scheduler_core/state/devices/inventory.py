@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scheduler_core.cel.taint_rules import with_taint_rules
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
+from scheduler_core.objects.device_pools import newest_generation
 from scheduler_core.objects.devices import (
     Device,
     DeviceClass,
@@ -134,14 +135,7 @@ def _pool_id(one: ResourceSlice) -> PoolId:
 
 
 def _newest(slices: list[ResourceSlice]) -> tuple[ResourceSlice, ...]:
-    if len(slices) == 1:
-        return (slices[0],)
-    generation = max(each.spec.pool.generation for each in slices)
-    return tuple(
-        sorted(
-            (each for each in slices if each.spec.pool.generation == generation), key=lambda each: each.name
-        )
-    )
+    return tuple(sorted(newest_generation(slices), key=lambda each: each.name) if len(slices) > 1 else slices)
 
 
 def _named_nodes(one: ResourceSlice) -> Iterable[str]:

@@ -98,8 +98,11 @@ class NodeDevices:
         return self.release.has("DRAWholePools")
 
     def _read_counters(self, pool: DevicePool) -> None:
+        # Only 1.35 and later store counters in a slice of their own, and then they are the pool's.
+        apart = any(each.spec.shared_counters and not each.spec.devices for each in pool.slices)
+
         def scope(one: ResourceSlice) -> str:
-            return "" if self._whole else one.name
+            return "" if self._whole or apart else one.name
 
         slices, numbers = (*pool.slices, *pool.others), dict[tuple[str, str, str], int]()
         for each in slices:

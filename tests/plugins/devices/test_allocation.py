@@ -6,7 +6,7 @@ from scheduler_core.engine import make_scheduler
 from scheduler_core.framework.recording import RecordingCluster
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.pod import Pod
-from tests.support.asking import answer, feasible, placement, scores, state_of
+from tests.support.asking import answer, feasible, placement, profile, scores, state_of
 from tests.support.builders import node, pod, priority_class, resource
 from tests.support.devices import (
     DRIVER,
@@ -156,10 +156,11 @@ def test_an_unused_claim_gives_up_devices_on_a_node_that_the_pod_cannot_use():
     assert result["node"] == "b"
 
 
-def test_partitions_share_their_counters():
-    objects = on_version("1.36", cluster(*partitioned("a"), a=0))
-    assert placed(objects, version="1.36") == 1
-    assert placed(objects, version="1.36", where=f"{ATTRIBUTES}.index > 0") == 2
+@pytest.mark.parametrize("version", ["1.34", "1.36"])
+def test_partitions_share_their_counters(version):
+    objects = on_version(version, cluster(*partitioned("a"), a=0))
+    assert placed(objects, version=version) == 1
+    assert placed(objects, version=version, where=f"{ATTRIBUTES}.index > 0") == 2
 
 
 @pytest.mark.parametrize(("asked", "count"), [("10Gi", 4), ("11Gi", 2), ("21Gi", 0)])
@@ -186,6 +187,28 @@ def test_a_class_provides_an_extended_resource_where_no_device_plugin_does():
     pods = [pod(f"p{index}", extra={"nvidia.com/gpu": "1"}) for index in range(4)]
     results = answer(on_version("1.36", objects), pods)["placements"]
     assert sorted(each["node"] or "" for each in results) == ["", "dra", "dra", "plugin"]
+
+
+def test_a_pod_whose_devices_are_an_extended_resource_needs_its_ignored_resources_listed_too():
+    nodes = [node("a"), node("b", extra={"example.com/licence": "1"}), gpu_slice("a"), gpu_slice("b")]
+    objects = on_version("1.36", [device_class(extendedResourceName="nvidia.com/gpu"), *nodes])
+    ignoring = profile({"NodeResourcesFit": {"ignoredResources": ["example.com/licence"]}})
+    result = placement(
+        objects, pod("p", extra={"nvidia.com/gpu": "1", "example.com/licence": "1"}), config=ignoring
+    )
+    assert feasible(result) == ["b"]
+    assert result["nodes"]["a"]["reasons"] == ["cannot fit resource"]
+
+
+def test_a_late_unreserve_leaves_the_claim_of_a_pod_that_was_placed_again():
+    state = state_of(cluster(claim("c"), claiming_pod("p", "c"), a=1, b=1))
+    writes, waiting = RecordingCluster(state), state.get(Pod, "default/p")
+    with make_scheduler() as scheduler:
+        first = scheduler.reserve(writes, scheduler.decide(state, waiting, within=state.nodes.named("a")))
+        scheduler.unreserve(writes, first)
+        scheduler.reserve(writes, scheduler.decide(state, waiting, within=state.nodes.named("b")))
+        scheduler.unreserve(writes, first)
+    assert [each.pool for each in state.get(ResourceClaim, "default/c").devices] == ["b"]
 
 
 def test_a_search_that_kube_scheduler_could_not_finish_is_no_yes():
