@@ -80,11 +80,12 @@ def unchecked_claims(catalog: Catalog, given: Iterable[KubeObject] = ()) -> Unli
 
 
 def claim_gaps(catalog: Catalog, pods: Sequence[Pod]) -> list[Unknown]:
-    """What is unknown about these pods' claims, wherever they go."""
-    claiming = [pod for pod in pods if pod.spec.resource_claims]
-    if not claiming or catalog.get(UnlistedKind, CLAIMS_UNCHECKED):
+    """What is unknown about these pods' devices, wherever they go."""
+    release, claiming = release_of(catalog), [pod for pod in pods if pod.spec.resource_claims]
+    # A pod with no claim gets devices too, if a class provides one of its extended resources.
+    users = pods if release.has("DRAExtendedResource") and catalog.has(DeviceClass) else claiming
+    if not users or catalog.get(UnlistedKind, CLAIMS_UNCHECKED):
         return []
-    release = release_of(catalog)
     if not release.has(_GATE):
         message = (
             f"{_GATE} is off by default in Kubernetes {release}, so the claims of {_names(claiming)} are "
@@ -104,7 +105,7 @@ def claim_gaps(catalog: Catalog, pods: Sequence[Pod]) -> list[Unknown]:
             f"asked for them; {_DUMP_THEM}, or accept ResourceClaim if the cluster has none"
         )
         found.append(_about_claims("unlisted-kind", message))
-    return [*found, *_selector_gaps(catalog, claiming)]
+    return [*found, *_selector_gaps(catalog, users)]
 
 
 def search_timed_out(decision: Decision) -> bool:

@@ -6,9 +6,7 @@ from functools import partial
 from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector
 from scheduler_core.objects.catalog import Catalog
 from scheduler_core.objects.cluster_version import release_of
-from scheduler_core.objects.device_claims import (
-    entries_of,
-)
+from scheduler_core.objects.device_claims import entries_of
 from scheduler_core.objects.devices import (
     DeviceClass,
     DeviceTaintRule,
@@ -20,6 +18,7 @@ from scheduler_core.objects.devices import (
 from scheduler_core.objects.interrupts import interruptible
 from scheduler_core.objects.pod import Pod
 from scheduler_core.planning.question import distinct
+from scheduler_core.plugins.dynamic_resources.extended import backed_by_devices
 from scheduler_core.state.devices import inventory
 
 
@@ -33,15 +32,15 @@ def unsupported_selectors(catalog: Catalog, pods: Iterable[Pod]) -> Iterator[str
 
 def _expressions(catalog: Catalog, pods: Iterable[Pod]) -> list[str]:
     """The selectors that decide the pods' devices: their own, their classes' and the taint rules'."""
-    requests = {
-        id(each): each
-        for pod in interruptible(pods)
-        for one in entries_of(catalog, pod)
-        for each in one.open_requests
-    }
-    rules = [each.spec.device_selector for each in catalog.all(DeviceTaintRule) if requests]
+    requests: dict[int, ExactRequest] = {}
+    names: set[str] = set()
+    for pod in interruptible(pods):
+        requests |= {id(each): each for one in entries_of(catalog, pod) for each in one.open_requests}
+        names.update(backed_by_devices(catalog, pod).values())
+    rules = [each.spec.device_selector for each in catalog.all(DeviceTaintRule) if requests or names]
     wanted: list[ExactRequest | TaintedDevices] = [*requests.values(), *filter(None, rules)]
-    classes = (catalog.get(DeviceClass, name) for name in distinct(each.device_class_name for each in wanted))
+    named = distinct((each.device_class_name for each in wanted), sorted(names))
+    classes = (catalog.get(DeviceClass, name) for name in named)
     selectors = [each.selectors for each in wanted] + [each.spec.selectors for each in classes if each]
     return distinct(*map(expressions_of, selectors))
 

@@ -25,6 +25,7 @@ from tests.support.devices import (
     gpu,
     gpu_slice,
     holder,
+    selectors,
 )
 
 ASKED = [claim_template(), claiming_pod("p")]
@@ -172,6 +173,28 @@ def test_a_selector_that_cannot_be_evaluated_is_not_a_no():
     asked = [claim_template(where="url('https://a.example').getHost() != ''"), claiming_pod("p")]
     verdict, outcomes, why = judged(DEVICES, asked)
     assert (verdict, outcomes, "cannot evaluate the selector" in why) == ("unknown", ["unschedulable"], True)
+
+
+@pytest.mark.parametrize(
+    ("holder_of_selector", "outcome"), [("class", "unschedulable"), ("rule", "scheduled")]
+)
+def test_such_a_selector_leaves_an_extended_resource_from_devices_unknown_too(holder_of_selector, outcome):
+    odd = "url('https://a.example').getHost() != ''"
+    taints = {
+        "deviceSelector": {"selectors": selectors(odd)},
+        "taint": {"key": "hot", "effect": "NoSchedule"},
+    }
+    objects = {
+        "class": [device_class("gpu", odd, extendedResourceName="nvidia.com/gpu")],
+        "rule": [
+            device_class(extendedResourceName="nvidia.com/gpu"),
+            resource("resource.k8s.io/v1alpha3", "DeviceTaintRule", "hot", spec=taints),
+        ],
+    }
+    cluster = [node("n"), gpu_slice("n"), *objects[holder_of_selector]]
+    verdict, outcomes, why = judged(cluster, [pod("p", extra={"nvidia.com/gpu": "1"})])
+    assert (verdict, outcomes, "cannot evaluate the selector" in why) == ("unknown", [outcome], True)
+    assert judged(cluster, [pod("plain")])[0] == "yes"
 
 
 @pytest.mark.parametrize("outcome", ["unschedulable", "scheduled"])
