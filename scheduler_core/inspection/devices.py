@@ -196,7 +196,7 @@ def _with_usage(state: ClusterState, offer: NodeDevices, idle: list[DeviceEntry]
 def _blocked(state: ClusterState, offer: NodeDevices) -> dict[str, str]:
     """The partitions that need more of a counter than is left, each with the reason."""
     usage, names = offer.usage(state.allocated), [each.id.name for each in offer.devices]
-    used = {*positions(usage.taken), *(position for position, _ in usage.shares)}
+    used = set(positions(usage.in_use))
     users = grouped(
         (counter, names[at]) for at in sorted(used) for counter, amount in offer.draws[at] if amount
     )

@@ -35,10 +35,9 @@ def _totals(cycle: Cycle, resource: str, class_name: str) -> DeviceTotals:
 
     devices = state.devices(cycle.profile.release)
     members = devices.memo.get(("of class", *expressions), lambda: list(map(of_class, devices.nodes)))
-    in_use = (each.taken | sum(1 << position for position, _ in each.shares) for each in devices.usage)
     offered = np.array([each.bit_count() for each in members], np.int64)
     allocated = np.array(
-        [(own & used).bit_count() for own, used in zip(members, in_use, strict=True)], np.int64
+        [(own & each.in_use).bit_count() for own, each in zip(members, devices.usage, strict=True)], np.int64
     )
     reported = cycle.table.allocatable(resource)
     return DeviceTotals(

@@ -1,5 +1,7 @@
 """Consumable capacity: how much of a device a request takes."""
 
+from collections.abc import Mapping
+
 from scheduler_core.objects.devices import CapacityPolicy, CapacityRequirements, Device, DeviceCapacity
 from scheduler_core.objects.quantity import Quantity, milli, whole
 
@@ -15,6 +17,14 @@ def consumption(wanted: CapacityRequirements, device: Device) -> dict[str, int] 
             return None
         amounts[name] = amount
     return amounts
+
+
+def has_room(wanted: CapacityRequirements, device: Device, given: Mapping[str, int]) -> bool:
+    """Whether a shared device can give this share beside what it has given out."""
+    amounts = consumption(wanted, device) or {}
+    return all(
+        given.get(name, 0) + each <= milli(device.capacity[name].value) for name, each in amounts.items()
+    )
 
 
 def _amount(request: Quantity | None, capacity: DeviceCapacity) -> int | None:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.objects.devices import DeviceConstraint, DeviceRequest, ResourceClaim
-from scheduler_core.objects.quantity import milli
-from scheduler_core.plugins.dynamic_resources.capacity import consumption
+from scheduler_core.plugins.dynamic_resources.capacity import has_room
 from scheduler_core.plugins.dynamic_resources.plan import DevicePlan
 from scheduler_core.plugins.dynamic_resources.requests import Alternative, DeviceRequests
 from scheduler_core.state.arrays import Mask
@@ -152,12 +151,7 @@ class _NodeDiagnosis:
             any(usage.counters[counter] < amount for counter, amount in each) for each in node.draws
         )
         for position, given in usage.shares:
-            device = node.devices[position].device
-            amounts = consumption(alternative.spec.capacity, device) or {}
-            if any(
-                name in amounts and amounts[name] + each > milli(device.capacity[name].value)
-                for name, each in given
-            ):
+            if not has_room(alternative.spec.capacity, node.devices[position].device, dict(given)):
                 busy |= 1 << position
         return selected & ~tainted & ~busy
 

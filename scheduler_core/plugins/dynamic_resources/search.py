@@ -11,8 +11,7 @@ from typing import NamedTuple
 from scheduler_core.cel import SelectorError, UnsupportedSelectorError, compile_selector
 from scheduler_core.framework.plugin import PluginError
 from scheduler_core.objects.limits import MAX_CLAIM_DEVICES
-from scheduler_core.objects.quantity import milli
-from scheduler_core.plugins.dynamic_resources.capacity import consumption
+from scheduler_core.plugins.dynamic_resources.capacity import consumption, has_room
 from scheduler_core.plugins.dynamic_resources.requests import Alternative, DeviceRequests
 from scheduler_core.state.devices.node_devices import DeviceUsage, NodeDevices, positions
 
@@ -193,12 +192,9 @@ class DeviceSearch:
         return held
 
     def _has_room(self, alternative: Alternative, position: int) -> bool:
-        if (given := self._shares.get(position)) is None:
-            return True
-        device = self._node.devices[position].device
-        amounts = consumption(alternative.spec.capacity, device) or {}
-        return all(
-            given.get(name, 0) + each <= milli(device.capacity[name].value) for name, each in amounts.items()
+        given = self._shares.get(position)
+        return given is None or has_room(
+            alternative.spec.capacity, self._node.devices[position].device, given
         )
 
     def _take(self, alternative: Alternative, position: int, have: int) -> bool:

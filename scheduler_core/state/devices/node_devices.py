@@ -33,6 +33,11 @@ class DeviceUsage(NamedTuple):
     shares: tuple[tuple[int, Consumed], ...] = ()
     """For each shared device that is in use, its position and what has been given out."""
 
+    @property
+    def in_use(self) -> int:
+        """The devices that are taken, or of which a share is."""
+        return self.taken | sum(1 << position for position, _ in self.shares)
+
 
 class Selected(NamedTuple):
     """The result of some selectors."""
